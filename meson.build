@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: MIT
+project(
+  'twinrail',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DTWR_RELEASE="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  language: 'c',
+)
+
+# Headers are named from these: <twinrail.h>, "engine/engine.h", "lib/error.h".
+includes = include_directories('userspace/include', 'module/uapi', 'module', 'userspace')
+
+install_headers(
+  'module/uapi/twinrail_ioctl.h',
+  'module/uapi/twinrail_netlink.h',
+  'module/uapi/twinrail_ring.h',
+  'userspace/include/twinrail.h',
+)
+
+# These folders add to the library's sources.
+library_sources = []
+subdir('module/engine')
+subdir('userspace/lib')
+subdir('userspace/cuda')
+subdir('userspace/collective')
+
+library_objects = static_library(
+  'twinrail-internal',
+  library_sources,
+  include_directories: includes,
+  gnu_symbol_visibility: 'hidden',
+  dependencies: dependency('threads'),
+  pic: true,
+)
+
+# For our own programs, which also use what the shared library hides.
+internal_dep = declare_dependency(
+  link_with: library_objects,
+  include_directories: includes,
+  dependencies: dependency('threads'),
+)
+
+symbols = meson.current_source_dir() / 'userspace/lib/libtwinrail.map'
+libtwinrail = shared_library(
+  'twinrail',
+  link_whole: library_objects,
+  link_args: '-Wl,--version-script=' + symbols,
+  link_depends: symbols,
+  dependencies: dependency('threads'),
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+
+# For programs that use only what a user can.
+public_dep = declare_dependency(
+  link_with: libtwinrail,
+  include_directories: include_directories('userspace/include', 'module/uapi'),
+  dependencies: dependency('threads'),
+)
+
+subdir('userspace/facts')
+subdir('userspace/daemon')
+subdir('userspace/bench')
+subdir('userspace/cli')
+subdir('tests')

@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
+/*
+ * /dev/twinrail: set-up calls. The data path is the ring, in twinrail_ring.h.
+ *
+ * This file is the specification. The backends in the library take the same calls.
+ *
+ * An open file is a domain. It owns its regions, rings and channels, which are known by nonzero
+ * 32-bit handles that mean nothing to any other domain. It is bound to the address space that
+ * opened it: calls from another one, after fork() or through a passed descriptor, get EPERM.
+ * When the file is closed, by exit or a crash too, requests already rung get a moment to finish,
+ * peers are told, and everything is released.
+ *
+ * Compatibility: a struct never changes size or meaning. Reserved fields and unknown flags must
+ * be zero, or the call gets EINVAL. Additions come as new calls, flags and feature bits. An
+ * unknown call gets ENOTTY, an unknown handle EBADF, and a limit that is reached EMFILE.
+ */
+#ifndef TWINRAIL_IOCTL_H
+#define TWINRAIL_IOCTL_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#include "twinrail_ring.h"
+
+#define TWR_DEVICE_PATH "/dev/twinrail"
+#define TWR_ABI_VERSION 1
+
+#define TWR_NAME_SIZE 72 /* a node's or a device's name, with its NUL */
+#define TWR_SECRET_SIZE 16
+
+/*
+ * The daemon numbers the rails to a peer from 0 to TWR_PEER_RAILS - 1, the same at both ends.
+ * Even ids are on half A of a port, odd ids on half B.
+ */
+#define TWR_PEER_RAILS 8
+#define TWR_RAILS_HALF_A 0x55U
+#define TWR_RAILS_HALF_B 0xaaU
+#define TWR_NO_RAIL 0xffU
+
+/**
+ * struct twr_ioc_hello - agree on a version; must be the first call, or the others get EPROTO
+ * @version: in: the caller's TWR_ABI_VERSION. out: the newest that the engine speaks, also when
+ *	the call fails with EPROTONOSUPPORT because it does not speak the caller's.
+ * @features: out: none defined yet
+ * @max_regions: out: per domain
+ * @max_rings: out: per domain
+ * @max_channels: out: per domain
+ * @max_ring_channels: out: per ring
+ * @max_doorbells: out: per ring
+ * @max_requests: out: per ring, doorbells times depth
+ * @max_slots: out: per channel
+ * @reserved: zero
+ */
+struct twr_ioc_hello {
+	__u32 version;
+	__u32 features;
+	__u32 max_regions;
+	__u32 max_rings;
+	__u32 max_channels;
+	__u32 max_ring_channels;
+	__u32 max_doorbells;
+	__u32 max_requests;
+	__u32 max_slots;
+	__u32 reserved[7];
+};
+
+/* The region can be exported. Without this no peer can ever write to it. */
+#define TWR_REGION_REMOTE 1U
+
+/**
+ * struct twr_ioc_region - pin memory
+ * @address: any alignment; readable and writable memory
+ * @length: nonzero
+ * @flags: TWR_REGION_*
+ * @handle: out
+ * @reserved: zero
+ *
+ * The region is registered on every half that has a rail now, and on any other when a channel
+ * first needs it. Each registration is charged to RLIMIT_MEMLOCK. Keep the mapping in place
+ * until the region is removed.
+ *
+ * EFAULT: not ordinary writable memory. EDQUOT: over RLIMIT_MEMLOCK. ENOMEM: the kernel could not
+ * pin it. EADDRINUSE: a remote region overlaps a ring.
+ */
+struct twr_ioc_region {
+	__u64 address;
+	__u64 length;
+	__u32 flags;
+	__u32 handle;
+	__u64 reserved;
+};
+
+/* A GPU rings this ring. It cannot wake the poller, which therefore naps instead of sleeping. */
+#define TWR_RING_GPU 1U
+
+/**
+ * struct twr_ioc_ring - share a ring with the engine, which pins and clears it
+ * @address: aligned to TWR_RING_ALIGN, or zero to ask only for @layout
+ * @length: at least @layout.size
+ * @flags: TWR_RING_GPU
+ * @doorbells: at least 1
+ * @depth: requests per doorbell, a power of two
+ * @handle: out
+ * @layout: out
+ * @reserved: zero
+ *
+ * Errors are those of a region. EADDRINUSE: it overlaps a remote region or another ring.
+ */
+struct twr_ioc_ring {
+	__u64 address;
+	__u64 length;
+	__u32 flags;
+	__u32 doorbells;
+	__u32 depth;
+	__u32 handle;
+	struct twr_ring_layout layout;
+	__u64 reserved[2];
+};
+
+/**
+ * struct twr_ioc_handle - remove a region or a ring
+ * @handle: the region or ring
+ * @reserved: zero
+ *
+ * EBUSY: the region is exported or the source of an unfinished put, or the ring has a channel.
+ */
+struct twr_ioc_handle {
+	__u32 handle;
+	__u32 reserved;
+};
+
+/* Also use rails that are not proved yet. This is how they get proved; needs CAP_NET_ADMIN. */
+#define TWR_OPEN_UNPROVED 1U
+
+/**
+ * struct twr_ioc_open - open one end of a channel; does not wait
+ * @peer: the node's name, as the daemon installed it
+ * @secret: the two ends that give the same secret, each naming the other's node, are connected
+ * @ring: the ring that will carry its requests
+ * @flags: TWR_OPEN_*
+ * @rails: a mask of the rail ids that may be used, or zero for any. The lowest on each half is.
+ * @handle: out
+ * @status_index: out: its word in the ring's status array
+ * @reserved: zero
+ *
+ * EHOSTUNREACH: no such peer. ENETDOWN: no usable rail to it. ENOTCONN: no daemon is attached.
+ * EADDRINUSE: a live channel to that peer has this secret. EPIPE: the ring has failed.
+ */
+struct twr_ioc_open {
+	char peer[TWR_NAME_SIZE];
+	__u8 secret[TWR_SECRET_SIZE];
+	__u32 ring;
+	__u32 flags;
+	__u32 rails;
+	__u32 handle;
+	__u32 status_index;
+	__u32 reserved[5];
+};
+
+/**
+ * struct twr_ioc_export - let the peer write into a region; does not wait
+ * @channel: an open channel
+ * @slot: the number by which the peer's requests will name the region
+ * @region: a TWR_REGION_REMOTE region, or zero to withdraw what is in the slot
+ * @reserved: zero
+ *
+ * EAGAIN: the peer has not confirmed the last export yet. EEXIST: the slot is taken. ENOENT: it
+ * is empty. EACCES: the region is not remote. ENOTCONN: still connecting. EPIPE: it has ended.
+ */
+struct twr_ioc_export {
+	__u32 channel;
+	__u32 slot;
+	__u32 region;
+	__u32 reserved;
+};
+
+enum twr_wait_for {
+	TWR_WAIT_OPEN = 1, /* both ends are connected */
+	TWR_WAIT_EXPORTED = 2, /* the peer has confirmed the last export or withdrawal */
+	TWR_WAIT_IMPORTED = 3, /* the peer has exported a region in the slot */
+};
+
+/**
+ * struct twr_ioc_wait - sleep until something is true of a channel
+ * @channel: the channel
+ * @what: enum twr_wait_for
+ * @slot: for TWR_WAIT_IMPORTED, else zero
+ * @timeout_ms: zero only looks
+ * @length: out: for TWR_WAIT_IMPORTED, the length of the peer's region
+ * @reserved: zero
+ *
+ * What came true before the channel ended still succeeds. EPIPE: it ended first. ETIMEDOUT, EINTR.
+ */
+struct twr_ioc_wait {
+	__u32 channel;
+	__u32 what;
+	__u32 slot;
+	__u32 timeout_ms;
+	__u64 length;
+	__u64 reserved;
+};
+
+/**
+ * struct twr_ioc_query - read a channel's state
+ * @channel: the channel
+ * @status: out: as in the ring
+ * @reason: out: more about the fault; see enum twr_fault
+ * @rails: out: by half. @id is TWR_NO_RAIL where the channel has none. @tx_bytes is the payload
+ *	posted. @device names the local half.
+ * @reserved: zero
+ */
+struct twr_ioc_query {
+	__u32 channel;
+	__u32 status;
+	__u64 reason;
+	struct twr_ioc_query_rail {
+		__u32 id;
+		__u32 reserved;
+		__u64 tx_bytes;
+		char device[TWR_NAME_SIZE];
+	} rails[TWR_CHANNEL_RAILS];
+	__u64 reserved[4];
+};
+
+/* The peer sees TWR_FAULT_PEER_ABORTED and the reason, not an orderly close. */
+#define TWR_CLOSE_ABORT 1U
+
+/**
+ * struct twr_ioc_close - close this end of a channel
+ * @channel: the channel
+ * @flags: TWR_CLOSE_*
+ * @reason: with TWR_CLOSE_ABORT, else zero
+ *
+ * Puts that are not done yet may be lost.
+ */
+struct twr_ioc_close {
+	__u32 channel;
+	__u32 flags;
+	__u64 reason;
+};
+
+#define TWR_IOC_TYPE 0xb9
+
+#define TWR_IOC_HELLO _IOWR(TWR_IOC_TYPE, 0x80, struct twr_ioc_hello)
+#define TWR_IOC_REGION_ADD _IOWR(TWR_IOC_TYPE, 0x81, struct twr_ioc_region)
+#define TWR_IOC_REGION_REMOVE _IOW(TWR_IOC_TYPE, 0x82, struct twr_ioc_handle)
+#define TWR_IOC_RING_ADD _IOWR(TWR_IOC_TYPE, 0x83, struct twr_ioc_ring)
+#define TWR_IOC_RING_REMOVE _IOW(TWR_IOC_TYPE, 0x84, struct twr_ioc_handle)
+#define TWR_IOC_WAKE _IO(TWR_IOC_TYPE, 0x85) /* see TWR_RING_ASLEEP */
+#define TWR_IOC_CHANNEL_OPEN _IOWR(TWR_IOC_TYPE, 0x86, struct twr_ioc_open)
+#define TWR_IOC_CHANNEL_EXPORT _IOW(TWR_IOC_TYPE, 0x87, struct twr_ioc_export)
+#define TWR_IOC_CHANNEL_WAIT _IOWR(TWR_IOC_TYPE, 0x88, struct twr_ioc_wait)
+#define TWR_IOC_CHANNEL_QUERY _IOWR(TWR_IOC_TYPE, 0x89, struct twr_ioc_query)
+#define TWR_IOC_CHANNEL_CLOSE _IOW(TWR_IOC_TYPE, 0x8a, struct twr_ioc_close)
+
+#endif /* TWINRAIL_IOCTL_H */

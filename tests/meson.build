@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: MIT
+
+# Programs that tests run are installed here, which is on a lab node's PATH. One that links
+# public_dep also needs test_rpath.
+test_bindir = 'tests/bin'
+test_rpath = '$ORIGIN/../../lib'
+
+cmocka = dependency('cmocka', required: false)
+if cmocka.found()
+  subdir('unit')
+  subdir('sim')
+  subdir('conformance')
+else
+  message('cmocka is missing: the unit, engine and conformance tests are left out')
+endif
+subdir('gpu')

@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: MIT
+subdir('lib')
+subdir('collective')
+subdir('daemon')
+subdir('bench')

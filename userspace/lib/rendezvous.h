@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* How the ranks of a job find each other. */
+#ifndef TWR_RENDEZVOUS_H
+#define TWR_RENDEZVOUS_H
+
+#include <twinrail.h>
+
+#define TWR_MAX_RANKS 16
+#define TWR_MAX_JOB_NAME 127
+
+struct twr_roster {
+	int claim; /* a descriptor that holds this rank against a second claim; close it when done */
+	struct twr_roster_rank {
+		char node[TWR_NAME_SIZE]; /* the peer for twr_channel_open() */
+		uint8_t secret[TWR_SECRET_SIZE]; /* for the channel between that rank and this one */
+	} ranks[TWR_MAX_RANKS];
+};
+
+/* Asks the daemon, and waits until every rank has. */
+int twr_daemon_rendezvous(struct twr_roster *roster, const char *job, int rank, int ranks,
+			  int timeout_ms);
+
+/* Meets the other ranks in the way that @domain's backend does. */
+int twr_rendezvous(struct twr_domain *domain, struct twr_roster *roster, const char *job, int rank,
+		   int ranks, int timeout_ms);
+
+#endif /* TWR_RENDEZVOUS_H */
