@@ -1,1 +1,11 @@
 # SPDX-License-Identifier: MIT
+cli_output_sources = files('cli.c', 'json.c', 'table.c', 'text.c')
+
+executable(
+  'twinrail',
+  'main.c',
+  cli_output_sources,
+  c_args: is_variable('bench_dep') ? ['-DTWR_HAVE_BENCH'] : [],
+  dependencies: [internal_dep, get_variable('bench_dep', [])],
+  install: true,
+)

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <twinrail.h>
+
+#include "cli.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+#ifdef TWR_HAVE_BENCH
+	{ "bench", twr_cmd_bench, "Measure links and collectives, across the cluster" },
+#endif
+	{ NULL, NULL, NULL },
+};
+
+static void help(FILE *out)
+{
+	fputs("Usage: twinrail COMMAND [--json] [ARGUMENT...]\n\nCommands:\n", out);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(out, "  %-8s %s\n", command->name, command->summary);
+	fputs("\n'twinrail COMMAND --help' describes a command, and --version gives the release.\n"
+	      "Exit status: 0 fine, 1 a fault or failure, 2 bad usage.\n",
+	      out);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	const char *name = argv[0];
+
+	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+		help(stdout);
+		return TWR_EXIT_OK;
+	}
+	if (!strcmp(name, "--version")) {
+		printf("twinrail %s\n", twr_version());
+		return TWR_EXIT_OK;
+	}
+	for (const struct command *command = commands; command->name; command++) {
+		if (!strcmp(name, command->name))
+			return command->run(argc, argv);
+	}
+	return twr_cli_usage("", "unknown %s '%s'", *name == '-' ? "option" : "command", name);
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc < 2) {
+		help(stderr);
+		return TWR_EXIT_USAGE;
+	}
+	status = dispatch(argc - 1, argv + 1);
+	if (fflush(stdout) || ferror(stdout))
+		return twr_cli_fail("cannot write the output: %s", strerror(errno));
+	return status;
+}

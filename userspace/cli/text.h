@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* Text from peers and users may hold anything. This keeps it text. */
+#ifndef TWR_TEXT_H
+#define TWR_TEXT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* Decodes the UTF-8 character at @text. Returns its length in bytes, or 0 if it is invalid. */
+unsigned int twr_text_decode(const char *text, uint32_t *code);
+/* Whether a terminal might act on it: C0, DEL, C1, line separators and direction overrides. */
+bool twr_text_is_control(uint32_t code);
+/*
+ * Prints @text with each byte of a control character or of invalid UTF-8 as \xNN. Returns how many
+ * characters that is; with a NULL @out it only counts.
+ */
+size_t twr_text_print(FILE *out, const char *text);
+
+#endif /* TWR_TEXT_H */
