@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* What our own benchmarks and tests may ask of a communicator, beyond twinrail.h. */
+#ifndef TWR_COMM_H
+#define TWR_COMM_H
+
+#include <stdbool.h>
+#include <twinrail.h>
+
+/* The names that twr_comm_options.algo takes, ending with NULL. */
+extern const char *const twr_algo_names[];
+
+/* The most blocks that "staged" can run with. */
+#define TWR_STAGED_MAX_BLOCKS 64U
+
+/* twr_comm_create() on a domain that stays the caller's, and must outlive the communicator. */
+int twr_comm_create_on(struct twr_comm **comm, struct twr_domain *domain, const char *job, int rank,
+		       int ranks, const struct twr_comm_options *options);
+
+/* The algorithm that an all-reduce of @bytes gets. */
+const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes);
+/* "kernel" or "local". */
+const char *twr_comm_backend(const struct twr_comm *comm);
+/* Whether calls may pass a stream. */
+bool twr_comm_has_gpu(const struct twr_comm *comm);
+/* Its regions and its ring, together. */
+size_t twr_comm_pinned_bytes(const struct twr_comm *comm);
+
+/*
+ * How many blocks later launches of "staged" use on this rank, from 1 to TWR_STAGED_MAX_BLOCKS.
+ * A graph keeps the count that it was captured with.
+ */
+int twr_comm_set_staged_blocks(struct twr_comm *comm, unsigned int blocks);
+
+/*
+ * The floor under any collective: one kernel puts a bare signal to every peer and waits for
+ * theirs. A collective call like any other: it takes a stream or TWR_HOST, and can be captured.
+ */
+int twr_comm_round_trip(struct twr_comm *comm, void *stream);
+
+#endif /* TWR_COMM_H */
