@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT
+"""Fixtures for tests that need nodes. docs/lab.md shows how to use them."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+from twrlab.host import UnavailableError, native_arch
+from twrlab.lab import Lab
+from twrlab.options import Options
+from twrlab.session import open_lab
+
+TARGETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "linux6.1": {"kernel": "6.1"},
+    "linux7": {"kernel": "7"},
+    **({} if native_arch() == "arm64" else {"arm64": {"arch": "arm64"}}),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Boot:
+    """Tests with equal boots share one lab."""
+
+    options: Options
+    scope: str
+
+
+class Holder:
+    """The one lab that is alive."""
+
+    def __init__(self) -> None:
+        self.lab: Lab | None = None
+        self.keep = False
+        self._stack = contextlib.ExitStack()
+
+    def open(self, options: Options) -> Lab:
+        if not self.lab:
+            self.lab = self._stack.enter_context(open_lab(options))
+        return self.lab
+
+    def close(self) -> None:
+        self.lab = None
+        self._stack.close()
+
+
+HOLDER = Holder()
+FAILED = pytest.StashKey[bool]()
+
+
+def boot_of(item: pytest.Item | None) -> Boot | None:
+    if not isinstance(item, pytest.Function) or not {"lab", "each_lab"} & set(item.fixturenames):
+        return None
+    settings: dict[str, Any] = {}
+    if "each_lab" in item.fixturenames:
+        settings = {"debug": True, **TARGETS[str(item.callspec.params["each_lab"])]}
+    for mark in reversed(list(item.iter_markers("lab"))):
+        settings |= mark.kwargs
+    scope = item.nodeid if settings.pop("fresh", False) else str(item.path)
+    return Boot(Options(**settings), scope)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "lab(**options, fresh=False): the lab that a test needs")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    first: dict[object, int] = {}
+    for index, item in enumerate(items):
+        first.setdefault(boot_of(item) or item.path, index)
+    items.sort(key=lambda item: first[boot_of(item) or item.path])
+
+
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
+        item.stash[FAILED] = True
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item, nextitem: pytest.Item | None) -> None:
+    # A failed test may have left its nodes in any state.
+    HOLDER.keep = boot_of(item) == boot_of(nextitem) and not item.stash.get(FAILED, False)
+    # A test that was skipped before its fixtures ran must not pass the lab on to a stranger.
+    if not HOLDER.keep and not getattr(item, "funcargs", None):
+        HOLDER.close()
+
+
+def pytest_sessionfinish() -> None:
+    HOLDER.close()
+
+
+def _use(request: pytest.FixtureRequest) -> Iterator[Lab]:
+    boot = boot_of(request.node)
+    assert boot
+    try:
+        opened = HOLDER.open(boot.options)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    yield opened
+    opened.end_commands()
+    if request.node.stash.get(FAILED, False):
+        print(opened.daemon_logs())
+    if not HOLDER.keep or any(map(opened.kernel_trouble, opened.nodes)):
+        HOLDER.close()
+
+
+@pytest.fixture
+def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
+    """A joined pair, or what the test's `lab` marks ask for."""
+    yield from _use(request)
+
+
+@pytest.fixture(params=TARGETS)
+def each_lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
+    """The same on every kernel and architecture, with kernel memory poisoned and checked."""
+    yield from _use(request)

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""The lab: emulated nodes with real kernels, cabled like Sparks. See docs/lab.md."""

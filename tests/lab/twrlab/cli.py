@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: MIT
+"""The command lines of tests/lab/run and its neighbours."""
+
+import argparse
+import dataclasses
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import kernel, module
+from .host import TRIPLETS, LabError, install_tools, native_arch, say, this_host
+from .lab import Lab
+from .options import Options
+from .session import open_lab
+from .topology import TOPOLOGIES, Topology
+
+
+def _positive(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    parser.add_argument("--kernel", metavar="VERSION", help="6.1, 6.12 (default) or 7")
+    parser.add_argument("--arch", choices=list(TRIPLETS), default=native_arch())
+    return parser
+
+
+def _run_parser() -> argparse.ArgumentParser:
+    parser = _parser("Boots emulated nodes and runs SCRIPT with bash. See docs/lab.md.")
+    add = parser.add_argument
+    add("--nodes", type=_positive, metavar="N", help="default: 2, or 3 in a ring or on a switch")
+    add("--topology", choices=TOPOLOGIES, help="default: pair for 2 nodes, otherwise switch")
+    add("--backend", choices=["kernel", "verbs"], default="kernel")
+    add("--rate", type=_positive, metavar="MBIT", help="shape each half to this speed")
+    add("--bare", action="store_true", help="load and start nothing of Twinrail")
+    add("--cpus", type=_positive, default=Options.cpus, metavar="N", help="for each node")
+    add("--memory", type=_positive, default=Options.memory, metavar="MIB", help="for each node")
+    add("--debug", action="store_true", help="poison and check kernel memory")
+    add("--shared-ram", action="store_true", help="offer node N's memory as the file $LAB_RAM_N")
+    add("--pack", type=Path, metavar="DIR", help="boot from what tests/lab/pack left in DIR")
+    add("script", type=Path, metavar="SCRIPT")
+    add("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT", help="passed to SCRIPT")
+    return parser
+
+
+def _run_script(lab: Lab, script: Path, arguments: list[str]) -> int:
+    argv = ["bash", "--", str(script), *arguments]
+    with subprocess.Popen(argv, env={**os.environ, **lab.env}, close_fds=False) as process:
+        try:
+            status = process.wait()
+        except BaseException:
+            process.kill()
+            raise
+    if status:
+        sys.stderr.write(lab.daemon_logs())
+    return status if status >= 0 else 128 - status
+
+
+def run() -> int:
+    parser = _run_parser()
+    args = parser.parse_args()
+    if args.backend == "verbs":
+        parser.error("there is no verbs backend in this version: use --backend kernel")
+    try:
+        Topology(args.topology, args.nodes)
+        text = args.script.read_bytes()
+    except (LabError, OSError) as error:
+        parser.error(str(error))
+    options = Options(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Options)})
+    with tempfile.NamedTemporaryFile(prefix="twinrail-script-") as copy, open_lab(options) as lab:
+        # A pipe has been read already, and /dev/stdin would be eaten by the first `on`.
+        copy.write(text)
+        copy.flush()
+        in_place = args.script.is_file() and not args.script.is_relative_to("/dev")
+        return _run_script(lab, args.script if in_place else Path(copy.name), args.arguments)
+
+
+def build_module() -> int:
+    parser = _parser("Builds twinrail.ko for a lab kernel, with W=1, and prints its path.")
+    parser.add_argument("--sparse", action="store_true", help="also check it with sparse")
+    parser.add_argument("--headers", action="store_true", help="only print the headers' folder")
+    args = parser.parse_args()
+    install_tools(args.arch)
+    linux = kernel.fetch(this_host(), args.kernel, args.arch)
+    if args.sparse:
+        module.check_with_sparse(linux)
+    print(linux.headers if args.headers else module.build(linux))
+    return 0
+
+
+def main(command: Callable[[], int]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    try:
+        sys.exit(command())
+    except LabError as error:
+        say(str(error))
+        sys.exit(1)

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: MIT
+"""Everything that a node boots from, fetched and built as needed."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import apt, bundle, cache, catalog, kernel, module, userspace
+from .host import CHECKOUT, LAB, Host, build_dir, compiler, install_tools, run, this_host
+
+_QEMU = {
+    "amd64": ("qemu-system-x86", "usr/bin/qemu-system-x86_64"),
+    "arm64": ("qemu-system-arm", "usr/bin/qemu-system-aarch64"),
+}
+
+
+@dataclass(frozen=True)
+class Kit:
+    arch: str
+    emulator: Path  # an unpacked tree that holds QEMU and its firmware
+    image: Path
+    boot_modules: Path
+    modules: Path  # what modprobe sees in a node
+    twinrail_module: Path
+    busybox: Path
+    agent: Path
+    root: Path  # the nodes' root file system
+    programs: tuple[Path, ...]  # first on the nodes' PATH
+
+    @property
+    def qemu(self) -> Path:
+        return self.emulator / _QEMU[self.arch][1]
+
+
+def _fetch_emulator(host: Host, arch: str) -> Path:
+    package, program = _QEMU[arch]
+    packages, prefer = (package, "busybox-static"), catalog.qemu_suite(host)
+    suites = [*catalog.base_suites(host), *filter(None, [prefer])]
+
+    def fill(root: Path) -> None:
+        with apt.archive(host, suites, host.arch, root) as archive:
+            archive.download_with_dependencies(packages, prefer)
+            archive.unpack(root)
+        bundle.wrap(root, [root / program])
+
+    return cache.entry(f"qemu-{arch}", (packages, suites), fill)
+
+
+def _build_agent(arch: str) -> Path:
+    agent, source = CHECKOUT / "build/lab" / f"agent-{arch}", LAB / "guest/agent.c"
+    if not agent.exists() or agent.stat().st_mtime < source.stat().st_mtime:
+        agent.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=agent.parent) as folder:
+            flags = ["-O2", "-static", "-s", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
+            run(compiler(arch), *flags, source, "-o", f"{folder}/agent")
+            os.replace(f"{folder}/agent", agent)
+    return agent
+
+
+def our_programs(arch: str) -> tuple[Path, ...]:
+    return (build_dir(arch) / "bin", build_dir(arch) / "tests/bin")
+
+
+def assemble(version: str | None, arch: str) -> Kit:
+    host = this_host()
+    catalog.kernel_source(host, version, arch)  # refuse before anything is installed
+    install_tools(arch)
+    linux = kernel.fetch(host, version, arch)
+    emulator = _fetch_emulator(host, arch)
+    sysroot = None if arch == host.arch else userspace.foreign_root(host, arch)
+    userspace.build(arch, sysroot)
+    return Kit(
+        arch=arch,
+        emulator=emulator,
+        image=linux.image,
+        boot_modules=linux.boot_modules,
+        modules=linux.modules,
+        twinrail_module=module.build(linux) if (CHECKOUT / "module/main.c").exists() else Path("/"),
+        busybox=(sysroot or emulator) / "usr/bin/busybox",
+        agent=_build_agent(arch),
+        root=sysroot or Path("/"),
+        programs=our_programs(arch),
+    )

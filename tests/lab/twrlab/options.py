@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: MIT
+"""What a lab is asked to be. The fields are the flags of tests/lab/run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .host import native_arch
+
+
+@dataclass(frozen=True)
+class Options:
+    nodes: int | None = None
+    topology: str | None = None
+    kernel: str | None = None
+    arch: str = field(default_factory=native_arch)
+    rate: int | None = None
+    bare: bool = False
+    cpus: int = 1
+    memory: int = 1024
+    debug: bool = False
+    shared_ram: bool = False
+    pack: Path | None = None

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: MIT
+"""From options to a ready lab: the one way in, for scripts and for pytest."""
+
+import contextlib
+from collections.abc import Iterator
+
+from . import cluster, kit
+from .lab import Lab, booted
+from .options import Options
+from .topology import Topology
+
+
+@contextlib.contextmanager
+def open_lab(options: Options) -> Iterator[Lab]:
+    Topology(options.topology, options.nodes)  # refuse before anything is fetched
+    with contextlib.ExitStack() as stack:
+        parts = kit.assemble(options.kernel, options.arch)
+        lab = stack.enter_context(booted(options, parts))
+        if not options.bare:
+            cluster.form(lab)
+        yield lab

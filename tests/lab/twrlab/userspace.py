@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: MIT
+"""Builds our programs for the nodes, and fetches the root of nodes of another architecture."""
+
+from pathlib import Path
+
+from . import apt, cache, catalog
+from .host import CHECKOUT, TRIPLETS, Host, build_dir, run
+
+_ROOT_PACKAGES = (
+    *("base-files", "bash", "dash", "coreutils", "diffutils", "findutils", "grep", "sed"),
+    *("util-linux", "mount", "procps", "kmod", "iproute2", "busybox-static", "python3", "jq"),
+    *("strace", "perftest", "ibverbs-utils", "ibverbs-providers"),
+    *("libc6-dev", "libsodium-dev", "libmnl-dev", "libnl-3-dev", "libnl-route-3-dev"),
+    *("libibverbs-dev", "libudev-dev", "libjansson-dev", "libcmocka-dev"),
+)
+_CROSS_FILE = """[constants]
+root = '{root}'
+libraries = root / 'usr/lib/{triplet}'
+
+[binaries]
+c = ['{triplet}-gcc', '--sysroot=' + root]
+ar = '{triplet}-ar'
+strip = '{triplet}-strip'
+pkgconfig = 'pkg-config'
+
+[built-in options]
+c_link_args = ['-Wl,-rpath-link,' + libraries]
+
+[properties]
+sys_root = root
+pkg_config_libdir = [libraries / 'pkgconfig', root / 'usr/share/pkgconfig']
+
+[host_machine]
+system = 'linux'
+cpu_family = '{cpu}'
+cpu = '{cpu}'
+endian = 'little'
+"""
+
+
+def foreign_root(host: Host, arch: str) -> Path:
+    """A root file system for `arch`, which is also the sysroot to build against."""
+
+    def fill(root: Path) -> None:
+        with apt.archive(host, catalog.base_suites(host), arch, root) as archive:
+            archive.download_with_dependencies(_ROOT_PACKAGES)
+            archive.unpack(root)
+        triplet = TRIPLETS[arch]
+        text = _CROSS_FILE.format(root=root, triplet=triplet, cpu=triplet.partition("-")[0])
+        (root / "cross.ini").write_text(text)
+
+    recipe = (_ROOT_PACKAGES, _CROSS_FILE, str(cache.cache_dir()))
+    return cache.entry(f"root-{arch}", recipe, fill)
+
+
+def build(arch: str, sysroot: Path | None) -> None:
+    cross = [sysroot / "cross.ini"] if sysroot else []
+    run(CHECKOUT / "scripts/build", build_dir(arch), *cross)
