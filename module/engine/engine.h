@@ -123,6 +123,7 @@ struct twr_eng_ring {
 	u32 handle;
 	u32 doorbell_count;
 	u32 depth;
+	u32 first_doorbell; /* where a scan starts */
 	bool gpu;
 	enum twr_fault fault;
 	u64 address, length; /* in the process */
@@ -166,7 +167,6 @@ struct twr_eng_rail {
 	u64 tx_bytes;
 	u32 owed; /* messages waiting for room */
 	u32 used_slots;
-	u32 bytes_in_flight;
 	u32 head, tail;
 	struct twr_eng_part parts[TWR_ENG_SEND_DEPTH];
 };
@@ -192,7 +192,9 @@ struct twr_eng_channel {
 	bool connected; /* our queue pairs point at the peer's */
 	bool peer_connected; /* and the other way round */
 	bool was_open;
-	bool leaving; /* saying goodbye, with @fault and @reason */
+	bool halted;
+	u32 farewell; /* enum twr_wire_farewell; nonzero once this end is leaving */
+	u64 farewell_reason;
 	bool exporting; /* @export_slot awaits the peer's confirmation */
 	bool withdrawing;
 	u32 export_slot;
@@ -206,9 +208,8 @@ struct twr_eng_channel {
 };
 
 /* The rails in use. There are none until the peer's offer has arrived. */
-#define twr_for_each_rail(rail, channel)                                                    \
-	for (struct twr_eng_rail *rail = (channel)->first; rail && rail <= (channel)->last; \
-	     rail++)
+#define twr_for_each_rail(rail, channel) \
+	for (struct twr_eng_rail *rail = (channel)->first; rail && rail <= (channel)->last; rail++)
 
 /* The poller */
 

@@ -37,7 +37,7 @@ static inline void twr_list_remove(struct twr_list *node)
 }
 
 /* The body may remove @node, but no other entry. */
-#define twr_list_for_each(node, head)                                                        \
+#define twr_list_for_each(node, head)                                                         \
 	for (struct twr_list *node = (head)->next, *node##_next = node->next; node != (head); \
 	     node = node##_next, node##_next = node->next)
 

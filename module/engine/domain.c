@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Domains: their handles, and their regions. */
+#include "internal.h"
+
+/* These sizes are in the ioctl numbers and in every ring. */
+static_assert(sizeof(struct twr_request) == 64, "ABI");
+static_assert(sizeof(struct twr_signal) == 16, "ABI");
+static_assert(sizeof(struct twr_ring_header) == 16, "ABI");
+static_assert(sizeof(struct twr_ioc_hello) == 64, "ABI");
+static_assert(sizeof(struct twr_ioc_region) == 32, "ABI");
+static_assert(sizeof(struct twr_ioc_ring) == 80, "ABI");
+static_assert(sizeof(struct twr_ioc_handle) == 8, "ABI");
+static_assert(sizeof(struct twr_ioc_open) == 128, "ABI");
+static_assert(sizeof(struct twr_ioc_export) == 16, "ABI");
+static_assert(sizeof(struct twr_ioc_wait) == 32, "ABI");
+static_assert(sizeof(struct twr_ioc_query) == 224, "ABI");
+static_assert(sizeof(struct twr_ioc_close) == 16, "ABI");
+
+static_assert(offsetof(struct twr_eng_region, handle) == 0, "tables point at the handle");
+static_assert(offsetof(struct twr_eng_ring, handle) == 0, "tables point at the handle");
+static_assert(offsetof(struct twr_eng_channel, handle) == 0, "tables point at the handle");
+
+int twr_eng_hello(struct twr_ioc_hello *hello)
+{
+	bool spoken = hello->version == TWR_ABI_VERSION;
+
+	if (spoken && !twr_is_zero(hello->reserved, sizeof(hello->reserved)))
+		return -EINVAL;
+	*hello = (struct twr_ioc_hello){
+		.version = TWR_ABI_VERSION,
+		.max_regions = TWR_ENG_REGIONS,
+		.max_rings = TWR_ENG_RINGS,
+		.max_channels = TWR_ENG_CHANNELS,
+		.max_ring_channels = TWR_ENG_RING_CHANNELS,
+		.max_doorbells = TWR_ENG_DOORBELLS,
+		.max_requests = TWR_ENG_REQUESTS,
+		.max_slots = TWR_ENG_SLOTS,
+	};
+	return spoken ? 0 : -EPROTONOSUPPORT;
+}
+
+void twr_eng_domain_init(struct twr_eng_domain *domain, struct twr_eng *engine)
+{
+	domain->engine = engine;
+	/* Far apart, so that a handle of one kind is not taken for one of another. */
+	domain->ring_table.generation = 0x5000;
+	domain->channel_table.generation = 0xa000;
+}
+
+/* A handle is a nonzero generation above the index, so a stale one finds nothing. */
+int twr_table_add(struct twr_table *table, u32 **slots, u32 size, u32 *object)
+{
+	if (table->count == size)
+		return -EMFILE;
+	while (slots[table->next])
+		table->next = (table->next + 1) & (size - 1);
+	if (!++table->generation)
+		table->generation = 1;
+	*object = (u32)table->generation << 16 | table->next;
+	slots[table->next] = object;
+	table->next = (table->next + 1) & (size - 1);
+	table->count++;
+	return 0;
+}
+
+void twr_table_remove(struct twr_table *table, u32 **slots, u32 size, u32 *object)
+{
+	slots[*object & (size - 1)] = NULL;
+	*object = 0;
+	table->count--;
+}
+
+struct twr_eng_region *twr_eng_region_find(struct twr_eng_domain *domain, u32 handle)
+{
+	return twr_region_lookup(domain, handle);
+}
+
+struct twr_eng_ring *twr_eng_ring_find(struct twr_eng_domain *domain, u32 handle)
+{
+	return (struct twr_eng_ring *)twr_table_find(domain->rings, TWR_ENG_RINGS, handle);
+}
+
+struct twr_eng_channel *twr_eng_channel_find(struct twr_eng_domain *domain, u32 handle)
+{
+	return twr_channel_lookup(domain, handle);
+}
+
+bool twr_eng_domain_idle(struct twr_eng_domain *domain)
+{
+	twr_list_for_each(node, &domain->engine->rings) {
+		struct twr_eng_ring *ring = container_of(node, struct twr_eng_ring, node);
+
+		for (u32 i = 0; ring->domain == domain && i < ring->doorbell_count; i++)
+			if (READ_ONCE(ring->doorbells[i]) != ring->queues[i].done)
+				return false;
+	}
+	return true;
+}
+
+static bool overlap(u64 a, u64 a_length, u64 b, u64 b_length)
+{
+	return a < b + b_length && b < a + a_length;
+}
+
+bool twr_eng_overlaps_ring(struct twr_eng_domain *domain, u64 address, u64 length)
+{
+	for (u32 i = 0; i < TWR_ENG_RINGS; i++) {
+		const struct twr_eng_ring *ring = (struct twr_eng_ring *)domain->rings[i];
+
+		if (ring && overlap(ring->address, ring->length, address, length))
+			return true;
+	}
+	return false;
+}
+
+bool twr_eng_overlaps_remote_region(struct twr_eng_domain *domain, u64 address, u64 length)
+{
+	for (u32 i = 0; i < TWR_ENG_REGIONS; i++) {
+		const struct twr_eng_region *region = (struct twr_eng_region *)domain->regions[i];
+
+		if (region && region->remote &&
+		    overlap(region->address, region->length, address, length))
+			return true;
+	}
+	return false;
+}
+
+int twr_eng_region_init(struct twr_eng_region *region, const struct twr_ioc_region *arg)
+{
+	if (!arg->length || (arg->flags & ~TWR_REGION_REMOTE) || arg->reserved)
+		return -EINVAL;
+	if (arg->address + arg->length < arg->address)
+		return -EFAULT;
+	region->address = arg->address;
+	region->length = arg->length;
+	region->remote = arg->flags & TWR_REGION_REMOTE;
+	return 0;
+}
+
+int twr_eng_region_add(struct twr_eng_domain *domain, struct twr_eng_region *region)
+{
+	if (region->remote && twr_eng_overlaps_ring(domain, region->address, region->length))
+		return -EADDRINUSE;
+	return twr_table_add(&domain->region_table, domain->regions, TWR_ENG_REGIONS,
+			     &region->handle);
+}
+
+int twr_eng_region_remove(struct twr_eng_domain *domain, struct twr_eng_region *region)
+{
+	if (region->users)
+		return -EBUSY;
+	twr_table_remove(&domain->region_table, domain->regions, TWR_ENG_REGIONS, &region->handle);
+	return 0;
+}

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* One put: check its request, then post its data and its signal. */
+#include "internal.h"
+#include "stripe.h"
+
+/*
+ * What one doorbell may have in flight before it waits. Far more than a rail holds in a round
+ * trip, and little enough that another doorbell's small put is not long behind it.
+ */
+#define TWR_WINDOW (2 * TWR_SLICE - TWR_CUT)
+
+static bool within(u64 offset, u64 length, u64 size)
+{
+	return offset <= size && length <= size - offset;
+}
+
+static const struct twr_eng_import *find_import(const struct twr_eng_channel *channel, u16 slot)
+{
+	const struct twr_eng_import *import = &channel->imports[slot & (TWR_ENG_SLOTS - 1)];
+
+	return import->length && slot < TWR_ENG_SLOTS ? import : NULL;
+}
+
+static enum twr_fault resolve_signal(struct twr_eng_transfer *transfer,
+				     const struct twr_eng_channel *channel,
+				     const struct twr_request *request)
+{
+	const struct twr_eng_import *import = find_import(channel, request->signal_slot);
+
+	if (unlikely(!import))
+		return TWR_FAULT_SIGNAL_SLOT;
+	transfer->signal = import->address + request->signal_offset;
+	if (unlikely(!within(request->signal_offset, sizeof(struct twr_signal), import->length) ||
+		     (transfer->signal & (sizeof(struct twr_signal) - 1))))
+		return TWR_FAULT_SIGNAL_RANGE;
+	transfer->value = request->signal_value;
+	memcpy(transfer->signal_rkey, import->rkey, sizeof(import->rkey));
+	return TWR_FAULT_NONE;
+}
+
+/* On success the put holds its source. */
+static enum twr_fault resolve_data(struct twr_eng_transfer *transfer,
+				   const struct twr_eng_channel *channel,
+				   const struct twr_request *request)
+{
+	const struct twr_eng_import *import = find_import(channel, request->dst_slot);
+	struct twr_eng_region *source;
+
+	source = twr_region_lookup(channel->ring->domain, request->src_region);
+	if (unlikely(!source))
+		return TWR_FAULT_SRC_REGION;
+	if (unlikely(!within(request->src_offset, request->length, source->length)))
+		return TWR_FAULT_SRC_RANGE;
+	if (unlikely(!import))
+		return TWR_FAULT_DST_SLOT;
+	if (unlikely(!within(request->dst_offset, request->length, import->length)))
+		return TWR_FAULT_DST_RANGE;
+
+	transfer->src = source->address + request->src_offset;
+	transfer->dst = import->address + request->dst_offset;
+	memcpy(transfer->dst_rkey, import->rkey, sizeof(import->rkey));
+	transfer->put->source = source;
+	source->users++;
+	return TWR_FAULT_NONE;
+}
+
+/* With no fault and no transfer->channel, the request's channel has ended. */
+enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_eng_put *put,
+				      const struct twr_request *request)
+{
+	struct twr_eng_transfer *transfer = &queue->transfer;
+	struct twr_eng_channel *channel;
+	enum twr_fault fault;
+
+	if (unlikely(request->op != TWR_OP_PUT || request->flags || request->reserved))
+		return TWR_FAULT_REQUEST;
+	channel = twr_channel_lookup(queue->ring->domain, request->channel);
+	if (unlikely(!channel || channel->ring != queue->ring))
+		return TWR_FAULT_CHANNEL;
+	if (unlikely(channel->state != TWR_CHANNEL_OPEN))
+		return twr_channel_ended(channel) ? TWR_FAULT_NONE : TWR_FAULT_CHANNEL;
+
+	transfer->put = put;
+	fault = resolve_signal(transfer, channel, request);
+	if (likely(!fault && request->length))
+		fault = resolve_data(transfer, channel, request);
+	if (unlikely(fault))
+		return fault;
+	transfer->left = request->length;
+	transfer->striped = request->length >= TWR_STRIPE_MIN && channel->first != channel->last;
+	transfer->channel = channel;
+	return TWR_FAULT_NONE;
+}
+
+/*
+ * Posts the next @bytes on @rail, and with them, if @signal, the signal. The signal is a write
+ * of its own behind the data on the same queue pair, since nothing else orders the two. A striped
+ * put sets this rail's word, any other put both.
+ */
+static bool post_part(struct twr_eng_transfer *transfer, struct twr_eng_rail *rail, u32 bytes,
+		      bool signal)
+{
+	struct twr_eng_put *put = transfer->put;
+	const u64 words[TWR_CHANNEL_RAILS] = { transfer->value, transfer->value };
+	struct twr_eng_part part = { .put = put, .bytes = bytes, .urgent = true };
+	struct twr_wr chain[TWR_ENG_CHAIN];
+	u32 side = rail->id & 1;
+
+	if (bytes)
+		chain[part.slots++] = (struct twr_wr){
+			.op = TWR_WR_WRITE,
+			.length = bytes,
+			.address = transfer->src,
+			.lkey = put->source->keys[rail->half].lkey,
+			.rkey = transfer->dst_rkey[side],
+			.remote = transfer->dst,
+		};
+	if (signal)
+		chain[part.slots++] = (struct twr_wr){
+			.op = TWR_WR_WRITE_INLINE,
+			.length = transfer->striped ? sizeof(words[0]) : sizeof(words),
+			.bytes = words,
+			.rkey = transfer->signal_rkey[side],
+			.remote = transfer->signal + (transfer->striped ? side * sizeof(u64) : 0),
+		};
+	if (unlikely(!twr_eng_rail_post(rail, chain, part)))
+		return false;
+
+	put->parts++;
+	put->queue->bytes_in_flight += bytes;
+	transfer->src += bytes;
+	transfer->dst += bytes;
+	transfer->left -= bytes;
+	rail->tx_bytes += bytes;
+	rail->counters->tx_bytes += bytes;
+	rail->counters->tx_puts += signal;
+	return true;
+}
+
+/* Posts the next slice of the queue's transfer. */
+enum twr_progress twr_eng_transfer_post(struct twr_eng_queue *queue)
+{
+	struct twr_eng_transfer *transfer = &queue->transfer;
+	struct twr_eng_rail *first = transfer->channel->first, *last = transfer->channel->last;
+	u32 length = twr_slice_length(transfer->dst, transfer->left);
+	bool final = length == transfer->left;
+	bool posted;
+
+	if (unlikely(queue->bytes_in_flight >= TWR_WINDOW))
+		return TWR_NO_ROOM;
+
+	if (transfer->striped) {
+		u32 share = twr_stripe_length(transfer->dst, length);
+
+		if (!twr_rail_has_room(first) || !twr_rail_has_room(last))
+			return TWR_NO_ROOM;
+		posted = post_part(transfer, first, share, final) &&
+			 post_part(transfer, last, length - share, final);
+	} else {
+		/* Small puts share the load too. With two rails they are never sliced. */
+		struct twr_eng_rail *rail = last->tx_bytes < first->tx_bytes ? last : first;
+
+		if (unlikely(!twr_rail_has_room(rail)))
+			return TWR_NO_ROOM;
+		posted = post_part(transfer, rail, length, final);
+	}
+	if (unlikely(!posted))
+		return TWR_CHANNEL_ENDED;
+	return final ? TWR_POSTED_ALL : TWR_POSTED_SOME;
+}

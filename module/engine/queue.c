@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Serving doorbells. Everything in a ring may be rewritten at any moment, so each value is read
+ * once, and the counters that matter are the engine's own copies:
+ *
+ *   queue->done  <=  ring->posted[i]  <=  the doorbell
+ */
+#include "internal.h"
+
+/* Posts for one doorbell in one pass, before the others get their turn. */
+#define TWR_BURST 16
+
+static void copy_request(struct twr_request *to, const struct twr_request *from)
+{
+	const u64 *words = (const u64 *)from;
+	u64 copy[sizeof(*to) / sizeof(u64)] = {
+		READ_ONCE(words[0]), READ_ONCE(words[1]), READ_ONCE(words[2]), READ_ONCE(words[3]),
+		READ_ONCE(words[4]), READ_ONCE(words[5]), READ_ONCE(words[6]), READ_ONCE(words[7]),
+	};
+
+	memcpy(to, copy, sizeof(*to));
+}
+
+static void retire(struct twr_eng_queue *queue)
+{
+	struct twr_eng_ring *ring = queue->ring;
+	u32 done = queue->done;
+
+	for (; done != ring->posted[queue->index]; done++) {
+		struct twr_eng_put *put = &queue->puts[done & (ring->depth - 1)];
+
+		if (put->parts)
+			break;
+		if (put->source)
+			put->source->users--;
+		put->source = NULL;
+	}
+	if (done == queue->done)
+		return;
+	queue->done = done;
+	twr_release_to_ring();
+	WRITE_ONCE(ring->done[queue->index], done);
+}
+
+void twr_eng_part_finished(const struct twr_eng_part *part)
+{
+	struct twr_eng_put *put = part->put;
+
+	put->queue->bytes_in_flight -= part->bytes;
+	if (!--put->parts)
+		retire(put->queue);
+}
+
+static void end_transfer(struct twr_eng_queue *queue)
+{
+	queue->transfer.channel = NULL;
+	queue->ring->posted[queue->index]++;
+}
+
+static void drop_transfer(struct twr_eng_queue *queue)
+{
+	end_transfer(queue);
+	retire(queue);
+}
+
+void twr_eng_ring_drop_transfers(struct twr_eng_ring *ring, const struct twr_eng_channel *channel)
+{
+	for (u32 i = 0; i < ring->doorbell_count; i++)
+		if (ring->queues[i].transfer.channel == channel)
+			drop_transfer(&ring->queues[i]);
+}
+
+/* Makes request @number the queue's transfer, drops it, or fails the ring. */
+static void take(struct twr_eng_queue *queue, u32 number)
+{
+	struct twr_eng_ring *ring = queue->ring;
+	u32 slot = number & (ring->depth - 1);
+	struct twr_request request;
+	enum twr_fault fault;
+
+	copy_request(&request, &ring->requests[queue->index * ring->depth + slot]);
+	if (unlikely(request.op == TWR_OP_ABORT)) {
+		twr_eng_ring_fail(ring, queue->index, TWR_FAULT_ABORTED, request.signal_value);
+		return;
+	}
+	fault = twr_eng_transfer_start(queue, &queue->puts[slot], &request);
+	if (unlikely(fault))
+		twr_eng_ring_fail(ring, queue->index, fault, 0);
+	else if (unlikely(!queue->transfer.channel))
+		drop_transfer(queue);
+}
+
+/* Returns false if the queue had to wait for room before it could do anything. */
+static bool serve(struct twr_eng_queue *queue, u32 doorbell)
+{
+	struct twr_eng_ring *ring = queue->ring;
+	const u32 *posted = &ring->posted[queue->index];
+	bool started = queue->transfer.channel;
+
+	if (unlikely(doorbell - *posted > ring->depth + started)) {
+		twr_eng_ring_fail(ring, queue->index, TWR_FAULT_DOORBELL, 0);
+		return true;
+	}
+	twr_acquire_doorbell();
+
+	for (int i = 0; i < TWR_BURST && *posted != doorbell && !ring->fault; i++) {
+		enum twr_progress progress;
+
+		if (!queue->transfer.channel) {
+			if (unlikely(*posted - queue->done == ring->depth))
+				return i;
+			take(queue, *posted);
+			if (unlikely(!queue->transfer.channel))
+				continue;
+		}
+		progress = twr_eng_transfer_post(queue);
+		if (likely(progress == TWR_POSTED_ALL))
+			end_transfer(queue);
+		else if (progress == TWR_NO_ROOM)
+			return i;
+	}
+	return true;
+}
+
+/* The first doorbell in [@index, @end) that has been rung, or @end. An idle poller lives here. */
+static u32 next_rung(const struct twr_eng_ring *ring, u32 index, u32 end, u32 *doorbell)
+{
+	const u32 *doorbells = ring->doorbells, *posted = ring->posted;
+
+	for (; index < end; index++) {
+		*doorbell = READ_ONCE(doorbells[index]);
+		if (unlikely(*doorbell != posted[index]))
+			break;
+	}
+	return index;
+}
+
+/*
+ * Returns whether any doorbell had work. The first that found no room starts the next scan, so
+ * that a busy doorbell cannot take every slot that comes free.
+ */
+bool twr_eng_ring_scan(struct twr_eng_ring *ring)
+{
+	u32 first = ring->first_doorbell, index = first, end = ring->doorbell_count;
+	bool busy = false, waiting = false;
+
+	while (!ring->fault) {
+		u32 doorbell = 0;
+
+		index = next_rung(ring, index, end, &doorbell);
+		if (index == end) {
+			if (end == first || !first)
+				break;
+			index = 0;
+			end = first;
+			continue;
+		}
+		busy = true;
+		if (!serve(&ring->queues[index], doorbell) && !waiting) {
+			waiting = true;
+			ring->first_doorbell = index;
+		}
+		index++;
+	}
+	return busy;
+}

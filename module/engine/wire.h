@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * What engines say to each other; docs/protocol.md tells when. A receiver ignores types that it
+ * does not know and bytes past the end of a struct, so both can be added within a version.
+ */
+#ifndef TWR_ENGINE_WIRE_H
+#define TWR_ENGINE_WIRE_H
+
+#include "engine.h"
+
+#define TWR_WIRE_VERSION 1
+
+enum twr_wire_type {
+	/* Through the control path */
+	TWR_WIRE_OFFER = 1,
+	TWR_WIRE_CLOSE = 2,
+	/* As a SEND on a rail */
+	TWR_WIRE_EXPORT = 3,
+	TWR_WIRE_CONFIRM = 4,
+	TWR_WIRE_GOODBYE = 5,
+};
+
+/* Why an end is leaving. */
+enum twr_wire_farewell {
+	TWR_FAREWELL_CLOSED = 1,
+	TWR_FAREWELL_DIED = 2,
+	TWR_FAREWELL_ABORTED = 3, /* the reason is the process's */
+	TWR_FAREWELL_FAILED = 4, /* the reason is an enum twr_fault */
+};
+
+struct twr_wire_header {
+	__le16 version;
+	__le16 type;
+	__le32 epoch;
+};
+
+/* Begins every control message, in every version, so that a mismatch can be named. */
+struct twr_wire_control {
+	struct twr_wire_header header;
+	u8 secret[TWR_SECRET_SIZE];
+	__le64 nonce;
+	__le64 peer_nonce; /* zero if the sender has had no offer */
+};
+
+#define TWR_OFFER_CONNECTED 1U /* the sender's queue pairs point at the receiver's */
+#define TWR_OFFER_OPEN 2U /* and it knows the same of the receiver: no answer is needed */
+
+struct twr_wire_offer {
+	struct twr_wire_control control;
+	__le32 flags;
+	__le32 reserved;
+	struct twr_wire_rail {
+		__le32 id;
+		__le32 qpn;
+		__le32 psn;
+	} rails[TWR_CHANNEL_RAILS];
+};
+
+struct twr_wire_leave {
+	__le32 farewell;
+	__le32 reserved;
+	__le64 reason;
+};
+
+struct twr_wire_close {
+	struct twr_wire_control control;
+	struct twr_wire_leave leave;
+};
+
+struct twr_wire_export {
+	struct twr_wire_header header;
+	__le32 slot;
+	__le32 reserved;
+	__le64 address;
+	__le64 length; /* zero withdraws */
+	__le32 rkey[TWR_CHANNEL_RAILS];
+};
+
+struct twr_wire_goodbye {
+	struct twr_wire_header header;
+	struct twr_wire_leave leave;
+};
+
+union twr_wire_message {
+	struct twr_wire_header header;
+	struct twr_wire_export exported;
+	struct twr_wire_goodbye goodbye;
+};
+
+static_assert(sizeof(struct twr_wire_control) == 40, "wire format");
+static_assert(sizeof(struct twr_wire_offer) == 72, "wire format");
+static_assert(sizeof(struct twr_wire_close) == 56, "wire format");
+static_assert(sizeof(struct twr_wire_export) == 40, "wire format");
+static_assert(sizeof(struct twr_wire_goodbye) == 24, "wire format");
+static_assert(sizeof(union twr_wire_message) <= TWR_ENG_MESSAGE_SIZE, "messages go inline");
+
+static inline struct twr_wire_header twr_wire_header(const struct twr_eng_channel *channel,
+						     enum twr_wire_type type)
+{
+	return (struct twr_wire_header){
+		.version = cpu_to_le16(TWR_WIRE_VERSION),
+		.type = cpu_to_le16(type),
+		.epoch = cpu_to_le32(channel->epoch),
+	};
+}
+
+static inline struct twr_wire_leave twr_wire_leave(const struct twr_eng_channel *channel)
+{
+	return (struct twr_wire_leave){
+		.farewell = cpu_to_le32(channel->farewell),
+		.reason = cpu_to_le64(channel->farewell_reason),
+	};
+}
+
+#endif /* TWR_ENGINE_WIRE_H */
