@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+/* RoCE devices as they come and go. Which of them are used, and with whom, the daemon decides. */
+#include "half.h"
+
+#include "domain.h"
+#include "netlink.h"
+#include "peer.h"
+#include "poller.h"
+
+DECLARE_RWSEM(twr_halves_rwsem);
+
+static struct twr_half *halves[TWR_ENG_HALVES];
+static struct ib_client client;
+
+struct twr_half *twr_half_at(unsigned int index)
+{
+	return halves[index];
+}
+
+struct twr_half *twr_half_named(const char *name)
+{
+	for (int i = 0; i < TWR_ENG_HALVES; i++)
+		if (halves[i] && !strncmp(halves[i]->device->name, name, IB_DEVICE_NAME_MAX))
+			return halves[i];
+	return NULL;
+}
+
+static void handle_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	switch (event->event) {
+	case IB_EVENT_DEVICE_FATAL:
+	case IB_EVENT_GID_CHANGE:
+	case IB_EVENT_PORT_ACTIVE:
+	case IB_EVENT_PORT_ERR:
+		twr_netlink_half_event(TWR_EVENT_HALF_CHANGED, handler->device->name);
+		break;
+	default:
+		break;
+	}
+}
+
+static int insert(struct twr_half *half)
+{
+	int error = -ENOSPC;
+
+	down_write(&twr_halves_rwsem);
+	twr_engine_lock();
+	for (int i = 0; i < TWR_ENG_HALVES && error; i++) {
+		if (halves[i])
+			continue;
+		half->index = i;
+		halves[i] = half;
+		error = 0;
+	}
+	twr_engine_unlock();
+	up_write(&twr_halves_rwsem);
+	return error;
+}
+
+static int add_device(struct ib_device *device)
+{
+	struct twr_half *half;
+
+	if (!rdma_protocol_roce(device, TWR_PORT) || !device->ops.reg_user_mr)
+		return -EOPNOTSUPP;
+	half = kzalloc(sizeof(*half), GFP_KERNEL);
+	if (!half)
+		return -ENOMEM;
+	half->device = device;
+	if (insert(half)) {
+		pr_warn("not using %s: there are %u devices already\n", device->name,
+			TWR_ENG_HALVES);
+		kfree(half);
+		return -ENOSPC;
+	}
+
+	ib_set_client_data(device, &client, half);
+	INIT_IB_EVENT_HANDLER(&half->events, device, handle_event);
+	ib_register_event_handler(&half->events);
+	twr_netlink_half_event(TWR_EVENT_HALF_ADDED, device->name);
+	return 0;
+}
+
+/* The device goes when this returns, whoever still has a file open. */
+static void remove_device(struct ib_device *device, void *data)
+{
+	struct twr_half *half = data;
+
+	ib_unregister_event_handler(&half->events);
+
+	down_write(&twr_halves_rwsem);
+	twr_engine_lock();
+	halves[half->index] = NULL;
+	twr_peers_forget_half(half);
+	twr_engine_unlock();
+	twr_domains_forget_half(half);
+	up_write(&twr_halves_rwsem);
+
+	twr_netlink_half_event(TWR_EVENT_HALF_REMOVED, device->name);
+	kfree(half);
+}
+
+static struct ib_client client = {
+	.name = KBUILD_MODNAME,
+	.add = add_device,
+	.remove = remove_device,
+};
+
+int twr_halves_init(void)
+{
+	return ib_register_client(&client);
+}
+
+void twr_halves_exit(void)
+{
+	ib_unregister_client(&client);
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Twinrail bonds the two PCIe halves of a ConnectX port into one RDMA channel.
+ *
+ * There are three locks, taken in this order:
+ *
+ *   twr_halves_rwsem   read across any set-up call that touches a NIC; written to add or remove
+ *                      a half, which therefore has every domain to itself
+ *   domain->lock       one domain's set-up calls, which may be slow
+ *   the engine lock    the engine, the peers, and the lists of halves and domains. The poller
+ *                      holds it while it works, so whoever else takes it must be brief.
+ */
+#include <linux/module.h>
+#include <net/genetlink.h>
+
+#include "channel.h"
+#include "device.h"
+#include "half.h"
+#include "netlink.h"
+#include "peer.h"
+#include "poller.h"
+#include "quota.h"
+
+static int __init twr_init(void)
+{
+	int error;
+
+	error = twr_poller_init(&twr_channel_ops);
+	if (error)
+		return error;
+	error = twr_netlink_init();
+	if (error)
+		goto stop_poller;
+	error = twr_halves_init();
+	if (error)
+		goto stop_netlink;
+	error = twr_device_init();
+	if (error)
+		goto stop_halves;
+	return 0;
+
+stop_halves:
+	twr_halves_exit();
+stop_netlink:
+	twr_netlink_exit();
+	twr_peers_exit();
+stop_poller:
+	twr_poller_exit();
+	return error;
+}
+
+static void __exit twr_exit(void)
+{
+	twr_device_exit();
+	twr_halves_exit();
+	twr_netlink_exit();
+	twr_peers_exit();
+	twr_poller_exit();
+	twr_quota_check_empty();
+}
+
+module_init(twr_init);
+module_exit(twr_exit);
+
+MODULE_DESCRIPTION("Bonded RDMA channels with memory doorbells");
+MODULE_LICENSE("GPL");
+MODULE_ALIAS_GENL_FAMILY(TWR_GENL_NAME);

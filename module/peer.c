@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The peers and rails that the daemon has installed: the only places that a channel can reach. */
+#include "peer.h"
+
+#include "poller.h"
+
+#define TWR_MAX_PEERS 1024
+
+LIST_HEAD(twr_peers);
+
+static unsigned int peer_count;
+
+struct twr_peer *twr_peer_find(u64 id)
+{
+	struct twr_peer *peer;
+
+	list_for_each_entry(peer, &twr_peers, node)
+		if (peer->id == id)
+			return peer;
+	return NULL;
+}
+
+struct twr_peer *twr_peer_named(const char *name)
+{
+	struct twr_peer *peer;
+
+	list_for_each_entry(peer, &twr_peers, node)
+		if (!strcmp(peer->name, name))
+			return peer;
+	return NULL;
+}
+
+int twr_peer_set(u64 id, const char *name)
+{
+	struct twr_peer *peer = twr_peer_find(id), *namesake = twr_peer_named(name);
+
+	if (namesake && namesake != peer)
+		return -EEXIST;
+	if (!peer) {
+		if (peer_count == TWR_MAX_PEERS)
+			return -EMFILE;
+		peer = kzalloc(sizeof(*peer), GFP_KERNEL);
+		if (!peer)
+			return -ENOMEM;
+		peer->id = id;
+		list_add_tail(&peer->node, &twr_peers);
+		peer_count++;
+	}
+	strscpy(peer->name, name, sizeof(peer->name));
+	return 0;
+}
+
+/* A channel that has ended no longer touches the peer's counters. */
+void twr_peer_delete(struct twr_peer *peer)
+{
+	twr_list_for_each(node, &twr_engine.channels) {
+		struct twr_eng_channel *channel = container_of(node, struct twr_eng_channel, node);
+
+		if (channel->peer == peer->id)
+			twr_eng_channel_fail(channel, TWR_FAULT_PEER_REMOVED, 0);
+	}
+	list_del(&peer->node);
+	peer_count--;
+	kfree(peer);
+}
+
+unsigned int twr_peer_channels(const struct twr_peer *peer)
+{
+	unsigned int count = 0;
+
+	twr_list_for_each(node, &twr_engine.channels)
+		count += container_of(node, struct twr_eng_channel, node)->peer == peer->id;
+	return count;
+}
+
+u8 twr_peer_choose_rail(const struct twr_peer *peer, int side, const struct twr_ioc_open *open)
+{
+	for (int id = side; id < TWR_PEER_RAILS; id += TWR_CHANNEL_RAILS) {
+		const struct twr_path *path = &peer->paths[id];
+
+		if (open->rails && !(open->rails & BIT(id)))
+			continue;
+		if (path->half && (path->proved || (open->flags & TWR_OPEN_UNPROVED)))
+			return id;
+	}
+	return TWR_NO_RAIL;
+}
+
+unsigned long twr_peers_halves(void)
+{
+	unsigned long mask = 0;
+	struct twr_peer *peer;
+
+	list_for_each_entry(peer, &twr_peers, node)
+		for (int id = 0; id < TWR_PEER_RAILS; id++)
+			if (peer->paths[id].half)
+				mask |= BIT(peer->paths[id].half->index);
+	return mask;
+}
+
+void twr_peers_forget_half(const struct twr_half *half)
+{
+	struct twr_peer *peer;
+
+	list_for_each_entry(peer, &twr_peers, node)
+		for (int id = 0; id < TWR_PEER_RAILS; id++)
+			if (peer->paths[id].half == half)
+				peer->paths[id].half = NULL;
+}
+
+void twr_peers_exit(void)
+{
+	struct twr_peer *peer, *next;
+
+	twr_engine_lock();
+	list_for_each_entry_safe(peer, next, &twr_peers, node)
+		twr_peer_delete(peer);
+	twr_engine_unlock();
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef TWR_PEER_H
+#define TWR_PEER_H
+
+#include "engine/engine.h"
+#include "rail.h"
+
+/* All of this is under the engine lock. */
+
+struct twr_peer {
+	struct list_head node;
+	u64 id;
+	char name[TWR_NAME_SIZE];
+	struct twr_path paths[TWR_PEER_RAILS]; /* by rail id */
+	struct twr_eng_counters counters[TWR_PEER_RAILS]; /* these outlive a path */
+};
+
+extern struct list_head twr_peers;
+
+struct twr_peer *twr_peer_find(u64 id);
+struct twr_peer *twr_peer_named(const char *name);
+int twr_peer_set(u64 id, const char *name);
+void twr_peer_delete(struct twr_peer *peer);
+unsigned int twr_peer_channels(const struct twr_peer *peer);
+/* The rail that a channel would get on one half of a port, or TWR_NO_RAIL. */
+u8 twr_peer_choose_rail(const struct twr_peer *peer, int side, const struct twr_ioc_open *open);
+
+/* A mask of the indexes of the halves that have a rail. */
+unsigned long twr_peers_halves(void);
+void twr_peers_forget_half(const struct twr_half *half);
+
+/* Takes the lock itself. */
+void twr_peers_exit(void);
+
+#endif /* TWR_PEER_H */

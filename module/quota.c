@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What each user holds, and may hold. The sum is also the module's leak check. */
+#include <linux/capability.h>
+#include <linux/cred.h>
+#include <linux/mutex.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "quota.h"
+
+struct twr_user {
+	struct list_head node;
+	kuid_t uid;
+	u32 count[TWR_KINDS];
+};
+
+static const u32 caps[TWR_KINDS] = {
+	[TWR_KIND_DOMAIN] = 1024,
+	[TWR_KIND_REGION] = 65536,
+	[TWR_KIND_RING] = 4096,
+	[TWR_KIND_CHANNEL] = 4096,
+};
+
+static DEFINE_MUTEX(users_mutex);
+static LIST_HEAD(users);
+static struct twr_usage total;
+
+static int charge(struct twr_user *user, enum twr_kind kind, u64 bytes)
+{
+	if (user->count[kind] == caps[kind])
+		return -EMFILE;
+	user->count[kind]++;
+	total.count[kind]++;
+	total.bytes += bytes;
+	return 0;
+}
+
+static struct twr_user *find_or_add(kuid_t uid)
+{
+	struct twr_user *user;
+
+	list_for_each_entry(user, &users, node)
+		if (uid_eq(user->uid, uid))
+			return user;
+	user = kzalloc(sizeof(*user), GFP_KERNEL);
+	if (user) {
+		user->uid = uid;
+		list_add(&user->node, &users);
+	}
+	return user;
+}
+
+struct twr_user *twr_quota_enter(void)
+{
+	struct twr_user *user;
+	int error;
+
+	mutex_lock(&users_mutex);
+	user = find_or_add(current_uid());
+	error = user ? charge(user, TWR_KIND_DOMAIN, 0) : -ENOMEM;
+	mutex_unlock(&users_mutex);
+	return error ? ERR_PTR(error) : user;
+}
+
+int twr_quota_charge(struct twr_user *user, enum twr_kind kind, u64 bytes)
+{
+	int error;
+
+	mutex_lock(&users_mutex);
+	error = charge(user, kind, bytes);
+	mutex_unlock(&users_mutex);
+	return error;
+}
+
+void twr_quota_return(struct twr_user *user, enum twr_kind kind, u64 bytes)
+{
+	mutex_lock(&users_mutex);
+	user->count[kind]--;
+	total.count[kind]--;
+	total.bytes -= bytes;
+	if (!user->count[TWR_KIND_DOMAIN]) {
+		list_del(&user->node);
+		kfree(user);
+	}
+	mutex_unlock(&users_mutex);
+}
+
+struct twr_usage twr_quota_total(void)
+{
+	struct twr_usage usage;
+
+	mutex_lock(&users_mutex);
+	usage = total;
+	mutex_unlock(&users_mutex);
+	return usage;
+}
+
+void twr_quota_check_empty(void)
+{
+	WARN(memchr_inv(&total, 0, sizeof(total)),
+	     "twinrail leaked %u domains, %u regions, %u rings, %u channels, %llu bytes\n",
+	     total.count[TWR_KIND_DOMAIN], total.count[TWR_KIND_REGION], total.count[TWR_KIND_RING],
+	     total.count[TWR_KIND_CHANNEL], total.bytes);
+}
+
+bool twr_memlock_allows(u64 pages)
+{
+	return pages <= rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT || capable(CAP_IPC_LOCK);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef TWR_REGION_H
+#define TWR_REGION_H
+
+#include "domain.h"
+
+/* The caller has the domain locked, or has it to itself. */
+
+int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg);
+int twr_region_remove(struct twr_domain *domain, const struct twr_ioc_handle *arg);
+/* Registers every region on @half. Only the domain's own process may: it pins what that maps. */
+int twr_regions_use_half(struct twr_domain *domain, const struct twr_half *half);
+
+/* No channel uses the half any more. */
+void twr_regions_forget_half(struct twr_domain *domain, const struct twr_half *half);
+/* The domain has no channel any more. */
+void twr_regions_destroy(struct twr_domain *domain);
+
+static inline u64 twr_pages_spanned(u64 address, u64 length)
+{
+	return ((address + length - 1) >> PAGE_SHIFT) - (address >> PAGE_SHIFT) + 1;
+}
+
+#endif /* TWR_REGION_H */

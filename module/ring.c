@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Rings: a process's memory, pinned and mapped for the poller. No NIC ever sees it. */
+#include "ring.h"
+
+#include <linux/mm.h>
+#include <linux/vmalloc.h>
+
+#include "poller.h"
+#include "quota.h"
+#include "region.h"
+
+struct twr_ring {
+	struct twr_eng_ring eng;
+	struct list_head node;
+	u32 size;
+	int page_count;
+	struct page **pages;
+	void *mapping;
+	u64 state[];
+};
+
+static int pin(struct twr_domain *domain, struct twr_ring *ring, u64 address)
+{
+	int count = twr_pages_spanned(address, ring->size), pinned, error;
+
+	ring->pages = kcalloc(count, sizeof(*ring->pages), GFP_KERNEL_ACCOUNT);
+	if (!ring->pages)
+		return -ENOMEM;
+	if (!twr_memlock_allows(atomic64_add_return(count, &domain->mm->pinned_vm))) {
+		error = -EDQUOT;
+		goto uncharge;
+	}
+	pinned = pin_user_pages_fast(address & PAGE_MASK, count, FOLL_WRITE | FOLL_LONGTERM,
+				     ring->pages);
+	if (pinned != count) {
+		error = pinned < 0 ? pinned : -EFAULT;
+		goto unpin;
+	}
+	ring->mapping = vmap(ring->pages, count, VM_MAP, PAGE_KERNEL);
+	if (!ring->mapping) {
+		error = -ENOMEM;
+		goto unpin;
+	}
+	ring->page_count = count;
+	return 0;
+
+unpin:
+	if (pinned > 0)
+		unpin_user_pages(ring->pages, pinned);
+uncharge:
+	atomic64_sub(count, &domain->mm->pinned_vm);
+	kfree(ring->pages);
+	return error;
+}
+
+static void release(struct twr_domain *domain, struct twr_ring *ring)
+{
+	if (ring->mapping) {
+		vunmap(ring->mapping);
+		unpin_user_pages_dirty_lock(ring->pages, ring->page_count, true);
+		atomic64_sub(ring->page_count, &domain->mm->pinned_vm);
+		kfree(ring->pages);
+	}
+	twr_quota_return(domain->user, TWR_KIND_RING, ring->size);
+	kvfree(ring);
+}
+
+int twr_ring_add(struct twr_domain *domain, struct twr_ioc_ring *arg)
+{
+	struct twr_ring *ring;
+	size_t state_size;
+	int error;
+
+	error = twr_eng_ring_plan(arg, &state_size);
+	if (error || !arg->address)
+		return error;
+	ring = kvzalloc(size_add(sizeof(*ring), state_size), GFP_KERNEL_ACCOUNT);
+	if (!ring)
+		return -ENOMEM;
+	ring->size = arg->layout.size;
+	error = twr_quota_charge(domain->user, TWR_KIND_RING, ring->size);
+	if (error) {
+		kvfree(ring);
+		return error;
+	}
+
+	error = pin(domain, ring, arg->address);
+	if (!error) {
+		twr_engine_lock();
+		error = twr_eng_ring_add(&domain->eng, &ring->eng, arg,
+					 ring->mapping + offset_in_page(arg->address), ring->state);
+		twr_engine_unlock_and_wake();
+	}
+	if (error) {
+		release(domain, ring);
+		return error;
+	}
+	list_add(&ring->node, &domain->rings);
+	return 0;
+}
+
+static int remove_handle(struct twr_domain *domain, u32 handle)
+{
+	struct twr_eng_ring *eng;
+	struct twr_ring *ring;
+	int error;
+
+	twr_engine_lock();
+	eng = twr_eng_ring_find(&domain->eng, handle);
+	error = eng ? twr_eng_ring_remove(eng) : -EBADF;
+	twr_engine_unlock_and_wake();
+	if (error)
+		return error;
+
+	ring = container_of(eng, struct twr_ring, eng);
+	list_del(&ring->node);
+	release(domain, ring);
+	return 0;
+}
+
+int twr_ring_remove(struct twr_domain *domain, const struct twr_ioc_handle *arg)
+{
+	return arg->reserved ? -EINVAL : remove_handle(domain, arg->handle);
+}
+
+void twr_rings_destroy(struct twr_domain *domain)
+{
+	struct twr_ring *ring, *next;
+
+	list_for_each_entry_safe(ring, next, &domain->rings, node)
+		WARN_ON(remove_handle(domain, ring->eng.handle));
+}
