@@ -43,7 +43,8 @@ def sources_list(host: Host, configured: str, suites: Sequence[str]) -> str:
         if len(fields := line.split()) == 2:
             mirrors.setdefault(fields[1], []).append(fields[0])
     # Other vendors also name a suite after the release, but do not carry its updates.
-    own = mirrors.get(f"{host.codename}-updates") or mirrors.get(host.codename)
+    own = mirrors.pop(host.codename, None)
+    own = mirrors.get(f"{host.codename}-updates", own)
     if not own:
         raise LabError(f"apt has no source for {host.codename}: add one to /etc/apt")
     keyring = f"/usr/share/keyrings/{host.distribution}-archive-keyring.gpg"

@@ -36,6 +36,13 @@ def qemu_suite(host: Host) -> str:
     return "bookworm-backports" if host.distribution == "debian" else ""
 
 
+def kernel_source_package(host: Host) -> tuple[str, tuple[str, ...]]:
+    """The package that holds the default kernel's source, and the suites to look in."""
+    source = kernel_source(host, None, host.arch)
+    patch_level = ".0" if host.distribution == "ubuntu" else ""
+    return f"linux-source-{source.series}{patch_level}", source.suites
+
+
 def kernel_source(host: Host, version: str | None, arch: str) -> KernelSource:
     suites = base_suites(host)
     series = "7" if version and re.fullmatch(r"7(\.(x|\d+))?", version) else version

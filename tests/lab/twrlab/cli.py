@@ -4,6 +4,7 @@
 import argparse
 import dataclasses
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import kernel, module
+from . import checkpatch, kernel, kit, module, pack, speed
 from .host import TRIPLETS, LabError, install_tools, native_arch, say, this_host
 from .lab import Lab
 from .options import Options
@@ -25,9 +26,17 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _version(text: str) -> str:
+    if not re.fullmatch(r"6\.\d+|7(\.(x|\d+))?", text):
+        raise argparse.ArgumentTypeError(f"there is no kernel {text}: choose 6.1, 6.12 or 7")
+    return text
+
+
 def _parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
-    parser.add_argument("--kernel", metavar="VERSION", help="6.1, 6.12 (default) or 7")
+    parser.add_argument(
+        "--kernel", type=_version, metavar="VERSION", help="6.1, 6.12 (default) or 7"
+    )
     parser.add_argument("--arch", choices=list(TRIPLETS), default=native_arch())
     return parser
 
@@ -68,6 +77,8 @@ def run() -> int:
     args = parser.parse_args()
     if args.backend == "verbs":
         parser.error("there is no verbs backend in this version: use --backend kernel")
+    if args.pack and args.kernel:
+        parser.error("a pack holds one kernel: give --kernel to tests/lab/pack instead")
     try:
         Topology(args.topology, args.nodes)
         text = args.script.read_bytes()
@@ -85,13 +96,39 @@ def run() -> int:
 def build_module() -> int:
     parser = _parser("Builds twinrail.ko for a lab kernel, with W=1, and prints its path.")
     parser.add_argument("--sparse", action="store_true", help="also check it with sparse")
+    parser.add_argument("--checkpatch", action="store_true", help="only check its style")
     parser.add_argument("--headers", action="store_true", help="only print the headers' folder")
     args = parser.parse_args()
     install_tools(args.arch)
+    if args.checkpatch:
+        checkpatch.check(this_host())
+        return 0
     linux = kernel.fetch(this_host(), args.kernel, args.arch)
     if args.sparse:
         module.check_with_sparse(linux)
     print(linux.headers if args.headers else module.build(linux))
+    return 0
+
+
+def make_pack() -> int:
+    parser = _parser("Packs the lab into DIR, for `tests/lab/run --pack DIR` on another machine.")
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    args = parser.parse_args()
+    if args.arch != native_arch():
+        parser.error(f"a pack made here boots only {native_arch()} nodes")
+    pack.create(kit.assemble(args.kernel, args.arch), args.folder)
+    return 0
+
+
+def bench() -> int:
+    parser = _parser("Compares a channel with one rail and with ib_write_bw, on a shaped pair.")
+    parser.add_argument("--rate", type=_positive, default=50, metavar="MBIT")
+    parser.add_argument("--rounds", type=_positive, default=3, metavar="N")
+    args = parser.parse_args()
+    with open_lab(Options(kernel=args.kernel, arch=args.arch, rate=args.rate)) as lab:
+        figures = speed.measure(lab, args.rounds)
+    print(f"Emulated pair on soft-RoCE, each half shaped to {args.rate} Mbit/s\n")
+    print(speed.table(figures))
     return 0
 
 

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 """A node's initramfs: busybox, the agent, the modules to reach the host, and its settings."""
 
+import os
 import shlex
 import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .host import CHECKOUT, LAB, SYSTEM_PATH
+from .host import LAB, SYSTEM_PATH
 from .kit import Kit
 from .topology import Half
 
@@ -33,7 +34,6 @@ def for_node(kit: Kit, halves: Sequence[Half], share: Path, rate: int | None) ->
     settings = {
         "name": f"node{halves[0].node}",
         "root": kit.root,
-        "checkout": CHECKOUT,
         "modules": kit.modules,
         "share": share,
         "path": ":".join(path),
@@ -49,9 +49,10 @@ def for_node(kit: Kit, halves: Sequence[Half], share: Path, rate: int | None) ->
     }
     texts = {
         "lab/settings": "".join(f"{k}={shlex.quote(str(v))}\n" for k, v in settings.items()),
+        "lab/folders": "".join(f"{folder}\n" for folder in kit.folders),
         "lab/halves": "".join(f"{h.mac} {h.netdev} {h.device} {h.address}\n" for h in halves),
     }
     return cpio(
         {name: file.read_bytes() for name, file in files.items()}
-        | {name: text.encode() for name, text in texts.items()}
+        | {name: os.fsencode(text) for name, text in texts.items()}
     )

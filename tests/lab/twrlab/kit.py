@@ -27,6 +27,7 @@ class Kit:
     agent: Path
     root: Path  # the nodes' root file system
     programs: tuple[Path, ...]  # first on the nodes' PATH
+    folders: tuple[Path, ...]  # of the host, seen by every user of a node whatever its root
 
     @property
     def qemu(self) -> Path:
@@ -81,4 +82,5 @@ def assemble(version: str | None, arch: str) -> Kit:
         agent=_build_agent(arch),
         root=sysroot or Path("/"),
         programs=our_programs(arch),
+        folders=(CHECKOUT,),
     )

@@ -4,7 +4,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from . import cluster, kit
+from . import cluster, kit, pack
 from .lab import Lab, booted
 from .options import Options
 from .topology import Topology
@@ -14,7 +14,10 @@ from .topology import Topology
 def open_lab(options: Options) -> Iterator[Lab]:
     Topology(options.topology, options.nodes)  # refuse before anything is fetched
     with contextlib.ExitStack() as stack:
-        parts = kit.assemble(options.kernel, options.arch)
+        if options.pack:
+            parts = stack.enter_context(pack.opened(options.pack, options.arch))
+        else:
+            parts = kit.assemble(options.kernel, options.arch)
         lab = stack.enter_context(booted(options, parts))
         if not options.bare:
             cluster.form(lab)

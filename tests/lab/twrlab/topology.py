@@ -60,12 +60,13 @@ class Topology:
         if self.name == "ring" and self.nodes < 2:
             raise LabError("a ring needs at least 2 nodes")
         everyone = range(self.nodes)
-        self.cabled: list[Segment] = {
+        layouts: dict[str, list[Segment]] = {
             "pair": [(End(0, 0), End(1, 0))],
             "dual": [(End(0, port), End(1, port)) for port in PORTS],
             "ring": [(End(node, 0), End((node + 1) % self.nodes, 1)) for node in everyone],
             "switch": [tuple(End(node, 0) for node in everyone)],
-        }[self.name]
+        }
+        self.cabled = layouts[self.name]
         ends = [End(node, port) for node in everyone for port in PORTS]
         self.empty = [end for end in ends if not any(end in cable for cable in self.cabled)]
         self._segments = [*self.cabled, *((end,) for end in self.empty)]
