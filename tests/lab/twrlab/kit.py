@@ -77,7 +77,7 @@ def assemble(version: str | None, arch: str) -> Kit:
         image=linux.image,
         boot_modules=linux.boot_modules,
         modules=linux.modules,
-        twinrail_module=module.build(linux) if (CHECKOUT / "Kbuild").exists() else Path("/"),
+        twinrail_module=module.build(linux),
         busybox=(sysroot or emulator) / "usr/bin/busybox",
         agent=_build_agent(arch),
         root=sysroot or Path("/"),
