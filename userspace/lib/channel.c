@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "domain.h"
+#include "error.h"
+#include "fault.h"
+#include "wait.h"
+
+/* A confirmation needs only the peer's engine, so this is spent only if that has stopped. */
+#define CONFIRM_TIMEOUT_MS 30000
+
+static int call(struct twr_channel *channel, unsigned long number, void *arg)
+{
+	return twr_domain_call(channel->ring->domain, number, arg);
+}
+
+static int query(struct twr_channel *channel, struct twr_ioc_query *state)
+{
+	int error;
+
+	*state = (struct twr_ioc_query){ .channel = channel->handle };
+	error = call(channel, TWR_IOC_CHANNEL_QUERY, state);
+	return error ? twr_domain_fail(error, "read the channel's state") : 0;
+}
+
+static int fail_ended(struct twr_channel *channel)
+{
+	struct twr_ioc_query state;
+	int error = query(channel, &state);
+
+	if (error)
+		return error;
+	if (!TWR_STATUS_ENDED(state.status))
+		return twr_fail(-EPIPE, "the channel to node %s is ending", channel->peer);
+	return twr_fail_channel(channel->peer, &state, channel->ring->view.header);
+}
+
+static int read_options(struct twr_ioc_open *arg, const struct twr_channel_options *options)
+{
+	if (!options)
+		return 0;
+	if (options->size < sizeof(*options))
+		return twr_fail(-EINVAL,
+				"the options' size field is %u; set it to their sizeof, %zu",
+				options->size, sizeof(*options));
+	for (size_t i = sizeof(*options); i < options->size; i++)
+		if (((const char *)options)[i])
+			return twr_fail(-EINVAL,
+					"a channel option is set that is newer than this library");
+	arg->flags = options->flags;
+	arg->rails = options->rails;
+	return 0;
+}
+
+static int fail_open(const struct twr_channel *channel, const struct twr_ioc_open *arg, int error)
+{
+	static const struct {
+		int error;
+		const char *why;
+	} reasons[] = {
+		{ EHOSTUNREACH,
+		  "unknown peer; `twinrail status` lists the nodes that have joined" },
+		{ ENETDOWN, "no rail to it is usable; see `twinrail status`" },
+		{ ENOTCONN, "no daemon is running on this node; start twinraild" },
+		{ EADDRINUSE, "a channel to it with this secret is open already" },
+		{ EINVAL, "the options hold an unknown flag or rail" },
+		{ EDQUOT,
+		  "pinning the regions on its rails would pass the memlock limit; raise it with `ulimit -l`" },
+	};
+
+	if (error == -EPIPE && twr_ring_check(channel->ring))
+		return twr_ring_check(channel->ring);
+	if (error == -EPERM && arg->flags & TWR_OPEN_UNPROVED)
+		return twr_fail(error, "TWR_OPEN_UNPROVED needs CAP_NET_ADMIN");
+	for (size_t i = 0; i < sizeof(reasons) / sizeof(reasons[0]); i++)
+		if (error == -reasons[i].error)
+			return twr_fail(error, "cannot open a channel to node %s: %s",
+					channel->peer, reasons[i].why);
+	return twr_domain_fail(error, "open a channel");
+}
+
+static int close_end(struct twr_channel *channel, uint32_t flags, uint64_t reason)
+{
+	struct twr_ioc_close arg = { .channel = channel->handle, .flags = flags, .reason = reason };
+	int error = call(channel, TWR_IOC_CHANNEL_CLOSE, &arg);
+
+	free(channel);
+	return error ? twr_domain_fail(error, "close the channel") : 0;
+}
+
+int twr_channel_open(struct twr_ring *ring, struct twr_channel **channel, const char *peer,
+		     const uint8_t secret[TWR_SECRET_SIZE],
+		     const struct twr_channel_options *options)
+{
+	struct twr_ioc_open arg = { 0 };
+	struct twr_channel *opened;
+	int error;
+
+	if (!ring || !channel || !peer || !secret)
+		return twr_fail_null(__func__);
+	*channel = NULL;
+	if (!*peer || strlen(peer) >= TWR_NAME_SIZE)
+		return twr_fail(-EINVAL, "a node's name has 1 to %d bytes", TWR_NAME_SIZE - 1);
+	error = read_options(&arg, options);
+	if (error)
+		return error;
+	opened = calloc(1, sizeof(*opened));
+	if (!opened)
+		return twr_domain_fail(-ENOMEM, "open a channel");
+	opened->ring = ring;
+	for (size_t i = 0; peer[i]; i++) {
+		arg.peer[i] = peer[i];
+		opened->peer[i] = (char)(peer[i] >= ' ' && peer[i] <= '~' ? peer[i] : '?');
+	}
+	memcpy(arg.secret, secret, TWR_SECRET_SIZE);
+	arg.ring = ring->handle;
+
+	error = call(opened, TWR_IOC_CHANNEL_OPEN, &arg);
+	if (error) {
+		error = fail_open(opened, &arg, error);
+		free(opened);
+		return error;
+	}
+	opened->handle = arg.handle;
+	opened->status_index = arg.status_index;
+	if (arg.status_index >= TWR_RING_CHANNELS) {
+		close_end(opened, 0, 0);
+		return twr_domain_fail(-EMFILE, "open a channel");
+	}
+	twr_ring_attach(opened);
+	*channel = opened;
+	return 0;
+}
+
+/* Sets the last error, except for -ETIMEDOUT: only the caller knows what it was waiting for. */
+static int wait_for(struct twr_channel *channel, enum twr_wait_for what, unsigned int slot,
+		    size_t *length, int timeout_ms)
+{
+	uint64_t deadline = twr_deadline_after(timeout_ms);
+	struct twr_ioc_wait arg;
+	int error;
+
+	do {
+		arg = (struct twr_ioc_wait){
+			.channel = channel->handle,
+			.what = what,
+			.slot = slot,
+			.timeout_ms = twr_deadline_left(deadline),
+		};
+		error = call(channel, TWR_IOC_CHANNEL_WAIT, &arg);
+	} while (error == -EINTR || (error == -ETIMEDOUT && twr_deadline_left(deadline)));
+
+	if (!error && length)
+		*length = arg.length;
+	if (!error || error == -ETIMEDOUT)
+		return error;
+	return error == -EPIPE ? fail_ended(channel) : twr_domain_fail(error, "wait for the peer");
+}
+
+int twr_channel_connect(struct twr_channel *channel, int timeout_ms)
+{
+	int error;
+
+	if (!channel)
+		return twr_fail_null(__func__);
+	error = wait_for(channel, TWR_WAIT_OPEN, 0, NULL, timeout_ms);
+	if (error == -ETIMEDOUT)
+		return twr_fail(
+			error,
+			"node %s has not opened its end of the channel after %d ms; it must name this node and give the same secret",
+			channel->peer, timeout_ms);
+	return error;
+}
+
+static int check_slot(const struct twr_channel *channel, unsigned int slot)
+{
+	uint32_t slots = channel->ring->domain->limits.max_slots;
+
+	if (slot >= slots)
+		return twr_fail(-EINVAL, "a channel has slots 0 to %u, and no slot %u", slots - 1,
+				slot);
+	return 0;
+}
+
+static int fail_export(struct twr_channel *channel, unsigned int slot, int error)
+{
+	const char *why;
+
+	switch (error) {
+	case -EEXIST:
+		why = "it holds a region; withdraw that first";
+		break;
+	case -ENOENT:
+		why = "it holds no region to withdraw";
+		break;
+	case -EACCES:
+		why = "the region was made without TWR_REGION_REMOTE";
+		break;
+	case -ENOTCONN:
+		why = "the other end is not connected; call twr_channel_connect() first";
+		break;
+	case -EXDEV:
+		why = "on the local backend, another process can reach only memory from twr_region_alloc()";
+		break;
+	case -EPIPE:
+		return fail_ended(channel);
+	default:
+		return twr_domain_fail(error, "export the region");
+	}
+	return twr_fail(error, "cannot change slot %u of the channel to node %s: %s", slot,
+			channel->peer, why);
+}
+
+static int wait_for_confirmation(struct twr_channel *channel)
+{
+	int error = wait_for(channel, TWR_WAIT_EXPORTED, 0, NULL, CONFIRM_TIMEOUT_MS);
+
+	if (error == -ETIMEDOUT)
+		return twr_fail(error,
+				"the engine on node %s has not confirmed an export after %d ms",
+				channel->peer, CONFIRM_TIMEOUT_MS);
+	return error;
+}
+
+int twr_channel_export(struct twr_channel *channel, unsigned int slot, struct twr_region *region)
+{
+	struct twr_ioc_export arg = { .slot = slot, .region = region ? region->handle : 0 };
+	int error;
+
+	if (!channel)
+		return twr_fail_null(__func__);
+	if (region && region->domain != channel->ring->domain)
+		return twr_fail(-EINVAL, "the region and the channel belong to different domains");
+	arg.channel = channel->handle;
+	error = check_slot(channel, slot);
+	while (!error) {
+		error = call(channel, TWR_IOC_CHANNEL_EXPORT, &arg);
+		if (!error)
+			return wait_for_confirmation(channel);
+		if (error != -EAGAIN)
+			return fail_export(channel, slot, error);
+		error = wait_for_confirmation(channel); /* of another thread's export */
+	}
+	return error;
+}
+
+int twr_channel_import(struct twr_channel *channel, unsigned int slot, size_t *length,
+		       int timeout_ms)
+{
+	int error;
+
+	if (!channel)
+		return twr_fail_null(__func__);
+	error = check_slot(channel, slot);
+	if (!error)
+		error = wait_for(channel, TWR_WAIT_IMPORTED, slot, length, timeout_ms);
+	if (error == -ETIMEDOUT)
+		return twr_fail(error, "node %s has exported nothing in slot %u after %d ms",
+				channel->peer, slot, timeout_ms);
+	return error;
+}
+
+int twr_signal_wait(struct twr_channel *channel, const struct twr_signal *signal, uint64_t value,
+		    int timeout_ms)
+{
+	struct twr_backoff backoff = { .timeout_ms = timeout_ms };
+
+	if (!channel || !signal)
+		return twr_fail_null(__func__);
+	if (twr_domain_inherited(channel->ring->domain))
+		return twr_domain_fail(-EPERM, "wait for a signal");
+	do {
+		if (twr_signal_arrived(signal, value))
+			return 0;
+		if (unlikely(TWR_STATUS_ENDED(twr_channel_status(channel)))) {
+			twr_acquire_from_device(); /* the peer's last put landed before the end */
+			return twr_signal_arrived(signal, value) ? 0 : fail_ended(channel);
+		}
+	} while (twr_backoff_pause(&backoff));
+
+	return twr_fail(-ETIMEDOUT, "node %s has not set a signal to %llu after %d ms",
+			channel->peer, (unsigned long long)value, timeout_ms);
+}
+
+int twr_channel_query(struct twr_channel *channel, struct twr_channel_info *info)
+{
+	struct twr_channel_info answer = { 0 };
+	struct twr_ioc_query state;
+	int error;
+
+	if (!channel || !info)
+		return twr_fail_null(__func__);
+	error = query(channel, &state);
+	if (error)
+		return error;
+	answer.handle = channel->handle;
+	answer.status_index = channel->status_index;
+	answer.status = state.status;
+	answer.reason = state.reason;
+	for (unsigned int half = 0; half < TWR_CHANNEL_RAILS; half++) {
+		answer.tx_bytes[half] = state.rails[half].tx_bytes;
+		answer.rails += state.rails[half].id != TWR_NO_RAIL;
+	}
+	return twr_copy_info(info, &answer, sizeof(answer));
+}
+
+int twr_channel_check(struct twr_channel *channel)
+{
+	if (!channel)
+		return twr_fail_null(__func__);
+	if (twr_domain_inherited(channel->ring->domain))
+		return twr_domain_fail(-EPERM, "check the channel");
+	return TWR_STATUS_ENDED(twr_channel_status(channel)) ? fail_ended(channel) : 0;
+}
+
+static int leave(struct twr_channel *channel, uint32_t flags, uint64_t reason)
+{
+	if (!channel)
+		return 0;
+	if (twr_domain_inherited(channel->ring->domain))
+		return twr_domain_fail(-EPERM, "close the channel");
+	if (!(flags & TWR_CLOSE_ABORT))
+		twr_ring_drain(channel);
+	twr_ring_detach(channel);
+	return close_end(channel, flags, reason);
+}
+
+int twr_channel_close(struct twr_channel *channel)
+{
+	return leave(channel, 0, 0);
+}
+
+int twr_channel_abort(struct twr_channel *channel, uint64_t reason)
+{
+	return leave(channel, TWR_CLOSE_ABORT, reason);
+}

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: MIT
+#include "domain.h"
+
+#include <stdlib.h>
+
+#include "error.h"
+
+#define BACKEND_VARIABLE "TWINRAIL_BACKEND"
+
+static const struct twr_backend_ops *const backends[] = {
+	[TWR_BACKEND_KERNEL] = &twr_kernel_backend,
+	[TWR_BACKEND_LOCAL] = &twr_local_backend,
+};
+
+#define BACKEND_END (sizeof(backends) / sizeof(backends[0]))
+
+int twr_domain_call(struct twr_domain *domain, unsigned long number, void *arg)
+{
+	if (twr_domain_inherited(domain))
+		return -EPERM;
+	return domain->backend->call(domain->context, number, arg);
+}
+
+int twr_domain_fail(int error, const char *action)
+{
+	const char *why = strerror(-error);
+
+	if (error == -EPERM)
+		why = "the domain belongs to another process; open a new one after fork()";
+	else if (error == -EMFILE)
+		why = "a limit on how many may exist is reached; release some first";
+	return twr_fail(error, "cannot %s: %s", action, why);
+}
+
+int twr_domain_fail_pinning(const struct twr_domain *domain, int error,
+			    const struct twr_memory *memory)
+{
+	if (error == -EADDRINUSE)
+		return twr_fail(
+			error,
+			"cannot pin %zu bytes at %p: a ring may overlap neither a remote region nor another ring",
+			memory->length, memory->address);
+	if (domain->backend->explain_pinning &&
+	    (error == -EFAULT || error == -EDQUOT || error == -ENOMEM))
+		return domain->backend->explain_pinning(error, memory->address, memory->length);
+	return twr_domain_fail(error, "pin a region or a ring");
+}
+
+int twr_fail_null(const char *function)
+{
+	return twr_fail(-EINVAL, "%s() was given NULL for an argument that it needs", function);
+}
+
+int twr_copy_info(void *caller, const void *info, size_t size)
+{
+	uint32_t room;
+
+	memcpy(&room, caller, sizeof(room));
+	if (room < size)
+		return twr_fail(-EINVAL, "the struct's size field is %u; set it to its sizeof, %zu",
+				room, size);
+	memset(caller, 0, room);
+	memcpy(caller, info, size);
+	memcpy(caller, &room, sizeof(room));
+	return 0;
+}
+
+static int agree_on_version(struct twr_domain *domain)
+{
+	int error;
+
+	domain->limits.version = TWR_ABI_VERSION;
+	error = twr_domain_call(domain, TWR_IOC_HELLO, &domain->limits);
+	if (error == -EPROTONOSUPPORT)
+		return twr_fail(
+			error,
+			"version mismatch: this library speaks ABI version %u and the %s backend speaks version %u; install both from one release, and reload the module",
+			TWR_ABI_VERSION, domain->backend->name, domain->limits.version);
+	return error ? twr_domain_fail(error, "agree on a version with the engine") : 0;
+}
+
+int twr_domain_open_on(struct twr_domain **domain, const struct twr_backend_ops *backend,
+		       void *argument)
+{
+	struct twr_domain *opened = calloc(1, sizeof(*opened));
+	int error;
+
+	if (!opened)
+		return twr_domain_fail(-ENOMEM, "open a domain");
+	twr_fork_watch();
+	opened->backend = backend;
+	opened->generation = twr_fork_generation;
+	twr_list_init(&opened->regions);
+	twr_list_init(&opened->rings);
+
+	error = backend->open(&opened->context, argument);
+	if (error)
+		goto err_free;
+	error = agree_on_version(opened);
+	if (error)
+		goto err_close;
+	pthread_mutex_init(&opened->lock, NULL);
+	*domain = opened;
+	return 0;
+
+err_close:
+	backend->close(opened->context);
+err_free:
+	free(opened);
+	return error;
+}
+
+static const struct twr_backend_ops *backend_from_environment(void)
+{
+	const char *name = secure_getenv(BACKEND_VARIABLE);
+
+	if (!name || !*name)
+		return &twr_kernel_backend;
+	for (size_t i = TWR_BACKEND_KERNEL; i < BACKEND_END; i++)
+		if (!strcmp(name, backends[i]->name))
+			return backends[i];
+	return NULL;
+}
+
+int twr_domain_open(struct twr_domain **domain, enum twr_backend backend)
+{
+	const struct twr_backend_ops *ops;
+
+	if (!domain)
+		return twr_fail_null(__func__);
+	*domain = NULL;
+	if ((size_t)backend >= BACKEND_END)
+		return twr_fail(-EINVAL, "there is no backend number %d", (int)backend);
+	ops = backend == TWR_BACKEND_AUTO ? backend_from_environment() : backends[backend];
+	if (!ops)
+		return twr_fail(-EINVAL, BACKEND_VARIABLE " must be \"kernel\" or \"local\"");
+	return twr_domain_open_on(domain, ops, NULL);
+}
+
+static int first_error(int earlier, int error)
+{
+	return earlier ? earlier : error;
+}
+
+/* What the engine will not give back is left allocated, since it may still be written. */
+int twr_domain_close(struct twr_domain *domain)
+{
+	int error = 0;
+
+	if (!domain)
+		return 0;
+	if (twr_domain_inherited(domain))
+		return twr_domain_fail(-EPERM, "close the domain");
+
+	twr_list_for_each(node, &domain->rings) {
+		struct twr_ring *ring = container_of(node, struct twr_ring, node);
+
+		for (unsigned int i = 0; i < TWR_RING_CHANNELS; i++)
+			error = first_error(error, twr_channel_close(ring->channels[i]));
+		error = first_error(error, twr_ring_destroy(ring));
+	}
+	twr_list_for_each(node, &domain->regions)
+		error = first_error(error,
+				    twr_region_remove(container_of(node, struct twr_region, node)));
+
+	domain->backend->close(domain->context);
+	pthread_mutex_destroy(&domain->lock);
+	free(domain);
+	return error;
+}
+
+int twr_domain_backend(const struct twr_domain *domain, const char **name)
+{
+	if (!domain || !name)
+		return twr_fail_null(__func__);
+	*name = domain->backend->name;
+	return 0;
+}
+
+int twr_rendezvous(struct twr_domain *domain, struct twr_roster *roster, const char *job, int rank,
+		   int ranks, int timeout_ms)
+{
+	if (!job || !*job || strlen(job) > TWR_MAX_JOB_NAME)
+		return twr_fail(-EINVAL, "a job's name must have 1 to %d bytes", TWR_MAX_JOB_NAME);
+	if (ranks < 1 || ranks > TWR_MAX_RANKS)
+		return twr_fail(-EINVAL, "a job has 1 to %d ranks, not %d", TWR_MAX_RANKS, ranks);
+	if (rank < 0 || rank >= ranks)
+		return twr_fail(-EINVAL, "a job of %d ranks has no rank %d", ranks, rank);
+	return domain->backend->rendezvous(domain->context, roster, job, rank, ranks, timeout_ms);
+}

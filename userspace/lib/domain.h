@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+/* What domains, regions, rings and channels know of each other. */
+#ifndef TWR_DOMAIN_H
+#define TWR_DOMAIN_H
+
+#include <pthread.h>
+
+#include "backend.h"
+#include "engine/list.h"
+#include "fork.h"
+
+/* Sets of a ring's channels are the bits of one word, by status index. */
+#define TWR_RING_CHANNELS 64U
+
+struct twr_domain {
+	const struct twr_backend_ops *backend;
+	void *context;
+	unsigned int generation; /* twr_fork_generation in the process that owns it */
+	struct twr_ioc_hello limits;
+	pthread_mutex_t lock; /* the lists, and each ring's @channels */
+	struct twr_list regions, rings;
+};
+
+struct twr_region {
+	struct twr_domain *domain;
+	struct twr_list node;
+	uint32_t handle;
+	bool allocated;
+	struct twr_memory memory;
+};
+
+/* What a doorbell's producer remembers. Each has a cache line to itself. */
+struct twr_producer {
+	uint32_t rung; /* the doorbell as we last knew it; a GPU may have moved it since */
+	uint32_t done; /* likewise */
+	uint64_t unflushed; /* the channels that it has put to since a flush found all done */
+	bool lost; /* one of those failed, and was closed before a flush could say so */
+} __attribute__((aligned(TWR_RING_ALIGN)));
+
+struct twr_ring {
+	struct twr_domain *domain;
+	struct twr_list node;
+	uint32_t handle;
+	struct twr_memory memory;
+	struct twr_ring_layout layout;
+	struct twr_ring_view view;
+	struct twr_producer *producers;
+	uint64_t live; /* its channels. Producers read this and @handles without the lock. */
+	uint32_t handles[TWR_RING_CHANNELS];
+	struct twr_channel *channels[TWR_RING_CHANNELS];
+};
+
+struct twr_channel {
+	struct twr_ring *ring;
+	uint32_t handle;
+	uint32_t status_index;
+	bool loss_reported; /* by a flush */
+	char peer[TWR_NAME_SIZE]; /* safe to print */
+};
+
+/* Whether this process only has a copy of @domain, made by fork(). */
+static inline bool twr_domain_inherited(const struct twr_domain *domain)
+{
+	return unlikely(domain->generation != twr_fork_generation);
+}
+
+/* The backend's call(). Sets no text. */
+int twr_domain_call(struct twr_domain *domain, unsigned long number, void *arg);
+/* Words for an @error that any call may get. @action reads as in "cannot open a channel". */
+int twr_domain_fail(int error, const char *action);
+/* The same for a region or a ring that was refused. */
+int twr_domain_fail_pinning(const struct twr_domain *domain, int error,
+			    const struct twr_memory *memory);
+int twr_fail_null(const char *function);
+/* Fills a caller's struct that begins with its size from @info, of this release's @size. */
+int twr_copy_info(void *caller, const void *info, size_t size);
+
+/* 0 until @ring has failed; then the error that says why. */
+int twr_ring_check(struct twr_ring *ring);
+void twr_ring_attach(struct twr_channel *channel);
+void twr_ring_detach(struct twr_channel *channel);
+/* The channels that may have requests on @doorbell which no flush has seen done. */
+uint64_t twr_ring_unflushed(const struct twr_ring *ring, unsigned int doorbell);
+/* Waits until what has been rung for @channel is done, or no longer can be. */
+void twr_ring_drain(struct twr_channel *channel);
+
+static inline uint32_t twr_channel_status(const struct twr_channel *channel)
+{
+	return READ_ONCE(channel->ring->view.status[channel->status_index]);
+}
+
+/* Closes at once. The peer's channel fails with TWR_FAULT_PEER_ABORTED and @reason. */
+int twr_channel_abort(struct twr_channel *channel, uint64_t reason);
+
+#endif /* TWR_DOMAIN_H */

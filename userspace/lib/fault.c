@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "fault.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "error.h"
+
+/* What follows a fault's text. */
+enum detail {
+	DETAIL_NONE,
+	DETAIL_REQUEST, /* the doorbell and the request */
+	DETAIL_NUMBER, /* the reason */
+	DETAIL_FAULT, /* the reason, as a fault */
+	DETAIL_RAIL, /* the reason, as a rail */
+};
+
+struct fault {
+	int error;
+	enum detail detail;
+	const char *text;
+	const char *advice;
+};
+
+static const struct fault faults[] = {
+	[TWR_FAULT_DOORBELL] = { EOVERFLOW, DETAIL_REQUEST,
+				 "a doorbell moved backwards, or further than its queue is deep" },
+	[TWR_FAULT_REQUEST] = { EINVAL, DETAIL_REQUEST,
+				"a request has an unknown op, or a flag or reserved field set" },
+	[TWR_FAULT_CHANNEL] = { EBADF, DETAIL_REQUEST,
+				"a request names no connected channel of its ring" },
+	[TWR_FAULT_SRC_REGION] = { EBADF, DETAIL_REQUEST, "a request's source is not a region" },
+	[TWR_FAULT_SRC_RANGE] = { ERANGE, DETAIL_REQUEST,
+				  "a request's offset and length leave the source region" },
+	[TWR_FAULT_DST_SLOT] = { ENOENT, DETAIL_REQUEST,
+				 "a request's destination slot holds no exported region" },
+	[TWR_FAULT_DST_RANGE] = { ERANGE, DETAIL_REQUEST,
+				  "a request's offset and length leave the destination region" },
+	[TWR_FAULT_SIGNAL_SLOT] = { ENOENT, DETAIL_REQUEST,
+				    "a request's signal slot holds no exported region" },
+	[TWR_FAULT_SIGNAL_RANGE] = { ERANGE, DETAIL_REQUEST,
+				     "a request's signal is outside its region, or not aligned to 16 bytes" },
+	[TWR_FAULT_ABORTED] = { ECANCELED, DETAIL_REQUEST, "a request aborted the ring" },
+
+	[TWR_FAULT_PEER_DIED] = { ECONNRESET, DETAIL_NONE,
+				  "the peer's process ended without closing it",
+				  "see that process's log" },
+	[TWR_FAULT_PEER_ABORTED] = { ECONNABORTED, DETAIL_NUMBER, "the peer aborted, with reason",
+				     "see that process's log" },
+	[TWR_FAULT_PEER_FAILED] = { EREMOTEIO, DETAIL_FAULT, "the peer's end failed" },
+	[TWR_FAULT_PEER_REMOVED] = { EHOSTUNREACH, DETAIL_NONE,
+				     "the node was removed from the cluster",
+				     "see `twinrail status`" },
+	[TWR_FAULT_VERSION] = { EPROTONOSUPPORT, DETAIL_NUMBER,
+				"version mismatch: the peer speaks wire version",
+				"install the same release at both ends" },
+	[TWR_FAULT_PROTOCOL] = { EPROTO, DETAIL_NONE, "the peer sent a malformed message" },
+
+	[TWR_FAULT_NO_RAIL] = { ENETDOWN, DETAIL_NONE, "the two ends have no rail in common",
+				"see `twinrail status` on both nodes" },
+	[TWR_FAULT_RAIL_TIMEOUT] = { ENOLINK, DETAIL_RAIL, "the other NIC stopped acknowledging",
+				     "check the cable, and that the node is up" },
+	[TWR_FAULT_RAIL_ERROR] = { EIO, DETAIL_RAIL, "a NIC refused a write, or a queue pair broke",
+				   "see the kernel log on both nodes" },
+	[TWR_FAULT_NIC_REMOVED] = { ENODEV, DETAIL_RAIL, "the NIC was removed",
+				    "see the kernel log" },
+};
+
+static const struct fault *find_fault(uint64_t number)
+{
+	static const struct fault unknown = { EIO, DETAIL_NONE,
+					      "a fault that is newer than this library",
+					      "update libtwinrail" };
+
+	if (number >= sizeof(faults) / sizeof(faults[0]) || !faults[number].text)
+		return &unknown;
+	return &faults[number];
+}
+
+static void describe_request(char *text, size_t size, const struct twr_ring_header *header)
+{
+	snprintf(text, size, " (doorbell %u, request %u)", header->fault_doorbell,
+		 header->fault_request);
+}
+
+static void describe_rail(char *text, size_t size, const struct twr_ioc_query *state)
+{
+	for (unsigned int half = 0; half < TWR_CHANNEL_RAILS; half++) {
+		const struct twr_ioc_query_rail *rail = &state->rails[half];
+
+		if (rail->id != TWR_NO_RAIL && rail->id == state->reason)
+			snprintf(text, size, " (rail %u, device %.*s)", rail->id, TWR_NAME_SIZE - 1,
+				 rail->device);
+	}
+}
+
+int twr_fail_ring(const struct twr_ring_header *header)
+{
+	const struct fault *fault = find_fault(header->fault);
+	char detail[64];
+
+	describe_request(detail, sizeof(detail), header);
+	return twr_fail(-fault->error, "the ring has failed: %s%s", fault->text, detail);
+}
+
+int twr_fail_channel(const char *peer, const struct twr_ioc_query *state,
+		     const struct twr_ring_header *header)
+{
+	const struct fault *fault = find_fault(TWR_STATUS_FAULT(state->status));
+	char detail[128] = "";
+
+	if (TWR_STATUS_STATE(state->status) == TWR_CHANNEL_CLOSED)
+		return twr_fail(-EPIPE, "the channel to node %s was closed by the peer", peer);
+
+	switch (fault->detail) {
+	case DETAIL_NONE:
+		break;
+	case DETAIL_REQUEST:
+		if (header->fault)
+			describe_request(detail, sizeof(detail), header);
+		break;
+	case DETAIL_NUMBER:
+		snprintf(detail, sizeof(detail), " %llu", (unsigned long long)state->reason);
+		break;
+	case DETAIL_FAULT:
+		snprintf(detail, sizeof(detail), ", where %s", find_fault(state->reason)->text);
+		break;
+	case DETAIL_RAIL:
+		describe_rail(detail, sizeof(detail), state);
+		break;
+	}
+	return twr_fail(-fault->error, "the channel to node %s has failed: %s%s%s%s", peer,
+			fault->text, detail, fault->advice ? "; " : "",
+			fault->advice ? fault->advice : "");
+}

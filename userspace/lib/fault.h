@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Faults, in words. Each function sets the last error and returns the fault's -errno. */
+#ifndef TWR_FAULT_H
+#define TWR_FAULT_H
+
+#include <twinrail.h>
+
+/* Of a ring whose @header shows a fault. */
+int twr_fail_ring(const struct twr_ring_header *header);
+/* Of a channel to @peer whose @state shows that it has ended. @header is its ring's. */
+int twr_fail_channel(const char *peer, const struct twr_ioc_query *state,
+		     const struct twr_ring_header *header);
+
+#endif /* TWR_FAULT_H */

@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The local backend: a NIC made of memcpy(), between one user's threads or processes.
+ *
+ *   poller, copier   writes go straight into the peer's memory     rail.c, copier.c
+ *   service thread   all else goes over one unix socket a channel  service.c, link.c
+ *
+ * An exported region is a window: the same address in this process, a mapped memfd in another.
+ * Everything is under the host's lock, except what the copier shares and the gates.
+ */
+#ifndef TWR_LOCAL_H
+#define TWR_LOCAL_H
+
+#include <sys/types.h>
+
+#include "lib/backend.h"
+#include "lib/host.h"
+
+#define TWR_CACHE_ALIGNED __attribute__((aligned(TWR_RING_ALIGN)))
+
+/* Of the gate and of everything sent on a socket. The engine's messages have their own. */
+#define TWR_LOCAL_VERSION 1
+#define TWR_LOCAL_PEER 1 /* the engine's number for every peer: the secret alone finds one */
+#define TWR_LOCAL_PAYLOAD 128 /* the longest message of the engine's */
+#define TWR_COPIER_JOBS 256U
+#define TWR_THREADS_WITH_COPIER 3 /* a rank's own, its poller and its copier */
+
+/*
+ * Shared memory by which an end keeps the peer out of its regions, as destroying a queue pair or a
+ * key would. A writer makes its count odd and then reads the rest; the owner changes the rest and
+ * then waits for odd counts to move on.
+ */
+struct twr_gate {
+	struct {
+		uint32_t count;
+	} TWR_CACHE_ALIGNED writers[TWR_CHANNEL_RAILS];
+	uint32_t shut;
+	uint32_t tickets[TWR_ENG_SLOTS]; /* by window: which opening of it is valid, or zero */
+};
+
+/* A region of the peer's, as this process reaches it. */
+struct twr_window {
+	uint32_t key; /* zero if unused */
+	uint32_t ticket;
+	uint64_t address, length; /* as work requests know it */
+	char *base;
+	void *mapping; /* NULL if the peer is this process */
+	size_t mapping_length;
+};
+
+/* A work request, with its destination looked up. */
+struct twr_step {
+	char *to; /* NULL if there is nothing to write */
+	const void *from;
+	uint32_t length;
+	uint32_t ticket;
+	uint16_t window;
+	uint16_t op; /* enum twr_wr_op */
+};
+
+struct twr_chain {
+	unsigned int count;
+	struct twr_step steps[TWR_ENG_CHAIN];
+	unsigned char bytes[TWR_ENG_CHAIN]
+			   [TWR_ENG_MESSAGE_SIZE]; /* what waiting steps had inline */
+};
+
+/* Chains are counted as they go: reaped <= finished <= started <= posted. */
+struct twr_local_rail {
+	struct twr_link *link;
+	unsigned int side;
+	uint32_t posted, started, reaped;
+	bool with_copier; /* who has the started ones: it, or else the service thread */
+	TWR_CACHE_ALIGNED uint32_t finished; /* from here on, shared with the copier */
+	int stopped; /* why no more will finish, as a -errno */
+	struct twr_chain queue[TWR_ENG_SEND_DEPTH];
+};
+
+/* A channel, and its connection to the other end. */
+struct twr_link {
+	struct twr_eng_channel channel;
+	struct twr_local *local;
+	struct twr_list node;
+
+	int listener, socket, peer_pidfd; /* each -1 if there is none */
+	bool readable, peer_exited, connect_wanted;
+	bool same_process;
+	size_t control_length; /* of the newest control message, until it is sent */
+	unsigned char control[TWR_LOCAL_PAYLOAD];
+
+	struct twr_gate *gate, *peer_gate;
+	uint32_t last_ticket;
+	uint32_t open_keys[TWR_ENG_SLOTS]; /* by window: the regions that the peer can reach */
+	uint32_t window_end; /* none of @windows from here on has been used */
+	struct twr_window windows[TWR_ENG_SLOTS];
+	struct twr_local_rail rails[TWR_CHANNEL_RAILS];
+};
+
+/* A thread for the second rail's large copies. The holder of the lock gives it jobs. */
+struct twr_copier {
+	bool running, stopping;
+	pthread_t thread;
+	TWR_CACHE_ALIGNED struct twr_alarm alarm;
+	uint32_t taken_seen;
+	TWR_CACHE_ALIGNED uint32_t given;
+	struct twr_local_rail *jobs[TWR_COPIER_JOBS];
+	TWR_CACHE_ALIGNED uint32_t taken;
+};
+
+/* Memory that the backend allocated, and so can show to another process. */
+struct twr_block {
+	struct twr_list node;
+	char *address;
+	size_t length;
+	int fd;
+};
+
+struct twr_local {
+	struct twr_host host;
+	struct twr_list links, blocks;
+	struct twr_eng_counters counters;
+	uint32_t last_key;
+	pthread_t service;
+	int epoll, event;
+	bool kicked, stopping;
+	struct twr_copier copier;
+};
+
+static inline struct twr_link *twr_link_of(struct twr_eng_channel *channel)
+{
+	return container_of(channel, struct twr_link, channel);
+}
+
+enum twr_packet_type {
+	TWR_PACKET_HELLO = 1, /* @number is the sender's pid; comes with its gate */
+	TWR_PACKET_CONTROL = 2, /* a payload */
+	TWR_PACKET_SEND = 3, /* a payload for rail @number */
+	TWR_PACKET_WINDOW = 4, /* opens window @number, with a memfd if need be; key 0 shuts it */
+};
+
+struct twr_packet {
+	uint16_t version; /* stays first in every version */
+	uint16_t type;
+	uint32_t number;
+	uint32_t length; /* of @payload */
+	uint32_t reserved;
+	union {
+		unsigned char payload[TWR_LOCAL_PAYLOAD];
+		struct twr_packet_window {
+			uint32_t key, ticket;
+			uint64_t address, length;
+			uint64_t offset; /* in the memfd */
+		} window;
+	};
+};
+
+/* memory.c */
+
+/* Makes a mapped memfd, or returns -errno. */
+int twr_shared_create(void **address, size_t length);
+/* NULL, with errno, on failure. */
+void *twr_shared_map(int fd, uint64_t offset, size_t length);
+int twr_local_alloc(void *context, struct twr_memory *memory, size_t length, bool gpu);
+void twr_local_free(void *context, struct twr_memory *memory);
+/* The block that holds all of @region, if any. */
+const struct twr_block *twr_block_find(struct twr_local *local,
+				       const struct twr_eng_region *region);
+/* 0 if the CPU can read and write it all, else -EFAULT. */
+int twr_memory_check(uint64_t address, uint64_t length);
+
+/* window.c */
+
+/* On return the peer writes nothing more. */
+void twr_gate_shut(struct twr_link *link);
+/* Makes the open windows those of the channel's exports. -EAGAIN if it must be called again. */
+int twr_windows_publish(struct twr_link *link);
+int twr_window_receive(struct twr_link *link, const struct twr_packet *packet, int fd);
+void twr_windows_release(struct twr_link *link);
+
+/* rail.c */
+
+int twr_rail_post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned int count);
+int twr_rail_poll(struct twr_eng_rail *rail);
+/* Carries out the oldest started chain. */
+void twr_rail_copy_next(struct twr_local_rail *rail);
+/* The message that waits for the service thread, if any, which then calls sent. */
+const struct twr_step *twr_rail_message(const struct twr_local_rail *rail);
+void twr_rail_message_sent(struct twr_local_rail *rail);
+/* Waits until the copier has nothing of the link's. */
+void twr_rails_settle(struct twr_link *link);
+void twr_rails_halt(struct twr_link *link);
+
+/* copier.c */
+
+int twr_copier_start(struct twr_copier *copier);
+void twr_copier_stop(struct twr_copier *copier);
+/* Has it call twr_rail_copy_next() once. False if it has too much to do already. */
+bool twr_copier_give(struct twr_copier *copier, struct twr_local_rail *rail);
+
+/* link.c */
+
+/* -EAGAIN if it could not be sent, for now or because the peer has gone. */
+int twr_link_send(struct twr_link *link, struct twr_packet *packet, int fd);
+/* Does what the link's sockets and queues ask for. True if it must soon be called again. */
+bool twr_link_serve(struct twr_link *link);
+/* Sends the last control message, and lets go of all but the link's own memory. */
+void twr_link_hang_up(struct twr_link *link);
+
+/* service.c */
+
+int twr_service_start(struct twr_local *local);
+void twr_service_stop(struct twr_local *local);
+/* Has the service thread look at every link. */
+void twr_service_kick(struct twr_local *local);
+/* Has it look at @link whenever @fd is readable. @is_pidfd: that means the peer has exited. */
+int twr_service_watch(struct twr_link *link, int fd, bool is_pidfd);
+/* Closes *@fd, if it is open. */
+void twr_service_forget(struct twr_link *link, int *fd);
+
+/* rendezvous.c */
+
+int twr_local_rendezvous(void *context, struct twr_roster *roster, const char *job, int rank,
+			 int ranks, int timeout_ms);
+
+#endif /* TWR_LOCAL_H */

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: MIT
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cuda/memory.h"
+#include "lib/error.h"
+#include "lib/fork.h"
+#include "local.h"
+
+void *twr_shared_map(int fd, uint64_t offset, size_t length)
+{
+	/* Populated, as pinned memory would be: the first put must not pay for page faults. */
+	void *address = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd,
+			     (off_t)offset);
+
+	if (address == MAP_FAILED)
+		return NULL;
+	madvise(address, length, MADV_DONTFORK); /* or a child would keep the pages alive */
+	return address;
+}
+
+int twr_shared_create(void **address, size_t length)
+{
+	int fd = twr_close_on_fork(memfd_create("twinrail", MFD_CLOEXEC));
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	*address = ftruncate(fd, (off_t)length) ? NULL : twr_shared_map(fd, 0, length);
+	if (*address)
+		return fd;
+	error = -errno;
+	twr_fd_close(fd);
+	return error;
+}
+
+static void free_block(struct twr_block *block)
+{
+	munmap(block->address, block->length);
+	twr_fd_close(block->fd);
+	free(block);
+}
+
+static int new_block(struct twr_block **block, size_t length)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	void *address = NULL;
+	int fd;
+
+	/* A memfd is not charged in advance, so this would otherwise end in the OOM killer. */
+	if (length / page >= (size_t)sysconf(_SC_PHYS_PAGES))
+		return -ENOMEM;
+	length = (length + page - 1) & ~(page - 1);
+	*block = malloc(sizeof(**block));
+	if (!*block)
+		return -ENOMEM;
+	fd = twr_shared_create(&address, length);
+	if (fd < 0) {
+		free(*block);
+		return fd;
+	}
+	**block = (struct twr_block){ .address = address, .length = length, .fd = fd };
+	return 0;
+}
+
+int twr_local_alloc(void *context, struct twr_memory *memory, size_t length, bool gpu)
+{
+	struct twr_local *local = context;
+	struct twr_block *block;
+	int error = new_block(&block, length);
+
+	if (error)
+		return twr_fail(error, "cannot allocate %zu bytes of shared memory: %s", length,
+				strerror(-error));
+	*memory =
+		(struct twr_memory){ .address = block->address, .length = length, .cookie = block };
+	if (gpu)
+		error = twr_cuda_host_register(block->address, &memory->gpu_address, block->length);
+	if (error) {
+		free_block(block);
+		return error;
+	}
+	twr_host_lock(&local->host);
+	twr_list_append(&local->blocks, &block->node);
+	twr_host_unlock(&local->host);
+	return 0;
+}
+
+void twr_local_free(void *context, struct twr_memory *memory)
+{
+	struct twr_local *local = context;
+	struct twr_block *block = memory->cookie;
+
+	twr_host_lock(&local->host);
+	twr_list_remove(&block->node);
+	twr_host_unlock(&local->host);
+	if (memory->gpu_address)
+		twr_cuda_host_unregister(block->address);
+	free_block(block);
+}
+
+const struct twr_block *twr_block_find(struct twr_local *local, const struct twr_eng_region *region)
+{
+	twr_list_for_each(node, &local->blocks) {
+		const struct twr_block *block = container_of(node, struct twr_block, node);
+		uint64_t offset = region->address - (uintptr_t)block->address;
+
+		if (offset < block->length && region->length <= block->length - offset)
+			return block;
+	}
+	return NULL;
+}
+
+/* Where the readable and writable memory that starts at @address ends; it stops at @enough. */
+static uint64_t writable_until(FILE *maps, uint64_t address, uint64_t enough)
+{
+	char *line = NULL, *rest;
+	size_t size = 0;
+
+	while (address < enough && getline(&line, &size, maps) > 0) {
+		uint64_t start = strtoull(line, &rest, 16);
+		uint64_t end = strtoull(rest + 1, &rest, 16);
+
+		if (start <= address && address < end && !strncmp(rest, " rw", 3))
+			address = end;
+	}
+	free(line);
+	return address;
+}
+
+int twr_memory_check(uint64_t address, uint64_t length)
+{
+	FILE *maps;
+	bool writable;
+
+	if (twr_cuda_is_device_pointer(twr_pointer_to(address)))
+		return -EFAULT;
+	maps = fopen("/proc/self/maps", "re");
+	if (!maps)
+		return 0; /* with no /proc, the caller's word has to do */
+	writable = writable_until(maps, address, address + length) >= address + length;
+	fclose(maps);
+	return writable ? 0 : -EFAULT;
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT
+#include "pinning.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+#include "cuda/memory.h"
+#include "error.h"
+
+#define PROC_FILE_SIZE 8192
+
+/* The number on the line of @text that begins with @key, or -1. */
+static long long field(const char *text, const char *key)
+{
+	for (const char *at = strstr(text, key); at; at = strstr(at + 1, key))
+		if (at == text || at[-1] == '\n')
+			return strtoll(at + strlen(key), NULL, 10);
+	return -1;
+}
+
+static bool has_word(const char *text, const char *word)
+{
+	size_t length = strlen(word);
+
+	for (const char *at = strstr(text, word); at; at = strstr(at + 1, word))
+		if ((at == text || isspace((unsigned char)at[-1])) &&
+		    (!at[length] || isspace((unsigned char)at[length])))
+			return true;
+	return false;
+}
+
+bool twr_pinning_broken(const char *release, const char *meminfo, const char *cmdline)
+{
+	return !strncmp(release, "7.0", 3) && !isdigit((unsigned char)release[3]) &&
+	       field(meminfo, "CmaTotal:") == 0 && field(meminfo, "CmaFree:") > 0 &&
+	       !has_word(cmdline, "kho=off");
+}
+
+/* A file that cannot be read is empty. */
+static void read_proc(const char *path, char text[PROC_FILE_SIZE])
+{
+	FILE *file = fopen(path, "re");
+
+	text[file ? fread(text, 1, PROC_FILE_SIZE - 1, file) : 0] = '\0';
+	if (file)
+		fclose(file);
+}
+
+static bool this_kernel_is_broken(void)
+{
+	char meminfo[PROC_FILE_SIZE], cmdline[PROC_FILE_SIZE];
+	struct utsname system;
+
+	read_proc("/proc/meminfo", meminfo);
+	read_proc("/proc/cmdline", cmdline);
+	return !uname(&system) && twr_pinning_broken(system.release, meminfo, cmdline);
+}
+
+static int fail_memlock(size_t length)
+{
+	char status[PROC_FILE_SIZE];
+	struct rlimit limit = { 0 };
+	long long pinned_kib;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	read_proc("/proc/self/status", status);
+	pinned_kib = field(status, "VmPin:");
+	return twr_fail(
+		-EDQUOT,
+		"cannot pin %zu bytes: the memlock limit is %llu KiB, %lld KiB are pinned already, and a region counts once on each half; raise the limit with `ulimit -l unlimited`, LimitMEMLOCK=infinity in a unit, or `docker run --ulimit memlock=-1`",
+		length, (unsigned long long)limit.rlim_cur / 1024, pinned_kib < 0 ? 0 : pinned_kib);
+}
+
+int twr_pinning_explain(int error, const void *address, size_t length)
+{
+	const char *why = "the kernel is out of memory that can be pinned";
+
+	if (twr_cuda_is_device_pointer(address)) {
+		error = -EFAULT;
+		why = "it is GPU memory, as from cudaMalloc, which a NIC cannot reach; use cudaHostAlloc, or twr_region_alloc() with TWR_REGION_GPU";
+	} else if (error == -EDQUOT) {
+		return fail_memlock(length);
+	} else if (error == -EFAULT) {
+		why = "not all of it is ordinary memory that is mapped readable and writable";
+	} else if (this_kernel_is_broken()) {
+		why = "kernel 7.0 has a fault that keeps free memory from being pinned (CmaTotal is 0, and CmaFree is not); boot with kho=off";
+	}
+	return twr_fail(error, "cannot pin %zu bytes at %p: %s", length, address, why);
+}
