@@ -24,3 +24,6 @@ library_sources += files(
   'thread.c',
   'wait.c',
 )
+
+# The daemon's client.
+library_sources += files('daemon.c', 'daemon_pack.c', 'daemon_socket.c', 'daemon_status.c')

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* What sysfs says of one half. @root is where sys/ is: "" for this machine, or a saved tree. */
+#ifndef TWR_HALF_H
+#define TWR_HALF_H
+
+#include <net/if.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <twinrail.h>
+
+#define TWR_MAC_SIZE 6
+#define TWR_GID_SIZE 16
+
+/* The RoCE v2 GIDs that a rail can use, in the order in which they are tried. */
+enum twr_gid_kind {
+	TWR_GID_IPV4,
+	TWR_GID_LINK_LOCAL,
+	TWR_GID_KINDS, /* also: neither */
+};
+
+struct twr_gid {
+	uint8_t raw[TWR_GID_SIZE]; /* zeros if the half has none of this kind */
+	uint16_t index;
+};
+
+/* Zeroed before it is filled, so two of them compare with memcmp(). */
+struct twr_half {
+	char device[TWR_NAME_SIZE];
+	char netdev[IF_NAMESIZE];
+	char pci[32]; /* empty if it is not a PCI function */
+	char port[136]; /* its phys_switch_id and phys_port_name; empty unless it has both */
+	uint32_t ifindex;
+	uint16_t mtu; /* for RDMA: 256 to 4096 */
+	uint8_t mac[TWR_MAC_SIZE];
+	struct twr_gid gids[TWR_GID_KINDS];
+	bool present; /* otherwise only @device may be set */
+	bool active;
+	uint8_t unused[6];
+};
+
+/* Returns whether @device is there, and is RDMA over an Ethernet netdev. */
+bool twr_half_read(struct twr_half *half, const char *root, const char *device);
+
+enum twr_gid_kind twr_gid_kind(const uint8_t raw[TWR_GID_SIZE]);
+/* The largest RDMA path MTU that fits in a netdev's MTU, or zero. */
+uint16_t twr_path_mtu(unsigned long netdev_mtu);
+
+#endif /* TWR_HALF_H */

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* The daemon's socket: one request and one reply on a connection. docs/daemon.md has the format. */
+#ifndef TWR_DAEMON_SOCKET_H
+#define TWR_DAEMON_SOCKET_H
+
+#include <sys/un.h>
+
+#include "daemon_pack.h"
+
+#define TWR_SOCKET_PATH "/run/twinrail/twinraild.sock"
+#define TWR_SOCKET_VARIABLE "TWINRAIL_SOCKET"
+#define TWR_SOCKET_VERSION 1
+#define TWR_GROUP "twinrail"
+
+#define TWR_REQUEST_MAX 2048
+#define TWR_REPLY_MAX 2048
+#define TWR_STATUS_REPLY_MAX 196608
+#define TWR_ERROR_SIZE 448
+#define TWR_TOKEN_SIZE 128
+#define TWR_FOREVER_MS UINT32_MAX
+
+enum twr_ask {
+	TWR_ASK_STATUS = 1,
+	TWR_ASK_INVITE = 2,
+	TWR_ASK_JOIN = 3,
+	TWR_ASK_CLAIM = 4,
+	TWR_ASK_LAUNCH = 5,
+};
+
+/* Time that a client allows the daemon, beyond what the request itself may take. */
+#define TWR_DAEMON_GRACE_MS 10000
+
+/* Where the socket is: $TWINRAIL_SOCKET, or TWR_SOCKET_PATH. */
+int twr_daemon_address(struct sockaddr_un *address);
+/* Starts a request. */
+void twr_daemon_ask(struct twr_packer *request, enum twr_ask ask);
+/* Sends @request, allowing @patience_ms for a daemon to start. Returns the connection. */
+int twr_daemon_send(const struct twr_packer *request, int patience_ms);
+/*
+ * Waits for the reply, reads it into @buffer, and points @body at what follows its header.
+ * Returns the daemon's error, -EAGAIN if nothing came in time, or -ECONNRESET if the daemon went.
+ */
+int twr_daemon_receive(int fd, const struct twr_packer *buffer, struct twr_unpacker *body,
+		       int64_t timeout_ms);
+/* Both of these, on a connection that it then closes. */
+int twr_daemon_call(const struct twr_packer *request, int patience_ms,
+		    const struct twr_packer *buffer, struct twr_unpacker *body, int64_t timeout_ms);
+/* The errors for a reply that is late, and for one that is cut short. */
+int twr_daemon_late(void);
+int twr_daemon_garbled(void);
+
+/* A clock for time-outs. */
+int64_t twr_daemon_now_ms(void);
+
+/* Whether a worker may be given @arg. */
+bool twr_launch_arg_is_plain(const char *arg);
+
+#endif /* TWR_DAEMON_SOCKET_H */

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT */
+/* What the daemon says of the cluster: a twr_status, then a twr_status_peer for each neighbour. */
+#ifndef TWR_DAEMON_STATUS_H
+#define TWR_DAEMON_STATUS_H
+
+#include "daemon.h"
+#include "daemon_pack.h"
+
+#define TWR_WORD_SIZE 16
+#define TWR_REASON_SIZE 240
+
+/* In a status request: ask the peers what they have sent, which may take a second. */
+#define TWR_STATUS_COUNT 1U
+
+#define TWR_RAIL_UP "up"
+
+struct twr_module_stats {
+	uint64_t domains, regions, rings, channels, pinned_bytes, wakeups;
+};
+
+struct twr_status_rail {
+	uint8_t id;
+	char state[TWR_WORD_SIZE];
+	char local[TWR_NAME_SIZE], remote[TWR_NAME_SIZE];
+	char gid[TWR_WORD_SIZE]; /* its kind; empty unless the rail is up or being proved */
+	uint16_t mtu;
+	uint64_t tx_bytes, rx_bytes;
+	char reason[TWR_REASON_SIZE];
+};
+
+struct twr_status_peer {
+	char name[TWR_NAME_SIZE];
+	bool joined;
+	uint8_t hops;
+	char note[TWR_REASON_SIZE];
+	uint8_t rail_count;
+	struct twr_status_rail rails[TWR_PEER_RAILS];
+};
+
+struct twr_status {
+	char node[TWR_NAME_SIZE];
+	char backend[TWR_WORD_SIZE];
+	char topology[TWR_WORD_SIZE];
+	uint64_t cluster; /* zero if it has not joined one */
+	uint32_t half_mbit;
+	uint8_t halves, active_halves;
+	char module_fault[TWR_REASON_SIZE]; /* empty if the daemon is attached to the module */
+	struct twr_module_stats module;
+	uint16_t peer_count;
+	struct twr_status_peer *peers; /* the joined ones first, each kind by name */
+};
+
+extern const char twr_no_cluster[];
+
+/* The first leaves out @peers. */
+void twr_status_pack(struct twr_packer *out, const struct twr_status *status);
+void twr_status_pack_peer(struct twr_packer *out, const struct twr_status_peer *peer);
+
+/* After either has succeeded, the caller frees @status->peers. */
+int twr_status_unpack(struct twr_unpacker *in, struct twr_status *status);
+int twr_daemon_status(struct twr_status *status, unsigned int flags);
+
+#endif /* TWR_DAEMON_STATUS_H */
