@@ -1,1 +1,21 @@
 # SPDX-License-Identifier: MIT
+fabric = static_library('fabric', 'fabric.c', include_directories: includes, dependencies: cmocka)
+fabric_dep = declare_dependency(link_with: fabric, dependencies: [cmocka, internal_dep])
+
+foreach name : ['channel', 'put', 'ring']
+  test(
+    'engine-' + name,
+    executable('test-' + name, 'test_@0@.c'.format(name), dependencies: fabric_dep),
+    timeout: 120,
+  )
+endforeach
+
+if cc.has_header('valgrind/callgrind.h')
+  executable(
+    'count-put',
+    'count_put.c',
+    dependencies: fabric_dep,
+    install: true,
+    install_dir: test_bindir,
+  )
+endif
