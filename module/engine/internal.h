@@ -113,8 +113,30 @@ static inline bool twr_rail_idle(const struct twr_eng_rail *rail)
 	return rail->head == rail->tail && !rail->owed;
 }
 
-bool twr_eng_rail_post(struct twr_eng_rail *rail, const struct twr_wr *chain,
-		       struct twr_eng_part part);
+static inline void twr_channel_activate(struct twr_eng_channel *channel)
+{
+	if (twr_list_empty(&channel->active_node))
+		twr_list_append(&channel->engine->active, &channel->active_node);
+}
+
+/* The caller has seen that there is room. Returns false if the channel has ended instead. */
+static __always_inline bool twr_rail_submit(struct twr_eng_rail *rail, const struct twr_wr *chain,
+					    struct twr_eng_part part)
+{
+	struct twr_eng_channel *channel = rail->channel;
+	struct twr_eng *engine = channel->engine;
+
+	if (unlikely(engine->ops->post(rail, chain, part.slots))) {
+		twr_eng_rail_failed(rail, TWR_FAULT_RAIL_ERROR);
+		return false;
+	}
+	rail->parts[rail->tail++ % TWR_ENG_SEND_DEPTH] = part;
+	rail->used_slots += part.slots;
+	engine->urgent += part.urgent;
+	twr_channel_activate(channel);
+	return true;
+}
+
 void twr_eng_rail_owe(struct twr_eng_rail *rail, enum twr_owed what);
 void twr_eng_rail_drop_parts(struct twr_eng_rail *rail);
 void twr_eng_channel_serve(struct twr_eng_channel *channel);

@@ -83,7 +83,7 @@ bool twr_eng_send_owed(struct twr_eng_rail *rail)
 		part.urgent = false;
 		break;
 	}
-	return twr_eng_rail_post(rail, &wr, part);
+	return twr_rail_submit(rail, &wr, part);
 }
 
 static bool receive_export(struct twr_eng_channel *channel, const struct twr_wire_export *message)

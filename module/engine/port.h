@@ -61,9 +61,10 @@ typedef __u64 u64;
 #define le64_to_cpu(x) le64toh(x)
 
 #ifdef __aarch64__
-#define twr_acquire_doorbell() __asm__ volatile("dmb oshld" ::: "memory")
-#define twr_release_to_ring() __asm__ volatile("dmb oshst" ::: "memory")
-#define twr_fence_before_sleep() __asm__ volatile("dmb osh" ::: "memory")
+#define twr_dmb(kind) ({ __asm__ volatile("dmb " kind ::: "memory"); })
+#define twr_acquire_doorbell() twr_dmb("oshld")
+#define twr_release_to_ring() twr_dmb("oshst")
+#define twr_fence_before_sleep() twr_dmb("osh")
 #else
 #define twr_acquire_doorbell() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 #define twr_release_to_ring() __atomic_thread_fence(__ATOMIC_RELEASE)

@@ -33,7 +33,6 @@ static enum twr_fault resolve_signal(struct twr_eng_transfer *transfer,
 	if (unlikely(!within(request->signal_offset, sizeof(struct twr_signal), import->length) ||
 		     (transfer->signal & (sizeof(struct twr_signal) - 1))))
 		return TWR_FAULT_SIGNAL_RANGE;
-	transfer->value = request->signal_value;
 	memcpy(transfer->signal_rkey, import->rkey, sizeof(import->rkey));
 	return TWR_FAULT_NONE;
 }
@@ -64,16 +63,40 @@ static enum twr_fault resolve_data(struct twr_eng_transfer *transfer,
 	return TWR_FAULT_NONE;
 }
 
-/* With no fault and no transfer->channel, the request's channel has ended. */
-enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_eng_put *put,
-				      const struct twr_request *request)
+/* The process may rewrite a request at any time, so only this copy is checked and used. */
+static struct twr_request copy_request(const struct twr_request *shared)
 {
+	return (struct twr_request){
+		.op = READ_ONCE(shared->op),
+		.flags = READ_ONCE(shared->flags),
+		.channel = READ_ONCE(shared->channel),
+		.src_region = READ_ONCE(shared->src_region),
+		.dst_slot = READ_ONCE(shared->dst_slot),
+		.signal_slot = READ_ONCE(shared->signal_slot),
+		.src_offset = READ_ONCE(shared->src_offset),
+		.dst_offset = READ_ONCE(shared->dst_offset),
+		.length = READ_ONCE(shared->length),
+		.signal_offset = READ_ONCE(shared->signal_offset),
+		.signal_value = READ_ONCE(shared->signal_value),
+		.reserved = READ_ONCE(shared->reserved),
+	};
+}
+
+/*
+ * With no fault and no transfer->channel, the request's channel has ended. With TWR_FAULT_ABORTED,
+ * transfer->value is the reason.
+ */
+enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_eng_put *put,
+				      const struct twr_request *shared)
+{
+	const struct twr_request copy = copy_request(shared), *request = &copy;
 	struct twr_eng_transfer *transfer = &queue->transfer;
 	struct twr_eng_channel *channel;
 	enum twr_fault fault;
 
+	transfer->value = request->signal_value;
 	if (unlikely(request->op != TWR_OP_PUT || request->flags || request->reserved))
-		return TWR_FAULT_REQUEST;
+		return request->op == TWR_OP_ABORT ? TWR_FAULT_ABORTED : TWR_FAULT_REQUEST;
 	channel = twr_channel_lookup(queue->ring->domain, request->channel);
 	if (unlikely(!channel || channel->ring != queue->ring))
 		return TWR_FAULT_CHANNEL;
@@ -97,8 +120,8 @@ enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_en
  * of its own behind the data on the same queue pair, since nothing else orders the two. A striped
  * put sets this rail's word, any other put both.
  */
-static bool post_part(struct twr_eng_transfer *transfer, struct twr_eng_rail *rail, u32 bytes,
-		      bool signal)
+static __always_inline bool post_part(struct twr_eng_transfer *transfer, struct twr_eng_rail *rail,
+				      u32 bytes, bool signal)
 {
 	struct twr_eng_put *put = transfer->put;
 	const u64 words[TWR_CHANNEL_RAILS] = { transfer->value, transfer->value };
@@ -123,7 +146,7 @@ static bool post_part(struct twr_eng_transfer *transfer, struct twr_eng_rail *ra
 			.rkey = transfer->signal_rkey[side],
 			.remote = transfer->signal + (transfer->striped ? side * sizeof(u64) : 0),
 		};
-	if (unlikely(!twr_eng_rail_post(rail, chain, part)))
+	if (unlikely(!twr_rail_submit(rail, chain, part)))
 		return false;
 
 	put->parts++;

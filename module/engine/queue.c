@@ -10,17 +10,6 @@
 /* Posts for one doorbell in one pass, before the others get their turn. */
 #define TWR_BURST 16
 
-static void copy_request(struct twr_request *to, const struct twr_request *from)
-{
-	const u64 *words = (const u64 *)from;
-	u64 copy[sizeof(*to) / sizeof(u64)] = {
-		READ_ONCE(words[0]), READ_ONCE(words[1]), READ_ONCE(words[2]), READ_ONCE(words[3]),
-		READ_ONCE(words[4]), READ_ONCE(words[5]), READ_ONCE(words[6]), READ_ONCE(words[7]),
-	};
-
-	memcpy(to, copy, sizeof(*to));
-}
-
 static void retire(struct twr_eng_queue *queue)
 {
 	struct twr_eng_ring *ring = queue->ring;
@@ -75,17 +64,12 @@ static void take(struct twr_eng_queue *queue, u32 number)
 {
 	struct twr_eng_ring *ring = queue->ring;
 	u32 slot = number & (ring->depth - 1);
-	struct twr_request request;
-	enum twr_fault fault;
+	const struct twr_request *request = &ring->requests[queue->index * ring->depth + slot];
+	enum twr_fault fault = twr_eng_transfer_start(queue, &queue->puts[slot], request);
 
-	copy_request(&request, &ring->requests[queue->index * ring->depth + slot]);
-	if (unlikely(request.op == TWR_OP_ABORT)) {
-		twr_eng_ring_fail(ring, queue->index, TWR_FAULT_ABORTED, request.signal_value);
-		return;
-	}
-	fault = twr_eng_transfer_start(queue, &queue->puts[slot], &request);
 	if (unlikely(fault))
-		twr_eng_ring_fail(ring, queue->index, fault, 0);
+		twr_eng_ring_fail(ring, queue->index, fault,
+				  fault == TWR_FAULT_ABORTED ? queue->transfer.value : 0);
 	else if (unlikely(!queue->transfer.channel))
 		drop_transfer(queue);
 }
@@ -122,17 +106,37 @@ static bool serve(struct twr_eng_queue *queue, u32 doorbell)
 	return true;
 }
 
-/* The first doorbell in [@index, @end) that has been rung, or @end. An idle poller lives here. */
+/* Two doorbells or counters, read as one. Both arrays are padded for it. */
+typedef u64 __attribute__((__may_alias__)) twr_pair;
+
+/* Skips whole groups, and then pairs, in which nothing has been rung. An idle poller lives here. */
+static size_t skip_quiet(const struct twr_eng_ring *ring, size_t index, size_t end)
+{
+	const twr_pair *rung = (twr_pair *)ring->doorbells, *posted = (twr_pair *)ring->posted;
+	size_t i = index / 2, stop = (end + 1) / 2;
+
+	for (; i + 4 <= stop; i += 4)
+		if ((READ_ONCE(rung[i]) ^ posted[i]) | (READ_ONCE(rung[i + 1]) ^ posted[i + 1]) |
+		    (READ_ONCE(rung[i + 2]) ^ posted[i + 2]) |
+		    (READ_ONCE(rung[i + 3]) ^ posted[i + 3]))
+			break;
+	while (i < stop && READ_ONCE(rung[i]) == posted[i])
+		i++;
+	return 2 * i;
+}
+
+/* The first doorbell in [@index, @end) that has been rung, or @end. */
 static u32 next_rung(const struct twr_eng_ring *ring, u32 index, u32 end, u32 *doorbell)
 {
-	const u32 *doorbells = ring->doorbells, *posted = ring->posted;
-
-	for (; index < end; index++) {
-		*doorbell = READ_ONCE(doorbells[index]);
-		if (unlikely(*doorbell != posted[index]))
-			break;
+	for (;; index++) {
+		if (!(index & 1))
+			index = skip_quiet(ring, index, end);
+		if (index >= end)
+			return end;
+		*doorbell = READ_ONCE(ring->doorbells[index]);
+		if (*doorbell != ring->posted[index])
+			return index;
 	}
-	return index;
 }
 
 /*

@@ -31,7 +31,8 @@ int twr_eng_ring_plan(struct twr_ioc_ring *arg, size_t *state_size)
 	arg->handle = 0;
 	arg->layout = lay_out(arg->doorbells, arg->depth);
 	*state_size = arg->doorbells * (sizeof(struct twr_eng_queue) +
-					arg->depth * sizeof(struct twr_eng_put) + sizeof(u32));
+					arg->depth * sizeof(struct twr_eng_put)) +
+		      aligned(arg->doorbells * sizeof(u32));
 	if (!arg->address)
 		return 0;
 	if ((arg->address & (TWR_RING_ALIGN - 1)) || arg->length < arg->layout.size)

@@ -164,6 +164,9 @@ struct twr_ioc_open {
  * @region: a TWR_REGION_REMOTE region, or zero to withdraw what is in the slot
  * @reserved: zero
  *
+ * A withdrawal stops puts that the peer's engine has yet to take. Earlier ones may still land
+ * until the region is removed, so withdraw when the peer is known to have finished.
+ *
  * EAGAIN: the peer has not confirmed the last export yet. EEXIST: the slot is taken. ENOENT: it
  * is empty. EACCES: the region is not remote. ENOTCONN: still connecting. EPIPE: it has ended.
  */

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: MIT
+"""The lab cannot judge latency, so the hot path is held to a count of instructions instead."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+COUNT_PUT = Path(__file__).resolve().parents[2] / "build/tests/bin/count-put"
+PUTS = 1000
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
+@pytest.mark.parametrize(("length", "doorbells"), [(64, 1), (10240, 1), (4096, 8)])
+def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbells):
+    profile = tmp_path / "profile"
+    callgrind = ["valgrind", "--tool=callgrind", "--collect-atstart=no", "--quiet"]
+    subprocess.run(
+        [*callgrind, f"--callgrind-out-file={profile}", COUNT_PUT, str(length), str(doorbells)],
+        check=True,
+    )
+    # This includes the 18 or so that switch the counting on and off.
+    total = int(re.search(r"^totals: (\d+)", profile.read_text(), re.MULTILINE)[1])
+    assert 100 < total / PUTS <= 400
