@@ -12,7 +12,8 @@ struct twr_roster {
 	int claim; /* a descriptor that holds this rank against a second claim; close it when done */
 	struct twr_roster_rank {
 		char node[TWR_NAME_SIZE]; /* the peer for twr_channel_open() */
-		uint8_t secret[TWR_SECRET_SIZE]; /* for the channel between that rank and this one */
+		uint8_t secret
+			[TWR_SECRET_SIZE]; /* for the channel between that rank and this one */
 	} ranks[TWR_MAX_RANKS];
 };
 
