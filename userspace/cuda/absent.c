@@ -2,6 +2,7 @@
 /* What this folder's calls answer in a build without the CUDA Toolkit. */
 #include <errno.h>
 
+#include "executor.h"
 #include "lib/error.h"
 #include "memory.h"
 
@@ -39,4 +40,38 @@ bool twr_cuda_is_device_pointer(const void *address)
 {
 	(void)address;
 	return false;
+}
+
+int twr_gpu_create(struct twr_comm *comm)
+{
+	(void)comm;
+	return twr_cuda_enter();
+}
+
+void twr_gpu_finish(struct twr_comm *comm)
+{
+	(void)comm;
+}
+
+void twr_gpu_destroy(struct twr_comm *comm)
+{
+	(void)comm;
+}
+
+int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream)
+{
+	(void)comm;
+	(void)work;
+	(void)stream;
+	return twr_cuda_enter();
+}
+
+void twr_gpu_lend_lanes(struct twr_comm *comm)
+{
+	(void)comm;
+}
+
+void twr_gpu_return_lanes(struct twr_comm *comm)
+{
+	(void)comm;
 }

@@ -32,7 +32,15 @@ if have_cuda
     '@OUTPUT@',
     '@DEPFILE@',
   ]
-  library_sources += files('driver.c', 'memory.c')
+  library_sources += files('driver.c', 'executor.c', 'memory.c')
+  library_sources += custom_target(
+    input: 'kernels.cu',
+    output: 'kernels_image.c',
+    depfile: 'kernels_image.d',
+    command: cuda_embed + ['twr_kernels_image'],
+  )
 else
   library_sources += files('absent.c')
 endif
+
+install_headers('../include/twinrail_device.cuh')

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: MIT
+/* A communicator's life: its options, its memory, and its end. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "communicator.h"
+#include "cuda/executor.h"
+#include "cuda/memory.h"
+#include "lib/error.h"
+
+#define DEFAULT_TIMEOUT_MS (15 * 60 * 1000)
+#define DEFAULT_STAGED_BLOCKS 8
+
+static int read_options(struct twr_comm_options *options, const struct twr_comm_options *given)
+{
+	*options = (struct twr_comm_options){ 0 };
+	if (!given)
+		return 0;
+	if (given->size < sizeof(*options))
+		return twr_fail(-EINVAL, "options.size is %u; set it to the struct's sizeof",
+				given->size);
+	for (size_t i = sizeof(*options); i < given->size; i++)
+		if (((const char *)given)[i])
+			return twr_fail(-E2BIG, "the options need a newer libtwinrail than %s",
+					twr_version());
+	if (given->flags & ~TWR_COMM_HOST_ONLY)
+		return twr_fail(-EINVAL, "options.flags has unknown bits: %#x", given->flags);
+	*options = *given;
+	return 0;
+}
+
+static int find_algo(const char *name)
+{
+	if (!name)
+		return TWR_ALGO_BY_SIZE;
+	for (int algo = 0; twr_algo_names[algo]; algo++)
+		if (!strcmp(name, twr_algo_names[algo]))
+			return algo;
+	return twr_fail(-EINVAL, "unknown algorithm \"%.40s\"; choose oneshot, twoshot or staged",
+			name);
+}
+
+static int check_identity(const char *job, int rank, int ranks)
+{
+	if (!job || !*job || strlen(job) > TWR_MAX_JOB_NAME)
+		return twr_fail(-EINVAL, "a job's name takes 1 to %d bytes", TWR_MAX_JOB_NAME);
+	if (ranks < 1 || ranks > TWR_MAX_RANKS)
+		return twr_fail(-EINVAL, "a communicator has 1 to %d ranks, not %d", TWR_MAX_RANKS,
+				ranks);
+	if (rank < 0 || rank >= ranks)
+		return twr_fail(-EINVAL, "rank %d is not between 0 and %d", rank, ranks - 1);
+	return 0;
+}
+
+/* Two steps' requests are live at once. The rest is slack for acknowledgements that lag. */
+static unsigned int ring_depth(unsigned int peers)
+{
+	unsigned int depth = 4;
+
+	while (depth < 2 * TWR_SLOTS * peers)
+		depth *= 2;
+	return depth;
+}
+
+/* A machine without a GPU is no error until a call passes a stream. */
+static int look_for_gpu(struct twr_comm *comm, unsigned int flags, bool *found)
+{
+	int error;
+
+	*found = false;
+	if (flags & TWR_COMM_HOST_ONLY) {
+		strcpy(comm->no_gpu, "it was created with TWR_COMM_HOST_ONLY");
+		return 0;
+	}
+	error = twr_cuda_enter();
+	*found = !error;
+	if (error != -ENODEV)
+		return error;
+	snprintf(comm->no_gpu, sizeof(comm->no_gpu), "%s", twr_last_error());
+	return 0;
+}
+
+static int add_region(struct twr_comm *comm, struct twr_region **region,
+		      struct twr_region_info *info, size_t length, unsigned int flags)
+{
+	int error = twr_region_alloc(comm->domain, region, length, flags);
+
+	info->size = sizeof(*info);
+	return error ? error : twr_region_query(*region, info);
+}
+
+static int add_memory(struct twr_comm *comm, bool gpu)
+{
+	const struct twr_layout *layout = &comm->wire.layout;
+	unsigned int flags = gpu ? TWR_REGION_GPU : 0;
+	int error;
+
+	error = twr_ring_create(comm->domain, &comm->ring, twr_abort_doorbell(layout) + 1,
+				ring_depth(twr_comm_peers(comm)), gpu ? TWR_RING_GPU : 0);
+	if (!error)
+		error = add_region(comm, &comm->send_region, &comm->send, twr_send_size(layout),
+				   flags);
+	if (!error)
+		error = add_region(comm, &comm->receive_region, &comm->receive,
+				   twr_receive_size(layout), flags | TWR_REGION_REMOTE);
+	comm->wire.send_region = comm->send.handle;
+	return error;
+}
+
+/* All that can fail alone comes first, and so does all that would wait for a peer's kernel. */
+static int set_up(struct twr_comm *comm, const char *job, const struct twr_comm_options *options)
+{
+	bool gpu;
+	int error = look_for_gpu(comm, options->flags, &gpu);
+
+	if (!error && comm->owns_domain)
+		error = twr_domain_open(&comm->domain, options->backend);
+	if (!error)
+		error = add_memory(comm, gpu);
+	if (!error && gpu)
+		error = twr_gpu_create(comm);
+	if (!error)
+		error = twr_rendezvous(comm->domain, &comm->roster, job, (int)comm->wire.rank,
+				       (int)comm->wire.layout.ranks, comm->timeout_ms);
+	if (error) {
+		comm->roster.claim = -1;
+		return error;
+	}
+	return twr_comm_connect(comm);
+}
+
+/* Channels close before memory is freed, which may wait for the kernel of a peer on this GPU. */
+static void release(struct twr_comm *comm)
+{
+	if (comm->gpu)
+		twr_gpu_finish(comm);
+	for (unsigned int i = 0; i < twr_comm_peers(comm); i++)
+		if (comm->channels[i])
+			twr_channel_close(comm->channels[i]);
+	if (comm->gpu)
+		twr_gpu_destroy(comm);
+	if (comm->ring)
+		twr_ring_destroy(comm->ring);
+	if (comm->receive_region)
+		twr_region_remove(comm->receive_region);
+	if (comm->send_region)
+		twr_region_remove(comm->send_region);
+	if (comm->domain && comm->owns_domain)
+		twr_domain_close(comm->domain);
+	if (comm->roster.claim >= 0)
+		close(comm->roster.claim);
+	pthread_mutex_destroy(&comm->lock);
+	free(comm);
+}
+
+static int abandon(struct twr_comm *comm, int error)
+{
+	char message[sizeof(comm->message)];
+
+	snprintf(message, sizeof(message), "%s", twr_last_error());
+	release(comm);
+	return twr_fail(error, "%s", message);
+}
+
+int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, const char *job,
+		       int rank, int ranks, const struct twr_comm_options *given)
+{
+	struct twr_comm_options options;
+	struct twr_comm *comm;
+	int error, algo;
+
+	if (!result)
+		return twr_fail(-EINVAL, "the place for the communicator is NULL");
+	*result = NULL;
+	error = read_options(&options, given);
+	if (!error)
+		error = check_identity(job, rank, ranks);
+	algo = error ? error : find_algo(options.algo);
+	if (algo < 0)
+		return algo;
+	comm = calloc(1, sizeof(*comm));
+	if (!comm)
+		return twr_fail(-ENOMEM, "no memory for a communicator");
+
+	comm->wire.layout = twr_plan_layout(ranks, algo);
+	comm->wire.rank = rank;
+	comm->algo = algo;
+	comm->timeout_ms = options.timeout_ms > INT_MAX ? INT_MAX : (int)options.timeout_ms;
+	if (!comm->timeout_ms)
+		comm->timeout_ms = DEFAULT_TIMEOUT_MS;
+	comm->domain = domain;
+	comm->owns_domain = !domain;
+	comm->staged_blocks = DEFAULT_STAGED_BLOCKS;
+	pthread_mutex_init(&comm->lock, NULL);
+	error = set_up(comm, job, &options);
+	if (error)
+		return abandon(comm, error);
+	*result = comm;
+	return 0;
+}
+
+int twr_comm_create(struct twr_comm **comm, const char *job, int rank, int ranks,
+		    const struct twr_comm_options *options)
+{
+	return twr_comm_create_on(comm, NULL, job, rank, ranks, options);
+}
+
+int twr_comm_destroy(struct twr_comm *comm)
+{
+	if (comm)
+		release(comm);
+	return 0;
+}
+
+const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes)
+{
+	return twr_algo_names[twr_plan_all_reduce(&comm->wire.layout, comm->algo, bytes).algo];
+}
+
+const char *twr_comm_backend(const struct twr_comm *comm)
+{
+	const char *name = NULL;
+
+	twr_domain_backend(comm->domain, &name);
+	return name;
+}
+
+bool twr_comm_has_gpu(const struct twr_comm *comm)
+{
+	return comm->gpu != NULL;
+}
+
+size_t twr_comm_pinned_bytes(const struct twr_comm *comm)
+{
+	struct twr_ring_view ring;
+	const struct twr_request *end;
+
+	twr_ring_query(comm->ring, &ring, NULL);
+	end = ring.requests + (size_t)ring.doorbell_count * ring.depth;
+	return comm->send.length + comm->receive.length +
+	       (size_t)((const char *)end - (const char *)ring.header);
+}
+
+int twr_comm_set_staged_blocks(struct twr_comm *comm, unsigned int blocks)
+{
+	if (blocks < 1 || blocks > TWR_STAGED_MAX_BLOCKS)
+		return twr_fail(-EINVAL, "staged runs with 1 to %u blocks, not %u",
+				TWR_STAGED_MAX_BLOCKS, blocks);
+	comm->staged_blocks = blocks;
+	return 0;
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of a communicator, for this folder and the GPU executor. */
+#ifndef TWR_COMMUNICATOR_H
+#define TWR_COMMUNICATOR_H
+
+#include <pthread.h>
+
+#include "comm.h"
+#include "wire.h"
+
+struct twr_gpu;
+
+struct twr_comm {
+	struct twr_wire wire;
+	enum twr_algo algo;
+	int timeout_ms;
+	struct twr_roster roster;
+
+	struct twr_domain *domain;
+	bool owns_domain;
+	struct twr_ring *ring;
+	struct twr_region *send_region, *receive_region;
+	struct twr_region_info send, receive;
+	struct twr_channel *channels[TWR_MAX_RANKS - 1]; /* by peer index */
+
+	uint32_t steps[TWR_MAX_LANES]; /* each lane's next; the GPU may hold newer ones */
+	struct twr_gpu *gpu;
+	char no_gpu[256]; /* why there is none */
+	unsigned int staged_blocks;
+	bool calling; /* a thread is inside a call */
+
+	/* The sticky failure. Any thread may check, so the first to find one writes it under @lock. */
+	pthread_mutex_t lock;
+	int error;
+	char message[512];
+};
+
+/* One call, as an executor gets it. Its arguments have been checked. */
+struct twr_work {
+	const char *in;
+	char *out;
+	uint64_t call;
+	struct twr_plan plan;
+};
+
+static inline unsigned int twr_comm_peers(const struct twr_comm *comm)
+{
+	return comm->wire.layout.ranks - 1;
+}
+
+static inline const char *twr_comm_node(const struct twr_comm *comm, unsigned int rank)
+{
+	return comm->roster.ranks[rank].node;
+}
+
+/* connect.c: opens a channel to every peer, and checks that they all agree with this rank. */
+int twr_comm_connect(struct twr_comm *comm);
+
+/* host.c: the CPU executor. It blocks, and leaves NaN in all of the output if it fails. */
+int twr_host_run(struct twr_comm *comm, const struct twr_work *work);
+
+/* failure.c: makes a failure that the host found sticky, and tells the peers. Returns the error. */
+int twr_comm_fail(struct twr_comm *comm, const struct twr_failure *failure);
+/* The same, for @error and the last error's text, where no peer is to blame. */
+int twr_comm_fail_locally(struct twr_comm *comm, int error);
+
+#endif /* TWR_COMMUNICATOR_H */

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: MIT
+/* The sticky failure: tracing it to its root, putting it in words, and telling the peers. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "communicator.h"
+#include "lib/error.h"
+#include "sum.h"
+
+struct text {
+	char is[112];
+};
+
+static struct text describe_rank(const struct twr_comm *comm, unsigned int rank)
+{
+	struct text text;
+
+	snprintf(text.is, sizeof(text.is), "rank %u on %s", rank, twr_comm_node(comm, rank));
+	return text;
+}
+
+static struct text describe_call(uint64_t call)
+{
+	const struct twr_type_info *type = twr_type_info(TWR_CALL_TYPE(call));
+	struct text text = { "another collective" };
+
+	if (TWR_CALL_COLLECTIVE(call) == TWR_COLLECTIVE_ALL_REDUCE && type)
+		snprintf(text.is, sizeof(text.is), "all-reduce with count %" PRIu64 " and type %s",
+			 TWR_CALL_COUNT(call), type->name);
+	return text;
+}
+
+/* NULL for this rank, and for a number that a peer made up. */
+static struct twr_channel *channel_to(const struct twr_comm *comm, unsigned int rank)
+{
+	if (rank == comm->wire.rank || rank >= comm->wire.layout.ranks)
+		return NULL;
+	return comm->channels[twr_peer_index(comm->wire.rank, rank)];
+}
+
+/* A peer that gave up is a symptom. Its own reason is nearer the root. */
+static uint64_t root_reason(const struct twr_comm *comm, uint64_t reason)
+{
+	for (unsigned int hop = 0; hop < twr_comm_peers(comm); hop++) {
+		struct twr_channel *channel = channel_to(comm, TWR_REASON_CULPRIT(reason));
+		struct twr_channel_info info = { .size = sizeof(info) };
+
+		if (TWR_REASON_CAUSE(reason) != TWR_CAUSE_LOST || !channel ||
+		    twr_channel_query(channel, &info) ||
+		    TWR_STATUS_FAULT(info.status) != TWR_FAULT_PEER_ABORTED ||
+		    !TWR_REASON_CAUSE(info.reason))
+			break;
+		reason = info.reason;
+	}
+	return reason;
+}
+
+static int explain_disagreement(const struct twr_comm *comm, const struct twr_failure *failure,
+				uint64_t reason)
+{
+	unsigned int other = TWR_REASON_REPORTER(reason), culprit = TWR_REASON_CULPRIT(reason);
+	uint64_t other_call = TWR_REASON_DETAIL(reason);
+
+	if (other == comm->wire.rank) {
+		other = culprit;
+		other_call = failure->peer_call;
+	} else if (other_call == failure->call) {
+		return twr_fail(-EPROTO, "ranks disagree: %s did not call %s, as %s did",
+				describe_rank(comm, culprit).is, describe_call(other_call).is,
+				describe_rank(comm, other).is);
+	}
+	return twr_fail(-EPROTO, "ranks disagree: %s called %s, but %s called %s",
+			describe_rank(comm, other).is, describe_call(other_call).is,
+			describe_rank(comm, comm->wire.rank).is, describe_call(failure->call).is);
+}
+
+static int explain_loss(const struct twr_comm *comm, uint64_t reason)
+{
+	unsigned int reporter = TWR_REASON_REPORTER(reason), culprit = TWR_REASON_CULPRIT(reason);
+	struct twr_channel *channel = channel_to(comm, culprit);
+	uint32_t status = TWR_REASON_DETAIL(reason);
+	int error;
+
+	if (TWR_STATUS_STATE(status) == TWR_CHANNEL_CLOSED)
+		return twr_fail(-EPIPE, "%s destroyed its communicator while %s waited for it",
+				describe_rank(comm, culprit).is, describe_rank(comm, reporter).is);
+	if (TWR_STATUS_FAULT(status) == TWR_FAULT_PEER_DIED)
+		return twr_fail(-ECONNRESET, "%s died: its process ended while %s waited for it",
+				describe_rank(comm, culprit).is, describe_rank(comm, reporter).is);
+	error = reporter == comm->wire.rank && channel ? twr_channel_check(channel) : 0;
+	if (error)
+		return twr_fail(error, "%s lost %s: %s", describe_rank(comm, reporter).is,
+				describe_rank(comm, culprit).is, twr_last_error());
+	return twr_fail(-EPIPE, "%s lost %s (fault %u); the former's error says more",
+			describe_rank(comm, reporter).is, describe_rank(comm, culprit).is,
+			TWR_STATUS_FAULT(status));
+}
+
+/* Sets the last error. */
+static int explain(const struct twr_comm *comm, const struct twr_failure *failure, uint64_t reason)
+{
+	struct text reporter = describe_rank(comm, TWR_REASON_REPORTER(reason));
+	uint64_t detail = TWR_REASON_DETAIL(reason);
+
+	switch (TWR_REASON_CAUSE(reason)) {
+	case TWR_CAUSE_DISAGREED:
+		return explain_disagreement(comm, failure, reason);
+	case TWR_CAUSE_LOST:
+		return explain_loss(comm, reason);
+	case TWR_CAUSE_LATE:
+		return twr_fail(-ETIMEDOUT,
+				"%s is late: %s waited %" PRIu64 " ms for it (options.timeout_ms)",
+				describe_rank(comm, TWR_REASON_CULPRIT(reason)).is, reporter.is,
+				detail);
+	case TWR_CAUSE_OVERLAP:
+		return twr_fail(
+			-EBUSY,
+			"%s ran two calls on one communicator at once; order each graph launch with the other calls",
+			reporter.is);
+	case TWR_CAUSE_LOCAL:
+		return twr_fail(-ECANCELED, "%s could not go on: %s", reporter.is,
+				strerror((int)detail));
+	default:
+		return twr_fail(-ECANCELED, "%s gave up, for reason %#" PRIx64, reporter.is,
+				reason);
+	}
+}
+
+/* Keeps @error and the last error's text, unless an earlier failure is kept. Returns the kept. */
+static int keep(struct twr_comm *comm, int error)
+{
+	pthread_mutex_lock(&comm->lock);
+	if (!comm->error) {
+		snprintf(comm->message, sizeof(comm->message), "%s", twr_last_error());
+		/* Pairs with the acquire in twr_comm_check(), which then reads the message. */
+		__atomic_store_n(&comm->error, error, __ATOMIC_RELEASE);
+	}
+	pthread_mutex_unlock(&comm->lock);
+	return twr_fail(comm->error, "%s", comm->message);
+}
+
+/* If the ring refuses this, it has failed already, and the peers have been told that. */
+static int abort_peers(struct twr_comm *comm, uint64_t reason)
+{
+	struct twr_request request = { .op = TWR_OP_ABORT, .signal_value = reason };
+
+	twr_put(comm->ring, twr_abort_doorbell(&comm->wire.layout), &request, 1);
+	return twr_comm_check(comm);
+}
+
+int twr_comm_fail(struct twr_comm *comm, const struct twr_failure *failure)
+{
+	uint64_t reason = root_reason(comm, failure->reason);
+
+	keep(comm, explain(comm, failure, reason));
+	return abort_peers(comm, reason);
+}
+
+int twr_comm_fail_locally(struct twr_comm *comm, int error)
+{
+	uint32_t rank = comm->wire.rank;
+
+	keep(comm, twr_fail(error, "%s could not go on: %s", describe_rank(comm, rank).is,
+			    twr_last_error()));
+	return abort_peers(comm, twr_reason(TWR_CAUSE_LOCAL, rank, rank, -error));
+}
+
+int twr_comm_check(struct twr_comm *comm)
+{
+	const struct twr_failure *from_gpu;
+	uint64_t reason;
+
+	if (!comm)
+		return twr_fail(-EINVAL, "the communicator is NULL");
+	if (__atomic_load_n(&comm->error, __ATOMIC_ACQUIRE))
+		return twr_fail(comm->error, "%s", comm->message);
+	/* Pairs with the release in the kernel's report(), which has also told the peers. */
+	from_gpu = comm->send.address;
+	reason = __atomic_load_n(&from_gpu->reason, __ATOMIC_ACQUIRE);
+	return reason ? keep(comm, explain(comm, from_gpu, root_reason(comm, reason))) : 0;
+}
