@@ -10,6 +10,7 @@
 #include "communicator.h"
 #include "cuda/executor.h"
 #include "cuda/memory.h"
+#include "lib/domain.h"
 #include "lib/error.h"
 
 #define DEFAULT_TIMEOUT_MS (15 * 60 * 1000)
@@ -139,17 +140,13 @@ static void release(struct twr_comm *comm)
 	if (comm->gpu)
 		twr_gpu_finish(comm);
 	for (unsigned int i = 0; i < twr_comm_peers(comm); i++)
-		if (comm->channels[i])
-			twr_channel_close(comm->channels[i]);
+		twr_channel_close(comm->channels[i]);
 	if (comm->gpu)
 		twr_gpu_destroy(comm);
-	if (comm->ring)
-		twr_ring_destroy(comm->ring);
-	if (comm->receive_region)
-		twr_region_remove(comm->receive_region);
-	if (comm->send_region)
-		twr_region_remove(comm->send_region);
-	if (comm->domain && comm->owns_domain)
+	twr_ring_destroy(comm->ring);
+	twr_region_remove(comm->receive_region);
+	twr_region_remove(comm->send_region);
+	if (comm->owns_domain)
 		twr_domain_close(comm->domain);
 	if (comm->roster.claim >= 0)
 		close(comm->roster.claim);
@@ -236,13 +233,7 @@ bool twr_comm_has_gpu(const struct twr_comm *comm)
 
 size_t twr_comm_pinned_bytes(const struct twr_comm *comm)
 {
-	struct twr_ring_view ring;
-	const struct twr_request *end;
-
-	twr_ring_query(comm->ring, &ring, NULL);
-	end = ring.requests + (size_t)ring.doorbell_count * ring.depth;
-	return comm->send.length + comm->receive.length +
-	       (size_t)((const char *)end - (const char *)ring.header);
+	return comm->send.length + comm->receive.length + comm->ring->layout.size;
 }
 
 int twr_comm_set_staged_blocks(struct twr_comm *comm, unsigned int blocks)

@@ -1,46 +1,25 @@
 // SPDX-License-Identifier: MIT
 #include "watch.h"
 
-#include <time.h>
+#include "lib/domain.h"
+#include "lib/wait.h"
 
-/* How long to wait for one peer before looking at the others again. */
-#define GLANCE_MS 20
-
-static int64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-static const struct twr_signal *signal_of(const struct twr_comm *comm,
-					  const struct twr_watch *watch, unsigned int index)
-{
-	const struct twr_signal *row = (void *)((char *)comm->receive.address + watch->row);
-
-	return &row[twr_peer_rank(comm->wire.rank, index)];
-}
-
-/* The acquire pairs with the engine's writing the status after all that the peer finished. */
 static uint32_t status_of(const struct twr_comm *comm, unsigned int index)
 {
-	struct twr_ring_view ring;
+	uint32_t status = twr_channel_status(comm->channels[index]);
 
-	twr_ring_query(comm->ring, &ring, NULL);
-	return __atomic_load_n(&ring.status[comm->wire.status_indexes[index]], __ATOMIC_ACQUIRE);
+	twr_acquire_from_device(); /* all that the peer finished landed before its status changed */
+	return status;
 }
 
 static bool has_arrived(const struct twr_comm *comm, struct twr_watch *watch, unsigned int index)
 {
-	const struct twr_signal *signal = signal_of(comm, watch, index);
-	uint64_t seen = __atomic_load_n(&signal->word[0], __ATOMIC_RELAXED);
+	const struct twr_signal *row = (void *)((char *)comm->receive.address + watch->row);
+	const struct twr_signal *signal = &row[twr_peer_rank(comm->wire.rank, index)];
+	uint64_t seen = READ_ONCE(signal->word[0]);
 
 	watch->seen[index] = seen;
-	/* The library checks the other words, and has the barrier that a NIC's writes need. */
-	return !((seen ^ watch->value) & watch->mask) &&
-	       seen == __atomic_load_n(&signal->word[1], __ATOMIC_RELAXED) &&
-	       !twr_signal_wait(comm->channels[index], signal, seen, 0);
+	return !((seen ^ watch->value) & watch->mask) && twr_signal_arrived(signal, seen);
 }
 
 static int blame(struct twr_comm *comm, uint64_t call, enum twr_cause cause, unsigned int index,
@@ -59,11 +38,9 @@ static int blame(struct twr_comm *comm, uint64_t call, enum twr_cause cause, uns
 int twr_watch(struct twr_comm *comm, struct twr_watch *watch)
 {
 	uint32_t awaited = (1U << twr_comm_peers(comm)) - 1;
-	int64_t deadline = 0;
+	struct twr_backoff backoff = { .timeout_ms = comm->timeout_ms };
 
-	for (;;) {
-		unsigned int first;
-
+	do {
 		for (uint32_t left = awaited; left; left &= left - 1) {
 			unsigned int index = __builtin_ctz(left);
 			uint32_t status = status_of(comm, index);
@@ -75,14 +52,8 @@ int twr_watch(struct twr_comm *comm, struct twr_watch *watch)
 		}
 		if (!awaited)
 			return 0;
-		first = __builtin_ctz(awaited);
-		if (!deadline)
-			deadline = now_ms() + comm->timeout_ms;
-		else if (now_ms() > deadline)
-			return blame(comm, watch->call, TWR_CAUSE_LATE, first, comm->timeout_ms);
-		twr_signal_wait(comm->channels[first], signal_of(comm, watch, first), watch->value,
-				GLANCE_MS);
-	}
+	} while (twr_backoff_pause(&backoff));
+	return blame(comm, watch->call, TWR_CAUSE_LATE, __builtin_ctz(awaited), comm->timeout_ms);
 }
 
 /* Waiting for all before judging any means that no peer is still in an earlier call. */
@@ -116,7 +87,7 @@ int twr_watch_blame(struct twr_comm *comm, uint64_t call, int error)
 	for (unsigned int i = 0; i < twr_comm_peers(comm); i++) {
 		uint32_t status = status_of(comm, i);
 
-		if (TWR_STATUS_STATE(status) == TWR_CHANNEL_FAILED)
+		if (TWR_STATUS_ENDED(status))
 			return blame(comm, call, TWR_CAUSE_LOST, i, status);
 	}
 	return twr_comm_fail_locally(comm, error);

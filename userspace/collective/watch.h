@@ -18,7 +18,7 @@ int twr_watch(struct twr_comm *comm, struct twr_watch *watch);
 /* Waits for every peer's put of @step, and checks that they all make @call. */
 int twr_watch_step(struct twr_comm *comm, struct twr_step step, uint64_t call);
 
-/* The ring gave @error: fails the communicator, over a failed channel if there is one. */
+/* The ring gave @error: fails the communicator, over a channel that has ended if there is one. */
 int twr_watch_blame(struct twr_comm *comm, uint64_t call, int error);
 
 #endif /* TWR_WATCH_H */
