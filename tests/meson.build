@@ -5,6 +5,8 @@
 test_bindir = 'tests/bin'
 test_rpath = '$ORIGIN/../../lib'
 
+subdir('collective')
+
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   subdir('unit')

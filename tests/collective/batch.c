@@ -105,10 +105,11 @@ static bool judge(const struct rank *rank, const struct call *call, size_t place
 		uint32_t sum = pattern->sum[(place + i) % PATTERN_PERIOD];
 
 		if (got != sum && !(failed && got == pattern->nan))
-			return complain(rank,
-					"type %d, count %zu, skews %u and %u%s: element %zu is %#x, not %#x",
-					call->type, call->count, call->in_skew, call->out_skew,
-					call->in_place ? ", in place" : "", i, got, sum);
+			return complain(
+				rank,
+				"type %d, count %zu, skews %u and %u%s: element %zu is %#x, not %#x",
+				call->type, call->count, call->in_skew, call->out_skew,
+				call->in_place ? ", in place" : "", i, got, sum);
 		tally->numbers += got != pattern->nan;
 		tally->poisoned += got != sum;
 	}

@@ -74,7 +74,8 @@ bool run_as_processes(struct job job)
 		int status = -1;
 
 		waitpid(children[i], &status, 0);
-		if (is_victim(&job, i) ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL : !status)
+		if (is_victim(&job, i) ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL :
+					 !status)
 			continue;
 		fprintf(stderr, "%s: rank %u ended with status %#x\n", job.scenario, i, status);
 		passed = false;

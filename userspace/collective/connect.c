@@ -79,8 +79,9 @@ static int check_hello(const struct twr_comm *comm, unsigned int peer, uint64_t 
 			"rank %u on %s speaks version %u of the collectives, and rank %u version %u; install the same libtwinrail everywhere",
 			peer, node, HELLO_VERSION(hello), rank, TWR_COLLECTIVE_VERSION);
 	if (HELLO_RANKS(hello) != comm->wire.layout.ranks)
-		return twr_fail(-EPROTO, "ranks disagree: rank %u on %s counts %u ranks, rank %u %u",
-				peer, node, HELLO_RANKS(hello), rank, comm->wire.layout.ranks);
+		return twr_fail(-EPROTO,
+				"ranks disagree: rank %u on %s counts %u ranks, rank %u %u", peer,
+				node, HELLO_RANKS(hello), rank, comm->wire.layout.ranks);
 	if (HELLO_ALGO(hello) != comm->algo)
 		return twr_fail(
 			-EPROTO,
@@ -116,7 +117,8 @@ int twr_comm_connect(struct twr_comm *comm)
 			int error = stages[stage](comm, i);
 
 			if (error)
-				return twr_fail(error, "rank %u cannot connect to rank %u on %s: %s",
+				return twr_fail(error,
+						"rank %u cannot connect to rank %u on %s: %s",
 						comm->wire.rank, peer, twr_comm_node(comm, peer),
 						twr_last_error());
 		}

@@ -112,5 +112,5 @@ void twr_sum(const struct twr_type_info *type, char *out, const char *const *ter
 void twr_poison(const struct twr_type_info *type, char *out, size_t bytes)
 {
 	for (size_t at = 0; at < bytes; at += type->size)
-		memcpy(out + at, &"\xff\xff\xff\x7f"[4 - type->size], type->size);
+		memcpy(out + at, &"\xff\xff\xff\x7f"[4 - type->size], type -> size);
 }

@@ -219,11 +219,11 @@ template <typename Type> TWR_SHARED void staged(const twr_launch &launch)
 }
 
 /* More than 40 registers would slow the model's kernels that share a multiprocessor with ours. */
-#define KERNEL(algo, type)                                   \
-	extern "C" __global__ void __maxnreg__(40) twr_##algo##_##type( \
-		const __grid_constant__ twr_launch launch)   \
-	{                                                    \
-		algo<type>(launch);                          \
+#define KERNEL(algo, type)                                                     \
+	extern "C" __global__ void __maxnreg__(40)                             \
+		twr_##algo##_##type(const __grid_constant__ twr_launch launch) \
+	{                                                                      \
+		algo<type>(launch);                                            \
 	}
 #define KERNELS(algo) KERNEL(algo, bf16) KERNEL(algo, fp16) KERNEL(algo, fp32)
 

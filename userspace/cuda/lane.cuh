@@ -99,8 +99,8 @@ TWR_SHARED void ring_step(const twr_launch &launch, twr_step step)
 TWR_SHARED uint64_t await_peers(const twr_launch &launch, twr_step step, uint64_t *seen)
 {
 	uint32_t rank = launch.wire.rank, peer = twr_peer_rank(rank, threadIdx.x);
-	auto signal =
-		reinterpret_cast<const twr_signal *>(launch.receive + twr_signal_offset(step, peer));
+	auto signal = reinterpret_cast<const twr_signal *>(launch.receive +
+							   twr_signal_offset(step, peer));
 	uint64_t value = twr_signal_value(step.number, launch.call), deadline = 0;
 	bool arrived = threadIdx.x >= peers_of(launch);
 
