@@ -3,7 +3,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -33,7 +33,6 @@ class Holder:
 
     def __init__(self) -> None:
         self.lab: Lab | None = None
-        self.keep = False
         self._stack = contextlib.ExitStack()
 
     def open(self, options: Options) -> Lab:
@@ -79,41 +78,43 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
         item.stash[FAILED] = True
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_teardown(item: pytest.Item, nextitem: pytest.Item | None) -> None:
-    # A failed test may have left its nodes in any state.
-    HOLDER.keep = boot_of(item) == boot_of(nextitem) and not item.stash.get(FAILED, False)
-    # A test that was skipped before its fixtures ran must not pass the lab on to a stranger.
-    if not HOLDER.keep and not getattr(item, "funcargs", None):
-        HOLDER.close()
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(
+    item: pytest.Item, nextitem: pytest.Item | None
+) -> Generator[None, None, None]:
+    try:
+        yield
+    finally:
+        if lab := HOLDER.lab:
+            lab.end_commands()
+            # A failed test may have left its nodes in any state.
+            if failed := item.stash.get(FAILED, False):
+                print(lab.daemon_logs())
+            warned = any(map(lab.kernel_trouble, lab.nodes))
+            if failed or warned or boot_of(item) != boot_of(nextitem):
+                HOLDER.close()
 
 
 def pytest_sessionfinish() -> None:
     HOLDER.close()
 
 
-def _use(request: pytest.FixtureRequest) -> Iterator[Lab]:
+def _open(request: pytest.FixtureRequest) -> Lab:
     boot = boot_of(request.node)
     assert boot
     try:
-        opened = HOLDER.open(boot.options)
+        return HOLDER.open(boot.options)
     except UnavailableError as error:
         pytest.skip(str(error))
-    yield opened
-    opened.end_commands()
-    if request.node.stash.get(FAILED, False):
-        print(opened.daemon_logs())
-    if not HOLDER.keep or any(map(opened.kernel_trouble, opened.nodes)):
-        HOLDER.close()
 
 
 @pytest.fixture
-def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
+def lab(request: pytest.FixtureRequest) -> Lab:
     """A joined pair, or what the test's `lab` marks ask for."""
-    yield from _use(request)
+    return _open(request)
 
 
 @pytest.fixture(params=TARGETS)
-def each_lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
+def each_lab(request: pytest.FixtureRequest) -> Lab:
     """The same on every kernel and architecture, with kernel memory poisoned and checked."""
-    yield from _use(request)
+    return _open(request)

@@ -94,8 +94,11 @@ class Lab:
 
     def each(self, action: Callable[[int], T]) -> list[T]:
         """Calls `action` for every node at once."""
-        with ThreadPoolExecutor(len(self.nodes)) as pool:
+        pool = ThreadPoolExecutor(len(self.nodes))
+        try:
             return list(pool.map(action, self.nodes))
+        finally:
+            pool.shutdown(wait=False)  # after a failure or an interrupt, the rest end with the lab
 
     def address(self, node: int, port: int, side: str) -> str:
         return self.topology.half(node, port, side).address
