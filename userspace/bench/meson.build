@@ -1,1 +1,37 @@
 # SPDX-License-Identifier: MIT
+measure_sources = files(
+  'link.c',
+  'plan.c',
+  'reduce.c',
+  'rig.c',
+  'rig_cpu.c',
+  'sampler.c',
+  'stats.c',
+  'team.c',
+)
+if have_cuda
+  measure_sources += files('rig_gpu.c')
+  measure_sources += custom_target(
+    input: 'kernels.cu',
+    output: 'kernels_image.c',
+    depfile: 'kernels_image.d',
+    command: cuda_embed + ['twr_bench_image'],
+  )
+endif
+
+# The measuring, with no printing.
+measure_dep = declare_dependency(
+  link_with: static_library('twinrail-bench', measure_sources, dependencies: internal_dep),
+  dependencies: internal_dep,
+)
+
+# `twinrail bench`.
+bench_dep = declare_dependency(
+  sources: files(
+    '../cli/bench.c',
+    '../cli/bench_args.c',
+    '../cli/bench_crew.c',
+    '../cli/bench_print.c',
+  ),
+  dependencies: measure_dep,
+)

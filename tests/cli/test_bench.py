@@ -1,0 +1,154 @@
+# SPDX-License-Identifier: MIT
+"""twinrail bench on the local backend and the CPU."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+CPU_PAIR = ("--local", "2", "--device", "cpu")
+WORKER = ("worker", "allreduce", "--protocol=1", "--job=j")
+
+
+def run(*argv):
+    env = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.run(argv, capture_output=True, text=True, timeout=120, env=env, check=False)
+
+
+def bench(*args):
+    return run(BUILD / "bin/twinrail", "bench", *args)
+
+
+def sabotaged(how, *args):
+    return run(BUILD / "tests/bin/twinrail-bench-sabotaged", how, *args, "--json")
+
+
+def report(*args):
+    done = bench(*args, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_allreduce_gives_a_row_for_each_size():
+    result = report("allreduce", *CPU_PAIR, "--sizes", "2,10K")
+    assert (result["backend"], result["device"], result["ranks"]) == ("local", "cpu", 2)
+    assert [row["bytes"] for row in result["rows"]] == [2, 10240]
+    for row in result["rows"]:
+        assert row["algo"]
+        assert row["wrong"] == 0
+        assert 0 < row["p50_us"] <= row["p99_us"]
+
+
+@pytest.mark.parametrize(("kind", "algo"), [("fp16", "staged"), ("fp32", None)])
+def test_three_ranks_match_the_reference(kind, algo):
+    flags = ["--local", "3", "--sizes", "300004", "--type", kind]
+    result = report("allreduce", *flags, *(["--algo", algo] if algo else []))
+    (row,) = result["rows"]
+    assert (result["type"], result["ranks"], row["wrong"]) == (kind, 3, 0)
+    assert algo in (None, row["algo"])
+    assert row["busbw_mbit_s"] == pytest.approx(300004 * 8 * 4 / 3 / row["p50_us"], rel=0.01)
+
+
+def test_link_measures_both_directions():
+    rows = report("link", "--local", "2", "--rails", "1")["rows"]
+    assert [(row["from"], row["to"]) for row in rows] == [("rank0", "rank1"), ("rank1", "rank0")]
+    for row in rows:
+        assert (row["rails"], row["wrong"]) == (1, 0)
+        assert row["mbit_s"] > 0
+        assert row["latency_us"] > 0
+
+
+def test_decode_replays_the_models_step():
+    result = report("decode", *CPU_PAIR, "--model", "qwen3-4b", "--tokens", "2")
+    (row,) = result["rows"]
+    assert (result["model"], row["calls"], row["bytes"], row["wrong"]) == ("Qwen3-4B", 73, 10240, 0)
+    assert row["all_reduce_us"] == pytest.approx((row["p50_us"] - result["work_us"]) / 73, abs=0.01)
+
+
+def test_the_table_fits_and_says_where_it_ran():
+    done = bench("decode", "--local", "2", "--model", "Qwen3-235B-A22B")
+    assert done.returncode == 0
+    assert "local backend, on CPU" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert "using the CPU: no GPU" in done.stderr
+    assert all(line.startswith("bench: ") for line in done.stderr.splitlines())
+    assert "\033" not in done.stderr
+
+
+def test_a_gpu_that_is_asked_for_is_not_replaced():
+    done = bench("allreduce", "--local", "2", "--device", "gpu")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no GPU" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("how", "args", "wrong"),
+    [
+        ("one-bit", ("allreduce", *CPU_PAIR, "--sizes", "10K"), 1),
+        ("unwritten", ("allreduce", *CPU_PAIR, "--sizes", "10K"), 5120),
+        ("short-put", ("link", "--local", "2"), 1),
+    ],
+)
+def test_one_bad_call_is_counted_exactly(how, args, wrong):
+    done = sabotaged(how, *args)
+    assert done.returncode == 1
+    assert sum(row["wrong"] for row in json.loads(done.stdout)["rows"]) == wrong
+    assert "came out wrong" in done.stderr
+
+
+def test_one_bad_bit_inside_a_decode_step_is_caught():
+    done = sabotaged("one-bit", "decode", *CPU_PAIR, "--model", "Qwen3-4B")
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["rows"][0]["wrong"] > 0
+
+
+def test_a_rank_that_fails_ends_the_run_and_is_named():
+    done = sabotaged("failure", "allreduce", *CPU_PAIR)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "rank 0: sabotaged" in done.stderr or "rank 1: sabotaged" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        ((), "link, allreduce or decode"),
+        (("links",), "'links' is not one of link, allreduce, decode"),
+        (("link", "--rails", "3"), "--rails: '3' is not a whole number from 1 to 2"),
+        (("link", "--sizes", "1K"), "--sizes is not for bench link"),
+        (("link", "node1"), "unexpected argument 'node1'"),
+        (("link", "--job", "j"), "unknown option --job"),
+        (("allreduce", "--sizes"), "--sizes needs a value"),
+        (("allreduce", "--sizes", "10K,1X"), "'1X' is not a size"),
+        (("allreduce", "--sizes", "1G"), "'1G' is not between"),
+        (("allreduce", "--sizes", "6", "--type", "fp32"), "6 is not a whole number of fp32"),
+        (("allreduce", "--algo", "best"), "staged"),
+        (("allreduce", "--type", "int8"), "bf16, fp16, fp32"),
+        (("allreduce", "--device", "tpu"), "auto, cpu, gpu"),
+        (("allreduce", "--local", "1"), "from 2 to 16"),
+        (("decode",), "needs --model"),
+        (("decode", "--model", "\033[2J"), "'\\x1b[2J' is not one of Qwen3-4B, Qwen3-32B"),
+        (("decode", "--model", "Kimi K2", "--tokens", "0"), "--tokens"),
+        (("worker", "link"), "a worker needs"),
+        (("worker", "link", "--protocol=2"), "install one release on all nodes"),
+        (("worker", "link", "--ranks=3"), "--ranks"),
+        ((*WORKER, "--rank=2", "--ranks=2"), "a --rank below --ranks"),
+        ((*WORKER, "--rank=1", "--ranks=2", "--sizes=1G"), "is not between"),
+        ((*WORKER, "--rank=1", "--ranks=2", "--local=2"), "unknown option --local"),
+    ],
+)
+def test_bad_usage_exits_2_with_the_cause(args, said):
+    done = bench(*args)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert said in done.stderr
+
+
+@pytest.mark.parametrize("args", [("--help",), ("decode", "--help")])
+def test_help_lists_the_models_and_algorithms(args):
+    done = bench(*args)
+    assert done.returncode == 0
+    assert "Kimi-K2" in done.stdout
+    assert "staged" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80

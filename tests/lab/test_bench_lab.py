@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""twinrail bench across two nodes, through the module and the daemon's workers."""
+
+import json
+import time
+
+
+def report(lab, node, *args, user=False):
+    return json.loads(lab.on(node, "twinrail", "bench", *args, "--json", user=user).stdout)
+
+
+def workers(lab, node):
+    return lab.on(node, "busybox", "pidof", "twinrail", check=False).stdout.split()
+
+
+def start_long_run(lab):
+    sizes = ",".join(["10K"] * 32)
+    process = lab.start(0, "twinrail", "bench", "allreduce", "--device", "cpu", "--sizes", sizes)
+    assert "all-reduce of 10K" in process.stderr.readline()
+    return process
+
+
+def test_link_runs_both_ways_on_both_rails(lab):
+    result = report(lab, 0, "link")
+    assert result["backend"] == "kernel"
+    assert [(row["from"], row["to"], row["rails"], row["wrong"]) for row in result["rows"]] == [
+        ("node0", "node1", 2, 0),
+        ("node1", "node0", 2, 0),
+    ]
+
+
+def test_allreduce_starts_from_any_node_without_root(lab):
+    result = report(lab, 1, "allreduce", "--sizes", "10K,300K", "--type", "fp16", user=True)
+    assert (result["backend"], result["device"], result["ranks"]) == ("kernel", "cpu", 2)
+    assert [(row["bytes"], row["wrong"]) for row in result["rows"]] == [(10240, 0), (307200, 0)]
+
+
+def test_a_killed_worker_is_named(lab):
+    process = start_long_run(lab)
+    lab.on(1, "busybox", "kill", "-KILL", *workers(lab, 1))
+    out, err = process.communicate(timeout=50)
+    assert (process.returncode, out) == (1, "")
+    assert "rank 1 on node1" in err
+
+
+def test_no_worker_outlives_its_benchmark(lab):
+    process = start_long_run(lab)
+    assert workers(lab, 1)
+    process.kill()
+    deadline = time.monotonic() + 20
+    while workers(lab, 1):
+        assert time.monotonic() < deadline

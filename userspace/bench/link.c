@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT
+#include "bench/link.h"
+
+#include <stdbool.h>
+
+#include "bench/pattern.h"
+#include "bench/sampler.h"
+
+#define PUT_BYTES (256U << 10)
+#define PUT_WORDS (PUT_BYTES / sizeof(uint64_t))
+#define MAX_PUTS TWR_TEAM_DEPTH
+#define BURST_NS (500 * TWR_MS)
+#define STREAM_BUDGET_NS (1500 * TWR_MS)
+#define PING_BUDGET_NS (500 * TWR_MS)
+
+/*
+ * Both ranks have one of these. No byte of a burst lands on another, so all of it can be checked
+ * after the clock has stopped.
+ */
+struct area {
+	uint64_t words[MAX_PUTS * PUT_WORDS];
+	struct twr_signal signals[MAX_PUTS];
+	struct twr_signal ping_signal;
+	uint64_t ping_in;
+	uint64_t ping_out;
+};
+
+struct link {
+	struct twr_team *team;
+	struct twr_channel *channel;
+	struct twr_region_info region;
+	struct area *area;
+	bool sending;
+	unsigned int puts; /* in a burst */
+	uint32_t round; /* seeds the data, and is the value of the signals */
+};
+
+static struct twr_request request(const struct link *link, size_t from, size_t to, size_t length,
+				  size_t signal)
+{
+	return (struct twr_request){
+		.op = TWR_OP_PUT,
+		.channel = link->team->handles[!link->team->rank],
+		.src_region = link->region.handle,
+		.dst_slot = TWR_TEAM_FREE_SLOT,
+		.signal_slot = TWR_TEAM_FREE_SLOT,
+		.src_offset = from,
+		.dst_offset = to,
+		.length = length,
+		.signal_offset = signal,
+		.signal_value = link->round,
+	};
+}
+
+/* Until the peer's NIC has everything. A put that was dropped is done too, hence the check. */
+static int flush(struct link *link)
+{
+	int error =
+		twr_ring_flush(link->team->ring, TWR_TEAM_FREE_DOORBELL, 0, TWR_TEAM_TIMEOUT_MS);
+
+	return error ? error : twr_channel_check(link->channel);
+}
+
+static int send_burst(struct link *link, struct twr_sample *sample)
+{
+	struct twr_request requests[MAX_PUTS];
+	uint64_t start;
+	int error;
+
+	for (uint32_t i = 0; i < link->puts * PUT_WORDS; i++)
+		link->area->words[i] = twr_pattern_word(link->round, i);
+	for (size_t i = 0; i < link->puts; i++)
+		requests[i] =
+			request(link, i * PUT_BYTES, i * PUT_BYTES, PUT_BYTES,
+				offsetof(struct area, signals) + i * sizeof(struct twr_signal));
+	error = twr_team_barrier(link->team);
+	start = twr_bench_clock();
+	if (!error)
+		error = twr_put(link->team->ring, TWR_TEAM_FREE_DOORBELL, requests, link->puts);
+	if (!error)
+		error = flush(link);
+	sample->ns = twr_bench_clock() - start;
+	return error ? error : twr_team_barrier(link->team);
+}
+
+static int receive_burst(struct link *link, struct twr_sample *sample)
+{
+	int error = twr_team_barrier(link->team);
+
+	for (unsigned int i = link->puts; !error && i--;)
+		error = twr_signal_wait(link->channel, &link->area->signals[i], link->round,
+					TWR_TEAM_TIMEOUT_MS);
+	if (!error)
+		error = twr_team_barrier(link->team);
+	for (uint32_t i = 0; !error && i < link->puts * PUT_WORDS; i++)
+		sample->wrong += link->area->words[i] != twr_pattern_word(link->round, i);
+	return error;
+}
+
+static int burst(void *context, struct twr_sample *sample)
+{
+	struct link *link = context;
+
+	link->round++;
+	return link->sending ? send_burst(link, sample) : receive_burst(link, sample);
+}
+
+/* Grows the burst until it lasts a good part of BURST_NS, or fills the area. */
+static int size_burst(struct link *link, uint64_t *wrong)
+{
+	for (link->puts = 1;;) {
+		struct twr_sample sample = { 0 };
+		int error = burst(link, &sample);
+
+		if (!error)
+			error = twr_team_pool(link->team, &sample.ns, 1, TWR_POOL_MAX);
+		if (!error)
+			error = twr_team_pool(link->team, &sample.wrong, 1, TWR_POOL_SUM);
+		if (error)
+			return error;
+		*wrong += sample.wrong;
+		link->puts = twr_next_burst(link->puts, sample.ns, BURST_NS, MAX_PUTS);
+		if (link->puts == MAX_PUTS || sample.ns > BURST_NS / 4)
+			return 0;
+	}
+}
+
+static int send_ping(struct link *link)
+{
+	struct twr_request ping =
+		request(link, offsetof(struct area, ping_out), offsetof(struct area, ping_in),
+			sizeof(uint64_t), offsetof(struct area, ping_signal));
+
+	link->area->ping_out = twr_pattern_word(link->round, link->sending);
+	return twr_put(link->team->ring, TWR_TEAM_FREE_DOORBELL, &ping, 1);
+}
+
+static int receive_ping(struct link *link, struct twr_sample *sample)
+{
+	int error = twr_signal_wait(link->channel, &link->area->ping_signal, link->round,
+				    TWR_TEAM_TIMEOUT_MS);
+
+	sample->wrong += link->area->ping_in != twr_pattern_word(link->round, !link->sending);
+	return error;
+}
+
+static int ping_pong(void *context, struct twr_sample *sample)
+{
+	struct link *link = context;
+	int error = twr_ring_flush(link->team->ring, TWR_TEAM_FREE_DOORBELL, TWR_TEAM_DEPTH - 1,
+				   TWR_TEAM_TIMEOUT_MS);
+	uint64_t start = twr_bench_clock();
+
+	link->round++;
+	if (!error && link->sending)
+		error = send_ping(link);
+	if (!error)
+		error = receive_ping(link, sample);
+	if (link->sending)
+		sample->ns = twr_bench_clock() - start;
+	else if (!error)
+		error = send_ping(link);
+	return error;
+}
+
+static int measure_direction(struct link *link, struct twr_link_row *row)
+{
+	struct twr_timing stream, pings;
+	int error = size_burst(link, &row->wrong);
+
+	if (!error)
+		error = twr_sample_team(link->team, burst, link, STREAM_BUDGET_NS, 1, &stream);
+	if (!error)
+		error = twr_sample_team(link->team, ping_pong, link, PING_BUDGET_NS, 2, &pings);
+	if (!error)
+		error = twr_ring_flush(link->team->ring, TWR_TEAM_FREE_DOORBELL, 0,
+				       TWR_TEAM_TIMEOUT_MS);
+	if (error)
+		return error;
+	row->mbit_s = twr_mbit_s((double)link->puts * PUT_BYTES, stream.p50_us);
+	row->latency_us = pings.p50_us;
+	row->wrong += stream.wrong + pings.wrong;
+	return 0;
+}
+
+int twr_bench_link(struct twr_team *team, struct twr_link_row rows[2])
+{
+	struct link link = { .team = team, .channel = team->channels[!team->rank] };
+	struct twr_channel_info info = { .size = sizeof(info) };
+	int error = twr_team_share(team, &link.region, sizeof(struct area), TWR_TEAM_FREE_SLOT);
+
+	if (!error)
+		error = twr_channel_query(link.channel, &info);
+	link.area = link.region.address;
+	for (int sender = 0; !error && sender < 2; sender++) {
+		twr_team_progress(team, "%s %s", sender ? "receiving from" : "sending to",
+				  team->roster.ranks[!team->rank].node);
+		link.sending = sender == team->rank;
+		rows[sender] = (struct twr_link_row){ .rails = info.rails };
+		error = measure_direction(&link, &rows[sender]);
+	}
+	return error;
+}

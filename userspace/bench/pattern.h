@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The benchmarks' data, and the reference that results are held against. C and CUDA both compile
+ * this file. It shares no code with the executors, and rounds with integers alone.
+ */
+#ifndef TWR_BENCH_PATTERN_H
+#define TWR_BENCH_PATTERN_H
+
+#include <stdint.h>
+#include <string.h>
+
+#include <twinrail.h>
+
+#ifdef __CUDACC__
+#define TWR_PATTERN_FN static inline __host__ __device__
+#else
+#define TWR_PATTERN_FN static inline
+#endif
+
+/* Some all-reduces of one size, each with buffers of its own. Kernels take it by value. */
+struct twr_batch {
+	char *in;
+	char *out;
+	uint64_t stride; /* bytes from one call's buffer to the next one's */
+	uint32_t count; /* elements a call */
+	uint32_t calls;
+	uint32_t type; /* enum twr_type */
+	uint32_t chained; /* a call's input is made from the result of the call before it */
+	uint32_t rank;
+	uint32_t ranks;
+};
+
+/* One to one, and each bit of the result depends on every bit of @x. */
+TWR_PATTERN_FN uint32_t twr_pattern_mix(uint32_t x)
+{
+	x = (x ^ (x >> 16)) * 0x85ebca6bU;
+	x = (x ^ (x >> 13)) * 0xc2b2ae35U;
+	return x ^ (x >> 16);
+}
+
+/* What tells one call's data from that of every other call and round. */
+TWR_PATTERN_FN uint32_t twr_pattern_key(uint32_t round, uint32_t call)
+{
+	return twr_pattern_mix(twr_pattern_mix(round) + call);
+}
+
+TWR_PATTERN_FN uint32_t twr_pattern_width(uint32_t type)
+{
+	return type == TWR_F32 ? 4 : 2;
+}
+
+TWR_PATTERN_FN uint32_t twr_pattern_fraction_bits(uint32_t type)
+{
+	return type == TWR_F32 ? 23 : type == TWR_F16 ? 10 : 7;
+}
+
+TWR_PATTERN_FN uint32_t twr_pattern_bias(uint32_t type)
+{
+	return type == TWR_F16 ? 15 : 127;
+}
+
+/*
+ * A rank's term, as fp32 bits that @type holds exactly: any sign and fraction, and a magnitude
+ * from 2^-4 up to 2^4. So sums need rounding, yet none overflows or is subnormal, even in fp16.
+ */
+TWR_PATTERN_FN uint32_t twr_pattern_term(uint32_t type, uint32_t seed, uint32_t rank)
+{
+	uint32_t noise = twr_pattern_mix(seed + (rank + 1) * 0x9e3779b9U);
+	uint32_t spare = 23 - twr_pattern_fraction_bits(type);
+
+	return ((noise & 0x83ffffffU) + (123U << 23)) >> spare << spare;
+}
+
+/* Rounds fp32 bits to @type, ties to even. Only for zero, and for what is normal in @type. */
+TWR_PATTERN_FN uint32_t twr_pattern_round(uint32_t type, uint32_t bits)
+{
+	uint32_t spare = 23 - twr_pattern_fraction_bits(type);
+	uint32_t sign = bits >> 31 << 15;
+	uint32_t size = bits & 0x7fffffffU;
+
+	if (!spare)
+		return bits;
+	if (!size)
+		return sign;
+	size -= (127 - twr_pattern_bias(type)) << 23;
+	size += (1U << (spare - 1)) - 1 + ((size >> spare) & 1);
+	return sign | size >> spare;
+}
+
+/* What every rank must get: the terms added in fp32, in rank order, and rounded once. */
+TWR_PATTERN_FN uint32_t twr_pattern_sum(uint32_t type, uint32_t seed, uint32_t ranks)
+{
+	uint32_t bits;
+	float sum = 0;
+
+	for (uint32_t rank = 0; rank < ranks; rank++) {
+		float term;
+
+		bits = twr_pattern_term(type, seed, rank);
+		memcpy(&term, &bits, sizeof(term));
+		sum += term;
+	}
+	memcpy(&bits, &sum, sizeof(bits));
+	return twr_pattern_round(type, bits);
+}
+
+TWR_PATTERN_FN uint32_t twr_pattern_load(uint32_t type, const char *buffer, uint32_t index)
+{
+	if (type == TWR_F32)
+		return ((const uint32_t *)buffer)[index];
+	return ((const uint16_t *)buffer)[index];
+}
+
+TWR_PATTERN_FN void twr_pattern_store(uint32_t type, char *buffer, uint32_t index, uint32_t bits)
+{
+	if (type == TWR_F32)
+		((uint32_t *)buffer)[index] = bits;
+	else
+		((uint16_t *)buffer)[index] = (uint16_t)bits;
+}
+
+TWR_PATTERN_FN uint32_t twr_batch_seed(const struct twr_batch *batch, uint32_t key, uint32_t call,
+				       uint32_t index)
+{
+	uint32_t seed = key + index;
+
+	if (batch->chained && call)
+		seed ^= twr_pattern_load(batch->type, batch->out + (call - 1) * batch->stride,
+					 index);
+	return seed;
+}
+
+/* Writes one element of a call's input, and makes its result a NaN, which no sum is. */
+TWR_PATTERN_FN void twr_batch_fill(const struct twr_batch *batch, uint32_t key, uint32_t call,
+				   uint32_t index)
+{
+	uint32_t seed = twr_batch_seed(batch, key, call, index);
+	uint32_t term = twr_pattern_term(batch->type, seed, batch->rank);
+	uint64_t offset = call * batch->stride;
+
+	twr_pattern_store(batch->type, batch->in + offset, index,
+			  twr_pattern_round(batch->type, term));
+	twr_pattern_store(batch->type, batch->out + offset, index, ~0U);
+}
+
+/* 1 if that element of a call's result differs from the reference in any bit, else 0. */
+TWR_PATTERN_FN uint32_t twr_batch_wrong(const struct twr_batch *batch, uint32_t key, uint32_t call,
+					uint32_t index)
+{
+	uint32_t seed = twr_batch_seed(batch, key, call, index);
+
+	return twr_pattern_load(batch->type, batch->out + call * batch->stride, index) !=
+	       twr_pattern_sum(batch->type, seed, batch->ranks);
+}
+
+/* A word of a stream of puts. Within a round no two are alike, and each differs from its last. */
+TWR_PATTERN_FN uint64_t twr_pattern_word(uint32_t round, uint32_t index)
+{
+	return ((uint64_t)round << 32 | index) * 0x9e3779b97f4a7c15ULL;
+}
+
+#endif /* TWR_BENCH_PATTERN_H */

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: MIT
+#include "bench/reduce.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "bench/rig.h"
+#include "collective/comm.h"
+#include "cuda/memory.h"
+#include "lib/error.h"
+
+#define BASELINE "staged"
+#define BUDGET_NS (1000 * TWR_MS)
+#define SWEEP_BUDGET_NS (50 * TWR_MS)
+/* Fewer calls make a sample where they are large, so that the buffers stay within this. */
+#define SAMPLE_BYTES (8U << 20)
+
+static const unsigned int block_counts[] = {
+	1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, TWR_STAGED_MAX_BLOCKS,
+};
+
+struct run {
+	struct twr_team *team;
+	const struct twr_bench_plan *plan;
+	struct twr_reduce_report *report;
+	bool gpu;
+	struct twr_rig rig;
+	struct twr_load loads[TWR_PLAN_MAX_SIZES];
+	struct twr_comm *comm;
+};
+
+static int choose_device(struct run *run)
+{
+	enum twr_bench_device device = run->plan->device;
+	int error = device == TWR_DEVICE_CPU ? 0 : twr_cuda_enter();
+	uint64_t no_gpu = error || device == TWR_DEVICE_CPU;
+
+	if (error && device == TWR_DEVICE_GPU)
+		return error;
+	if (error)
+		twr_team_progress(run->team, "using the CPU: %s", twr_last_error());
+	error = twr_team_pool(run->team, &no_gpu, 1, TWR_POOL_MAX);
+	run->gpu = !no_gpu;
+	return error;
+}
+
+static struct twr_load load_of(const struct twr_bench_plan *plan, unsigned int index,
+			       unsigned int max_calls)
+{
+	struct twr_load load = { .call = TWR_CALL_ALL_REDUCE, .type = plan->type };
+
+	if (plan->model) {
+		load.bytes = (uint64_t)plan->model->hidden * plan->tokens;
+		load.bytes *= twr_pattern_width(plan->type);
+		load.calls = twr_model_all_reduces(plan->model);
+		load.work = true;
+		return load;
+	}
+	load.bytes = plan->sizes[index];
+	load.calls = max_calls;
+	while (load.calls > 1 && load.calls * load.bytes > SAMPLE_BYTES)
+		load.calls /= 2;
+	return load;
+}
+
+static int open_rig(struct run *run)
+{
+	struct twr_reduce_report *report = run->report;
+	const struct twr_rig_ops *ops = &twr_cpu_rig;
+	int error;
+
+#ifdef TWR_HAVE_CUDA
+	if (run->gpu)
+		ops = &twr_gpu_rig;
+#endif
+	report->device = ops->device;
+	report->work_bytes = ops->work_bytes;
+	report->case_count = run->plan->model ? 1 : run->plan->size_count;
+	for (unsigned int i = 0; i < report->case_count; i++) {
+		run->loads[i] = load_of(run->plan, i, ops->max_calls);
+		report->cases[i].bytes = run->loads[i].bytes;
+		report->cases[i].calls = run->loads[i].calls;
+	}
+	error = twr_rig_open(&run->rig, ops, run->team, run->loads, report->case_count);
+	snprintf(report->device_name, sizeof(report->device_name), "%s", run->rig.name);
+	return error;
+}
+
+static int measure(struct run *run, const struct twr_load *load, uint64_t budget_ns,
+		   struct twr_timing *timing)
+{
+	return twr_rig_measure(&run->rig, run->comm, load, budget_ns, load->work ? 1 : load->calls,
+			       timing);
+}
+
+/* Leaves the best count set. The caller measures it afresh, so that a lucky try does not stand. */
+static int sweep_blocks(struct run *run, const struct twr_load *load, unsigned int *blocks,
+			uint64_t *wrong)
+{
+	double best_us = 0;
+
+	for (size_t i = 0; i < sizeof(block_counts) / sizeof(block_counts[0]); i++) {
+		struct twr_timing timing;
+		int error = twr_comm_set_staged_blocks(run->comm, block_counts[i]);
+
+		if (!error)
+			error = measure(run, load, SWEEP_BUDGET_NS, &timing);
+		if (error)
+			return error;
+		*wrong += timing.wrong;
+		if (!i || timing.p50_us < best_us) {
+			best_us = timing.p50_us;
+			*blocks = block_counts[i];
+		}
+	}
+	return twr_comm_set_staged_blocks(run->comm, *blocks);
+}
+
+static int measure_row(struct run *run, const struct twr_load *load, struct twr_reduce_row *row)
+{
+	char size[TWR_SIZE_TEXT];
+	uint64_t wrong = 0;
+	int error = 0;
+
+	row->algo = twr_comm_algo(run->comm, load->bytes);
+	twr_team_progress(run->team, "%s %s, %s",
+			  load->work ? "decode step with all-reduces of" : "all-reduce of",
+			  twr_format_size(size, load->bytes), row->algo);
+	if (run->gpu && !strcmp(row->algo, BASELINE))
+		error = sweep_blocks(run, load, &row->blocks, &wrong);
+	if (!error)
+		error = measure(run, load, BUDGET_NS, &row->timing);
+	row->timing.wrong += wrong;
+	run->report->wrong += row->timing.wrong;
+	return error;
+}
+
+/* What the rows are held against: a step's work alone, or on a GPU the bare round trip. */
+static int measure_floor(struct run *run)
+{
+	struct twr_load load = run->loads[0];
+	struct twr_timing timing = { 0 };
+	int error = 0;
+
+	if (load.work) {
+		twr_team_progress(run->team, "decode step, the work alone");
+		load.call = TWR_CALL_NOTHING;
+		error = measure(run, &load, BUDGET_NS, &timing);
+		run->report->work_us = timing.p50_us;
+	} else if (run->gpu) {
+		twr_team_progress(run->team, "bare doorbell round trip");
+		load.call = TWR_CALL_ROUND_TRIP;
+		load.calls = run->rig.ops->max_calls;
+		error = measure(run, &load, BUDGET_NS, &timing);
+		run->report->floor_us = timing.p50_us;
+	}
+	return error;
+}
+
+/* One communicator at a time, so that an idle one costs the other nothing. */
+static int measure_algo(struct run *run, bool baseline)
+{
+	struct twr_team *team = run->team;
+	struct twr_comm_options options = {
+		.size = sizeof(options),
+		.flags = run->gpu ? 0 : TWR_COMM_HOST_ONLY,
+		.timeout_ms = TWR_TEAM_TIMEOUT_MS,
+		.algo = baseline ? BASELINE : run->plan->algo,
+	};
+	char job[TWR_MAX_JOB_NAME + 1];
+	int error;
+
+	snprintf(job, sizeof(job), "%s.%d", team->job, baseline);
+	error = twr_comm_create_on(&run->comm, team->domain, job, team->rank, team->ranks,
+				   &options);
+	if (error)
+		return error;
+	for (unsigned int i = 0; !error && i < run->report->case_count; i++) {
+		struct twr_reduce_case *each = &run->report->cases[i];
+
+		error = measure_row(run, &run->loads[i], baseline ? &each->baseline : &each->row);
+	}
+	if (!error && !baseline)
+		error = measure_floor(run);
+	if (error) {
+		char cause[1024];
+
+		snprintf(cause, sizeof(cause), "%s", twr_last_error());
+		twr_comm_destroy(run->comm);
+		return twr_fail(error, "%s", cause);
+	}
+	return twr_comm_destroy(run->comm);
+}
+
+int twr_bench_reduce(struct twr_team *team, const struct twr_bench_plan *plan,
+		     struct twr_reduce_report *report)
+{
+	struct run run = { .team = team, .plan = plan, .report = report };
+	int error = choose_device(&run);
+
+	*report = (struct twr_reduce_report){ .compared = run.gpu && plan->compare };
+	if (!error)
+		error = open_rig(&run);
+	/* A rank that could not get ready is missed here at once; a rendezvous would wait for it. */
+	if (!error)
+		error = twr_team_barrier(team);
+	if (!error)
+		error = measure_algo(&run, false);
+	if (!error && report->compared)
+		error = measure_algo(&run, true);
+	twr_rig_close(&run.rig);
+	return error;
+}

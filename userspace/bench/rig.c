@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: MIT
+#include "bench/rig.h"
+
+#include "collective/comm.h"
+
+/* As a framework's allocator aligns a tensor. */
+#define BUFFER_ALIGN 256
+
+static uint64_t stride_of(const struct twr_load *load)
+{
+	return (load->bytes + BUFFER_ALIGN - 1) / BUFFER_ALIGN * BUFFER_ALIGN;
+}
+
+int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_team *team,
+		 const struct twr_load *loads, unsigned int count)
+{
+	*rig = (struct twr_rig){
+		.ops = ops,
+		.team = team,
+		.batch = { .rank = (uint32_t)team->rank, .ranks = (uint32_t)team->ranks },
+	};
+	for (const struct twr_load *load = loads; load < loads + count; load++) {
+		if (load->calls * stride_of(load) > rig->buffer_bytes)
+			rig->buffer_bytes = load->calls * stride_of(load);
+		if (load->work)
+			rig->weight_bytes = ops->weight_bytes;
+	}
+	return ops->open(rig);
+}
+
+void twr_rig_close(struct twr_rig *rig)
+{
+	if (rig->ops)
+		rig->ops->close(rig);
+}
+
+static int make_call(struct twr_rig *rig, unsigned int call)
+{
+	const struct twr_batch *batch = &rig->batch;
+	uint64_t offset = call * batch->stride;
+
+	if (rig->load.work) {
+		size_t place = call * rig->ops->work_bytes % rig->weight_bytes;
+		int error = rig->ops->work(rig, call, rig->weights + place);
+
+		if (error)
+			return error;
+	}
+	if (rig->load.call == TWR_CALL_NOTHING)
+		return 0;
+	if (rig->load.call == TWR_CALL_ROUND_TRIP)
+		return twr_comm_round_trip(rig->comm, rig->stream);
+	return twr_all_reduce(rig->comm, batch->in + offset, batch->out + offset, batch->count,
+			      rig->load.type, TWR_SUM, rig->stream);
+}
+
+int twr_rig_play(struct twr_rig *rig)
+{
+	bool reduces = rig->load.call == TWR_CALL_ALL_REDUCE;
+	int error = reduces && !rig->load.work ? rig->ops->fill(rig) : 0;
+
+	if (!error)
+		error = twr_comm_round_trip(rig->comm, rig->stream);
+	if (!error)
+		error = rig->ops->start(rig);
+	for (unsigned int call = 0; !error && call < rig->load.calls; call++)
+		error = make_call(rig, call);
+	if (!error)
+		error = rig->ops->stop(rig);
+	if (!error)
+		error = twr_comm_round_trip(rig->comm, rig->stream);
+	return !error && reduces ? rig->ops->check(rig) : error;
+}
+
+int twr_rig_measure(struct twr_rig *rig, struct twr_comm *comm, const struct twr_load *load,
+		    uint64_t budget_ns, unsigned int calls, struct twr_timing *timing)
+{
+	int error;
+
+	rig->comm = comm;
+	rig->load = *load;
+	rig->batch.stride = stride_of(load);
+	rig->batch.count = (uint32_t)(load->bytes / twr_pattern_width(load->type));
+	rig->batch.calls = load->calls;
+	rig->batch.type = load->type;
+	rig->batch.chained = load->work;
+	error = rig->ops->prepare(rig);
+	if (error)
+		return error;
+	return twr_sample_team(rig->team, rig->ops->sample, rig, budget_ns, calls, timing);
+}

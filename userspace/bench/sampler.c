@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT
+#include "bench/sampler.h"
+
+#include <time.h>
+
+#define WARM_UP_LAST_ROUND 64
+
+struct sampler {
+	struct twr_team *team;
+	twr_sample_fn *take;
+	void *context;
+	uint64_t wrong;
+	uint64_t samples[TWR_MAX_SAMPLES];
+};
+
+uint64_t twr_bench_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 * TWR_MS + (uint64_t)now.tv_nsec;
+}
+
+static int take_samples(struct sampler *sampler, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		struct twr_sample sample = { 0 };
+		int error = sampler->take(sampler->context, &sample);
+
+		if (error)
+			return error;
+		sampler->samples[i] = sample.ns;
+		sampler->wrong += sample.wrong;
+	}
+	return 0;
+}
+
+/* Rounds of doubling length. The last one tells what a sample costs, untimed part included. */
+static int warm_up(struct sampler *sampler, uint64_t budget_ns, uint64_t *each_ns)
+{
+	for (unsigned int count = 1;; count *= 2) {
+		uint64_t start = twr_bench_clock();
+		int error = take_samples(sampler, count);
+		uint64_t took = twr_bench_clock() - start;
+
+		if (!error)
+			error = twr_team_pool(sampler->team, &took, 1, TWR_POOL_MAX);
+		*each_ns = took / count;
+		if (error || count == WARM_UP_LAST_ROUND || took > budget_ns / TWR_MIN_SAMPLES)
+			return error;
+	}
+}
+
+int twr_sample_team(struct twr_team *team, twr_sample_fn *take, void *context, uint64_t budget_ns,
+		    unsigned int calls, struct twr_timing *timing)
+{
+	struct sampler sampler = { .team = team, .take = take, .context = context };
+	uint64_t each_ns = 0;
+	int error = twr_team_barrier(team);
+
+	if (!error)
+		error = warm_up(&sampler, budget_ns, &each_ns);
+	timing->samples = twr_samples_for(budget_ns, each_ns);
+	if (!error)
+		error = take_samples(&sampler, timing->samples);
+	if (!error)
+		error = twr_team_pool(team, sampler.samples, timing->samples, TWR_POOL_MAX);
+	if (!error)
+		error = twr_team_pool(team, &sampler.wrong, 1, TWR_POOL_SUM);
+	if (error)
+		return error;
+	timing->p50_us = (double)twr_percentile(sampler.samples, timing->samples, 50) / 1e3 / calls;
+	timing->p99_us = (double)twr_percentile(sampler.samples, timing->samples, 99) / 1e3 / calls;
+	timing->wrong = sampler.wrong;
+	return 0;
+}

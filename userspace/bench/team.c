@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "bench/team.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/error.h"
+
+#define MAIL_SLOT 0
+#define MAIL_DOORBELL 0
+
+/*
+ * The mail region holds two boxes for each rank, used in turn: a rank can be one exchange ahead of
+ * another, never two. Its own boxes are what it sends from.
+ */
+struct box {
+	struct twr_signal signal;
+	uint64_t values[TWR_MAX_SAMPLES];
+};
+
+static size_t box_offset(const struct twr_team *team, int rank)
+{
+	return (2 * (size_t)rank + team->exchanges % 2) * sizeof(struct box);
+}
+
+static struct box *box_of(const struct twr_team *team, int rank)
+{
+	return (struct box *)((char *)team->mail.address + box_offset(team, rank));
+}
+
+static int blame(const struct twr_team *team, int rank, int error)
+{
+	return twr_fail(error, "waiting for rank %d on %s: %s", rank, team->roster.ranks[rank].node,
+			twr_last_error());
+}
+
+static int open_channel(struct twr_team *team, int rank, uint32_t rails)
+{
+	const struct twr_roster_rank *peer = &team->roster.ranks[rank];
+	struct twr_channel_options options = { .size = sizeof(options), .rails = rails };
+
+	return twr_channel_open(team->ring, &team->channels[rank], peer->node, peer->secret,
+				&options);
+}
+
+static int connect_channel(struct twr_team *team, int rank)
+{
+	struct twr_channel_info info = { .size = sizeof(info) };
+	int error = twr_channel_connect(team->channels[rank], TWR_TEAM_TIMEOUT_MS);
+
+	if (!error)
+		error = twr_channel_query(team->channels[rank], &info);
+	team->handles[rank] = info.handle;
+	return error ? blame(team, rank, error) : 0;
+}
+
+int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t length,
+		   unsigned int slot)
+{
+	struct twr_region *region;
+	int error = twr_region_alloc(team->domain, &region, length, TWR_REGION_REMOTE);
+
+	info->size = sizeof(*info);
+	if (!error)
+		error = twr_region_query(region, info);
+	for (int rank = 0; !error && rank < team->ranks; rank++) {
+		if (rank == team->rank)
+			continue;
+		error = twr_channel_export(team->channels[rank], slot, region);
+		if (!error)
+			error = twr_channel_import(team->channels[rank], slot, NULL,
+						   TWR_TEAM_TIMEOUT_MS);
+		if (error)
+			return blame(team, rank, error);
+	}
+	return error;
+}
+
+int twr_team_join(struct twr_team *team, uint32_t rails)
+{
+	int error = twr_rendezvous(team->domain, &team->roster, team->job, team->rank, team->ranks,
+				   TWR_TEAM_TIMEOUT_MS);
+
+	if (error) {
+		team->roster.claim = -1;
+		return error;
+	}
+	error = twr_ring_create(team->domain, &team->ring, 2, TWR_TEAM_DEPTH, 0);
+	for (int rank = 0; !error && rank < team->ranks; rank++)
+		error = rank == team->rank ? 0 : open_channel(team, rank, rails);
+	for (int rank = 0; !error && rank < team->ranks; rank++)
+		error = rank == team->rank ? 0 : connect_channel(team, rank);
+	if (error)
+		return error;
+	return twr_team_share(team, &team->mail, 2 * (size_t)team->ranks * sizeof(struct box),
+			      MAIL_SLOT);
+}
+
+void twr_team_leave(struct twr_team *team)
+{
+	for (int rank = 0; rank < team->ranks; rank++) {
+		if (team->channels[rank])
+			twr_channel_close(team->channels[rank]);
+	}
+	if (team->roster.claim >= 0)
+		close(team->roster.claim);
+}
+
+static int send_box(struct twr_team *team, size_t length)
+{
+	size_t offset = box_offset(team, team->rank);
+	struct twr_request requests[TWR_MAX_RANKS];
+	unsigned int count = 0;
+	int error = twr_ring_flush(team->ring, MAIL_DOORBELL, TWR_TEAM_DEPTH - TWR_MAX_RANKS,
+				   TWR_TEAM_TIMEOUT_MS);
+
+	for (int rank = 0; rank < team->ranks; rank++) {
+		if (rank == team->rank)
+			continue;
+		requests[count++] = (struct twr_request){
+			.op = TWR_OP_PUT,
+			.channel = team->handles[rank],
+			.src_region = team->mail.handle,
+			.dst_slot = MAIL_SLOT,
+			.signal_slot = MAIL_SLOT,
+			.src_offset = offset + offsetof(struct box, values),
+			.dst_offset = offset + offsetof(struct box, values),
+			.length = length,
+			.signal_offset = offset,
+			.signal_value = team->exchanges,
+		};
+	}
+	return error ? error : twr_put(team->ring, MAIL_DOORBELL, requests, count);
+}
+
+static void merge(uint64_t *values, const uint64_t *theirs, unsigned int count, enum twr_pool how)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		if (how == TWR_POOL_SUM)
+			values[i] += theirs[i];
+		else if (theirs[i] > values[i])
+			values[i] = theirs[i];
+	}
+}
+
+int twr_team_pool(struct twr_team *team, uint64_t *values, unsigned int count, enum twr_pool how)
+{
+	int error;
+
+	team->exchanges++;
+	memcpy(box_of(team, team->rank)->values, values, count * sizeof(*values));
+	error = send_box(team, count * sizeof(*values));
+	for (int rank = 0; !error && rank < team->ranks; rank++) {
+		const struct box *box = box_of(team, rank);
+
+		if (rank == team->rank)
+			continue;
+		error = twr_signal_wait(team->channels[rank], &box->signal, team->exchanges,
+					TWR_TEAM_TIMEOUT_MS);
+		if (error)
+			return blame(team, rank, error);
+		merge(values, box->values, count, how);
+	}
+	return error;
+}
+
+int twr_team_barrier(struct twr_team *team)
+{
+	uint64_t nothing = 0;
+
+	return twr_team_pool(team, &nothing, 0, TWR_POOL_MAX);
+}
+
+void twr_team_progress(const struct twr_team *team, const char *format, ...)
+{
+	char text[256];
+	va_list args;
+
+	if (!team->progress)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	team->progress(text);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The ranks of one benchmark, with channels of their own to keep in step and to pool figures.
+ * So neither timing nor checking leans on the collective that is being measured.
+ */
+#ifndef TWR_BENCH_TEAM_H
+#define TWR_BENCH_TEAM_H
+
+#include <twinrail.h>
+
+#include "bench/stats.h"
+#include "lib/rendezvous.h"
+
+/* How long a rank waits for one that is alive but late. */
+#define TWR_TEAM_TIMEOUT_MS 60000
+
+/* The team's channels have this slot and the ones after it free, and the ring this doorbell. */
+#define TWR_TEAM_FREE_SLOT 1
+#define TWR_TEAM_FREE_DOORBELL 1
+#define TWR_TEAM_DEPTH 128
+
+struct twr_team {
+	/* The caller fills these, and zeroes the rest. */
+	struct twr_domain *domain;
+	const char *job;
+	int rank;
+	int ranks;
+	void (*progress)(const char *text); /* may be NULL */
+
+	struct twr_roster roster;
+	struct twr_ring *ring;
+	struct twr_region_info mail;
+	struct twr_channel *channels[TWR_MAX_RANKS];
+	uint32_t handles[TWR_MAX_RANKS];
+	uint64_t exchanges;
+};
+
+enum twr_pool {
+	TWR_POOL_MAX,
+	TWR_POOL_SUM,
+};
+
+/*
+ * Waits for all the ranks. @rails is as in struct twr_channel_options. Whether or not it succeeds,
+ * call twr_team_leave(); closing the domain then releases the rest.
+ */
+int twr_team_join(struct twr_team *team, uint32_t rails);
+/* A rank that still waits for this one fails at once. */
+void twr_team_leave(struct twr_team *team);
+
+/* Gives every rank the pooled @values, of which there are at most TWR_MAX_SAMPLES. */
+int twr_team_pool(struct twr_team *team, uint64_t *values, unsigned int count, enum twr_pool how);
+int twr_team_barrier(struct twr_team *team);
+
+/* Allocates a region and lets every other rank put into it as @slot. */
+int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t length,
+		   unsigned int slot);
+
+void twr_team_progress(const struct twr_team *team, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+#endif /* TWR_BENCH_TEAM_H */

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+/* What the parts of `twinrail bench` share. Functions that return int give an enum twr_exit. */
+#ifndef TWR_CLI_BENCH_H
+#define TWR_CLI_BENCH_H
+
+#include "bench/link.h"
+#include "bench/reduce.h"
+#include "lib/daemon.h"
+
+/* Of a worker's arguments, and of what ranks then say to each other. */
+#define TWR_BENCH_PROTOCOL 1
+
+enum twr_bench_kind {
+	TWR_BENCH_LINK,
+	TWR_BENCH_ALLREDUCE,
+	TWR_BENCH_DECODE,
+};
+
+/* By enum twr_bench_kind, and by enum twr_type less one. Each ends with NULL. */
+extern const char *const twr_bench_kinds[];
+extern const char *const twr_bench_types[];
+
+struct twr_bench {
+	enum twr_bench_kind kind;
+	struct twr_bench_plan plan;
+	bool help;
+	bool json;
+	bool one_rail;
+	unsigned int local; /* how many ranks run here as threads; zero across the cluster */
+
+	/* A worker is told these; the node that starts a benchmark makes them. */
+	bool worker;
+	unsigned int protocol;
+	char job[64];
+	unsigned int rank;
+	unsigned int ranks;
+};
+
+struct twr_bench_result {
+	const char *backend;
+	struct twr_link_row link[2];
+	struct twr_reduce_report reduce;
+};
+
+struct twr_link_result {
+	char ends[2][TWR_NAME_SIZE];
+	struct twr_link_row rows[2];
+};
+
+/* bench_args.c */
+
+struct twr_worker_args {
+	const char *list[TWR_LAUNCH_ARGS + 1];
+	unsigned int count;
+	char text[TWR_LAUNCH_BYTES];
+	size_t used;
+};
+
+int twr_bench_parse(struct twr_bench *bench, int argc, char **argv);
+void twr_bench_help(void);
+/* What twr_bench_parse() turns back into @bench, on the worker for @rank. */
+void twr_bench_worker_args(const struct twr_bench *bench, unsigned int rank,
+			   struct twr_worker_args *args);
+
+/* bench_crew.c */
+
+/* Runs one rank in this thread. Returns 0 or -errno. */
+int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
+		   struct twr_bench_result *result);
+/*
+ * Runs all @bench->ranks under a new job name: as threads, or rank 0 here and a worker on each of
+ * @peers. If that fails it says why and ends the process, since a rank may be beyond recall.
+ */
+void twr_bench_crew(struct twr_bench *bench, const struct twr_cluster_peer *peers,
+		    struct twr_bench_result *result);
+
+/* bench_print.c */
+
+void twr_bench_progress(const char *text);
+void twr_bench_progress_end(void);
+int twr_bench_print_links(const struct twr_bench *bench, const char *backend,
+			  const struct twr_link_result *links, unsigned int count);
+int twr_bench_print_reduce(const struct twr_bench *bench, const char *backend,
+			   const struct twr_reduce_report *report);
+
+#endif /* TWR_CLI_BENCH_H */

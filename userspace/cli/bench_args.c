@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: MIT
+/* The arguments of `twinrail bench`. A worker's go through the same checks as a user's. */
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "bench.h"
+#include "bench/pattern.h"
+#include "cli.h"
+#include "collective/comm.h"
+#include "lib/error.h"
+
+#define DEFAULT_SIZES "10K,60K,480K,4M"
+
+#define LINK (1U << TWR_BENCH_LINK)
+#define ALLREDUCE (1U << TWR_BENCH_ALLREDUCE)
+#define DECODE (1U << TWR_BENCH_DECODE)
+#define EVERY (LINK | ALLREDUCE | DECODE)
+#define USER 1U
+#define WORKER 2U
+
+const char *const twr_bench_kinds[] = { "link", "allreduce", "decode", NULL };
+const char *const twr_bench_types[] = { "bf16", "fp16", "fp32", NULL };
+static const char *const devices[] = { "auto", "cpu", "gpu", NULL };
+
+static int set_json(struct twr_bench *bench, const char *text)
+{
+	(void)text;
+	bench->json = true;
+	return 0;
+}
+
+static int set_local(struct twr_bench *bench, const char *text)
+{
+	return twr_parse_number(text, 2, TWR_MAX_RANKS, &bench->local);
+}
+
+static int set_rails(struct twr_bench *bench, const char *text)
+{
+	unsigned int rails = 0;
+	int error = twr_parse_number(text, 1, TWR_CHANNEL_RAILS, &rails);
+
+	bench->one_rail = rails == 1;
+	return error;
+}
+
+static int set_sizes(struct twr_bench *bench, const char *text)
+{
+	return twr_parse_sizes(text, &bench->plan);
+}
+
+static int set_algo(struct twr_bench *bench, const char *text)
+{
+	unsigned int index;
+	int error = twr_parse_name(text, twr_algo_names, &index);
+
+	bench->plan.algo = twr_algo_names[index];
+	bench->plan.compare = false;
+	return error;
+}
+
+static int set_type(struct twr_bench *bench, const char *text)
+{
+	unsigned int index;
+	int error = twr_parse_name(text, twr_bench_types, &index);
+
+	bench->plan.type = TWR_BF16 + index;
+	return error;
+}
+
+static int set_device(struct twr_bench *bench, const char *text)
+{
+	unsigned int index;
+	int error = twr_parse_name(text, devices, &index);
+
+	bench->plan.device = index;
+	return error;
+}
+
+static int set_model(struct twr_bench *bench, const char *text)
+{
+	return twr_parse_model(text, &bench->plan.model);
+}
+
+static int set_tokens(struct twr_bench *bench, const char *text)
+{
+	return twr_parse_number(text, 1, TWR_PLAN_MAX_TOKENS, &bench->plan.tokens);
+}
+
+static int set_protocol(struct twr_bench *bench, const char *text)
+{
+	if (!twr_parse_number(text, TWR_BENCH_PROTOCOL, TWR_BENCH_PROTOCOL, &bench->protocol))
+		return 0;
+	return twr_fail(-EINVAL, "this node speaks %d, not %s; install one release on all nodes",
+			TWR_BENCH_PROTOCOL, text);
+}
+
+static int set_job(struct twr_bench *bench, const char *text)
+{
+	if (snprintf(bench->job, sizeof(bench->job), "%s", text) < (int)sizeof(bench->job))
+		return 0;
+	return twr_fail(-EINVAL, "the name is longer than %zu bytes", sizeof(bench->job) - 1);
+}
+
+static int set_rank(struct twr_bench *bench, const char *text)
+{
+	return twr_parse_number(text, 1, TWR_MAX_RANKS - 1, &bench->rank);
+}
+
+static int set_ranks(struct twr_bench *bench, const char *text)
+{
+	return twr_parse_number(text, 2, bench->kind == TWR_BENCH_LINK ? 2 : TWR_MAX_RANKS,
+				&bench->ranks);
+}
+
+static int set_rail_mask(struct twr_bench *bench, const char *text)
+{
+	return twr_parse_number(text, 0, (1U << TWR_PEER_RAILS) - 1, &bench->plan.rails);
+}
+
+static const struct flag {
+	const char *name;
+	int argument;
+	unsigned int kinds;
+	unsigned int callers;
+	int (*set)(struct twr_bench *bench, const char *text);
+} flags[] = {
+	{ "json", no_argument, EVERY, USER, set_json },
+	{ "local", required_argument, EVERY, USER, set_local },
+	{ "rails", required_argument, LINK, USER, set_rails },
+	{ "sizes", required_argument, ALLREDUCE, USER | WORKER, set_sizes },
+	{ "algo", required_argument, ALLREDUCE | DECODE, USER | WORKER, set_algo },
+	{ "type", required_argument, ALLREDUCE | DECODE, USER | WORKER, set_type },
+	{ "device", required_argument, ALLREDUCE | DECODE, USER | WORKER, set_device },
+	{ "model", required_argument, DECODE, USER | WORKER, set_model },
+	{ "tokens", required_argument, DECODE, USER | WORKER, set_tokens },
+	{ "protocol", required_argument, EVERY, WORKER, set_protocol },
+	{ "job", required_argument, EVERY, WORKER, set_job },
+	{ "rank", required_argument, EVERY, WORKER, set_rank },
+	{ "ranks", required_argument, EVERY, WORKER, set_ranks },
+	{ "rail-mask", required_argument, LINK, WORKER, set_rail_mask },
+};
+
+#define FLAG_COUNT (sizeof(flags) / sizeof(flags[0]))
+#define FIRST_FLAG 256 /* above any short option */
+
+void twr_bench_help(void)
+{
+	fputs("Usage: twinrail bench link [--rails 1]\n"
+	      "       twinrail bench allreduce [--sizes 10K,1M] [--algo NAME]\n"
+	      "       twinrail bench decode --model NAME [--tokens N] [--algo NAME]\n\n"
+	      "Runs across the cluster, from any one node, and checks every result.\n\n"
+	      "  link       Speed and latency to each peer and back\n"
+	      "  allreduce  The time of one all-reduce, at each size\n"
+	      "  decode     A model's decode step: its all-reduces, with work between them\n\n"
+	      "  --local N      Run N ranks on this machine instead; needs no daemon or module\n"
+	      "  --json         Print JSON instead of a table\n"
+	      "  --rails 1      Use one rail, not both\n"
+	      "  --sizes LIST   In bytes, K or M; the default is " DEFAULT_SIZES "\n"
+	      "  --type TYPE    bf16 (the default), fp16 or fp32\n"
+	      "  --device NAME  cpu, gpu, or auto (the default): the GPU if every rank has one\n"
+	      "  --tokens N     Tokens in a decode step; the default is 1\n"
+	      "  --model NAME  ",
+	      stdout);
+	for (const struct twr_model *model = twr_models; model->name; model++)
+		printf(" %s%s", model->name, model[1].name ? "," : "\n");
+	fputs("  --algo NAME   ", stdout);
+	for (const char *const *name = twr_algo_names; *name; name++)
+		printf(" %s%s", *name, name[1] ? "," : "\n");
+	puts("                 Without it, a GPU runs the default and staged side by side");
+}
+
+static int parse_flags(struct twr_bench *bench, int argc, char **argv)
+{
+	struct option options[FLAG_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
+	unsigned int count = 1;
+	int option;
+
+	for (unsigned int i = 0; i < FLAG_COUNT; i++) {
+		if (flags[i].callers & (bench->worker ? WORKER : USER))
+			options[count++] = (struct option){ flags[i].name, flags[i].argument, NULL,
+							    FIRST_FLAG + (int)i };
+	}
+	optind = 0;
+	while ((option = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
+		const struct flag *flag;
+
+		bench->help = option == 'h';
+		if (option < FIRST_FLAG)
+			return bench->help ? TWR_EXIT_OK :
+					     twr_cli_bad_option("bench", option, argv);
+		flag = &flags[option - FIRST_FLAG];
+		if (!(flag->kinds & 1U << bench->kind))
+			return twr_cli_usage("bench", "--%s is not for bench %s", flag->name,
+					     argv[0]);
+		if (flag->set(bench, optarg))
+			return twr_cli_usage("bench", "--%s: %s", flag->name, twr_last_error());
+	}
+	if (optind < argc)
+		return twr_cli_usage("bench", "unexpected argument '%s'", argv[optind]);
+	return TWR_EXIT_OK;
+}
+
+static int check_together(const struct twr_bench *bench)
+{
+	const struct twr_bench_plan *plan = &bench->plan;
+
+	if (bench->kind == TWR_BENCH_DECODE && !plan->model)
+		return twr_cli_usage("bench", "bench decode needs --model, such as --model %s",
+				     twr_models[0].name);
+	for (unsigned int i = 0; i < plan->size_count; i++) {
+		if (plan->sizes[i] % twr_pattern_width(plan->type))
+			return twr_cli_usage(
+				"bench",
+				"--sizes: %" PRIu64 " is not a whole number of %s elements",
+				plan->sizes[i], twr_bench_types[plan->type - TWR_BF16]);
+	}
+	if (bench->worker &&
+	    (!bench->protocol || !*bench->job || !bench->rank || bench->rank >= bench->ranks))
+		return twr_cli_usage(
+			"bench", "a worker needs --protocol, --job, and a --rank below --ranks");
+	return TWR_EXIT_OK;
+}
+
+int twr_bench_parse(struct twr_bench *bench, int argc, char **argv)
+{
+	unsigned int kind;
+	int status;
+
+	*bench = (struct twr_bench){ .plan = { .type = TWR_BF16, .compare = true, .tokens = 1 } };
+	twr_parse_sizes(DEFAULT_SIZES, &bench->plan);
+	bench->worker = argc > 1 && !strcmp(argv[1], "worker");
+	argc -= 1 + bench->worker;
+	argv += 1 + bench->worker;
+	if (!argc)
+		return twr_cli_usage("bench", "name a benchmark: link, allreduce or decode");
+	bench->help = !strcmp(argv[0], "--help") || !strcmp(argv[0], "-h");
+	if (bench->help)
+		return TWR_EXIT_OK;
+	if (twr_parse_name(argv[0], twr_bench_kinds, &kind))
+		return twr_cli_usage("bench", "name a benchmark first: %s", twr_last_error());
+	bench->kind = kind;
+	status = parse_flags(bench, argc, argv);
+	return status || bench->help ? status : check_together(bench);
+}
+
+/* Adds to the last argument. The limits of a plan keep all of them well within the room. */
+static __attribute__((format(printf, 2, 3))) void append(struct twr_worker_args *args,
+							 const char *format, ...)
+{
+	va_list list;
+
+	va_start(list, format);
+	args->used += (size_t)vsnprintf(args->text + args->used, sizeof(args->text) - args->used,
+					format, list);
+	va_end(list);
+}
+
+static struct twr_worker_args *next(struct twr_worker_args *args)
+{
+	args->used += args->count > 0;
+	args->list[args->count++] = args->text + args->used;
+	return args;
+}
+
+void twr_bench_worker_args(const struct twr_bench *bench, unsigned int rank,
+			   struct twr_worker_args *args)
+{
+	const struct twr_bench_plan *plan = &bench->plan;
+
+	*args = (struct twr_worker_args){ 0 };
+	append(next(args), "%s", twr_bench_kinds[bench->kind]);
+	append(next(args), "--protocol=%d", TWR_BENCH_PROTOCOL);
+	append(next(args), "--job=%s", bench->job);
+	append(next(args), "--rank=%u", rank);
+	append(next(args), "--ranks=%u", bench->ranks);
+	if (bench->kind == TWR_BENCH_LINK) {
+		append(next(args), "--rail-mask=%u", plan->rails);
+		return;
+	}
+	append(next(args), "--type=%s", twr_bench_types[plan->type - TWR_BF16]);
+	append(next(args), "--device=%s", devices[plan->device]);
+	if (plan->algo)
+		append(next(args), "--algo=%s", plan->algo);
+	if (plan->model) {
+		append(next(args), "--model=%s", plan->model->name);
+		append(next(args), "--tokens=%u", plan->tokens);
+		return;
+	}
+	append(next(args), "--sizes=");
+	for (unsigned int i = 0; i < plan->size_count; i++)
+		append(args, "%s%" PRIu64, i ? "," : "", plan->sizes[i]);
+}

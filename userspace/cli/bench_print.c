@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: MIT
+/* What `twinrail bench` shows: progress, tables and JSON. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "cli.h"
+#include "json.h"
+#include "table.h"
+#include "text.h"
+
+#define CLEAR_LINE "\r\033[K"
+#define TABLE(list)                                                                 \
+	{                                                                           \
+		.columns = (list), .column_count = sizeof(list) / sizeof((list)[0]) \
+	}
+
+/* On a terminal one line is written over and over, cut so that it does not wrap. */
+void twr_bench_progress(const char *text)
+{
+	bool terminal = isatty(STDERR_FILENO);
+	char line[256];
+
+	snprintf(line, terminal ? 80 : sizeof(line), "bench: %s", text);
+	flockfile(stderr);
+	twr_bench_progress_end();
+	twr_text_print(stderr, line);
+	if (!terminal)
+		fputc('\n', stderr);
+	funlockfile(stderr);
+}
+
+void twr_bench_progress_end(void)
+{
+	if (isatty(STDERR_FILENO))
+		fputs(CLEAR_LINE, stderr);
+}
+
+static void links_json(const char *backend, const struct twr_link_result *links, unsigned int count)
+{
+	struct twr_json json = { .out = stdout };
+
+	twr_json_object(&json, NULL);
+	twr_json_string(&json, "backend", backend);
+	twr_json_string(&json, "device", "cpu");
+	twr_json_array(&json, "rows");
+	for (unsigned int i = 0; i < 2 * count; i++) {
+		const struct twr_link_result *link = &links[i / 2];
+		const struct twr_link_row *row = &link->rows[i % 2];
+
+		twr_json_object(&json, NULL);
+		twr_json_string(&json, "from", link->ends[i % 2]);
+		twr_json_string(&json, "to", link->ends[!(i % 2)]);
+		twr_json_uint(&json, "rails", row->rails);
+		twr_json_double(&json, "mbit_s", row->mbit_s, 2);
+		twr_json_double(&json, "latency_us", row->latency_us, 2);
+		twr_json_uint(&json, "wrong", row->wrong);
+		twr_json_end(&json);
+	}
+	twr_json_end(&json);
+	twr_json_end(&json);
+}
+
+int twr_bench_print_links(const struct twr_bench *bench, const char *backend,
+			  const struct twr_link_result *links, unsigned int count)
+{
+	static const struct twr_column columns[] = {
+		{ "FROM", false },  { "TO", false },	    { "RAILS", true },
+		{ "MBIT/S", true }, { "LATENCY US", true }, { "WRONG", true },
+	};
+	struct twr_text_table table = TABLE(columns);
+
+	if (bench->json) {
+		links_json(backend, links, count);
+		return TWR_EXIT_OK;
+	}
+	printf("Puts from the CPU, %s backend. Latency is half a round trip.\n\n", backend);
+	for (unsigned int i = 0; i < 2 * count; i++) {
+		const struct twr_link_result *link = &links[i / 2];
+		const struct twr_link_row *row = &link->rows[i % 2];
+
+		twr_table_cell(&table, "%s", link->ends[i % 2]);
+		twr_table_cell(&table, "%s", link->ends[!(i % 2)]);
+		twr_table_cell(&table, "%u", row->rails);
+		twr_table_cell(&table, "%.1f", row->mbit_s);
+		twr_table_cell(&table, "%.2f", row->latency_us);
+		twr_table_cell(&table, "%" PRIu64, row->wrong);
+	}
+	return twr_table_print(&table, stdout);
+}
+
+/* One line of a reduce report: a case's own row, then its baseline if that was measured. */
+struct line {
+	const struct twr_reduce_case *of;
+	const struct twr_reduce_row *row;
+	double us; /* of one all-reduce */
+	double bus_mbit_s;
+	bool compared;
+	double vs_staged;
+};
+
+static unsigned int line_count(const struct twr_reduce_report *report)
+{
+	return report->case_count << report->compared;
+}
+
+static double all_reduce_us(const struct twr_bench *bench, const struct twr_reduce_report *report,
+			    const struct twr_reduce_row *row)
+{
+	return bench->plan.model ? twr_decode_cost_us(report, row) : row->timing.p50_us;
+}
+
+static struct line line_at(const struct twr_bench *bench, const struct twr_reduce_report *report,
+			   unsigned int index)
+{
+	bool baseline = report->compared && index % 2;
+	struct line line = { .of = &report->cases[index >> report->compared] };
+
+	line.row = baseline ? &line.of->baseline : &line.of->row;
+	line.us = all_reduce_us(bench, report, line.row);
+	line.bus_mbit_s = twr_bus_mbit_s(line.of->bytes, (int)bench->ranks, line.us);
+	line.compared = report->compared && !baseline;
+	if (line.compared)
+		line.vs_staged = line.us / all_reduce_us(bench, report, &line.of->baseline);
+	return line;
+}
+
+static void line_json(struct twr_json *json, const struct line *line, bool decode)
+{
+	const struct twr_timing *timing = &line->row->timing;
+
+	twr_json_object(json, NULL);
+	twr_json_uint(json, "bytes", line->of->bytes);
+	twr_json_string(json, "algo", line->row->algo);
+	twr_json_double(json, "p50_us", timing->p50_us, 2);
+	twr_json_double(json, "p99_us", timing->p99_us, 2);
+	if (decode)
+		twr_json_double(json, "all_reduce_us", line->us, 2);
+	else
+		twr_json_double(json, "busbw_mbit_s", line->bus_mbit_s, 3);
+	twr_json_uint(json, "wrong", timing->wrong);
+	twr_json_uint(json, "samples", timing->samples);
+	twr_json_uint(json, "calls", line->of->calls);
+	if (line->row->blocks)
+		twr_json_uint(json, "blocks", line->row->blocks);
+	if (line->compared)
+		twr_json_double(json, "vs_staged", line->vs_staged, 3);
+	twr_json_end(json);
+}
+
+static void reduce_json(const struct twr_bench *bench, const char *backend,
+			const struct twr_reduce_report *report)
+{
+	const struct twr_bench_plan *plan = &bench->plan;
+	struct twr_json json = { .out = stdout };
+
+	twr_json_object(&json, NULL);
+	twr_json_string(&json, "backend", backend);
+	twr_json_string(&json, "device", report->device);
+	twr_json_string(&json, "device_name", report->device_name);
+	twr_json_uint(&json, "ranks", bench->ranks);
+	twr_json_string(&json, "type", twr_bench_types[plan->type - TWR_BF16]);
+	if (plan->model) {
+		twr_json_string(&json, "model", plan->model->name);
+		twr_json_uint(&json, "tokens", plan->tokens);
+		twr_json_double(&json, "work_us", report->work_us, 2);
+	}
+	if (report->floor_us > 0)
+		twr_json_double(&json, "floor_us", report->floor_us, 2);
+	twr_json_array(&json, "rows");
+	for (unsigned int i = 0; i < line_count(report); i++) {
+		struct line line = line_at(bench, report, i);
+
+		line_json(&json, &line, plan->model);
+	}
+	twr_json_end(&json);
+	twr_json_end(&json);
+}
+
+static void line_cells(struct twr_text_table *table, const struct line *line, bool decode)
+{
+	const struct twr_reduce_row *row = line->row;
+	char size[TWR_SIZE_TEXT];
+
+	twr_table_cell(table, "%s", twr_format_size(size, line->of->bytes));
+	if (row->blocks)
+		twr_table_cell(table, "%s/%u", row->algo, row->blocks);
+	else
+		twr_table_cell(table, "%s", row->algo);
+	twr_table_cell(table, "%.1f", row->timing.p50_us);
+	twr_table_cell(table, "%.1f", row->timing.p99_us);
+	twr_table_cell(table, "%.1f", decode ? line->us : line->bus_mbit_s);
+	twr_table_cell(table, "%u", row->timing.samples);
+	twr_table_cell(table, "%" PRIu64, row->timing.wrong);
+	if (line->compared)
+		twr_table_cell(table, "%.2f", line->vs_staged);
+	else if (row == &line->of->baseline)
+		twr_table_cell(table, "%s", "");
+}
+
+static void reduce_notes(const struct twr_bench *bench, const struct twr_reduce_report *report)
+{
+	const struct twr_reduce_case *first = &report->cases[0];
+	char size[TWR_SIZE_TEXT];
+
+	putchar('\n');
+	if (bench->plan.model) {
+		printf("A sample is one step: %u all-reduces, each after work that reads %s.\n",
+		       first->calls, twr_format_size(size, report->work_bytes));
+		printf("The work alone takes %.1f us. EACH is what one all-reduce adds to that.\n",
+		       report->work_us);
+	} else if (report->floor_us > 0) {
+		printf("Floor: a bare doorbell round trip takes %.1f us.\n", report->floor_us);
+		puts("A sample is the mean of the back-to-back calls in one replay of a CUDA graph.");
+	} else {
+		puts("A sample is one call, on the slowest rank.");
+	}
+	if (report->compared || first->row.blocks)
+		puts("staged/N is staged at N blocks, its best count in this run.");
+}
+
+int twr_bench_print_reduce(const struct twr_bench *bench, const char *backend,
+			   const struct twr_reduce_report *report)
+{
+	const struct twr_bench_plan *plan = &bench->plan;
+	const struct twr_column columns[] = {
+		{ "SIZE", true },
+		{ "ALGO", false },
+		{ "P50 US", true },
+		{ "P99 US", true },
+		{ plan->model ? "EACH US" : "BUS MBIT/S", true },
+		{ "SAMPLES", true },
+		{ "WRONG", true },
+		{ "VS STAGED", true },
+	};
+	struct twr_text_table table = TABLE(columns);
+	int status;
+
+	if (bench->json) {
+		reduce_json(bench, backend, report);
+		return TWR_EXIT_OK;
+	}
+	printf("%s%s, %s, %u ranks, %s backend, on ",
+	       plan->model ? plan->model->name : "All-reduce", plan->model ? " decode" : "",
+	       twr_bench_types[plan->type - TWR_BF16], bench->ranks, backend);
+	twr_text_print(stdout, report->device_name);
+	fputs("\n\n", stdout);
+	table.column_count -= !report->compared;
+	for (unsigned int i = 0; i < line_count(report); i++) {
+		struct line line = line_at(bench, report, i);
+
+		line_cells(&table, &line, plan->model);
+	}
+	status = twr_table_print(&table, stdout);
+	reduce_notes(bench, report);
+	return status;
+}
