@@ -127,6 +127,7 @@ static __always_inline bool post_part(struct twr_eng_transfer *transfer, struct 
 	const u64 words[TWR_CHANNEL_RAILS] = { transfer->value, transfer->value };
 	struct twr_eng_part part = { .put = put, .bytes = bytes, .urgent = true };
 	struct twr_wr chain[TWR_ENG_CHAIN];
+	bool striped = transfer->striped;
 	u32 side = rail->id & 1;
 
 	if (bytes)
@@ -141,10 +142,10 @@ static __always_inline bool post_part(struct twr_eng_transfer *transfer, struct 
 	if (signal)
 		chain[part.slots++] = (struct twr_wr){
 			.op = TWR_WR_WRITE_INLINE,
-			.length = transfer->striped ? sizeof(words[0]) : sizeof(words),
+			.length = striped ? sizeof(words[0]) : sizeof(words),
 			.bytes = words,
 			.rkey = transfer->signal_rkey[side],
-			.remote = transfer->signal + (transfer->striped ? side * sizeof(u64) : 0),
+			.remote = transfer->signal + (striped ? side * sizeof(u64) : 0),
 		};
 	if (unlikely(!twr_rail_submit(rail, chain, part)))
 		return false;
