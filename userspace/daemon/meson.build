@@ -1,1 +1,45 @@
 # SPDX-License-Identifier: MIT
+sodium = dependency('libsodium', required: false)
+mnl = dependency('libmnl', required: false)
+have_daemon = sodium.found() and mnl.found()
+if not have_daemon
+  message('libsodium or libmnl is missing: twinraild is left out')
+  subdir_done()
+endif
+
+# The node decides, and does no I/O.
+node_sources = files(
+  'census.c',
+  'claim.c',
+  'discovery.c',
+  'edge.c',
+  'frame.c',
+  'join.c',
+  'launch.c',
+  'node.c',
+  'path.c',
+  'peer.c',
+  'rail.c',
+  'token.c',
+)
+
+# The loop drives it on a real machine.
+loop_sources = files(
+  'ether.c',
+  'genl.c',
+  'log.c',
+  'loop.c',
+  'proof.c',
+  'server.c',
+  'store.c',
+  'task.c',
+  'worker.c',
+)
+
+daemon_needs = [facts_dep, internal_dep, sodium, mnl]
+daemon_dep = declare_dependency(
+  link_with: static_library('twinraild', node_sources, loop_sources, dependencies: daemon_needs),
+  dependencies: daemon_needs,
+)
+
+executable('twinraild', 'main.c', dependencies: daemon_dep, install: true)

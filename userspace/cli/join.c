@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: MIT
+#include <twinrail.h>
+
+#include "cli.h"
+#include "json.h"
+#include "lib/daemon_socket.h"
+#include "simple.h"
+#include "text.h"
+
+static const char help[] =
+	"Usage: twinrail join TOKEN [--timeout SECONDS] [--json]\n"
+	"Joins the cluster on which 'twinrail invite' printed TOKEN, through any member\n"
+	"on the same cable or switch. Needs root.\n\n"
+	"  --timeout SECONDS  How long to wait for such a member (30)\n";
+
+int twr_cmd_join(int argc, char **argv)
+{
+	struct twr_simple args = {
+		.help = help,
+		.seconds_option = "timeout",
+		.operand_name = "token",
+		.seconds = 30,
+	};
+	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX), reply = TWR_PACKER(TWR_REPLY_MAX);
+	char node[TWR_NAME_SIZE], member[TWR_NAME_SIZE];
+	struct twr_json json = { .out = stdout };
+	struct twr_unpacker body;
+
+	if (!twr_simple_parse(&args, argc, argv))
+		return args.status;
+	twr_daemon_ask(&request, TWR_ASK_JOIN);
+	twr_pack(&request, args.seconds * 1000ULL, 4);
+	twr_pack_text(&request, args.operand);
+	if (twr_daemon_call(&request, TWR_START_MS, &reply, &body, args.seconds * 1000LL))
+		return twr_cli_fail("%s", twr_last_error());
+	twr_unpack_text(&body, node, sizeof(node));
+	twr_unpack_text(&body, member, sizeof(member));
+	if (body.bad && twr_daemon_garbled())
+		return twr_cli_fail("%s", twr_last_error());
+
+	if (args.json) {
+		twr_json_object(&json, NULL);
+		twr_json_string(&json, "node", node);
+		twr_json_string(&json, "through", *member ? member : NULL);
+		twr_json_end(&json);
+		return TWR_EXIT_OK;
+	}
+	twr_text_print(stdout, node);
+	fputs(*member ? " has joined the cluster of " : " is already in this cluster", stdout);
+	twr_text_print(stdout, member);
+	puts(". 'twinrail status' shows its rails.");
+	return TWR_EXIT_OK;
+}

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "json.h"
+#include "lib/daemon_status.h"
+#include "simple.h"
+#include "table.h"
+#include "text.h"
+
+static const char help[] =
+	"Usage: twinrail status [--json]\n"
+	"Shows this node's neighbours, the rails to them, and what each rail has carried.\n"
+	"A rail is up once RDMA writes have crossed it both ways.\n";
+
+static const char *or_null(const char *text)
+{
+	return *text ? text : NULL;
+}
+
+static void json_rail(struct twr_json *json, const struct twr_status_rail *rail)
+{
+	twr_json_object(json, NULL);
+	twr_json_uint(json, "id", rail->id);
+	twr_json_string(json, "local", rail->local);
+	twr_json_string(json, "remote", rail->remote);
+	twr_json_string(json, "state", rail->state);
+	twr_json_string(json, "reason", or_null(rail->reason));
+	twr_json_string(json, "gid", or_null(rail->gid));
+	twr_json_uint(json, "mtu", rail->mtu);
+	twr_json_uint(json, "tx_bytes", rail->tx_bytes);
+	twr_json_uint(json, "rx_bytes", rail->rx_bytes);
+	twr_json_end(json);
+}
+
+static void json_peer(struct twr_json *json, const struct twr_status_peer *peer)
+{
+	twr_json_object(json, NULL);
+	twr_json_string(json, "name", peer->name);
+	twr_json_bool(json, "joined", peer->joined);
+	twr_json_uint(json, "hops", peer->hops);
+	twr_json_string(json, "note", or_null(peer->note));
+	twr_json_array(json, "rails");
+	for (unsigned int i = 0; i < peer->rail_count; i++)
+		json_rail(json, &peer->rails[i]);
+	twr_json_end(json);
+	twr_json_end(json);
+}
+
+static void json_module(struct twr_json *json, const struct twr_status *status)
+{
+	if (*status->module_fault) {
+		twr_json_null(json, "module");
+		return;
+	}
+	twr_json_object(json, "module");
+	twr_json_uint(json, "domains", status->module.domains);
+	twr_json_uint(json, "regions", status->module.regions);
+	twr_json_uint(json, "rings", status->module.rings);
+	twr_json_uint(json, "channels", status->module.channels);
+	twr_json_uint(json, "pinned_bytes", status->module.pinned_bytes);
+	twr_json_uint(json, "wakeups", status->module.wakeups);
+	twr_json_end(json);
+}
+
+static int print_json(const struct twr_status *status)
+{
+	struct twr_json json = { .out = stdout };
+
+	twr_json_object(&json, NULL);
+	twr_json_string(&json, "node", status->node);
+	twr_json_bool(&json, "joined", status->cluster);
+	twr_json_string(&json, "backend", status->backend);
+	twr_json_string(&json, "topology", status->topology);
+	twr_json_uint(&json, "half_mbit", status->half_mbit);
+	twr_json_array(&json, "peers");
+	for (unsigned int i = 0; i < status->peer_count; i++)
+		json_peer(&json, &status->peers[i]);
+	twr_json_end(&json);
+	json_module(&json, status);
+	twr_json_end(&json);
+	return TWR_EXIT_OK;
+}
+
+static __attribute__((format(printf, 1, 2))) void line(const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	twr_text_print(stdout, text);
+	putchar('\n');
+}
+
+static void bytes_cell(struct twr_text_table *table, uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double value = (double)bytes;
+	unsigned int unit = 0;
+
+	for (; value >= 1024; unit++)
+		value /= 1024;
+	twr_table_cell(table, "%.*f %s", unit ? 1 : 0, value, units[unit]);
+}
+
+static void peer_rows(struct twr_text_table *table, const struct twr_status_peer *peer)
+{
+	const char *bare[] = { peer->name, "", "", "", peer->joined ? "no rail" : "not joined", "", "" };
+
+	for (unsigned int i = 0; !peer->rail_count && i < table->column_count; i++)
+		twr_table_cell(table, "%s", bare[i]);
+	for (const struct twr_status_rail *rail = peer->rails; rail < peer->rails + peer->rail_count;
+	     rail++) {
+		twr_table_cell(table, "%s", peer->name);
+		twr_table_cell(table, "%u", rail->id);
+		twr_table_cell(table, "%s", rail->local);
+		twr_table_cell(table, "%s", rail->remote);
+		twr_table_cell(table, "%s", rail->state);
+		bytes_cell(table, rail->tx_bytes);
+		bytes_cell(table, rail->rx_bytes);
+	}
+}
+
+static void peer_notes(const struct twr_status_peer *peer)
+{
+	if (*peer->note)
+		line("%s: %s", peer->name, peer->note);
+	for (unsigned int i = 0; i < peer->rail_count; i++) {
+		if (*peer->rails[i].reason)
+			line("rail %u to %s: %s", peer->rails[i].id, peer->name,
+			     peer->rails[i].reason);
+	}
+}
+
+static int print_peers(const struct twr_status *status)
+{
+	static const struct twr_column columns[] = {
+		{ "PEER", false },  { "RAIL", true }, { "LOCAL", false },   { "REMOTE", false },
+		{ "STATE", false }, { "SENT", true }, { "RECEIVED", true },
+	};
+	struct twr_text_table table = {
+		.columns = columns,
+		.column_count = sizeof(columns) / sizeof(*columns),
+	};
+	int result;
+
+	for (unsigned int i = 0; i < status->peer_count; i++)
+		peer_rows(&table, &status->peers[i]);
+	result = twr_table_print(&table, stdout);
+	putchar('\n');
+	for (unsigned int i = 0; i < status->peer_count; i++)
+		peer_notes(&status->peers[i]);
+	return result;
+}
+
+static const char *why_alone(const struct twr_status *status)
+{
+	if (!status->halves)
+		return "No RDMA device. A Spark hides its NIC until a live cable is plugged in; on other hardware, see 'twinraild --help'.";
+	if (!status->active_halves)
+		return "No half has a link. Check the cable, and that the interfaces are up.";
+	return "No neighbour heard. Check that twinraild runs at the other end of the cable.";
+}
+
+static int print_plain(const struct twr_status *status)
+{
+	const struct twr_module_stats *module = &status->module;
+	int result = TWR_EXIT_OK;
+
+	line("%s: backend %s, topology %s, %" PRIu32 " Mbit/s a healthy half", status->node,
+	     status->backend, status->topology, status->half_mbit);
+	putchar('\n');
+	if (status->peer_count)
+		result = print_peers(status);
+	else
+		line("%s", why_alone(status));
+	if (!status->cluster)
+		line("%s: %s", status->node, twr_no_cluster);
+	if (!*status->module_fault)
+		line("module: %" PRIu64 " domains, %" PRIu64 " channels, %" PRIu64 " rings, %" PRIu64
+		     " regions, %" PRIu64 " KiB pinned, %" PRIu64 " wake-ups",
+		     module->domains, module->channels, module->rings, module->regions,
+		     (module->pinned_bytes + 1023) / 1024, module->wakeups);
+	return result;
+}
+
+int twr_cmd_status(int argc, char **argv)
+{
+	struct twr_simple args = { .help = help };
+	struct twr_status status;
+	int result;
+
+	if (!twr_simple_parse(&args, argc, argv))
+		return args.status;
+	if (twr_daemon_status(&status, TWR_STATUS_COUNT))
+		return twr_cli_fail("%s", twr_last_error());
+	result = args.json ? print_json(&status) : print_plain(&status);
+	free(status.peers);
+	fflush(stdout);
+	return *status.module_fault ? twr_cli_fail("%s", status.module_fault) : result;
+}

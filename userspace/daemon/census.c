@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: MIT
+#include "census.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "discovery.h"
+
+#define PATIENCE_MS 1000
+
+struct twr_census {
+	struct twr_census *next;
+	int client;
+	uint64_t serial; /* above that of any question asked before it began */
+	uint64_t deadline, resend_at;
+};
+
+static void take_counters(struct twr_node *node, const struct twr_module_peer *held)
+{
+	struct twr_peer *peer = twr_peer_find(node, held->id);
+
+	for (unsigned int i = 0; peer && i < held->rail_count; i++)
+		peer->rails.of[held->rails[i].id].tx_bytes = held->rails[i].tx_bytes;
+}
+
+static void read_counters(struct twr_node *node)
+{
+	if (!*node->module_fault)
+		node->ops->peer_list(node, take_counters);
+}
+
+void twr_census_receive_count(struct twr_node *node, struct twr_peer *peer,
+			      struct twr_message *message)
+{
+	struct twr_packer out = TWR_PACKER(128);
+
+	read_counters(node);
+	twr_pack(&out, twr_unpack(&message->body, 8), 8);
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+		twr_pack(&out, peer->rails.of[id].tx_bytes, 8);
+	twr_peer_send(node, peer, TWR_FRAME_COUNTS, &out);
+}
+
+void twr_census_receive_counts(struct twr_node *node, struct twr_peer *peer,
+			       struct twr_message *message)
+{
+	uint64_t serial = twr_unpack(&message->body, 8);
+
+	if (serial <= peer->counted || serial > node->counter ||
+	    message->body.left < TWR_PEER_RAILS * sizeof(uint64_t))
+		return;
+	peer->counted = serial;
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+		peer->rails.of[id].rx_bytes = twr_unpack(&message->body, 8);
+}
+
+static void name_remote(const struct twr_peer *peer, const uint8_t *mac, char name[TWR_NAME_SIZE])
+{
+	twr_format(name, TWR_NAME_SIZE, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
+		   mac[3], mac[4], mac[5]);
+	for (unsigned int i = 0; i < TWR_HALVES; i++) {
+		if (*peer->halves[i].device && !memcmp(peer->halves[i].mac, mac, TWR_MAC_SIZE))
+			twr_format(name, TWR_NAME_SIZE, "%s", peer->halves[i].device);
+	}
+}
+
+static void describe_rail(const struct twr_peer *peer, unsigned int id, struct twr_status_rail *out)
+{
+	static const char *const states[] = {
+		[TWR_PHASE_DOWN] = "down",
+		[TWR_PHASE_FAILED] = "failed",
+		[TWR_PHASE_PROVING] = "proving",
+		[TWR_PHASE_PROVED] = "proving",
+	};
+	const struct twr_rail *rail = &peer->rails.of[id];
+	const struct twr_rail_view *view = &rail->mine;
+
+	out->id = id;
+	twr_print(out->state, "%s", twr_rail_is_up(rail) ? TWR_RAIL_UP : states[view->phase]);
+	twr_print(out->local, "%s", rail->device);
+	name_remote(peer, view->path.remote.mac, out->remote);
+	if (view->phase >= TWR_PHASE_PROVING) {
+		twr_print(out->gid, "%s", twr_path_kind_name(&view->path));
+		out->mtu = view->path.mtu;
+	}
+	out->tx_bytes = rail->tx_bytes;
+	out->rx_bytes = rail->rx_bytes;
+	if (view->phase == TWR_PHASE_PROVED && !twr_rail_is_up(rail))
+		twr_print(out->reason, "proved here; waiting for twinraild on %s", peer->name);
+	else
+		twr_print(out->reason, "%s", view->reason);
+}
+
+static void pack_peer(const struct twr_node *node, const struct twr_peer *peer,
+		      struct twr_packer *reply)
+{
+	struct twr_status_peer out = { .joined = true, .hops = 1 };
+
+	twr_print(out.name, "%s", peer->name);
+	if (twr_peer_is_silent(node, peer))
+		twr_print(out.note,
+			  "not heard for %" PRIu64
+			  " s, so no new channel can open; check its cable and its twinraild",
+			  (node->now - peer->heard_at) / 1000);
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
+		if (peer->rails.of[id].mine.phase != TWR_PHASE_NONE)
+			describe_rail(peer, id, &out.rails[out.rail_count++]);
+	}
+	twr_status_pack_peer(reply, &out);
+}
+
+static void pack_stranger(const struct twr_node *node, const struct twr_stranger *stranger,
+			  struct twr_packer *reply)
+{
+	struct twr_status_peer out = { .hops = 1 };
+
+	twr_print(out.name, "%s", stranger->host);
+	twr_stranger_describe(node, stranger, out.note, sizeof(out.note));
+	twr_status_pack_peer(reply, &out);
+}
+
+/* As far as one node can tell: a switch with two nodes on it looks like a cable. */
+static const char *topology(const struct twr_node *node)
+{
+	unsigned int count = 0, used = 0;
+
+	twr_for_each_peer(peer, node) {
+		if (used & twr_peer_ports(peer))
+			return "switch";
+		used |= twr_peer_ports(peer);
+		count++;
+	}
+	if (count == 1)
+		return used & (used - 1) ? "dual" : "pair";
+	return count ? "ring" : "single";
+}
+
+static void describe_node(struct twr_node *node, struct twr_status *status)
+{
+	twr_print(status->node, "%s", node->name);
+	twr_print(status->backend, "%s", *node->module_fault ? "none" : "kernel");
+	twr_print(status->topology, "%s", topology(node));
+	twr_print(status->module_fault, "%s", node->module_fault);
+	status->cluster = node->cluster;
+	status->half_mbit = node->half_mbit;
+	for (unsigned int i = 0; i < TWR_HALVES; i++) {
+		status->halves += node->ports.halves[i].present;
+		status->active_halves += node->ports.halves[i].active;
+	}
+	if (!*node->module_fault)
+		node->ops->stats(node, &status->module);
+	twr_for_each_peer(peer, node)
+		status->peer_count++;
+	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
+		status->peer_count += !!node->strangers[i];
+}
+
+static void answer(struct twr_node *node, int client)
+{
+	struct twr_packer reply = { .size = TWR_STATUS_REPLY_MAX };
+	struct twr_status status = { 0 };
+
+	reply.data = twr_require_memory(node, client, reply.size);
+	if (!reply.data)
+		return;
+	read_counters(node);
+	describe_node(node, &status);
+	twr_reply_begin(&reply);
+	twr_status_pack(&reply, &status);
+	twr_for_each_peer(peer, node)
+		pack_peer(node, peer, &reply);
+	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
+		if (node->strangers[i])
+			pack_stranger(node, node->strangers[i], &reply);
+	}
+	twr_reply(node, client, &reply);
+	free(reply.data);
+}
+
+void twr_census_request(struct twr_node *node, int client, struct twr_unpacker *request)
+{
+	unsigned int flags = twr_unpack(request, 4);
+	struct twr_census *census;
+
+	if (!twr_require_whole(node, client, request))
+		return;
+	census = twr_require_memory(node, client, sizeof(*census));
+	if (!census)
+		return;
+	census->client = client;
+	census->serial = flags & TWR_STATUS_COUNT ? ++node->counter : 0;
+	census->deadline = node->now + PATIENCE_MS;
+	census->next = node->censuses;
+	node->censuses = census;
+}
+
+/* Asks those who have yet to answer. Returns whether there are any. */
+static bool ask(struct twr_node *node, struct twr_census *census)
+{
+	bool again = twr_every(node, &census->resend_at, TWR_RESEND_MS), waiting = false;
+	struct twr_packer out = TWR_PACKER(8);
+
+	twr_pack(&out, census->serial, 8);
+	twr_for_each_peer(peer, node) {
+		if (peer->counted >= census->serial || twr_peer_is_silent(node, peer))
+			continue;
+		if (again)
+			twr_peer_send(node, peer, TWR_FRAME_COUNT, &out);
+		waiting = true;
+	}
+	return waiting;
+}
+
+static void drop(struct twr_census **link)
+{
+	struct twr_census *census = *link;
+
+	*link = census->next;
+	free(census);
+}
+
+void twr_census_turn(struct twr_node *node)
+{
+	for (struct twr_census **link = &node->censuses; *link;) {
+		if (!twr_due(node, (*link)->deadline) && ask(node, *link)) {
+			link = &(*link)->next;
+		} else {
+			answer(node, (*link)->client);
+			drop(link);
+		}
+	}
+}
+
+void twr_census_hangup(struct twr_node *node, int client)
+{
+	for (struct twr_census **link = &node->censuses; *link; link = &(*link)->next) {
+		if ((*link)->client == client) {
+			drop(link);
+			return;
+		}
+	}
+}
+
+void twr_census_stop(struct twr_node *node)
+{
+	while (node->censuses)
+		drop(&node->censuses);
+}

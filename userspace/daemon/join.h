@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Making a cluster, and letting a node that holds a token into it. */
+#ifndef TWR_JOIN_H
+#define TWR_JOIN_H
+
+#include "edge.h"
+
+/* Takes on an identity that has been saved. */
+void twr_join_assume(struct twr_node *node, const struct twr_identity *identity);
+
+void twr_invite_request(struct twr_node *node, int client, struct twr_unpacker *request);
+void twr_join_request(struct twr_node *node, int client, struct twr_unpacker *request);
+void twr_join_hangup(struct twr_node *node, int client);
+/* TWR_FRAME_JOIN, TWR_FRAME_GRANT and TWR_FRAME_REFUSAL, which it authenticates itself. */
+void twr_join_receive(struct twr_node *node, struct twr_message *message);
+void twr_join_turn(struct twr_node *node);
+void twr_join_stop(struct twr_node *node);
+
+#endif /* TWR_JOIN_H */

@@ -1,0 +1,353 @@
+// SPDX-License-Identifier: MIT
+#include "loop.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "ether.h"
+#include "genl.h"
+#include "lib/error.h"
+#include "log.h"
+#include "proof.h"
+#include "server.h"
+#include "store.h"
+#include "task.h"
+#include "worker.h"
+
+#define RESCAN_MS 5000
+/* An event may come before sysfs shows it, so each brings a look at once and one a little later. */
+#define SETTLE_MS 20
+#define SECOND_LOOK_MS 400
+
+enum {
+	POLL_SIGNALS,
+	POLL_ETHER,
+	POLL_LINKS,
+	POLL_FAMILIES,
+	POLL_ATTACHED,
+	POLL_SERVER,
+	MAX_POLLS = POLL_SERVER + TWR_SERVER_POLLS + TWR_MAX_TASKS,
+};
+
+struct loop {
+	struct twr_node node; /* first, for loop_of() */
+	const struct twr_settings *settings;
+	struct twr_store store;
+	struct twr_genl genl;
+	struct twr_work work;
+	int signals, ether, links;
+	uint64_t rescan_at;
+	bool look_again;
+	bool stopping;
+	struct twr_server server;
+	struct twr_tasks tasks;
+	struct pollfd polls[MAX_POLLS];
+};
+
+static struct loop *loop_of(struct twr_node *node)
+{
+	return (struct loop *)node;
+}
+
+/* The node's ops */
+
+static void op_send(struct twr_node *node, unsigned int half, const uint8_t mac[TWR_MAC_SIZE],
+		    const uint8_t *frame, size_t size)
+{
+	twr_ether_send(loop_of(node)->ether, node->ports.halves[half].ifindex, mac, frame, size);
+}
+
+static void op_reply(struct twr_node *node, int client, const uint8_t *reply, size_t size)
+{
+	(void)node;
+	twr_server_reply(client, reply, size);
+}
+
+static int op_save(struct twr_node *node, const struct twr_identity *identity)
+{
+	int error = twr_store_save(&loop_of(node)->store, identity);
+
+	if (error)
+		twr_say("%s", twr_last_error());
+	return error;
+}
+
+static void op_log(struct twr_node *node, const char *line)
+{
+	(void)node;
+	twr_say("%s", line);
+}
+
+static int op_peer_set(struct twr_node *node, uint64_t peer, const char *name)
+{
+	return twr_genl_peer_set(&loop_of(node)->genl, peer, name);
+}
+
+static int op_peer_del(struct twr_node *node, uint64_t peer)
+{
+	return twr_genl_peer_del(&loop_of(node)->genl, peer);
+}
+
+static int op_peer_list(struct twr_node *node, twr_peer_visitor *visit)
+{
+	return twr_genl_peer_list(&loop_of(node)->genl, node, visit);
+}
+
+static int op_rail_set(struct twr_node *node, uint64_t peer, const struct twr_module_rail *rail)
+{
+	return twr_genl_rail_set(&loop_of(node)->genl, peer, rail);
+}
+
+static int op_control(struct twr_node *node, uint64_t peer, const uint8_t *message, size_t size)
+{
+	return twr_genl_control(&loop_of(node)->genl, peer, message, size);
+}
+
+static int op_stats(struct twr_node *node, struct twr_module_stats *stats)
+{
+	return twr_genl_stats(&loop_of(node)->genl, stats);
+}
+
+static int op_prove(struct twr_node *node, const struct twr_proof *proof)
+{
+	return twr_task_start(&loop_of(node)->tasks, twr_proof_run, proof, true);
+}
+
+static int op_work(struct twr_node *node, const char *const *args)
+{
+	struct loop *loop = loop_of(node);
+
+	loop->work.args = args;
+	return twr_task_start(&loop->tasks, twr_worker_run, &loop->work, false);
+}
+
+static void op_cancel(struct twr_node *node, int task)
+{
+	twr_task_cancel(&loop_of(node)->tasks, task);
+}
+
+static const struct twr_node_ops ops = {
+	.send = op_send,
+	.reply = op_reply,
+	.save = op_save,
+	.log = op_log,
+	.peer_set = op_peer_set,
+	.peer_del = op_peer_del,
+	.peer_list = op_peer_list,
+	.rail_set = op_rail_set,
+	.control = op_control,
+	.stats = op_stats,
+	.prove = op_prove,
+	.work = op_work,
+	.cancel = op_cancel,
+};
+
+/* Looking at the machine */
+
+static void read_clocks(struct twr_node *node)
+{
+	node->now = twr_daemon_now_ms();
+	node->date = time(NULL);
+}
+
+static void rescan(struct loop *loop)
+{
+	char host[TWR_HOST_SIZE] = "";
+	struct twr_ports ports;
+
+	gethostname(host, sizeof(host) - 1);
+	twr_node_set_host(&loop->node, host);
+	twr_ports_read(&ports, loop->settings->root, &loop->settings->ports);
+	twr_node_set_ports(&loop->node, &ports);
+	if (!loop->genl.attached) {
+		if (twr_genl_attach(&loop->genl))
+			twr_node_detached(&loop->node, twr_last_error());
+		else
+			twr_node_attached(&loop->node);
+	}
+	loop->rescan_at = loop->node.now + (loop->look_again ? SECOND_LOOK_MS : RESCAN_MS);
+	loop->look_again = false;
+}
+
+static void rescan_soon(struct loop *loop)
+{
+	if (loop->rescan_at > loop->node.now + SETTLE_MS)
+		loop->rescan_at = loop->node.now + SETTLE_MS;
+	loop->look_again = true;
+}
+
+/* What the messages say is left to sysfs. They cover a changed MTU, and a machine with no module. */
+static int watch_links(void)
+{
+	const struct sockaddr_nl groups = {
+		.nl_family = AF_NETLINK,
+		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
+	};
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	if (fd < 0 || bind(fd, (const struct sockaddr *)&groups, sizeof(groups)))
+		return twr_fail(-errno, "cannot watch the links: %s", strerror(errno));
+	return fd;
+}
+
+static int watch_signals(void)
+{
+	sigset_t signals;
+	int fd;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	return fd < 0 ? twr_fail(-errno, "cannot watch signals: %s", strerror(errno)) : fd;
+}
+
+/* The loop */
+
+static void take_signals(struct loop *loop)
+{
+	struct signalfd_siginfo info;
+
+	while (read(loop->signals, &info, sizeof(info)) > 0)
+		loop->stopping |= info.ssi_signo != SIGCHLD;
+	twr_tasks_reap(&loop->tasks, &loop->node);
+}
+
+static void take_module_news(struct loop *loop)
+{
+	unsigned int todo = twr_genl_receive(&loop->genl, &loop->node);
+
+	if (todo & TWR_GENL_REATTACH) {
+		if (loop->genl.attached)
+			twr_node_detached(&loop->node, "lost touch with the module");
+		twr_genl_detach(&loop->genl);
+		loop->rescan_at = 0;
+	}
+	if (todo)
+		rescan_soon(loop);
+}
+
+static void wait_and_serve(struct loop *loop, uint64_t wake_at)
+{
+	const int fixed[POLL_SERVER] = {
+		[POLL_SIGNALS] = loop->signals,
+		[POLL_ETHER] = loop->ether,
+		[POLL_LINKS] = loop->links,
+		[POLL_FAMILIES] = twr_genl_fd(loop->genl.families),
+		[POLL_ATTACHED] = twr_genl_fd(loop->genl.attached),
+	};
+	struct pollfd *polls = loop->polls;
+	unsigned int first_task = POLL_SERVER + twr_server_watch(&loop->server, polls + POLL_SERVER);
+	unsigned int tasks = twr_tasks_watch(&loop->tasks, polls + first_task);
+	uint64_t now = twr_daemon_now_ms();
+	char unread;
+
+	for (unsigned int i = 0; i < POLL_SERVER; i++)
+		polls[i] = (struct pollfd){ .fd = fixed[i], .events = POLLIN };
+	poll(polls, first_task + tasks, wake_at > now ? (int)(wake_at - now) : 0);
+	read_clocks(&loop->node);
+
+	twr_tasks_read(&loop->tasks, polls + first_task, tasks);
+	twr_server_serve(&loop->server, polls + POLL_SERVER, &loop->node);
+	if (polls[POLL_FAMILIES].revents || polls[POLL_ATTACHED].revents)
+		take_module_news(loop);
+	if (polls[POLL_LINKS].revents) {
+		recv(loop->links, &unread, sizeof(unread), 0);
+		rescan_soon(loop);
+	}
+	if (polls[POLL_ETHER].revents)
+		twr_ether_receive(loop->ether, &loop->node);
+	if (polls[POLL_SIGNALS].revents)
+		take_signals(loop);
+}
+
+/* Every client and task must find a descriptor: a listener that cannot accept would spin. */
+static void allow_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= 2UL * MAX_POLLS)
+		return;
+	limit.rlim_cur = limit.rlim_max < 2UL * MAX_POLLS ? limit.rlim_max : 2UL * MAX_POLLS;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int start_node(struct loop *loop)
+{
+	struct twr_identity identity;
+	int error = twr_store_open(&loop->store, loop->settings->state);
+
+	if (error)
+		return error;
+	error = twr_store_load(&loop->store, &identity);
+	if (error && error != -ENOENT)
+		return error;
+	loop->node.ops = &ops;
+	loop->node.half_mbit = loop->settings->half_mbit;
+	read_clocks(&loop->node);
+	twr_node_start(&loop->node, error ? NULL : &identity);
+	return 0;
+}
+
+static int keep(int *fd, int result)
+{
+	*fd = result;
+	return result < 0 ? result : 0;
+}
+
+/* A failure ends the process, which is what closes the rest. */
+static int open_all(struct loop *loop)
+{
+	int error = start_node(loop);
+
+	allow_descriptors();
+	if (!error)
+		error = twr_work_init(&loop->work);
+	if (!error)
+		error = keep(&loop->signals, watch_signals());
+	if (!error)
+		error = keep(&loop->ether, twr_ether_open());
+	if (!error)
+		error = keep(&loop->links, watch_links());
+	if (!error)
+		error = twr_genl_open(&loop->genl);
+	return error ? error : twr_server_open(&loop->server);
+}
+
+int twr_loop_run(const struct twr_settings *settings)
+{
+	static struct loop loop;
+	int error;
+
+	loop.settings = settings;
+	error = open_all(&loop);
+	if (error)
+		return error;
+	twr_say("release %s has started, %s", twr_version(),
+		loop.node.cluster ? "as a member of its cluster" : "in no cluster yet");
+	while (!loop.stopping) {
+		uint64_t wake_at;
+
+		if (loop.node.now >= loop.rescan_at)
+			rescan(&loop);
+		wake_at = twr_node_turn(&loop.node);
+		wait_and_serve(&loop, wake_at < loop.rescan_at ? wake_at : loop.rescan_at);
+	}
+	twr_server_close(&loop.server);
+	twr_node_stop(&loop.node);
+	twr_tasks_stop(&loop.tasks);
+	twr_genl_close(&loop.genl);
+	twr_say("stopped; running jobs go on");
+	return 0;
+}

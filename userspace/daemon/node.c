@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: MIT
+#include "node.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "census.h"
+#include "claim.h"
+#include "discovery.h"
+#include "join.h"
+#include "launch.h"
+
+void twr_node_start(struct twr_node *node, const struct twr_identity *identity)
+{
+	randombytes_buf(node->run, sizeof(node->run));
+	if (identity)
+		twr_join_assume(node, identity);
+	while (!node->identity.id)
+		randombytes_buf(&node->identity.id, sizeof(node->identity.id));
+	twr_print(node->module_fault, "twinraild has not looked for the module yet");
+}
+
+void twr_node_stop(struct twr_node *node)
+{
+	twr_census_stop(node);
+	twr_launches_stop(node);
+	twr_claims_stop(node);
+	twr_join_stop(node);
+	twr_discovery_stop(node);
+	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
+		if (node->peers[i])
+			twr_peer_forget(node, node->peers[i], false);
+	}
+}
+
+/* Hellos go first: a peer can use nothing else from us until it has had one. */
+uint64_t twr_node_turn(struct twr_node *node)
+{
+	node->wake_at = UINT64_MAX;
+	twr_discovery_turn(node);
+	twr_join_turn(node);
+	twr_peers_turn(node);
+	twr_claims_turn(node);
+	twr_launches_turn(node);
+	twr_census_turn(node);
+	return node->wake_at;
+}
+
+/* The machine */
+
+void twr_node_set_host(struct twr_node *node, const char *host)
+{
+	twr_host_clean(node->host, host);
+	if (!*node->name)
+		twr_print(node->name, "%s", node->host);
+	node->rename = true;
+}
+
+static void half_changed(struct twr_node *node, unsigned int place, const struct twr_half *half)
+{
+	const struct twr_half *old = &node->ports.halves[place];
+	bool moved = !half->active || memcmp(half->mac, old->mac, TWR_MAC_SIZE) != 0;
+
+	if (half->present && (!old->present || half->active != old->active))
+		twr_log(node, "port %u, half %c: %s (%s) %s", place / 2, 'A' + place % 2,
+			half->device, half->netdev, half->active ? "has a link" : "has no link");
+	else if (!half->present && (old->present || strcmp(old->device, half->device) != 0))
+		twr_log(node, "port %u, half %c: %s is not there", place / 2, 'A' + place % 2,
+			*half->device ? half->device : old->device);
+	twr_for_each_peer(peer, node) {
+		for (unsigned int port = 0; moved && port < TWR_PORTS; port++)
+			peer->hearings[place][port].fresh_until = 0;
+		twr_rails_retry(peer);
+	}
+	twr_discovery_hurry(node);
+}
+
+void twr_node_set_ports(struct twr_node *node, const struct twr_ports *ports)
+{
+	for (unsigned int i = 0; i < TWR_HALVES; i++) {
+		if (memcmp(&node->ports.halves[i], &ports->halves[i], sizeof(ports->halves[i])) != 0)
+			half_changed(node, i, &ports->halves[i]);
+	}
+	node->ports = *ports;
+}
+
+void twr_node_task_ended(struct twr_node *node, int task, const char *failure)
+{
+	twr_for_each_peer(peer, node)
+		twr_rails_task_ended(node, peer, task, failure);
+	twr_workers_task_ended(node, task, failure);
+}
+
+/* Frames */
+
+static void receive_control(struct twr_node *node, struct twr_peer *peer,
+			    struct twr_message *message)
+{
+	if (!*node->module_fault)
+		node->ops->control(node, peer->id, message->body.data, message->body.left);
+}
+
+static void receive_from_member(struct twr_node *node, struct twr_message *message)
+{
+	static void (*const receivers[TWR_FRAME_TYPES])(struct twr_node *, struct twr_peer *,
+							struct twr_message *) = {
+		[TWR_FRAME_CONTROL] = receive_control,
+		[TWR_FRAME_RAILS] = twr_rails_receive,
+		[TWR_FRAME_CLAIM] = twr_claims_receive,
+		[TWR_FRAME_STRAY] = twr_claims_receive_stray,
+		[TWR_FRAME_LAUNCH] = twr_workers_receive,
+		[TWR_FRAME_WORKER] = twr_launches_receive,
+		[TWR_FRAME_COUNT] = twr_census_receive_count,
+		[TWR_FRAME_COUNTS] = twr_census_receive_counts,
+	};
+	struct twr_peer *peer = twr_discovery_admit(node, message);
+	unsigned int type = message->frame.type;
+
+	if (peer && type < TWR_FRAME_TYPES && receivers[type])
+		receivers[type](node, peer, message);
+}
+
+static void receive(struct twr_node *node, struct twr_message *message)
+{
+	const struct twr_frame *frame = &message->frame;
+	bool ours = node->cluster && frame->cluster == node->cluster;
+	uint8_t body[TWR_BODY_MAX];
+	bool authentic = twr_frame_open(body, frame, message->bytes, ours ? node->frame_key : NULL);
+
+	message->body = (struct twr_unpacker){ .data = body, .left = frame->length };
+	if (frame->source == node->identity.id) {
+		if (authentic)
+			twr_complain(node,
+				     "a frame from another run has this node's id; if a neighbour's disk is a copy of this one, remove its state file and join it again");
+	} else if (frame->type >= TWR_FRAME_JOIN && frame->type <= TWR_FRAME_REFUSAL) {
+		twr_join_receive(node, message);
+	} else if (authentic) {
+		receive_from_member(node, message);
+	} else if (frame->type == TWR_FRAME_HELLO) {
+		twr_discovery_stranger(node, message);
+	} else if (ours) {
+		twr_complain(node, "dropped a frame on %s that failed authentication",
+			     node->ports.halves[message->half].device);
+	}
+	message->body = (struct twr_unpacker){ 0 };
+}
+
+void twr_node_frame(struct twr_node *node, unsigned int half, const uint8_t mac[TWR_MAC_SIZE],
+		    const uint8_t *bytes, size_t size)
+{
+	struct twr_message message = { .bytes = bytes, .half = half, .mac = mac };
+	const struct twr_frame *frame = &message.frame;
+	int error = twr_frame_parse(&message.frame, bytes, size);
+
+	if (error == -EPROTONOSUPPORT)
+		twr_discovery_stranger(node, &message);
+	/* A half hears its own twin. */
+	if (error || !memcmp(frame->run, node->run, sizeof(node->run)))
+		return;
+	if (!frame->destination || frame->destination == node->identity.id)
+		receive(node, &message);
+}
+
+/* Clients */
+
+void twr_node_request(struct twr_node *node, int client, bool root, const uint8_t *bytes,
+		      size_t size)
+{
+	static const struct {
+		void (*serve)(struct twr_node *node, int client, struct twr_unpacker *request);
+		const char *only_root_may;
+	} asks[] = {
+		[TWR_ASK_STATUS] = { twr_census_request, NULL },
+		[TWR_ASK_INVITE] = { twr_invite_request, "invite a node" },
+		[TWR_ASK_JOIN] = { twr_join_request, "join a cluster" },
+		[TWR_ASK_CLAIM] = { twr_claim_request, NULL },
+		[TWR_ASK_LAUNCH] = { twr_launch_request, NULL },
+	};
+	struct twr_unpacker request = { .data = bytes, .left = size };
+	unsigned int version = twr_unpack(&request, 2);
+	unsigned int ask = twr_unpack(&request, 2);
+
+	if (!twr_require_whole(node, client, &request))
+		return;
+	if (version != TWR_SOCKET_VERSION)
+		twr_refuse(node, client, EPROTONOSUPPORT,
+			   "version mismatch: twinraild speaks socket version %u and this program %u",
+			   TWR_SOCKET_VERSION, version);
+	else if (ask >= sizeof(asks) / sizeof(*asks) || !asks[ask].serve)
+		twr_refuse(node, client, EOPNOTSUPP,
+			   "twinraild %s does not know request %u; upgrade it", TWR_RELEASE, ask);
+	else if (asks[ask].only_root_may && !root)
+		twr_refuse(node, client, EPERM, "only root may %s; use sudo",
+			   asks[ask].only_root_may);
+	else
+		asks[ask].serve(node, client, &request);
+}
+
+void twr_node_hangup(struct twr_node *node, int client)
+{
+	twr_join_hangup(node, client);
+	twr_claims_hangup(node, client);
+	twr_launches_hangup(node, client);
+	twr_census_hangup(node, client);
+}
+
+/* The module */
+
+void twr_node_attached(struct twr_node *node)
+{
+	*node->module_fault = '\0';
+	twr_log(node, "attached to the module");
+	/* Without the key, its peers cannot be ours. They stay untouched until the node joins. */
+	if (node->cluster)
+		twr_peers_adopt(node);
+	twr_for_each_peer(peer, node) {
+		twr_rails_touch(peer);
+		twr_rails_retry(peer);
+	}
+}
+
+void twr_node_detached(struct twr_node *node, const char *why)
+{
+	if (!strcmp(node->module_fault, why))
+		return;
+	twr_print(node->module_fault, "%s", why);
+	twr_log(node, "%s", why);
+	twr_for_each_peer(peer, node) {
+		peer->installed = false;
+		twr_rails_lost(node, peer, NULL);
+		twr_rails_touch(peer);
+	}
+}
+
+void twr_node_control(struct twr_node *node, uint64_t peer_id, const uint8_t *message, size_t size)
+{
+	const struct twr_peer *peer = twr_peer_find(node, peer_id);
+	struct twr_packer out = TWR_PACKER(TWR_BODY_MAX);
+
+	twr_pack_bytes(&out, message, size);
+	if (peer)
+		twr_peer_send(node, peer, TWR_FRAME_CONTROL, &out);
+}
+
+void twr_node_half_removed(struct twr_node *node, const char *device)
+{
+	twr_for_each_peer(peer, node)
+		twr_rails_lost(node, peer, device);
+}
+
+void twr_node_rail_failed(struct twr_node *node, uint64_t peer_id, unsigned int rail_id)
+{
+	struct twr_peer *peer = twr_peer_find(node, peer_id);
+
+	if (peer && rail_id < TWR_PEER_RAILS)
+		twr_rails_doubt(peer, rail_id);
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The node: everything that the daemon decides. It makes no system call and reads no clock. Its
+ * driver, which is the event loop or a simulator, sets the time, reports what happened with the
+ * calls below, and then calls twr_node_turn(). The node acts through the ops, which do not call
+ * back, except as stated.
+ */
+#ifndef TWR_NODE_H
+#define TWR_NODE_H
+
+#include "lib/daemon_status.h"
+#include "path.h"
+#include "token.h"
+
+#define TWR_HOST_SIZE 65
+#define TWR_MAX_STRANGERS 64
+#define TWR_MAX_LAUNCHES 128
+
+struct twr_node;
+
+/* What is kept across restarts, from the moment that the node joins. */
+struct twr_identity {
+	uint64_t id;
+	uint8_t key[TWR_KEY_SIZE];
+};
+
+/* A rail as the module holds it. It knows nothing of the path's local end. */
+struct twr_module_rail {
+	uint8_t id;
+	bool proved;
+	char device[TWR_NAME_SIZE];
+	uint16_t gid_index;
+	struct twr_path path;
+	uint64_t tx_bytes;
+};
+
+struct twr_module_peer {
+	uint64_t id;
+	char name[TWR_NAME_SIZE];
+	unsigned int rail_count;
+	struct twr_module_rail rails[TWR_PEER_RAILS];
+};
+
+/* One end of an attempt to prove a rail. */
+struct twr_proof {
+	const char *peer;
+	unsigned int rail;
+	bool leader;
+	const uint8_t *secret;
+};
+
+typedef void twr_peer_visitor(struct twr_node *node, const struct twr_module_peer *peer);
+
+/* Those that return an int give -errno on failure. */
+struct twr_node_ops {
+	void (*send)(struct twr_node *node, unsigned int half, const uint8_t mac[TWR_MAC_SIZE],
+		     const uint8_t *frame, size_t size);
+	void (*reply)(struct twr_node *node, int client, const uint8_t *reply, size_t size);
+	int (*save)(struct twr_node *node, const struct twr_identity *identity);
+	void (*log)(struct twr_node *node, const char *line);
+
+	/* The module. */
+	int (*peer_set)(struct twr_node *node, uint64_t peer, const char *name);
+	int (*peer_del)(struct twr_node *node, uint64_t peer);
+	int (*peer_list)(struct twr_node *node, twr_peer_visitor *visit); /* which calls no op */
+	int (*rail_set)(struct twr_node *node, uint64_t peer, const struct twr_module_rail *rail);
+	int (*control)(struct twr_node *node, uint64_t peer, const uint8_t *message, size_t size);
+	int (*stats)(struct twr_node *node, struct twr_module_stats *stats);
+
+	/* Tasks have positive ids, and end in twr_node_task_ended() unless they are cancelled. */
+	int (*prove)(struct twr_node *node, const struct twr_proof *proof);
+	int (*work)(struct twr_node *node, const char *const *args);
+	void (*cancel)(struct twr_node *node, int task);
+};
+
+/* Times are in milliseconds. One that ends in _at or _until is in the past when it is zero. */
+struct twr_node {
+	/* The driver sets these. */
+	const struct twr_node_ops *ops;
+	uint64_t now; /* never goes back */
+	uint64_t date; /* seconds since 1970; only for the expiry of tokens */
+	uint32_t half_mbit;
+
+	uint64_t wake_at;
+	struct twr_identity identity;
+	uint64_t cluster; /* zero until it has joined */
+	uint8_t frame_key[TWR_KEY_SIZE];
+	uint8_t run[TWR_NONCE_SIZE];
+	uint64_t counter;
+	char host[TWR_HOST_SIZE];
+	char name[TWR_NAME_SIZE];
+	bool rename; /* the names need another look */
+	char module_fault[TWR_REASON_SIZE]; /* empty while attached */
+	struct twr_ports ports;
+	uint64_t hello_at, hurry_at, install_at, complain_at;
+
+	struct twr_peer *peers[TWR_MAX_PEERS];
+	struct twr_stranger *strangers[TWR_MAX_STRANGERS];
+	struct twr_joining *joining;
+	struct twr_claim *claims;
+	struct twr_census *censuses;
+	struct twr_launch *launches[TWR_MAX_LAUNCHES];
+	struct twr_worker *workers[TWR_MAX_LAUNCHES];
+};
+
+/* @node is zeroed but for the driver's fields. @identity is what was saved, or NULL. */
+void twr_node_start(struct twr_node *node, const struct twr_identity *identity);
+/* Frees its memory and cancels its tasks. The module keeps its peers. */
+void twr_node_stop(struct twr_node *node);
+/* Acts on what has happened. Returns the time by which it wants to be called again. */
+uint64_t twr_node_turn(struct twr_node *node);
+
+/* The machine */
+
+void twr_node_set_host(struct twr_node *node, const char *host);
+void twr_node_set_ports(struct twr_node *node, const struct twr_ports *ports);
+void twr_node_frame(struct twr_node *node, unsigned int half, const uint8_t mac[TWR_MAC_SIZE],
+		    const uint8_t *bytes, size_t size);
+/* @failure is NULL for success. */
+void twr_node_task_ended(struct twr_node *node, int task, const char *failure);
+
+/* Clients. Each makes one request and gets at most one reply. */
+
+void twr_node_request(struct twr_node *node, int client, bool root, const uint8_t *bytes,
+		      size_t size);
+void twr_node_hangup(struct twr_node *node, int client);
+
+/* The module */
+
+/* Adopts what it holds. Set the ports first. */
+void twr_node_attached(struct twr_node *node);
+void twr_node_detached(struct twr_node *node, const char *why);
+void twr_node_control(struct twr_node *node, uint64_t peer_id, const uint8_t *message, size_t size);
+void twr_node_half_removed(struct twr_node *node, const char *device);
+void twr_node_rail_failed(struct twr_node *node, uint64_t peer_id, unsigned int rail_id);
+
+#endif /* TWR_NODE_H */

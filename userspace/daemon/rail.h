@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Rails are agreed and proved in pairs of daemons. The one with the lower id leads: it picks the
+ * paths, and a rail's id is the place of its half there. Each end repeats its view of the rails
+ * until the other has confirmed it, so nothing depends on one frame.
+ */
+#ifndef TWR_RAIL_H
+#define TWR_RAIL_H
+
+#include "edge.h"
+
+enum twr_phase {
+	TWR_PHASE_NONE = 0,
+	TWR_PHASE_DOWN = 1,
+	TWR_PHASE_FAILED = 2,
+	TWR_PHASE_PROVING = 3,
+	TWR_PHASE_PROVED = 4,
+};
+
+/* What one end says of a rail. */
+struct twr_rail_view {
+	enum twr_phase phase;
+	bool usable; /* channels get it; stays so while a proved rail is checked again */
+	bool doubted; /* it has ended a channel since it was proved */
+	uint8_t secret[TWR_SECRET_SIZE]; /* names the attempt, and connects its channel */
+	struct twr_path path;
+	char reason[TWR_REASON_SIZE];
+};
+
+struct twr_rail {
+	struct twr_rail_view mine, theirs;
+	char device[TWR_NAME_SIZE];
+	uint16_t gid_index;
+	int task;
+	uint64_t changed; /* the version in which @mine last did */
+	unsigned int failures;
+	uint64_t retry_at;
+	bool was_up;
+	uint64_t tx_bytes, rx_bytes;
+};
+
+struct twr_rails {
+	struct twr_rail of[TWR_PEER_RAILS];
+	uint64_t version, confirmed; /* of our view, and the latest that the peer has seen */
+	uint64_t their_version; /* zero until this run of its daemon has spoken */
+	bool their_module;
+	bool owed; /* the peer waits for a confirmation */
+	uint64_t sent, resend_at;
+};
+
+void twr_rails_turn(struct twr_node *node, struct twr_peer *peer);
+void twr_rails_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message);
+void twr_rails_task_ended(struct twr_node *node, struct twr_peer *peer, int task,
+			  const char *failure);
+
+/* The peer's daemon is a new one, or something changed that it needs to hear. */
+void twr_rails_greet(struct twr_peer *peer);
+void twr_rails_touch(struct twr_peer *peer);
+/* A half has changed at either end, so what failed is worth trying at once. */
+void twr_rails_retry(struct twr_peer *peer);
+/* The module no longer holds the rails of @device, or any for NULL. */
+void twr_rails_lost(struct twr_node *node, struct twr_peer *peer, const char *device);
+void twr_rails_adopt(struct twr_node *node, struct twr_peer *peer,
+		     const struct twr_module_rail *held);
+void twr_rails_doubt(struct twr_peer *peer, unsigned int id);
+
+/* Whether a channel opened at either end gets it. */
+bool twr_rail_is_up(const struct twr_rail *rail);
+/* Whether a job that starts now gets all the rails that it can hope for, and at least one. */
+bool twr_rails_ready(const struct twr_peer *peer);
+
+#endif /* TWR_RAIL_H */

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: MIT
+#include "server.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "edge.h"
+#include "lib/error.h"
+#include "log.h"
+
+#define CLIENTS_PER_USER 512
+#define CLIENTS_FOR_ROOT 64
+
+static int fail(const struct twr_server *server, const char *verb)
+{
+	return twr_fail(-errno, "cannot %s the socket %s: %s", verb, server->address.sun_path,
+			strerror(errno));
+}
+
+/* Removes the socket of a daemon that has gone, and nothing else. */
+static int clear_path(const struct twr_server *server)
+{
+	const char *path = server->address.sun_path;
+	struct stat found;
+	bool dead;
+	int fd;
+
+	if (lstat(path, &found))
+		return 0;
+	if (!S_ISSOCK(found.st_mode))
+		return twr_fail(-ENOTSOCK, "%s is in the way, and is not a socket", path);
+	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return fail(server, "probe");
+	dead = connect(fd, (const struct sockaddr *)&server->address, sizeof(server->address)) &&
+	       errno == ECONNREFUSED;
+	close(fd);
+	if (!dead)
+		return twr_fail(-EADDRINUSE, "another twinraild is running, at %s", path);
+	return unlink(path) ? fail(server, "replace") : 0;
+}
+
+static int listen_at(struct twr_server *server)
+{
+	const struct group *group = getgrnam(TWR_GROUP);
+	struct sockaddr_un folder = server->address;
+	const char *path = server->address.sun_path;
+	mode_t mask = umask(0022);
+	int error = 0;
+
+	mkdir(dirname(folder.sun_path), 0755);
+	umask(0117);
+	if (bind(server->listener, (const struct sockaddr *)&server->address,
+		 sizeof(server->address)))
+		error = fail(server, "make");
+	umask(mask);
+	if (error)
+		return error;
+	if (!group)
+		twr_say("there is no group %s, so only root can use %s", TWR_GROUP, path);
+	else if (lchown(path, -1, group->gr_gid))
+		twr_say("cannot give %s to the group %s: %s", path, TWR_GROUP, strerror(errno));
+	return listen(server->listener, SOMAXCONN) ? fail(server, "listen on") : 0;
+}
+
+int twr_server_open(struct twr_server *server)
+{
+	int error = twr_daemon_address(&server->address);
+
+	if (!error)
+		error = clear_path(server);
+	if (error)
+		return error;
+	server->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	return server->listener < 0 ? fail(server, "open") : listen_at(server);
+}
+
+void twr_server_close(struct twr_server *server)
+{
+	unlink(server->address.sun_path);
+	close(server->listener);
+	while (server->count)
+		close(server->clients[--server->count].fd);
+}
+
+unsigned int twr_server_watch(const struct twr_server *server, struct pollfd *polls)
+{
+	polls[0] = (struct pollfd){ .fd = server->listener, .events = POLLIN };
+	for (unsigned int i = 0; i < server->count; i++) {
+		const struct twr_client *client = &server->clients[i];
+
+		polls[1 + i] = (struct pollfd){
+			.fd = client->fd,
+			.events = client->asked ? POLLRDHUP : POLLRDHUP | POLLIN,
+		};
+	}
+	return 1 + server->count;
+}
+
+void twr_server_reply(int client, const uint8_t *reply, size_t size)
+{
+	if (send(client, reply, size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		shutdown(client, SHUT_RDWR);
+}
+
+static bool has_room(const struct twr_server *server, uid_t uid)
+{
+	unsigned int own = 0;
+
+	for (unsigned int i = 0; i < server->count; i++)
+		own += server->clients[i].uid == uid;
+	if (!uid)
+		return server->count < TWR_MAX_CLIENTS;
+	return own < CLIENTS_PER_USER && server->count < TWR_MAX_CLIENTS - CLIENTS_FOR_ROOT;
+}
+
+static void admit(struct twr_server *server, struct twr_node *node)
+{
+	int fd = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct ucred peer = { .uid = -1 };
+	socklen_t size = sizeof(peer);
+
+	if (fd < 0)
+		return;
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	if (has_room(server, peer.uid)) {
+		server->clients[server->count++] = (struct twr_client){ .fd = fd, .uid = peer.uid };
+		return;
+	}
+	twr_refuse(node, fd, EMFILE,
+		   "twinraild has too many connections: at most %d for a user, and %d in all",
+		   CLIENTS_PER_USER, TWR_MAX_CLIENTS);
+	close(fd);
+}
+
+static void take_request(struct twr_client *client, struct twr_node *node)
+{
+	uint8_t request[TWR_REQUEST_MAX];
+	ssize_t size = recv(client->fd, request, sizeof(request), 0);
+
+	if (size < 0)
+		return;
+	client->asked = true;
+	twr_node_request(node, client->fd, !client->uid, request, size);
+}
+
+/* Hang-ups go first, so that a claim that has just ended is no obstacle to the next. */
+void twr_server_serve(struct twr_server *server, const struct pollfd *polls, struct twr_node *node)
+{
+	unsigned int kept = 0;
+
+	for (unsigned int i = 0; i < server->count; i++) {
+		if (polls[1 + i].revents & ~POLLIN)
+			twr_node_hangup(node, server->clients[i].fd);
+	}
+	for (unsigned int i = 0; i < server->count; i++) {
+		if (polls[1 + i].revents & ~POLLIN) {
+			close(server->clients[i].fd);
+			continue;
+		}
+		if (polls[1 + i].revents)
+			take_request(&server->clients[i], node);
+		server->clients[kept++] = server->clients[i];
+	}
+	server->count = kept;
+	if (polls[0].revents)
+		admit(server, node);
+}

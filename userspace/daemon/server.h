@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* The daemon's end of its socket. The node knows a client by its descriptor. */
+#ifndef TWR_SERVER_H
+#define TWR_SERVER_H
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include "node.h"
+
+#define TWR_MAX_CLIENTS 2048
+#define TWR_SERVER_POLLS (1 + TWR_MAX_CLIENTS)
+
+struct twr_server {
+	struct sockaddr_un address;
+	int listener;
+	unsigned int count;
+	struct twr_client {
+		int fd;
+		uid_t uid;
+		bool asked;
+	} clients[TWR_MAX_CLIENTS];
+};
+
+/* Returns 0, or -errno with the cause in twr_last_error(). */
+int twr_server_open(struct twr_server *server);
+void twr_server_close(struct twr_server *server);
+
+/* Fills @polls, and returns how many. */
+unsigned int twr_server_watch(const struct twr_server *server, struct pollfd *polls);
+void twr_server_serve(struct twr_server *server, const struct pollfd *polls, struct twr_node *node);
+void twr_server_reply(int client, const uint8_t *reply, size_t size);
+
+#endif /* TWR_SERVER_H */

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef TWR_WORKER_H
+#define TWR_WORKER_H
+
+#include <limits.h>
+#include <sys/types.h>
+
+struct twr_work {
+	char program[PATH_MAX];
+	pid_t daemon;
+	const char *const *args;
+};
+
+/* Finds the `twinrail` beside this program, while its path still leads there. 0 or -errno. */
+int twr_work_init(struct twr_work *work);
+/* A task's body, for a struct twr_work: becomes `twinrail bench worker ARG...`, unprivileged. */
+int twr_worker_run(const void *argument);
+
+#endif /* TWR_WORKER_H */
