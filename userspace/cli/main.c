@@ -11,6 +11,9 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "status", twr_cmd_status, "Show the neighbours, and the rails to them" },
+	{ "invite", twr_cmd_invite, "Print a token with which other nodes can join" },
+	{ "join", twr_cmd_join, "Join a cluster with a token" },
 #ifdef TWR_HAVE_BENCH
 	{ "bench", twr_cmd_bench, "Measure links and collectives, across the cluster" },
 #endif

@@ -3,7 +3,7 @@ cli_output_sources = files('cli.c', 'json.c', 'table.c', 'text.c')
 
 executable(
   'twinrail',
-  'main.c',
+  files('invite.c', 'join.c', 'main.c', 'simple.c', 'status.c'),
   cli_output_sources,
   c_args: is_variable('bench_dep') ? ['-DTWR_HAVE_BENCH'] : [],
   dependencies: [internal_dep, get_variable('bench_dep', [])],

@@ -109,12 +109,13 @@ static void bytes_cell(struct twr_text_table *table, uint64_t bytes)
 
 static void peer_rows(struct twr_text_table *table, const struct twr_status_peer *peer)
 {
-	const char *bare[] = { peer->name, "", "", "", peer->joined ? "no rail" : "not joined", "", "" };
+	const char *bare[] = { peer->name, "", "", "", peer->joined ? "no rail" : "not joined",
+			       "",	   "" };
 
 	for (unsigned int i = 0; !peer->rail_count && i < table->column_count; i++)
 		twr_table_cell(table, "%s", bare[i]);
-	for (const struct twr_status_rail *rail = peer->rails; rail < peer->rails + peer->rail_count;
-	     rail++) {
+	for (const struct twr_status_rail *rail = peer->rails;
+	     rail < peer->rails + peer->rail_count; rail++) {
 		twr_table_cell(table, "%s", peer->name);
 		twr_table_cell(table, "%u", rail->id);
 		twr_table_cell(table, "%s", rail->local);
@@ -181,8 +182,8 @@ static int print_plain(const struct twr_status *status)
 	if (!status->cluster)
 		line("%s: %s", status->node, twr_no_cluster);
 	if (!*status->module_fault)
-		line("module: %" PRIu64 " domains, %" PRIu64 " channels, %" PRIu64 " rings, %" PRIu64
-		     " regions, %" PRIu64 " KiB pinned, %" PRIu64 " wake-ups",
+		line("module: %" PRIu64 " domains, %" PRIu64 " channels, %" PRIu64
+		     " rings, %" PRIu64 " regions, %" PRIu64 " KiB pinned, %" PRIu64 " wake-ups",
 		     module->domains, module->channels, module->rings, module->regions,
 		     (module->pinned_bytes + 1023) / 1024, module->wakeups);
 	return result;

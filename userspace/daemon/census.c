@@ -125,7 +125,8 @@ static const char *topology(const struct twr_node *node)
 {
 	unsigned int count = 0, used = 0;
 
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		if (used & twr_peer_ports(peer))
 			return "switch";
 		used |= twr_peer_ports(peer);
@@ -150,8 +151,7 @@ static void describe_node(struct twr_node *node, struct twr_status *status)
 	}
 	if (!*node->module_fault)
 		node->ops->stats(node, &status->module);
-	twr_for_each_peer(peer, node)
-		status->peer_count++;
+	twr_for_each_peer(peer, node) status->peer_count++;
 	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
 		status->peer_count += !!node->strangers[i];
 }
@@ -168,8 +168,7 @@ static void answer(struct twr_node *node, int client)
 	describe_node(node, &status);
 	twr_reply_begin(&reply);
 	twr_status_pack(&reply, &status);
-	twr_for_each_peer(peer, node)
-		pack_peer(node, peer, &reply);
+	twr_for_each_peer(peer, node) pack_peer(node, peer, &reply);
 	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
 		if (node->strangers[i])
 			pack_stranger(node, node->strangers[i], &reply);
@@ -202,7 +201,8 @@ static bool ask(struct twr_node *node, struct twr_census *census)
 	struct twr_packer out = TWR_PACKER(8);
 
 	twr_pack(&out, census->serial, 8);
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		if (peer->counted >= census->serial || twr_peer_is_silent(node, peer))
 			continue;
 		if (again)

@@ -47,7 +47,8 @@ struct twr_claim {
 	struct twr_claim *next;
 	int client; /* NO_CLIENT once it has ended */
 	struct notice notice;
-	struct sighting ranks[TWR_MAX_RANKS]; /* its own too; they stay as they are once it is granted */
+	struct sighting
+		ranks[TWR_MAX_RANKS]; /* its own too; they stay as they are once it is granted */
 	uint8_t rival[TWR_NONCE_SIZE]; /* the claim that broke it */
 	uint64_t made_at, deadline, announce_at, ended_at;
 	uint64_t no_rail_at; /* nonzero while only rails are missing */
@@ -115,8 +116,7 @@ static bool unpack_notice(struct twr_unpacker *in, struct notice *notice)
 
 static void announce(struct twr_node *node, const struct twr_claim *claim)
 {
-	twr_for_each_peer(peer, node)
-		tell(node, peer, claim, claim->notice.asker);
+	twr_for_each_peer(peer, node) tell(node, peer, claim, claim->notice.asker);
 }
 
 static void end(struct twr_node *node, struct twr_claim *claim, enum state state)
@@ -143,11 +143,13 @@ static void refuse_neighbour(struct twr_node *node, int client, const struct twr
 {
 	if (holder->notice.rank == rank)
 		twr_refuse(node, client, EADDRINUSE,
-			   "rank %u is already claimed, by another process on %s", rank, node->name);
+			   "rank %u is already claimed, by another process on %s", rank,
+			   node->name);
 	else
-		twr_refuse(node, client, EEXIST,
-			   "ranks %u and %u are both on %s; use TWINRAIL_BACKEND=local for ranks of one machine",
-			   holder->notice.rank, rank, node->name);
+		twr_refuse(
+			node, client, EEXIST,
+			"ranks %u and %u are both on %s; use TWINRAIL_BACKEND=local for ranks of one machine",
+			holder->notice.rank, rank, node->name);
 }
 
 void twr_claim_request(struct twr_node *node, int client, struct twr_unpacker *request)
@@ -288,10 +290,11 @@ static void weigh(struct twr_node *node, struct twr_claim *claim, const struct t
 			fail(node, claim, GONE, EADDRINUSE);
 		}
 	} else if (theirs->ranks != mine->ranks) {
-		twr_print(mine->why,
-			  "the ranks disagree on the number of ranks: rank %u on %s says %u, and rank %u on %s says %u",
-			  mine->rank, node->name, mine->ranks, theirs->rank, peer->name,
-			  theirs->ranks);
+		twr_print(
+			mine->why,
+			"the ranks disagree on the number of ranks: rank %u on %s says %u, and rank %u on %s says %u",
+			mine->rank, node->name, mine->ranks, theirs->rank, peer->name,
+			theirs->ranks);
 		memcpy(claim->rival, theirs->nonce, TWR_NONCE_SIZE);
 		fail(node, claim, BROKEN, EINVAL);
 	} else {
@@ -308,7 +311,8 @@ static void pass_on(struct twr_node *node, const struct twr_peer *from, const st
 	twr_pack(&out, theirs->rank, 2);
 	twr_pack(&out, from->id, 8);
 	twr_pack_text(&out, from->name);
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		if (peer != from && !(twr_peer_ports(peer) & twr_peer_ports(from)))
 			twr_peer_send(node, peer, TWR_FRAME_STRAY, &out);
 	}
@@ -437,9 +441,11 @@ static void time_out(struct twr_node *node, struct twr_claim *claim, unsigned in
 	twr_print(notice->why, "rank %u timed out after %.1f s waiting for ", notice->rank,
 		  (double)(node->now - claim->made_at) / 1000);
 	list_ranks(notice, missing ? missing : dissenters(claim));
-	twr_append(notice->why, sizeof(notice->why), "%s",
-		   missing ? "; start every rank with the same job name, each on a joined neighbour ('twinrail status' lists them)" :
-			     " to reach all the others; see 'twinrail status' there");
+	twr_append(
+		notice->why, sizeof(notice->why), "%s",
+		missing ?
+			"; start every rank with the same job name, each on a joined neighbour ('twinrail status' lists them)" :
+			" to reach all the others; see 'twinrail status' there");
 	fail(node, claim, GONE, ETIMEDOUT);
 }
 
@@ -462,16 +468,19 @@ static void wait_for_ranks(struct twr_node *node, struct twr_claim *claim)
 	if (!dissenters(claim)) {
 		grant(node, claim);
 	} else if (claim->stray.node && (late || twr_due(node, claim->stray.proven_at))) {
-		twr_print(notice->why,
-			  "rank %u is on %s, which is not a neighbour of %s, where rank %u is; every two ranks must share a cable or a switch",
-			  claim->stray.rank, claim->stray.name, node->name, notice->rank);
+		twr_print(
+			notice->why,
+			"rank %u is on %s, which is not a neighbour of %s, where rank %u is; every two ranks must share a cable or a switch",
+			claim->stray.rank, claim->stray.name, node->name, notice->rank);
 		fail(node, claim, BROKEN, EHOSTUNREACH);
 	} else if (claim->no_rail_at && (late || twr_due(node, claim->no_rail_at))) {
 		unsigned int rank = __builtin_ctz(found.unreachable);
 
-		twr_print(notice->why,
-			  "no rail is up between rank %u on %s and rank %u on %s; 'twinrail status' says why",
-			  notice->rank, node->name, rank, twr_peer_name(node, claim->ranks[rank].node));
+		twr_print(
+			notice->why,
+			"no rail is up between rank %u on %s and rank %u on %s; 'twinrail status' says why",
+			notice->rank, node->name, rank,
+			twr_peer_name(node, claim->ranks[rank].node));
 		fail(node, claim, BROKEN, ENETDOWN);
 	} else if (late) {
 		time_out(node, claim, found.missing);

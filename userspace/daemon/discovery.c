@@ -96,9 +96,10 @@ void twr_stranger_describe(const struct twr_node *node, const struct twr_strange
 			   char *text, size_t size)
 {
 	if (stranger->version != TWR_FRAME_VERSION)
-		twr_format(text, size,
-			   "incompatible version: it speaks frame version %u and this node %u; install the same release on both",
-			   stranger->version, TWR_FRAME_VERSION);
+		twr_format(
+			text, size,
+			"incompatible version: it speaks frame version %u and this node %u; install the same release on both",
+			stranger->version, TWR_FRAME_VERSION);
 	else if (!stranger->cluster)
 		twr_format(text, size, "in no cluster; run 'twinrail join TOKEN' there");
 	else if (!node->cluster)
@@ -149,7 +150,8 @@ void twr_discovery_stranger(struct twr_node *node, struct twr_message *message)
 static void forget_former_self(struct twr_node *node, const struct twr_peer *peer,
 			       const uint8_t mac[TWR_MAC_SIZE])
 {
-	twr_for_each_peer(other, node) {
+	twr_for_each_peer(other, node)
+	{
 		bool same = false;
 
 		if (other == peer || !twr_peer_is_silent(node, other))

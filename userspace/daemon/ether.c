@@ -47,7 +47,8 @@ void twr_ether_receive(int fd, struct twr_node *node)
 		struct sockaddr_ll from = { 0 };
 		socklen_t length = sizeof(from);
 		uint8_t frame[TWR_FRAME_MAX];
-		ssize_t size = recvfrom(fd, frame, sizeof(frame), 0, (struct sockaddr *)&from, &length);
+		ssize_t size =
+			recvfrom(fd, frame, sizeof(frame), 0, (struct sockaddr *)&from, &length);
 
 		if (size < 0)
 			return;

@@ -63,7 +63,8 @@ int twr_frame_parse(struct twr_frame *frame, const uint8_t *bytes, size_t size)
 	frame->cluster = twr_unpack(&in, 8);
 	twr_unpack_bytes(&in, frame->run, sizeof(frame->run));
 	frame->counter = twr_unpack(&in, 8);
-	if (in.bad || frame->length > TWR_BODY_MAX || in.left < (size_t)frame->length + TWR_FRAME_TAG)
+	if (in.bad || frame->length > TWR_BODY_MAX ||
+	    in.left < (size_t)frame->length + TWR_FRAME_TAG)
 		return -EBADMSG;
 	return 0;
 }
@@ -110,7 +111,8 @@ bool twr_window_accept(struct twr_window *window, uint64_t counter)
 	if (counter <= window->floor)
 		return false;
 	if (counter > window->top) {
-		for (uint64_t back = 0; back < counter - window->top && back < TWR_WINDOW_BITS; back++)
+		for (uint64_t back = 0; back < counter - window->top && back < TWR_WINDOW_BITS;
+		     back++)
 			*word_of(window, counter - back) &= ~bit_of(counter - back);
 		window->top = counter;
 	}

@@ -314,7 +314,8 @@ static int open_socket(struct mnl_socket **socket, unsigned int group)
 		return -errno;
 	setsockopt(mnl_socket_get_fd(*socket), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
 	if (!mnl_socket_bind(*socket, 0, MNL_SOCKET_AUTOPID) &&
-	    (!group || !mnl_socket_setsockopt(*socket, NETLINK_ADD_MEMBERSHIP, &group, sizeof(group))))
+	    (!group ||
+	     !mnl_socket_setsockopt(*socket, NETLINK_ADD_MEMBERSHIP, &group, sizeof(group))))
 		return 0;
 	error = -errno;
 	mnl_socket_close(*socket);
@@ -358,12 +359,14 @@ int twr_genl_attach(struct twr_genl *genl)
 	int error = find_family(genl, &family);
 
 	if (!error && !family.id)
-		return twr_fail(-ENODEV,
-				"no module: twinrail.ko is not loaded; run 'modprobe twinrail' as root");
+		return twr_fail(
+			-ENODEV,
+			"no module: twinrail.ko is not loaded; run 'modprobe twinrail' as root");
 	if (!error && family.version != TWR_GENL_VERSION)
-		return twr_fail(-EPROTONOSUPPORT,
-				"version mismatch: the module speaks netlink version %u and twinraild %u; use the same release for both",
-				family.version, TWR_GENL_VERSION);
+		return twr_fail(
+			-EPROTONOSUPPORT,
+			"version mismatch: the module speaks netlink version %u and twinraild %u; use the same release for both",
+			family.version, TWR_GENL_VERSION);
 	genl->family = family.id;
 	if (!error)
 		error = open_socket(&genl->attached, family.events);

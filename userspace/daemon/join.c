@@ -185,10 +185,12 @@ static void join_again(struct twr_node *node, int client, const struct twr_token
 /* A cluster of one, as from an invite on the wrong node, may be left. Any other has members. */
 static bool require_alone(struct twr_node *node, int client)
 {
-	twr_for_each_peer(peer, node) {
-		twr_refuse(node, client, EEXIST,
-			   "%s is already in another cluster, with %s; to leave it, stop twinraild and remove its state file",
-			   node->name, peer->name);
+	twr_for_each_peer(peer, node)
+	{
+		twr_refuse(
+			node, client, EEXIST,
+			"%s is already in another cluster, with %s; to leave it, stop twinraild and remove its state file",
+			node->name, peer->name);
 		return false;
 	}
 	return true;
@@ -332,10 +334,12 @@ static void give_up(struct twr_node *node)
 			   "wrong token: it is for a cluster that no neighbour is in: %s", heard);
 	else if (*heard)
 		twr_refuse(node, joining->client, ETIMEDOUT,
-			   "no member of the token's cluster answered; the neighbours are %s", heard);
+			   "no member of the token's cluster answered; the neighbours are %s",
+			   heard);
 	else
-		twr_refuse(node, joining->client, ETIMEDOUT,
-			   "no neighbour answered; check the cable with 'twinrail status', and that twinraild runs at its other end");
+		twr_refuse(
+			node, joining->client, ETIMEDOUT,
+			"no neighbour answered; check the cable with 'twinrail status', and that twinraild runs at its other end");
 }
 
 void twr_join_turn(struct twr_node *node)

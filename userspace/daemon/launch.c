@@ -82,7 +82,8 @@ static bool unpack_command(struct twr_unpacker *in, struct command *command,
 
 static const struct twr_peer *require_peer(struct twr_node *node, int client, const char *name)
 {
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		if (!strcmp(peer->name, name))
 			return peer;
 	}
@@ -94,16 +95,19 @@ static const struct twr_peer *require_peer(struct twr_node *node, int client, co
 
 void twr_launch_request(struct twr_node *node, int client, struct twr_unpacker *request)
 {
-	struct twr_launch launch = { .client = client, .order = ORDER_START, .heard_at = node->now };
+	struct twr_launch launch = { .client = client,
+				     .order = ORDER_START,
+				     .heard_at = node->now };
 	const char *args[TWR_LAUNCH_ARGS + 1];
 	const struct twr_peer *peer;
 	char name[TWR_NAME_SIZE];
 
 	twr_unpack_text(request, name, sizeof(name));
 	if (!unpack_command(request, &launch.command, args)) {
-		twr_refuse(node, client, EINVAL,
-			   "a worker takes 1 to %d seconds, and at most %d plain arguments of %d bytes together",
-			   TWR_LAUNCH_SECONDS, TWR_LAUNCH_ARGS, TWR_LAUNCH_BYTES);
+		twr_refuse(
+			node, client, EINVAL,
+			"a worker takes 1 to %d seconds, and at most %d plain arguments of %d bytes together",
+			TWR_LAUNCH_SECONDS, TWR_LAUNCH_ARGS, TWR_LAUNCH_BYTES);
 		return;
 	}
 	peer = twr_require_cluster(node, client) ? require_peer(node, client, name) : NULL;
@@ -242,7 +246,8 @@ static void start_worker(struct twr_node *node, struct twr_worker *worker, struc
 	}
 	if (count_running(node) >= TWR_MAX_WORKERS) {
 		worker->error = EBUSY;
-		twr_print(worker->why, "was refused: %d are running there already", TWR_MAX_WORKERS);
+		twr_print(worker->why, "was refused: %d are running there already",
+			  TWR_MAX_WORKERS);
 		return;
 	}
 	task = node->ops->work(node, args);
@@ -266,8 +271,8 @@ static struct twr_worker **worker_slot(struct twr_node *node, uint64_t peer, uin
 	     slot++) {
 		if (*slot && (*slot)->peer == peer && (*slot)->id == id)
 			return slot;
-		if (!*slot || (!(*slot)->task &&
-			       (!best || (*best && (*slot)->heard_at < (*best)->heard_at))))
+		if (!*slot ||
+		    (!(*slot)->task && (!best || (*best && (*slot)->heard_at < (*best)->heard_at))))
 			best = slot;
 	}
 	return best;
@@ -292,7 +297,8 @@ void twr_workers_receive(struct twr_node *node, struct twr_peer *peer, struct tw
 		if (order == ORDER_START)
 			start_worker(node, worker, &message->body);
 		else
-			end_worker(node, worker, ECONNABORTED, "was lost: twinraild there restarted");
+			end_worker(node, worker, ECONNABORTED,
+				   "was lost: twinraild there restarted");
 	}
 	if (order == ORDER_STOP)
 		end_worker(node, worker, ECANCELED, "was stopped");

@@ -13,7 +13,8 @@
 
 void twr_launch_request(struct twr_node *node, int client, struct twr_unpacker *request);
 void twr_launches_hangup(struct twr_node *node, int client);
-void twr_launches_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message);
+void twr_launches_receive(struct twr_node *node, struct twr_peer *peer,
+			  struct twr_message *message);
 void twr_workers_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message);
 void twr_workers_task_ended(struct twr_node *node, int task, const char *failure);
 void twr_launches_turn(struct twr_node *node);

@@ -248,7 +248,8 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 		[POLL_ATTACHED] = twr_genl_fd(loop->genl.attached),
 	};
 	struct pollfd *polls = loop->polls;
-	unsigned int first_task = POLL_SERVER + twr_server_watch(&loop->server, polls + POLL_SERVER);
+	unsigned int first_task =
+		POLL_SERVER + twr_server_watch(&loop->server, polls + POLL_SERVER);
 	unsigned int tasks = twr_tasks_watch(&loop->tasks, polls + first_task);
 	uint64_t now = twr_daemon_now_ms();
 	char unread;

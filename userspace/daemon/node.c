@@ -68,7 +68,8 @@ static void half_changed(struct twr_node *node, unsigned int place, const struct
 	else if (!half->present && (old->present || strcmp(old->device, half->device) != 0))
 		twr_log(node, "port %u, half %c: %s is not there", place / 2, 'A' + place % 2,
 			*half->device ? half->device : old->device);
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		for (unsigned int port = 0; moved && port < TWR_PORTS; port++)
 			peer->hearings[place][port].fresh_until = 0;
 		twr_rails_retry(peer);
@@ -79,7 +80,8 @@ static void half_changed(struct twr_node *node, unsigned int place, const struct
 void twr_node_set_ports(struct twr_node *node, const struct twr_ports *ports)
 {
 	for (unsigned int i = 0; i < TWR_HALVES; i++) {
-		if (memcmp(&node->ports.halves[i], &ports->halves[i], sizeof(ports->halves[i])) != 0)
+		if (memcmp(&node->ports.halves[i], &ports->halves[i], sizeof(ports->halves[i])) !=
+		    0)
 			half_changed(node, i, &ports->halves[i]);
 	}
 	node->ports = *ports;
@@ -87,8 +89,7 @@ void twr_node_set_ports(struct twr_node *node, const struct twr_ports *ports)
 
 void twr_node_task_ended(struct twr_node *node, int task, const char *failure)
 {
-	twr_for_each_peer(peer, node)
-		twr_rails_task_ended(node, peer, task, failure);
+	twr_for_each_peer(peer, node) twr_rails_task_ended(node, peer, task, failure);
 	twr_workers_task_ended(node, task, failure);
 }
 
@@ -131,8 +132,9 @@ static void receive(struct twr_node *node, struct twr_message *message)
 	message->body = (struct twr_unpacker){ .data = body, .left = frame->length };
 	if (frame->source == node->identity.id) {
 		if (authentic)
-			twr_complain(node,
-				     "a frame from another run has this node's id; if a neighbour's disk is a copy of this one, remove its state file and join it again");
+			twr_complain(
+				node,
+				"a frame from another run has this node's id; if a neighbour's disk is a copy of this one, remove its state file and join it again");
 	} else if (frame->type >= TWR_FRAME_JOIN && frame->type <= TWR_FRAME_REFUSAL) {
 		twr_join_receive(node, message);
 	} else if (authentic) {
@@ -184,9 +186,10 @@ void twr_node_request(struct twr_node *node, int client, bool root, const uint8_
 	if (!twr_require_whole(node, client, &request))
 		return;
 	if (version != TWR_SOCKET_VERSION)
-		twr_refuse(node, client, EPROTONOSUPPORT,
-			   "version mismatch: twinraild speaks socket version %u and this program %u",
-			   TWR_SOCKET_VERSION, version);
+		twr_refuse(
+			node, client, EPROTONOSUPPORT,
+			"version mismatch: twinraild speaks socket version %u and this program %u",
+			TWR_SOCKET_VERSION, version);
 	else if (ask >= sizeof(asks) / sizeof(*asks) || !asks[ask].serve)
 		twr_refuse(node, client, EOPNOTSUPP,
 			   "twinraild %s does not know request %u; upgrade it", TWR_RELEASE, ask);
@@ -214,7 +217,8 @@ void twr_node_attached(struct twr_node *node)
 	/* Without the key, its peers cannot be ours. They stay untouched until the node joins. */
 	if (node->cluster)
 		twr_peers_adopt(node);
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		twr_rails_touch(peer);
 		twr_rails_retry(peer);
 	}
@@ -226,7 +230,8 @@ void twr_node_detached(struct twr_node *node, const char *why)
 		return;
 	twr_print(node->module_fault, "%s", why);
 	twr_log(node, "%s", why);
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		peer->installed = false;
 		twr_rails_lost(node, peer, NULL);
 		twr_rails_touch(peer);
@@ -245,8 +250,7 @@ void twr_node_control(struct twr_node *node, uint64_t peer_id, const uint8_t *me
 
 void twr_node_half_removed(struct twr_node *node, const char *device)
 {
-	twr_for_each_peer(peer, node)
-		twr_rails_lost(node, peer, device);
+	twr_for_each_peer(peer, node) twr_rails_lost(node, peer, device);
 }
 
 void twr_node_rail_failed(struct twr_node *node, uint64_t peer_id, unsigned int rail_id)

@@ -141,7 +141,8 @@ static void choose_names(struct twr_node *node)
 	} all[TWR_MAX_PEERS + 1] = { { .id = node->identity.id, .host = node->host } };
 	unsigned int count = 1;
 
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		all[count].id = peer->id;
 		all[count++].host = peer->host;
 	}
@@ -181,7 +182,8 @@ static void install(struct twr_node *node, struct twr_peer *peer)
 	/* Two peers may be trading names. Giving up the old one lets both succeed next time. */
 	twr_print(spare, "+%016" PRIx64, peer->id);
 	if (node->ops->peer_set(node, peer->id, spare))
-		twr_complain(node, "the module refuses the peer %s: %s", peer->name, strerror(-error));
+		twr_complain(node, "the module refuses the peer %s: %s", peer->name,
+			     strerror(-error));
 	node->install_at = node->now + TWR_RESEND_MS;
 	twr_due(node, node->install_at);
 }
@@ -199,7 +201,8 @@ void twr_peers_turn(struct twr_node *node)
 	if (node->rename)
 		choose_names(node);
 	node->rename = false;
-	twr_for_each_peer(peer, node) {
+	twr_for_each_peer(peer, node)
+	{
 		if (!peer->installed && may_install)
 			install(node, peer);
 		twr_rails_turn(node, peer);

@@ -17,7 +17,8 @@ struct twr_hearing {
 
 struct twr_peer {
 	uint64_t id;
-	char host[TWR_HOST_SIZE]; /* empty until it has been heard or adopted; it is hidden till then */
+	char host
+		[TWR_HOST_SIZE]; /* empty until it has been heard or adopted; it is hidden till then */
 	char name[TWR_NAME_SIZE];
 	bool installed; /* the module has it, under this name */
 	uint64_t heard_at;
@@ -36,8 +37,8 @@ struct twr_peer {
 };
 
 /* Those that are not hidden. */
-#define twr_for_each_peer(peer, node)                                    \
-	for (struct twr_peer *const *peer##_at = (node)->peers, *peer;   \
+#define twr_for_each_peer(peer, node)                                  \
+	for (struct twr_peer *const *peer##_at = (node)->peers, *peer; \
 	     (peer = twr_peer_next(node, &peer##_at)); peer##_at++)
 struct twr_peer *twr_peer_next(const struct twr_node *node, struct twr_peer *const **at);
 

@@ -24,8 +24,9 @@ static unsigned int id_of(const struct twr_peer *peer, const struct twr_rail *ra
 	return rail - peer->rails.of;
 }
 
-#define twr_for_each_peer_rail(rail, peer) \
-	for (struct twr_rail *rail = (peer)->rails.of; rail < (peer)->rails.of + TWR_PEER_RAILS; rail++)
+#define twr_for_each_peer_rail(rail, peer)                                                       \
+	for (struct twr_rail *rail = (peer)->rails.of; rail < (peer)->rails.of + TWR_PEER_RAILS; \
+	     rail++)
 
 static bool same_path(const struct twr_rail *rail)
 {
@@ -157,8 +158,8 @@ static bool check(struct twr_node *node, struct twr_peer *peer, struct twr_rail 
 	if (*node->module_fault)
 		twr_print(reason, "%s: no module", node->name);
 	else if (obstacle)
-		twr_print(reason, "%s: %s %s", node->name, *rail->device ? rail->device : "the half",
-			  obstacle);
+		twr_print(reason, "%s: %s %s", node->name,
+			  *rail->device ? rail->device : "the half", obstacle);
 	else
 		return true;
 	settle(node, peer, rail, TWR_PHASE_DOWN, reason);
@@ -220,7 +221,8 @@ static void attempt(struct twr_node *node, struct twr_peer *peer, struct twr_rai
 void twr_rails_task_ended(struct twr_node *node, struct twr_peer *peer, int task,
 			  const char *failure)
 {
-	twr_for_each_peer_rail(rail, peer) {
+	twr_for_each_peer_rail(rail, peer)
+	{
 		int error;
 
 		if (rail->task != task)
@@ -228,7 +230,8 @@ void twr_rails_task_ended(struct twr_node *node, struct twr_peer *peer, int task
 		rail->task = 0;
 		error = failure ? 0 : install(node, peer, rail, true);
 		if (failure || error) {
-			fail(node, peer, rail, failure ? "the proof failed" : "the module refused it",
+			fail(node, peer, rail,
+			     failure ? "the proof failed" : "the module refused it",
 			     failure ? failure : strerror(-error));
 			return;
 		}
@@ -341,9 +344,11 @@ static void lead(struct twr_node *node, struct twr_peer *peer)
 	uint8_t remote[TWR_PORTS];
 
 	match_links(node, peer, remote);
-	twr_for_each_peer_rail(rail, peer) {
+	twr_for_each_peer_rail(rail, peer)
+	{
 		unsigned int half = id_of(peer, rail), port = remote[half / 2];
-		struct offer offer = { .heard = port != TWR_NO_PORT && hears(node, peer, half, port) };
+		struct offer offer = { .heard = port != TWR_NO_PORT &&
+						hears(node, peer, half, port) };
 
 		if (offer.heard)
 			offer.count = twr_paths_offer(offer.paths, &node->ports.halves[half],
@@ -363,7 +368,8 @@ static void follow(struct twr_node *node, struct twr_peer *peer, struct twr_rail
 	struct twr_path path = twr_path_mirror(&theirs->path);
 
 	if (theirs->phase == TWR_PHASE_PROVING) {
-		if (memcmp(theirs->secret, rail->mine.secret, TWR_SECRET_SIZE) != 0 && peer->installed)
+		if (memcmp(theirs->secret, rail->mine.secret, TWR_SECRET_SIZE) != 0 &&
+		    peer->installed)
 			begin(node, peer, rail, path, theirs->secret);
 	} else if (theirs->phase == TWR_PHASE_NONE) {
 		if (rail->mine.phase >= TWR_PHASE_PROVING)
@@ -418,8 +424,7 @@ static void tell(struct twr_node *node, struct twr_peer *peer)
 	struct twr_rails *rails = &peer->rails;
 	int reasons = 0;
 
-	twr_for_each_peer_rail(rail, peer)
-		reasons += !!*rail->mine.reason;
+	twr_for_each_peer_rail(rail, peer) reasons += !!*rail->mine.reason;
 	twr_pack(&out, rails->version, 8);
 	twr_pack(&out, rails->their_version, 8);
 	twr_pack(&out, rails->confirmed < rails->version, 1);
@@ -463,7 +468,8 @@ void twr_rails_turn(struct twr_node *node, struct twr_peer *peer)
 {
 	struct twr_rails *rails = &peer->rails;
 
-	twr_for_each_peer_rail(rail, peer) {
+	twr_for_each_peer_rail(rail, peer)
+	{
 		if (rail->mine.phase >= TWR_PHASE_PROVING)
 			check(node, peer, rail, true);
 		if (!leads(node, peer) && rails->their_version)
@@ -471,7 +477,8 @@ void twr_rails_turn(struct twr_node *node, struct twr_peer *peer)
 	}
 	if (leads(node, peer))
 		lead(node, peer);
-	twr_for_each_peer_rail(rail, peer) {
+	twr_for_each_peer_rail(rail, peer)
+	{
 		if (twr_rail_is_up(rail) && !rail->was_up)
 			twr_log(node, "rail %u to %s is up: %s, %s GID %u, MTU %u",
 				id_of(peer, rail), peer->name, rail->device,
@@ -494,15 +501,15 @@ void twr_rails_greet(struct twr_peer *peer)
 {
 	peer->rails.their_version = 0;
 	peer->rails.confirmed = 0;
-	twr_for_each_peer_rail(rail, peer)
-		rail->theirs = (struct twr_rail_view){ 0 };
+	twr_for_each_peer_rail(rail, peer) rail->theirs = (struct twr_rail_view){ 0 };
 	twr_rails_touch(peer);
 	twr_rails_retry(peer);
 }
 
 void twr_rails_retry(struct twr_peer *peer)
 {
-	twr_for_each_peer_rail(rail, peer) {
+	twr_for_each_peer_rail(rail, peer)
+	{
 		rail->failures = 0;
 		rail->retry_at = 0;
 	}
@@ -510,7 +517,8 @@ void twr_rails_retry(struct twr_peer *peer)
 
 void twr_rails_lost(struct twr_node *node, struct twr_peer *peer, const char *device)
 {
-	twr_for_each_peer_rail(rail, peer) {
+	twr_for_each_peer_rail(rail, peer)
+	{
 		if (rail->mine.phase < TWR_PHASE_PROVING ||
 		    (device && strcmp(device, rail->device) != 0))
 			continue;

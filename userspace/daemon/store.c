@@ -64,15 +64,18 @@ static int decode(const struct twr_store *store, struct twr_identity *identity,
 	twr_unpack_bytes(&in, magic, strlen(MAGIC));
 	version = twr_unpack(&in, 4);
 	if (!strcmp(magic, MAGIC) && version > VERSION)
-		return twr_fail(-EPROTONOSUPPORT,
-				"%s/" NAME " has format version %u, newer than this release's %u; upgrade Twinrail",
-				store->path, version, VERSION);
+		return twr_fail(
+			-EPROTONOSUPPORT,
+			"%s/" NAME
+			" has format version %u, newer than this release's %u; upgrade Twinrail",
+			store->path, version, VERSION);
 	identity->id = twr_unpack(&in, 8);
 	twr_unpack_bytes(&in, identity->key, sizeof(identity->key));
 	encode(&again, identity);
 	if (size != again.length || sodium_memcmp(bytes, again.data, size) || !identity->id)
 		return twr_fail(-EBADMSG,
-				"%s/" NAME " is corrupt; restore it, or remove it and join the cluster again",
+				"%s/" NAME
+				" is corrupt; restore it, or remove it and join the cluster again",
 				store->path);
 	return 0;
 }

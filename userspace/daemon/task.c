@@ -51,7 +51,8 @@ int twr_task_start(struct twr_tasks *tasks, int (*body)(const void *argument), c
 		return error == EAGAIN ? -ENOMEM : -error;
 	}
 	fcntl(ends[0], F_SETFL, O_NONBLOCK);
-	tasks->of[tasks->count++] = (struct twr_task){ .pid = pid, .errors = ends[0], .ours = ours };
+	tasks->of[tasks->count++] =
+		(struct twr_task){ .pid = pid, .errors = ends[0], .ours = ours };
 	return pid;
 }
 
