@@ -65,7 +65,8 @@ static int load_kernels(struct twr_gpu *gpu)
 static int upload_state(struct twr_comm *comm)
 {
 	struct twr_gpu *gpu = comm->gpu;
-	struct twr_gpu_state state = { .failed = twr_comm_check(comm) != 0 };
+	struct twr_gpu_state state = { .failed = twr_comm_check(comm) != 0,
+				       .released = comm->steps[0] };
 	int error;
 
 	memcpy(state.steps, comm->steps, sizeof(state.steps));

@@ -71,7 +71,7 @@ TWR_SHARED void store(char *buffer, uint32_t length, uint32_t at, uint4 value)
 
 TWR_SHARED uint4 *queue_entry(uint32_t position)
 {
-	__shared__ uint4 queues[DEPTH][TWR_GPU_THREADS];
+	__shared__ __align__(128) uint4 queues[DEPTH][TWR_GPU_THREADS];
 
 	return &queues[position % DEPTH][threadIdx.x];
 }
@@ -79,9 +79,11 @@ TWR_SHARED uint4 *queue_entry(uint32_t position)
 /*
  * Calls use(i, at, vector) for each of this thread's vectors below @length, and at each for the
  * sources source_of(0) to source_of(count - 1), in order. Past a source's end the vector is junk.
+ * Every thread calls meanwhile() once, with its first loads under way.
  */
-template <typename SourceOf, typename Use>
-TWR_SHARED void flow(uint32_t length, uint32_t count, SourceOf source_of, Use use)
+template <typename SourceOf, typename Meanwhile, typename Use>
+TWR_SHARED void flow(uint32_t length, uint32_t count, SourceOf source_of, Meanwhile meanwhile,
+		     Use use)
 {
 	uint32_t next_at = threadIdx.x * VECTOR, next_source = 0, position;
 	auto fetch_next = [&] {
@@ -98,6 +100,7 @@ TWR_SHARED void flow(uint32_t length, uint32_t count, SourceOf source_of, Use us
 #pragma unroll 1
 	for (position = 0; position < DEPTH && next_at < length; position++)
 		fetch_next();
+	meanwhile();
 	/* A queue that never filled has no more to come, and one wait serves for all of it. */
 	if (position < DEPTH)
 		asm volatile("cp.async.wait_group 0;" ::: "memory");
@@ -174,21 +177,23 @@ TWR_SHARED void flow_sum(uint32_t length, uint32_t count, SourceOf source_of, Us
 	};
 
 	clear();
-	flow(length, count, source_of, [&](uint32_t i, uint32_t at, uint4 vector) {
-		const uint32_t words[] = { vector.x, vector.y, vector.z, vector.w };
+	flow(
+		length, count, source_of, [] {},
+		[&](uint32_t i, uint32_t at, uint4 vector) {
+			const uint32_t words[] = { vector.x, vector.y, vector.z, vector.w };
 
 #pragma unroll
-		for (uint32_t w = 0; w < 4; w++) {
-			float2 term = Type::widen(words[w]);
+			for (uint32_t w = 0; w < 4; w++) {
+				float2 term = Type::widen(words[w]);
 
-			totals[w] = { totals[w].x + term.x, totals[w].y + term.y };
-		}
-		if (i + 1 < count)
-			return;
-		use(at, uint4{ Type::narrow(totals[0]), Type::narrow(totals[1]),
-			       Type::narrow(totals[2]), Type::narrow(totals[3]) });
-		clear();
-	});
+				totals[w] = { totals[w].x + term.x, totals[w].y + term.y };
+			}
+			if (i + 1 < count)
+				return;
+			use(at, uint4{ Type::narrow(totals[0]), Type::narrow(totals[1]),
+				       Type::narrow(totals[2]), Type::narrow(totals[3]) });
+			clear();
+		});
 }
 
 #endif /* TWR_CUDA_FLOW_CUH */

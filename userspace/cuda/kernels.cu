@@ -35,11 +35,11 @@ TWR_SHARED void output(const twr_launch &launch, twr_piece piece, uint32_t at, u
 }
 
 /* Stages @piece for all peers, @skip bytes into the slot. */
-TWR_SHARED void stage_whole(const twr_launch &launch, const lane &lane, twr_piece piece,
-			    uint32_t skip)
+TWR_SHARED void stage_whole(const twr_launch &launch, lane &lane, twr_piece piece, uint32_t skip)
 {
 	flow(
 		piece.length, 1, [&](uint32_t) { return input(launch, piece); },
+		[&] { enter_lane(launch, lane); },
 		[&](uint32_t, uint32_t at, uint4 vector) {
 			stage(launch, lane, 0, skip + at, vector);
 		});
@@ -79,7 +79,7 @@ template <typename Type> TWR_SHARED void poison_lane(const twr_launch &launch)
 
 template <typename Type> TWR_SHARED void oneshot(const twr_launch &launch)
 {
-	lane lane = enter_lane(launch, blockIdx.x);
+	lane lane = { .step = { blockIdx.x } };
 	uint64_t chunk = blockIdx.x;
 
 	do {
@@ -87,7 +87,7 @@ template <typename Type> TWR_SHARED void oneshot(const twr_launch &launch)
 
 		stage_whole(launch, lane, piece, 0);
 		write_requests(launch, lane, false, [&](uint32_t) { return piece.length; });
-		exchange(launch, lane);
+		exchange(launch, lane, ring_and_await);
 		if (lane.failed)
 			break;
 		sum<Type>(launch, lane.step, piece, 0,
@@ -104,11 +104,12 @@ TWR_SHARED twr_piece piece_of_peer(const twr_launch &launch, uint64_t chunk, uin
 	return twr_plan_piece(&launch.plan, chunk, twr_peer_rank(launch.wire.rank, index));
 }
 
-TWR_SHARED void scatter(const twr_launch &launch, const lane &lane, uint64_t chunk)
+TWR_SHARED void scatter(const twr_launch &launch, lane &lane, uint64_t chunk)
 {
 	flow(
 		piece_of_peer(launch, chunk, 0).length, peers_of(launch),
 		[&](uint32_t index) { return input(launch, piece_of_peer(launch, chunk, index)); },
+		[&] { enter_lane(launch, lane); },
 		[&](uint32_t index, uint32_t at, uint4 vector) {
 			stage(launch, lane, index, at, vector);
 		});
@@ -139,6 +140,7 @@ TWR_SHARED void gather(const twr_launch &launch, lane &lane, uint64_t chunk)
 			return received(launch, lane.step, index, 0,
 					piece_of_peer(launch, chunk, index).length);
 		},
+		[] {},
 		[&](uint32_t index, uint32_t at, uint4 vector) {
 			output(launch, piece_of_peer(launch, chunk, index), at, vector);
 		});
@@ -147,16 +149,16 @@ TWR_SHARED void gather(const twr_launch &launch, lane &lane, uint64_t chunk)
 
 template <typename Type> TWR_SHARED void twoshot(const twr_launch &launch)
 {
-	lane lane = enter_lane(launch, blockIdx.x);
+	lane lane = { .step = { blockIdx.x } };
 	uint64_t chunk = blockIdx.x;
 
 	do {
 		scatter(launch, lane, chunk);
-		exchange(launch, lane);
+		exchange(launch, lane, ring_and_await);
 		if (lane.failed)
 			break;
 		sum_and_share<Type>(launch, lane, chunk);
-		exchange(launch, lane);
+		exchange(launch, lane, ring_and_await);
 		if (lane.failed)
 			break;
 		gather(launch, lane, chunk);
@@ -166,23 +168,59 @@ template <typename Type> TWR_SHARED void twoshot(const twr_launch &launch)
 	leave_lane(launch, lane);
 }
 
-/*
- * Staged's blocks share one doorbell, which the last to arrive rings, so they must all be
- * resident. A block can be one step ahead of another, hence a counter for each slot.
- */
-TWR_SHARED void ring_if_last(const twr_launch &launch, twr_step step)
+/* Releases this block's staging to the last to arrive, whose doorbell passes it on. */
+TWR_SHARED bool arrives_last(const twr_launch &launch)
 {
 	uint32_t earlier = 0;
 
-	/* Releases this block's staging to the last one, whose system-wide release passes it on. */
-	if (gridDim.x > 1)
+	if (threadIdx.x == 0)
 		asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
 			     : "=r"(earlier)
-			     : "l"(&launch.state->arrivals[step.number % TWR_SLOTS]),
-			       "r"(gridDim.x - 1)
+			     : "l"(&launch.state->arrivals), "r"(gridDim.x - 1)
 			     : "memory");
-	if (earlier == gridDim.x - 1)
-		ring_step(launch, step);
+	return __shfl_sync(WHOLE_WARP, earlier, 0) == gridDim.x - 1;
+}
+
+/* The polling block's time-out comes first; this one is for a block that never starts. */
+TWR_SHARED bool await_release(const twr_launch &launch, twr_step step)
+{
+	uint64_t deadline = twr_device_now_ns() + launch.timeout_ms * 2000000ULL;
+	uint32_t rank = launch.wire.rank, released;
+
+	for (uint32_t polls = 1;; polls++) {
+		asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+			     : "=r"(released)
+			     : "l"(&launch.state->released)
+			     : "memory");
+		if (released == step.number + 1)
+			return false;
+		if (polls % TWR_DEVICE_POLLS)
+			continue;
+		if (twr_device_now_ns() > deadline)
+			report(launch, twr_reason(TWR_CAUSE_LOCAL, rank, rank, ETIMEDOUT), 0);
+		if (load_state(launch.state->failed))
+			return true;
+	}
+}
+
+/*
+ * Staged's blocks share one doorbell and one flag, so they must all be resident. The last to
+ * arrive rings and polls for the rest: reads of one host address queue up, a microsecond each.
+ */
+TWR_SHARED bool meet_as_grid(const twr_launch &launch, twr_step step)
+{
+	if (gridDim.x > 1 && !arrives_last(launch))
+		return threadIdx.x == 0 && await_release(launch, step);
+	if (__any_sync(WHOLE_WARP, ring_and_await(launch, step)))
+		return true;
+	__syncwarp();
+	/* Passes the warp's acquire of the signals on to await_release(). */
+	if (gridDim.x > 1 && threadIdx.x == 0)
+		asm volatile("st.release.gpu.global.u32 [%0], %1;"
+			     :
+			     : "l"(&launch.state->released), "r"(step.number + 1)
+			     : "memory");
+	return false;
 }
 
 TWR_SHARED twr_piece slice_of(twr_piece whole, uint32_t skip, uint32_t slice)
@@ -193,7 +231,7 @@ TWR_SHARED twr_piece slice_of(twr_piece whole, uint32_t skip, uint32_t slice)
 /* The baseline: stage everything, ring once, wait, sum. */
 template <typename Type> TWR_SHARED void staged(const twr_launch &launch)
 {
-	lane lane = enter_lane(launch, 0);
+	lane lane = {};
 	uint32_t skip = blockIdx.x * launch.slice;
 	uint64_t chunk = 0;
 
@@ -204,7 +242,7 @@ template <typename Type> TWR_SHARED void staged(const twr_launch &launch)
 		stage_whole(launch, lane, piece, skip);
 		if (blockIdx.x == 0)
 			write_requests(launch, lane, false, [&](uint32_t) { return whole.length; });
-		exchange(launch, lane, [&] { ring_if_last(launch, lane.step); });
+		exchange(launch, lane, meet_as_grid);
 		if (lane.failed)
 			break;
 		sum<Type>(launch, lane.step, piece, skip,

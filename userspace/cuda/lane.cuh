@@ -12,6 +12,7 @@ constexpr uint32_t WHOLE_WARP = ~0U;
 
 struct lane {
 	twr_step step;
+	bool entered;
 	bool failed; /* as far as this thread knows; the block agrees after each step */
 	bool overlaps; /* thread 0: another kernel holds the lane */
 };
@@ -29,17 +30,21 @@ TWR_SHARED uint32_t load_state(const uint32_t &word)
 	return value;
 }
 
-/* Nothing waits for these loads until the input's are under way too. */
-TWR_SHARED lane enter_lane(const twr_launch &launch, uint32_t number)
+/* Call it with the input's loads under way, and the two trips to device memory are one. */
+TWR_SHARED void enter_lane(const twr_launch &launch, lane &lane)
 {
 	twr_gpu_state *state = launch.state;
-	lane lane = { { number, load_state(state->steps[number]) },
-		      load_state(state->failed) != 0,
-		      false };
+	uint32_t failed, busy = 0;
 
-	if (threadIdx.x == 0 && blockIdx.x == number)
-		lane.overlaps = atomicExch(&state->busy[number], 1);
-	return lane;
+	if (lane.entered)
+		return;
+	lane.step.number = load_state(state->steps[lane.step.lane]);
+	failed = load_state(state->failed);
+	if (threadIdx.x == 0 && blockIdx.x == lane.step.lane)
+		busy = atomicExch(&state->busy[lane.step.lane], 1);
+	lane.entered = true;
+	lane.failed = failed;
+	lane.overlaps = busy;
 }
 
 TWR_SHARED void leave_lane(const twr_launch &launch, const lane &lane)
@@ -85,12 +90,6 @@ TWR_SHARED void write_requests(const twr_launch &launch, const lane &lane, bool 
 						  scatter ? index : 0, length_for(index)));
 }
 
-TWR_SHARED void ring_step(const twr_launch &launch, twr_step step)
-{
-	launch.state->steps[step.lane] = step.number + 1;
-	twr_device_ring(launch.ring, step.lane, (step.number + 1) * peers_of(launch));
-}
-
 /*
  * The first warp waits, a thread for each peer, so that one trip to host memory polls them all.
  * Returns why the step failed, on at least one thread, or zero on all. As on the CPU, a peer
@@ -134,33 +133,38 @@ TWR_SHARED uint64_t await_peers(const twr_launch &launch, twr_step step, uint64_
 	}
 }
 
+/* On the first warp: rings, and returns whether the step then failed for this thread. */
+TWR_SHARED bool ring_and_await(const twr_launch &launch, twr_step step)
+{
+	uint64_t reason, seen;
+
+	if (threadIdx.x == 0) {
+		launch.state->steps[step.lane] = step.number + 1;
+		twr_device_ring(launch.ring, step.lane, (step.number + 1) * peers_of(launch));
+	}
+	__syncwarp();
+	reason = await_peers(launch, step, &seen);
+	if (reason)
+		report(launch, reason, seen & TWR_CALL_MASK);
+	return reason;
+}
+
 /*
- * Carries out the step that the block has staged: thread 0 calls ring(), and the peers' puts are
- * there on return, unless lane.failed. The caller moves on to the next step once it has read them.
+ * Carries out the step that the block has staged, by having the first warp call meet(). The peers'
+ * puts are there on return, unless lane.failed. The caller then moves on to the next step.
  */
-template <typename Ring> TWR_SHARED void exchange(const twr_launch &launch, lane &lane, Ring ring)
+template <typename Meet> TWR_SHARED void exchange(const twr_launch &launch, lane &lane, Meet meet)
 {
 	uint32_t rank = launch.wire.rank;
-	uint64_t reason = lane.overlaps ? twr_reason(TWR_CAUSE_OVERLAP, rank, rank, 0) : 0;
-	uint64_t seen = 0;
 
 	/* Puts every thread's staging, and its reads of the last step, before the doorbell. */
 	lane.failed = __syncthreads_or(lane.failed || lane.overlaps);
-	if (threadIdx.x < WARP && !lane.failed) {
-		if (threadIdx.x == 0)
-			ring();
-		__syncwarp();
-		reason = await_peers(launch, lane.step, &seen);
-	}
-	if (reason)
-		report(launch, reason, seen & TWR_CALL_MASK);
+	if (lane.overlaps)
+		report(launch, twr_reason(TWR_CAUSE_OVERLAP, rank, rank, 0), 0);
+	if (threadIdx.x < WARP && !lane.failed)
+		lane.failed = meet(launch, lane.step);
 	/* Puts the first warp's acquire before every thread's reads. */
-	lane.failed = __syncthreads_or(lane.failed || reason);
-}
-
-TWR_SHARED void exchange(const twr_launch &launch, lane &lane)
-{
-	exchange(launch, lane, [&] { ring_step(launch, lane.step); });
+	lane.failed = __syncthreads_or(lane.failed);
 }
 
 #endif /* TWR_CUDA_LANE_CUH */

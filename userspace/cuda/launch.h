@@ -12,7 +12,8 @@
 /* In device memory, so that a graph's replay carries on from whatever ran last. */
 struct twr_gpu_state {
 	uint32_t failed;
-	uint32_t arrivals[TWR_SLOTS]; /* staged: the blocks that have staged their part */
+	uint32_t arrivals; /* staged: the blocks that have staged their part */
+	uint32_t released; /* staged: one more than the last step whose puts have come */
 	uint32_t steps[TWR_MAX_LANES]; /* each lane's next */
 	uint32_t busy[TWR_MAX_LANES]; /* a kernel is using the lane */
 };
