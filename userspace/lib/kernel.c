@@ -14,9 +14,6 @@
 #include "fork.h"
 #include "pinning.h"
 
-/* The daemon's client may be left out of the build. */
-#pragma weak twr_daemon_rendezvous
-
 struct device {
 	int fd;
 };
@@ -107,12 +104,9 @@ static void kernel_free(void *context, struct twr_memory *memory)
 static int kernel_rendezvous(void *context, struct twr_roster *roster, const char *job, int rank,
 			     int ranks, int timeout_ms)
 {
-	int error;
+	int error = twr_daemon_rendezvous(roster, job, rank, ranks, timeout_ms);
 
 	(void)context;
-	if (!twr_daemon_rendezvous)
-		return twr_fail(-ENOTCONN, "this build cannot talk to the daemon");
-	error = twr_daemon_rendezvous(roster, job, rank, ranks, timeout_ms);
 	if (!error)
 		twr_close_on_fork(roster->claim);
 	return error;
