@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: MIT
+"""The conformance suite on the kernel backend, between two nodes, on every kernel."""
+
+import itertools
+
+import pytest
+
+TOKENS = itertools.count(1)
+
+
+def conform(lab, *cases, user=False):
+    """Runs both ends, and returns the names of the cases, all of which passed at both."""
+    token = next(TOKENS)
+
+    def run(node):
+        words = ["twinrail-conformance", "kernel", node, f"node{1 - node}", token, *cases]
+        return lab.on(node, *words, user=user, check=False, timeout=900)
+
+    ends = lab.each(run)
+    report = "\n".join(f"node{n}:\n{end.stdout}{end.stderr}" for n, end in enumerate(ends))
+    print(report)
+    assert [end.returncode for end in ends] == [0, 0]
+    assert "SKIP" not in report
+    passed = [
+        [line.split()[2] for line in end.stdout.splitlines() if line.startswith("ok ")]
+        for end in ends
+    ]
+    assert passed[0] == passed[1]
+    return passed[0]
+
+
+def test_every_case_passes(each_lab):
+    passed = conform(each_lab)
+    assert {"small_lengths", "bad_requests", "killed_peer", "reserved_fields"} <= set(passed)
+
+
+@pytest.mark.lab(debug=True)
+def test_a_put_makes_a_system_call_only_to_wake_the_poller(lab):
+    cases = ["no_system_call_while_awake", "one_system_call_while_asleep"]
+    assert conform(lab, *cases) == cases
+
+
+@pytest.mark.lab(debug=True)
+def test_it_takes_no_privilege(lab):
+    assert conform(lab, "around_the_stripe_threshold", user=True) == ["around_the_stripe_threshold"]
