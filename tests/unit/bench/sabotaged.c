@@ -31,11 +31,12 @@ static bool strikes(const char *name)
 int __wrap_twr_all_reduce(struct twr_comm *comm, const void *in, void *out, size_t count,
 			  enum twr_type type, enum twr_reduction reduction, void *stream)
 {
-	void *elsewhere = strikes("unwritten") ? calloc(count, sizeof(float)) : NULL;
+	void *elsewhere;
 	int error;
 
 	if (strikes("failure"))
 		return twr_fail(-EIO, "sabotaged");
+	elsewhere = strikes("unwritten") ? calloc(count, sizeof(float)) : NULL;
 	error = __real_twr_all_reduce(comm, in, elsewhere ? elsewhere : out, count, type, reduction,
 				      stream);
 	if (strikes("one-bit"))
