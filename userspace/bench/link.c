@@ -9,9 +9,9 @@
 #define PUT_BYTES (256U << 10)
 #define PUT_WORDS (PUT_BYTES / sizeof(uint64_t))
 #define MAX_PUTS TWR_TEAM_DEPTH
-#define BURST_NS (500 * TWR_MS)
-#define STREAM_BUDGET_NS (1500 * TWR_MS)
-#define PING_BUDGET_NS (500 * TWR_MS)
+#define BURST_NS (500 * TWR_NS_PER_MS)
+#define STREAM_BUDGET_NS (1500 * TWR_NS_PER_MS)
+#define PING_BUDGET_NS (500 * TWR_NS_PER_MS)
 
 /*
  * Both ranks have one of these. No byte of a burst lands on another, so all of it can be checked
@@ -74,12 +74,12 @@ static int send_burst(struct link *link, struct twr_sample *sample)
 			request(link, i * PUT_BYTES, i * PUT_BYTES, PUT_BYTES,
 				offsetof(struct area, signals) + i * sizeof(struct twr_signal));
 	error = twr_team_barrier(link->team);
-	start = twr_bench_clock();
+	start = twr_monotonic_ns();
 	if (!error)
 		error = twr_put(link->team->ring, TWR_TEAM_FREE_DOORBELL, requests, link->puts);
 	if (!error)
 		error = flush(link);
-	sample->ns = twr_bench_clock() - start;
+	sample->ns = twr_monotonic_ns() - start;
 	return error ? error : twr_team_barrier(link->team);
 }
 
@@ -149,7 +149,7 @@ static int ping_pong(void *context, struct twr_sample *sample)
 	struct link *link = context;
 	int error = twr_ring_flush(link->team->ring, TWR_TEAM_FREE_DOORBELL, TWR_TEAM_DEPTH - 1,
 				   TWR_TEAM_TIMEOUT_MS);
-	uint64_t start = twr_bench_clock();
+	uint64_t start = twr_monotonic_ns();
 
 	link->round++;
 	if (!error && link->sending)
@@ -157,7 +157,7 @@ static int ping_pong(void *context, struct twr_sample *sample)
 	if (!error)
 		error = receive_ping(link, sample);
 	if (link->sending)
-		sample->ns = twr_bench_clock() - start;
+		sample->ns = twr_monotonic_ns() - start;
 	else if (!error)
 		error = send_ping(link);
 	return error;

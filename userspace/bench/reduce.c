@@ -10,8 +10,8 @@
 #include "lib/error.h"
 
 #define BASELINE "staged"
-#define BUDGET_NS (1000 * TWR_MS)
-#define SWEEP_BUDGET_NS (50 * TWR_MS)
+#define BUDGET_NS (1000 * TWR_NS_PER_MS)
+#define SWEEP_BUDGET_NS (50 * TWR_NS_PER_MS)
 /* Fewer calls make a sample where they are large, so that the buffers stay within this. */
 #define SAMPLE_BYTES (8U << 20)
 

@@ -88,7 +88,7 @@ static int cpu_start(struct twr_rig *rig)
 {
 	struct cpu_rig *cpu = rig->state;
 
-	cpu->started = twr_bench_clock();
+	cpu->started = twr_monotonic_ns();
 	return 0;
 }
 
@@ -96,7 +96,7 @@ static int cpu_stop(struct twr_rig *rig)
 {
 	struct cpu_rig *cpu = rig->state;
 
-	cpu->sample->ns = twr_bench_clock() - cpu->started;
+	cpu->sample->ns = twr_monotonic_ns() - cpu->started;
 	return 0;
 }
 

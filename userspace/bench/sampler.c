@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "bench/sampler.h"
 
-#include <time.h>
-
 #define WARM_UP_LAST_ROUND 64
 
 struct sampler {
@@ -12,14 +10,6 @@ struct sampler {
 	uint64_t wrong;
 	uint64_t samples[TWR_MAX_SAMPLES];
 };
-
-uint64_t twr_bench_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 * TWR_MS + (uint64_t)now.tv_nsec;
-}
 
 static int take_samples(struct sampler *sampler, unsigned int count)
 {
@@ -39,9 +29,9 @@ static int take_samples(struct sampler *sampler, unsigned int count)
 static int warm_up(struct sampler *sampler, uint64_t budget_ns, uint64_t *each_ns)
 {
 	for (unsigned int count = 1;; count *= 2) {
-		uint64_t start = twr_bench_clock();
+		uint64_t start = twr_monotonic_ns();
 		int error = take_samples(sampler, count);
-		uint64_t took = twr_bench_clock() - start;
+		uint64_t took = twr_monotonic_ns() - start;
 
 		if (!error)
 			error = twr_team_pool(sampler->team, &took, 1, TWR_POOL_MAX);

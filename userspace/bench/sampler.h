@@ -4,8 +4,7 @@
 #define TWR_BENCH_SAMPLER_H
 
 #include "bench/team.h"
-
-#define TWR_MS 1000000ULL /* in nanoseconds */
+#include "lib/wait.h"
 
 struct twr_sample {
 	uint64_t ns; /* of the timed part; zero on a rank that holds no clock */
@@ -29,7 +28,5 @@ struct twr_timing {
  */
 int twr_sample_team(struct twr_team *team, twr_sample_fn *take, void *context, uint64_t budget_ns,
 		    unsigned int calls, struct twr_timing *timing);
-
-uint64_t twr_bench_clock(void);
 
 #endif /* TWR_BENCH_SAMPLER_H */
