@@ -18,7 +18,7 @@ struct twr_channel {
 	struct twr_eng_channel eng;
 	struct twr_domain *domain;
 	struct list_head node;
-	struct work_struct connect;
+	struct work_struct connect, halt;
 	struct twr_rail rails[TWR_CHANNEL_RAILS];
 };
 
@@ -48,10 +48,13 @@ static void op_connect(struct twr_eng_channel *eng)
 	queue_work(system_long_wq, &to_channel(eng)->connect);
 }
 
+/* So every other job waits only for a rail that is cut off in the middle of a put. */
 static void op_halt(struct twr_eng_channel *eng)
 {
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
-		twr_rail_halt(&to_channel(eng)->rails[side]);
+	twr_for_each_rail(rail, eng)
+		if (twr_eng_rail_reads_sources(rail))
+			twr_rail_halt(to_rail(rail));
+	queue_work(system_long_wq, &to_channel(eng)->halt);
 }
 
 static void op_control(struct twr_eng_channel *eng, const void *message, size_t length)
@@ -94,9 +97,20 @@ static void connect_rails(struct work_struct *work)
 	twr_engine_unlock_and_wake();
 }
 
+/* A queue pair that still acknowledged liveness writes would hide the end from the peer. */
+static void halt_rails(struct work_struct *work)
+{
+	struct twr_channel *channel = container_of(work, struct twr_channel, halt);
+
+	flush_work(&channel->connect);
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		twr_rail_halt(&channel->rails[side]);
+}
+
 /* The channel has ended, or was never given to the engine. */
 static void close_rails(struct twr_channel *channel)
 {
+	cancel_work_sync(&channel->halt);
 	cancel_work_sync(&channel->connect);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 		twr_rail_close(&channel->rails[side]);
@@ -190,6 +204,7 @@ int twr_channel_open(struct twr_domain *domain, struct twr_ioc_open *arg)
 	channel->domain = domain;
 	channel->eng.nonce = get_random_u64() | 1;
 	INIT_WORK(&channel->connect, connect_rails);
+	INIT_WORK(&channel->halt, halt_rails);
 
 	twr_engine_lock();
 	error = choose_rails(channel, arg);

@@ -153,7 +153,7 @@ free_inbox:
 	return error;
 }
 
-/* The channel has been halted, or was never given to the engine. */
+/* The channel has ended, or was never given to the engine. */
 void twr_rail_close(struct twr_rail *rail)
 {
 	struct ib_device *device;

@@ -35,7 +35,7 @@ int twr_rail_open(struct twr_rail *rail, struct ib_pd *pd);
 int twr_rail_connect(struct twr_rail *rail);
 void twr_rail_close(struct twr_rail *rail);
 
-/* These are the engine's ops. */
+/* These serve the engine's ops. Halting sleeps too. */
 int twr_rail_post(struct twr_rail *rail, const struct twr_wr *chain, unsigned int count);
 int twr_rail_poll(struct twr_rail *rail);
 void twr_rail_halt(struct twr_rail *rail);

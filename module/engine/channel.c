@@ -213,6 +213,7 @@ void twr_eng_channel_remove(struct twr_eng_channel *channel)
 		if (!told)
 			twr_eng_send_close(channel);
 	}
+	twr_eng_ring_note_close(channel->ring);
 	channel->ring->channels[channel->status_index] = NULL;
 	twr_table_remove(&domain->channel_table, domain->channels, TWR_ENG_CHANNELS,
 			 &channel->handle);

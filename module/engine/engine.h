@@ -198,6 +198,8 @@ struct twr_eng_channel {
 	bool exporting; /* @export_slot awaits the peer's confirmation */
 	bool withdrawing;
 	u32 export_slot;
+	bool owes_withdrawal; /* a confirmation, once the puts rung before it are done */
+	u32 unanswered; /* offers sent in vain since the peer's arrived */
 	struct twr_eng *engine;
 	struct twr_eng_ring *ring;
 	struct twr_list node, active_node;
@@ -210,6 +212,9 @@ struct twr_eng_channel {
 /* The rails in use. There are none until the peer's offer has arrived. */
 #define twr_for_each_rail(rail, channel) \
 	for (struct twr_eng_rail *rail = (channel)->first; rail && rail <= (channel)->last; rail++)
+
+/* Whether a halt has to wait for the NIC. */
+bool twr_eng_rail_reads_sources(const struct twr_eng_rail *rail);
 
 /* The poller */
 

@@ -31,6 +31,8 @@ struct twr_eng_queue {
 	u32 index;
 	u32 done;
 	u32 bytes_in_flight;
+	u32 rung_at_close; /* the doorbell when a channel of the ring was last removed */
+	u32 rung_at_withdrawal; /* and when a peer last withdrew an export */
 	struct twr_eng_transfer transfer;
 };
 
@@ -84,6 +86,9 @@ void twr_eng_ring_fail(struct twr_eng_ring *ring, u32 doorbell, enum twr_fault f
 /* queue.c */
 
 bool twr_eng_ring_scan(struct twr_eng_ring *ring);
+void twr_eng_ring_note_close(struct twr_eng_ring *ring);
+void twr_eng_ring_note_withdrawal(struct twr_eng_ring *ring);
+bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring);
 void twr_eng_part_finished(const struct twr_eng_part *part);
 void twr_eng_ring_drop_transfers(struct twr_eng_ring *ring, const struct twr_eng_channel *channel);
 

@@ -98,7 +98,14 @@ static bool receive_export(struct twr_eng_channel *channel, const struct twr_wir
 	import->length = length;
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 		import->rkey[side] = le32_to_cpu(message->rkey[side]);
-	twr_eng_rail_owe(channel->first, TWR_OWE_CONFIRM);
+	if (length) {
+		twr_eng_rail_owe(channel->first, TWR_OWE_CONFIRM);
+		return true;
+	}
+	/* Once it is confirmed, the slot and even the key can come to mean another region. */
+	twr_eng_ring_note_withdrawal(channel->ring);
+	channel->owes_withdrawal = true;
+	twr_channel_activate(channel);
 	return true;
 }
 

@@ -10,6 +10,7 @@
 #define TWR_NAP_NS (5 * TWR_MS / 4)
 /* Offers are repeated, and idle rails tried, this often. */
 #define TWR_TICK_NS (250 * TWR_MS)
+#define TWR_ANSWER_NS (30000 * TWR_MS)
 /* Passes between two looks at the clock and the lock. */
 #define TWR_PASSES 16
 
@@ -38,7 +39,11 @@ static void tick(struct twr_eng_channel *channel)
 	if (channel->farewell)
 		return;
 	if (channel->state == TWR_CHANNEL_CONNECTING) {
-		twr_eng_send_offer(channel);
+		/* An end may be any time in coming, but one that has come and gone quiet is lost. */
+		if (channel->peer_nonce && ++channel->unanswered > TWR_ANSWER_NS / TWR_TICK_NS)
+			twr_eng_channel_fail(channel, TWR_FAULT_NO_ANSWER, 0);
+		else
+			twr_eng_send_offer(channel);
 		return;
 	}
 	/* The receiving side of a broken path gets no error, so it has to send something. */

@@ -170,7 +170,8 @@ enum twr_progress twr_eng_transfer_post(struct twr_eng_queue *queue)
 	bool final = length == transfer->left;
 	bool posted;
 
-	if (unlikely(queue->bytes_in_flight >= TWR_WINDOW))
+	/* Nothing follows a goodbye: the peer stops at it, and would never acknowledge more. */
+	if (unlikely(queue->bytes_in_flight >= TWR_WINDOW || transfer->channel->farewell))
 		return TWR_NO_ROOM;
 
 	if (transfer->striped) {

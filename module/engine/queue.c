@@ -59,6 +59,32 @@ void twr_eng_ring_drop_transfers(struct twr_eng_ring *ring, const struct twr_eng
 			drop_transfer(&ring->queues[i]);
 }
 
+void twr_eng_ring_note_close(struct twr_eng_ring *ring)
+{
+	for (u32 i = 0; i < ring->doorbell_count; i++)
+		ring->queues[i].rung_at_close = READ_ONCE(ring->doorbells[i]);
+}
+
+void twr_eng_ring_note_withdrawal(struct twr_eng_ring *ring)
+{
+	for (u32 i = 0; i < ring->doorbell_count; i++)
+		ring->queues[i].rung_at_withdrawal = READ_ONCE(ring->doorbells[i]);
+}
+
+/* Whether request @number was rung before its doorbell read @rung, and not long before. */
+static bool rung_before(const struct twr_eng_ring *ring, u32 number, u32 rung)
+{
+	return rung - number - 1 <= 2 * ring->depth;
+}
+
+bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring)
+{
+	for (u32 i = 0; i < ring->doorbell_count; i++)
+		if (rung_before(ring, ring->queues[i].done, ring->queues[i].rung_at_withdrawal))
+			return false;
+	return true;
+}
+
 /* Makes request @number the queue's transfer, drops it, or fails the ring. */
 static void take(struct twr_eng_queue *queue, u32 number)
 {
@@ -67,6 +93,9 @@ static void take(struct twr_eng_queue *queue, u32 number)
 	const struct twr_request *request = &ring->requests[queue->index * ring->depth + slot];
 	enum twr_fault fault = twr_eng_transfer_start(queue, &queue->puts[slot], request);
 
+	/* Its channel may have been closed since it was rung, which is no fault of the ring's. */
+	if (unlikely(fault == TWR_FAULT_CHANNEL) && rung_before(ring, number, queue->rung_at_close))
+		fault = TWR_FAULT_NONE;
 	if (unlikely(fault))
 		twr_eng_ring_fail(ring, queue->index, fault,
 				  fault == TWR_FAULT_ABORTED ? queue->transfer.value : 0);

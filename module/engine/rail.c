@@ -21,6 +21,14 @@ static void finish_oldest(struct twr_eng_rail *rail)
 		twr_eng_part_finished(part);
 }
 
+bool twr_eng_rail_reads_sources(const struct twr_eng_rail *rail)
+{
+	for (u32 i = rail->head; i != rail->tail; i++)
+		if (rail->parts[i % TWR_ENG_SEND_DEPTH].bytes)
+			return true;
+	return false;
+}
+
 /* The rail must have been halted. */
 void twr_eng_rail_drop_parts(struct twr_eng_rail *rail)
 {
@@ -57,6 +65,12 @@ void twr_eng_channel_serve(struct twr_eng_channel *channel)
 {
 	bool idle = true;
 
+	if (unlikely(channel->owes_withdrawal) && !channel->farewell) {
+		idle = twr_eng_ring_passed_withdrawal(channel->ring);
+		channel->owes_withdrawal = !idle;
+		if (idle)
+			twr_eng_rail_owe(channel->first, TWR_OWE_CONFIRM);
+	}
 	twr_for_each_rail(rail, channel) {
 		if (rail->head != rail->tail && !reap(rail))
 			return;

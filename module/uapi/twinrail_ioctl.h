@@ -7,8 +7,9 @@
  * An open file is a domain. It owns its regions, rings and channels, which are known by nonzero
  * 32-bit handles that mean nothing to any other domain. It is bound to the address space that
  * opened it: calls from another one, after fork() or through a passed descriptor, get EPERM.
- * When the file is closed, by exit or a crash too, requests already rung get a moment to finish,
- * peers are told, and everything is released.
+ * It ends with the file's last close, or when the opener exits or execs with the file still open,
+ * whoever else holds it. Requests already rung then get a moment to finish, peers are told, and
+ * everything is released; set-up calls after that get ENODEV.
  *
  * Compatibility: a struct never changes size or meaning. Reserved fields and unknown flags must
  * be zero, or the call gets EINVAL. Additions come as new calls, flags and feature bits. An
@@ -145,6 +146,7 @@ struct twr_ioc_handle {
  *
  * EHOSTUNREACH: no such peer. ENETDOWN: no usable rail to it. ENOTCONN: no daemon is attached.
  * EADDRINUSE: a live channel to that peer has this secret. EPIPE: the ring has failed.
+ * EPERM: see TWR_OPEN_UNPROVED. And those of a region, if a half is new to the domain.
  */
 struct twr_ioc_open {
 	char peer[TWR_NAME_SIZE];
@@ -164,8 +166,8 @@ struct twr_ioc_open {
  * @region: a TWR_REGION_REMOTE region, or zero to withdraw what is in the slot
  * @reserved: zero
  *
- * A withdrawal stops puts that the peer's engine has yet to take. Earlier ones may still land
- * until the region is removed, so withdraw when the peer is known to have finished.
+ * A withdrawal is confirmed only when no put to the slot can land any more. One that the peer's
+ * engine had yet to take fails the peer's ring, so withdraw when the peer is known to have finished.
  *
  * EAGAIN: the peer has not confirmed the last export yet. EEXIST: the slot is taken. ENOENT: it
  * is empty. EACCES: the region is not remote. ENOTCONN: still connecting. EPIPE: it has ended.
@@ -234,7 +236,7 @@ struct twr_ioc_query {
  * @flags: TWR_CLOSE_*
  * @reason: with TWR_CLOSE_ABORT, else zero
  *
- * Puts that are not done yet may be lost.
+ * Puts that are not done yet may be lost; they still count as done, and do not fail the ring.
  */
 struct twr_ioc_close {
 	__u32 channel;

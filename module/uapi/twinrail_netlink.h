@@ -4,7 +4,8 @@
  *
  * This file is the specification. The family lives in the first network namespace. Anyone may
  * use the GET commands and hear events; every other command needs CAP_NET_ADMIN. A refusal comes
- * with an extended-ack message. Numbers never change, and readers skip what they do not know.
+ * with an extended-ack message. Numbers never change. The module refuses an attribute that it does
+ * not know; a reader of its messages must skip one.
  *
  * Peers and rails stay when the daemon goes, so that a new daemon can adopt them.
  */

@@ -52,7 +52,8 @@ struct twr_signal {
  * enum twr_op - what a request asks for
  * @TWR_OP_PUT: write into the peer's region, then set a signal there
  * @TWR_OP_ABORT: fail the ring and all its channels. The peers get TWR_FAULT_PEER_ABORTED, with
- *	the request's signal_value as the reason. Its other fields are ignored.
+ *	the request's signal_value as the reason; or, if a daemon is down, TWR_FAULT_RAIL_TIMEOUT
+ *	some seconds later. Its other fields are ignored.
  */
 enum twr_op {
 	TWR_OP_PUT = 1,
@@ -96,7 +97,7 @@ struct twr_request {
  * struct twr_ring_header - the start of a ring, written by the engine alone
  * @flags: TWR_RING_*; ignore unknown bits
  * @fault: enum twr_fault. Once set it stays, the ring is no longer served, and all its channels
- *	have failed. Written after the two fields below.
+ *	have stopped. Written after the two fields below, and just before their status words.
  * @fault_doorbell: the doorbell whose request was refused
  * @fault_request: that request's number, as the doorbell counts, from zero
  */
@@ -132,8 +133,9 @@ struct twr_ring_layout {
  * @TWR_CHANNEL_CLOSED: the peer closed its end in good order
  * @TWR_CHANNEL_FAILED: see the fault
  *
- * The last two are final. Whatever the peer's engine finished before it left has landed by then,
- * so a waiter that sees the channel end looks at its signal once more before it gives up.
+ * The last two stay until the channel is closed, when its word goes to the next one opened.
+ * Whatever the peer's engine finished before it left has landed by then, so a waiter that sees the
+ * channel end looks at its signal once more before it gives up.
  */
 enum twr_channel_state {
 	TWR_CHANNEL_CONNECTING = 0,
@@ -169,6 +171,7 @@ enum twr_fault {
 	TWR_FAULT_PEER_REMOVED = 35, /* the daemon took the node out of the module */
 	TWR_FAULT_VERSION = 36, /* the reason is the wire version that it speaks */
 	TWR_FAULT_PROTOCOL = 37, /* it sent a malformed message */
+	TWR_FAULT_NO_ANSWER = 38, /* it began to connect, and then said nothing for 30 s */
 
 	/* The path is the cause. The reason is the rail's id, where there is one. */
 	TWR_FAULT_NO_RAIL = 64, /* the two ends have no rail in common */

@@ -134,6 +134,74 @@ static void an_export_holds_its_region_until_withdrawn(void **state)
 	sim_destroy(sim);
 }
 
+static void a_withdrawal_waits_for_puts_on_their_way(void **state)
+{
+	struct sim *sim = sim_create(1, 1, 1, 0);
+	struct sim_end *end = &sim->ends[0];
+	struct twr_ioc_export withdraw = { .slot = SIM_DATA_SLOT };
+	struct twr_request request;
+
+	(void)state;
+	sim_connect(sim, 0, 1);
+	request = sim_request(end, 0, SIM_REGION_SIZE, 0, 1);
+	sim_ring(end, 0, &request);
+	end->qps[1].stalled = true;
+	sim_settle(sim);
+	assert_int_equal(twr_eng_channel_export(&end->peer->channel, &withdraw), 0);
+	sim_settle(sim);
+	assert_true(end->peer->channel.exporting);
+	end->qps[1].stalled = false;
+	sim_settle(sim);
+	assert_true(sim_signalled(end->peer, 0, 1));
+	assert_false(end->peer->channel.exporting);
+	sim_destroy(sim);
+}
+
+static void an_end_that_goes_quiet_while_connecting_is_given_up(void **state)
+{
+	struct sim *sim = sim_create(1, 1, 1, 0);
+
+	(void)state;
+	assert_int_equal(sim_open(&sim->ends[0], 0, 1), 0);
+	sim_pass_time(sim, 60000 * SIM_MS);
+	assert_int_equal(sim_open(&sim->ends[1], 0, 1), 0);
+	sim->control_loss = 100;
+	twr_eng_channel_remove(&sim->ends[1].channel);
+	sim_pass_time(sim, 29000 * SIM_MS);
+	assert_int_equal(sim_status(&sim->ends[0]), TWR_CHANNEL_CONNECTING);
+	sim_pass_time(sim, 2000 * SIM_MS);
+	assert_int_equal(sim_status(&sim->ends[0]), SIM_FAILED(TWR_FAULT_NO_ANSWER));
+	sim_destroy(sim);
+}
+
+static void closing_under_unsent_puts_is_quick_and_spares_the_ring(void **state)
+{
+	struct sim *sim = sim_create(1, 1, 4, 0);
+	struct sim_end *end = &sim->ends[0];
+	struct twr_ioc_close close = { 0 };
+	struct twr_request request;
+
+	(void)state;
+	sim_connect(sim, 0, 1);
+	request = sim_request(end, 0, SIM_REGION_SIZE, 0, 1);
+	for (int i = 0; i < 3; i++)
+		sim_ring(end, 0, &request);
+	twr_eng_poll(&end->engine);
+	assert_int_equal(twr_eng_channel_close(&end->channel, &close), 0);
+	sim_settle(sim);
+	assert_true(twr_eng_channel_left(&end->channel));
+	assert_int_equal(end->ring.done[0], 0);
+	twr_eng_channel_remove(&end->channel);
+	sim_settle(sim);
+	assert_int_equal(end->ring.done[0], 3);
+	assert_int_equal(end->ring.header->fault, 0);
+
+	sim_ring(end, 0, &request);
+	sim_settle(sim);
+	assert_int_equal(end->ring.header->fault, TWR_FAULT_CHANNEL);
+	sim_destroy(sim);
+}
+
 static void a_goodbye_never_overtakes_data(void **state)
 {
 	(void)state;
@@ -268,6 +336,9 @@ int main(void)
 		cmocka_unit_test(another_wire_version_is_named),
 		cmocka_unit_test(an_earlier_channel_does_not_end_a_later_one),
 		cmocka_unit_test(an_export_holds_its_region_until_withdrawn),
+		cmocka_unit_test(a_withdrawal_waits_for_puts_on_their_way),
+		cmocka_unit_test(an_end_that_goes_quiet_while_connecting_is_given_up),
+		cmocka_unit_test(closing_under_unsent_puts_is_quick_and_spares_the_ring),
 		cmocka_unit_test(a_goodbye_never_overtakes_data),
 		cmocka_unit_test(a_goodbye_that_is_stuck_takes_the_control_path),
 		cmocka_unit_test(a_dead_nic_ends_the_channel_and_frees_its_sources),

@@ -69,7 +69,7 @@ static void every_fault_has_words_of_its_own(void **state)
 {
 	static const uint32_t ranges[][2] = {
 		{ TWR_FAULT_DOORBELL, TWR_FAULT_ABORTED },
-		{ TWR_FAULT_PEER_DIED, TWR_FAULT_PROTOCOL },
+		{ TWR_FAULT_PEER_DIED, TWR_FAULT_NO_ANSWER },
 		{ TWR_FAULT_NO_RAIL, TWR_FAULT_NIC_REMOVED },
 	};
 	char said[32][512];
