@@ -222,3 +222,13 @@ def test_a_switch_outlives_one_cable(lab):
     lab.cable(0, 0, "down")
     eventually(lambda: [len(active(lab, node)) for node in lab.nodes] == [0, 2, 2])
     lab.on(1, "busybox", "ping", "-c1", "-W30", lab.address(2, 0, "a"))
+
+
+@pytest.mark.lab(bare=False)
+def test_nodes_come_up_joined_and_open_to_the_group(each_lab):
+    for node in each_lab.nodes:
+        status = json.loads(each_lab.on(node, "twinrail", "status", "--json", user=True).stdout)
+        assert [[rail["state"] for rail in peer["rails"]] for peer in status["peers"]] == [
+            ["up", "up"]
+        ]
+    assert each_lab.on(0, "stat", "-c", "%a %U:%G", "/dev/twinrail").stdout == "660 root:twinrail\n"
