@@ -47,6 +47,26 @@ static void withdraw_and_export_again(struct end *end)
 	fill_slot(end, first.bytes, first.length, 3);
 }
 
+/* The put is many slices long, and has been taken, when its destination is withdrawn. */
+static void withdrawal_waits_for_a_put(struct end *end)
+{
+	struct twr_request requests[] = {
+		request_for(end, &end->path, 0, 0, 0, 1),
+		request_for(end, &end->path, 0, end->outbox.length, 1, 1),
+	};
+
+	if (end->side) {
+		OK(twr_signal_wait(end->path.channel, signal_at(end, 0), 1, PATIENCE_MS));
+		OK(twr_channel_export(end->path.channel, INBOX_SLOT, NULL));
+		OK(twr_signal_wait(end->path.channel, signal_at(end, 1), 1, 0));
+		check_random(end->inbox.bytes, end->inbox.length, 1);
+	} else {
+		fill_random(end->outbox.bytes, end->outbox.length, 1);
+		OK(twr_put(end->path.ring, 0, requests, 2));
+		OK(twr_ring_flush(end->path.ring, 0, 0, PATIENCE_MS));
+	}
+}
+
 static void one_region_in_two_slots(struct end *end)
 {
 	OK(twr_channel_export(end->path.channel, SLOT, end->inbox.region));
@@ -143,6 +163,7 @@ static void source_of_an_unfinished_put(struct end *end)
 
 const struct test_case export_cases[] = {
 	{ "withdraw_and_export_again", withdraw_and_export_again, 0, 0 },
+	{ "withdrawal_waits_for_a_put", withdrawal_waits_for_a_put, 2 * MIB, 0 },
 	{ "one_region_in_two_slots", one_region_in_two_slots, 0, 0 },
 	{ "unaligned_part_of_a_region", unaligned_part_of_a_region, 0, 0 },
 	{ "the_callers_own_memory", the_callers_own_memory, 0, 0 },

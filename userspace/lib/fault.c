@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "error.h"
 
@@ -64,7 +65,7 @@ static const struct fault faults[] = {
 	[TWR_FAULT_RAIL_TIMEOUT] = { ENOLINK, DETAIL_RAIL, "the other NIC stopped acknowledging",
 				     "check the cable, and that the node is up" },
 	[TWR_FAULT_RAIL_ERROR] = { EIO, DETAIL_RAIL, "a NIC refused a write, or a queue pair broke",
-				   "see the kernel log on both nodes" },
+				   "check the cable, and the kernel log on both nodes" },
 	[TWR_FAULT_NIC_REMOVED] = { ENODEV, DETAIL_RAIL, "the NIC was removed",
 				    "see the kernel log" },
 };
@@ -114,6 +115,11 @@ int twr_fail_channel(const char *peer, const struct twr_ioc_query *state,
 
 	if (TWR_STATUS_STATE(state->status) == TWR_CHANNEL_CLOSED)
 		return twr_fail(-EPIPE, "the channel to node %s was closed by the peer", peer);
+	if (TWR_STATUS_FAULT(state->status) == TWR_FAULT_RAIL_ERROR &&
+	    state->reason & TWR_REASON_ERRNO)
+		return twr_fail(-fault->error,
+				"the channel to node %s has failed, since a system call did: %s",
+				peer, strerror((int)(state->reason & ~TWR_REASON_ERRNO)));
 
 	switch (fault->detail) {
 	case DETAIL_NONE:

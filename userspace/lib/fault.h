@@ -5,6 +5,9 @@
 
 #include <twinrail.h>
 
+/* In the reason of a TWR_FAULT_RAIL_ERROR: the rest is the errno of a system call, not a rail. */
+#define TWR_REASON_ERRNO (1ULL << 32)
+
 /* Of a ring whose @header shows a fault. */
 int twr_fail_ring(const struct twr_ring_header *header);
 /* Of a channel to @peer whose @state shows that it has ended. @header is its ring's. */

@@ -58,7 +58,7 @@ struct twr_host {
 
 static inline void *twr_pointer_to(u64 address)
 {
-	return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): the ABI's form */
+	return (void *)(uintptr_t)address;
 }
 
 /* @host must be zeroed. @cpus is zero for as many as the process may use. */

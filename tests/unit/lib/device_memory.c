@@ -5,14 +5,12 @@
 
 static char on_the_gpu[64];
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name */
 bool __wrap_twr_cuda_is_device_pointer(const void *address);
 
 bool __wrap_twr_cuda_is_device_pointer(const void *address)
 {
 	return address == on_the_gpu;
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static void the_local_backend_refuses_it(void **state)
 {

@@ -94,7 +94,7 @@ static void faults_name_their_cause(void **state)
 	assert_refused(describe(TWR_FAULT_DST_RANGE, 0), ERANGE, "(doorbell 3, request 44)");
 	assert_refused(describe(TWR_FAULT_RAIL_TIMEOUT, 3), ENOLINK, "(rail 3, device half-b)");
 	assert_refused(describe(TWR_FAULT_NIC_REMOVED, 2), ENODEV, "(rail 2, device half-a)");
-	assert_refused(describe(TWR_FAULT_RAIL_ERROR, TWR_NO_RAIL), EIO, "broke; see");
+	assert_refused(describe(TWR_FAULT_RAIL_ERROR, TWR_NO_RAIL), EIO, "broke; check the cable");
 	assert_refused(describe(TWR_FAULT_VERSION, 9), EPROTONOSUPPORT, "wire version 9");
 	assert_refused(describe(TWR_FAULT_PEER_FAILED, TWR_FAULT_NIC_REMOVED), EREMOTEIO,
 		       "removed");

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 
 #include "lib/domain.h"
 #include "test.h"
@@ -185,6 +186,27 @@ static void an_end_that_met_nobody_leaves_its_secret_free(void **state)
 	close_side(&to);
 }
 
+static void running_out_of_descriptors_is_named(void **state)
+{
+	uint8_t secret[TWR_SECRET_SIZE];
+	struct twr_channel *second;
+	struct rlimit limit;
+	struct side side;
+	int error;
+
+	assert_int_equal(getrandom(secret, sizeof(secret), 0), sizeof(secret));
+	open_side(&side, *state, secret);
+	secret[0]++;
+	getrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max });
+	error = twr_channel_open(side.ring, &second, "other", secret, NULL);
+	if (!error)
+		error = twr_channel_connect(second, PATIENCE_MS);
+	setrlimit(RLIMIT_NOFILE, &limit);
+	assert_refused(error, EIO, strerror(EMFILE));
+	close_side(&side);
+}
+
 #define ON_ANY_MACHINE(test) \
 	cmocka_unit_test_prestate(test, &few_cores), cmocka_unit_test_prestate(test, &many_cores)
 
@@ -195,6 +217,7 @@ int main(void)
 		ON_ANY_MACHINE(the_receiver_closes_under_a_copy),
 		ON_ANY_MACHINE(the_receiver_withdraws_under_a_copy),
 		ON_ANY_MACHINE(the_sender_aborts_under_a_copy),
+		cmocka_unit_test(running_out_of_descriptors_is_named),
 		cmocka_unit_test(closing_leaves_no_descriptor),
 		cmocka_unit_test(an_end_that_met_nobody_leaves_its_secret_free),
 	};

@@ -88,7 +88,7 @@ static void a_second_claim_is_refused_until_the_first_is_closed(void **state)
 static void a_forked_child_does_not_keep_the_claim(void **state)
 {
 	struct twr_roster roster;
-	int started[2], told[2];
+	int started[2] = { -1, -1 }, told[2] = { -1, -1 };
 	char byte = 0;
 	pid_t child;
 

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/fault.h"
 #include "lib/fork.h"
 #include "local.h"
 #include "socket.h"
@@ -194,8 +195,10 @@ static int receive_all(struct twr_link *link)
 
 		if (length == -EAGAIN && !link->peer_exited)
 			return 0;
-		if (length <= 0)
+		if (length == -EAGAIN || !length)
 			return lose_peer(link);
+		if (length < 0)
+			return length;
 		error = dispatch(link, &packet, length, fd);
 		if (fd >= 0)
 			close(fd);
@@ -236,7 +239,8 @@ bool twr_link_serve(struct twr_link *link)
 	if (error == -EPROTO)
 		twr_eng_channel_fail(&link->channel, TWR_FAULT_PROTOCOL, 0);
 	else if (error && error != -EAGAIN)
-		twr_eng_channel_fail(&link->channel, TWR_FAULT_RAIL_ERROR, TWR_NO_RAIL);
+		twr_eng_channel_fail(&link->channel, TWR_FAULT_RAIL_ERROR,
+				     TWR_REASON_ERRNO | -error);
 	if (has_ended(link))
 		twr_link_hang_up(link);
 	return error == -EAGAIN;

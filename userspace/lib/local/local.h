@@ -66,7 +66,7 @@ struct twr_chain {
 };
 
 /* Chains are counted as they go: reaped <= finished <= started <= posted. */
-struct twr_local_rail {
+struct twr_local_rail { /* NOLINT(clang-analyzer-optin.performance.Padding): a line per thread */
 	struct twr_link *link;
 	unsigned int side;
 	uint32_t posted, started, reaped;
@@ -97,7 +97,7 @@ struct twr_link {
 };
 
 /* A thread for the second rail's large copies. The holder of the lock gives it jobs. */
-struct twr_copier {
+struct twr_copier { /* NOLINT(clang-analyzer-optin.performance.Padding): a line per thread */
 	bool running, stopping;
 	pthread_t thread;
 	TWR_CACHE_ALIGNED struct twr_alarm alarm;

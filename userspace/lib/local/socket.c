@@ -134,6 +134,8 @@ int twr_socket_receive(int socket, void *bytes, size_t size, int *fd)
 		length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
 	if (length < 0)
 		return errno == ECONNRESET ? 0 : -errno;
+	if (fd && message.msg_flags & MSG_CTRUNC)
+		return -EMFILE;
 	if (fd && CMSG_FIRSTHDR(&message) && control.align.cmsg_type == SCM_RIGHTS &&
 	    control.align.cmsg_len == CMSG_LEN(sizeof(*fd)))
 		memcpy(fd, CMSG_DATA(&control.align), sizeof(*fd));
