@@ -6,13 +6,13 @@ test_bindir = 'tests/bin'
 test_rpath = '$ORIGIN/../../lib'
 
 subdir('collective')
+subdir('conformance')
 
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   subdir('unit')
   subdir('sim')
-  subdir('conformance')
 else
-  message('cmocka is missing: the unit, engine and conformance tests are left out')
+  message('cmocka is missing: the unit and engine tests are left out')
 endif
 subdir('gpu')
