@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: MIT
+"""What passes on soft-RoCE and would fail on a ConnectX, checked in the module itself.
+
+The module is built with mlx5/rules.c in front of its verbs calls. It must break no rule, and each
+deliberate mistake below must be caught. docs/architecture.md lists the rules.
+"""
+
+import re
+import shutil
+import time
+
+import pytest
+from twrlab import cluster, kernel, module
+from twrlab.host import CHECKOUT, this_host
+
+pytestmark = pytest.mark.lab(bare=True)
+
+TREE = CHECKOUT / "build/mlx5-rules"
+PARAMETERS = "/sys/module/twinrail/parameters"
+KBUILD = """
+twinrail-y += module/rules.o
+ccflags-y += -include $(src)/module/rules.h
+CFLAGS_module/rules.o := -DTWR_RULES_IMPLEMENTATION
+"""
+
+RELAXED = "access | IB_ACCESS_RELAXED_ORDERING"
+MISTAKES = [
+    ("ordering", "region.c", "eng->address, access)", f"eng->address, {RELAXED})"),
+    ("page size", "region.c", "eng->address, access)", "eng->address + 64, access)"),
+    ("destination MAC", "rail.c", "rail->path.remote_mac, ETH_ALEN", "rail->path.remote_mac, 0"),
+    ("destination MAC", "rail.c", "TWR_HOP_LIMIT 64", "TWR_HOP_LIMIT 0"),
+    ("atomics", "rail.c", ": IB_WR_RDMA_WRITE,", ": IB_WR_ATOMIC_FETCH_AND_ADD,"),
+    ("inline", "rail.c", "inlined && wr->length ?", "wr->length ?"),
+    ("inline", "rail.c", "max_inline_data = TWR_ENG_MESSAGE_SIZE", "max_inline_data = 256"),
+    ("other buffers", "rail.c", ".addr = rail->inbox_dma +", ".addr = (uintptr_t)rail->inbox +"),
+    ("time-outs", "rail.c", "TWR_ACK_TIMEOUT 17", "TWR_ACK_TIMEOUT 14"),
+]
+
+
+def build(lab, name=None, right="", wrong=""):
+    """Builds the module behind the rules, with one mistake if given, and shares it."""
+    shutil.rmtree(TREE / "module", ignore_errors=True)
+    shutil.copytree(CHECKOUT / "module", TREE / "module")
+    shutil.copytree(CHECKOUT / "tests/lab/mlx5", TREE / "module", dirs_exist_ok=True)
+    (TREE / "Kbuild").write_text((CHECKOUT / "Kbuild").read_text() + KBUILD)
+    if name:
+        source = TREE / "module" / name
+        assert source.read_text().count(right) == 1, f"{name} no longer says {right!r} once"
+        source.write_text(source.read_text().replace(right, wrong))
+    built = module.build(kernel.fetch(this_host(), lab.options.kernel, lab.options.arch), TREE)
+    # The nodes cache what they have read, so each build has a name of its own.
+    return shutil.copy(built, lab.share / f"twinrail-{time.monotonic_ns()}.ko")
+
+
+def start(lab, modules, *parameters):
+    def restart(node):
+        lab.on(node, "labctl", "daemon", "stop")
+        lab.on(node, "sh", "-c", "[ ! -e /sys/module/twinrail ] || rmmod twinrail; dmesg -C")
+        lab.on(node, "insmod", modules[node], *(() if node else parameters))
+        lab.on(node, "labctl", "daemon", "start")
+
+    lab.each(restart)
+    if not getattr(lab, "joined", False):
+        lab.on(1, "twinrail", "join", lab.on(0, "twinrail", "invite").stdout.strip())
+        lab.joined = True
+
+
+def broken(lab, node):
+    return set(re.findall(r"broke rule ([^:]+):", lab.on(node, "dmesg").stdout))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return found
+
+
+def test_the_module_breaks_no_rule(lab):
+    start(lab, [build(lab)] * 2)
+    cluster.wait_until_ready(lab)
+    lab.on(0, "twinrail", "bench", "allreduce", "--sizes", "2,10K,3M")
+    for node in lab.nodes:
+        assert not broken(lab, node)
+        assert int(lab.on(node, "cat", f"{PARAMETERS}/fullest").stdout) >= 2
+        peer = [half for half in lab.topology.halves(1 - node) if half.port == 0]
+        sent = re.findall(r"(\S+) sends to (\S+)", lab.on(node, "dmesg").stdout)
+        assert set(sent) == {(half.device, half.mac) for half in peer}
+
+
+@pytest.mark.parametrize("how", [1, 2], ids=["posts refused", "completions flushed"])
+def test_a_nic_in_a_fatal_state_fails_the_job_by_name(lab, how):
+    start(lab, [build(lab)] * 2)
+    cluster.wait_until_ready(lab)
+    job = lab.start(0, "twinrail", "bench", "link")
+    assert eventually(lambda: int(lab.on(0, "cat", f"{PARAMETERS}/fullest").stdout) > 4)
+    lab.on(0, "sh", "-c", f"echo {how} >{PARAMETERS}/fatal")
+    _, said = job.communicate(timeout=120)
+    assert job.returncode == 1
+    assert re.search(r"roce\w+", said) and "node1" in said, said
+    assert not broken(lab, 0)
+
+
+def test_too_little_inline_room_is_read_back_and_refused(lab):
+    start(lab, [build(lab)] * 2, "inline_limit=32")
+    assert eventually(lambda: "failed" in lab.on(0, "twinrail", "status", check=False).stdout)
+    assert "sends to" not in lab.on(0, "dmesg").stdout
+    assert not broken(lab, 0)
+
+
+@pytest.mark.parametrize(("rule", "name", "right", "wrong"), MISTAKES)
+def test_a_mistake_is_caught(lab, rule, name, right, wrong):
+    start(lab, [build(lab, name, right, wrong), lab.env["TWINRAIL_MODULE"]])
+    assert eventually(lambda: broken(lab, 0)) == {rule}
