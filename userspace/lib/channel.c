@@ -4,6 +4,7 @@
 #include "domain.h"
 #include "error.h"
 #include "fault.h"
+#include "job.h"
 #include "wait.h"
 
 /* A confirmation needs only the peer's engine, so this is spent only if that has stopped. */
@@ -128,6 +129,7 @@ int twr_channel_open(struct twr_ring *ring, struct twr_channel **channel, const 
 		return twr_domain_fail(-EMFILE, "open a channel");
 	}
 	twr_ring_attach(opened);
+	twr_job_add_channel(opened);
 	*channel = opened;
 	return 0;
 }
@@ -321,6 +323,7 @@ static int leave(struct twr_channel *channel, uint32_t flags, uint64_t reason)
 		return twr_domain_fail(-EPERM, "close the channel");
 	if (!(flags & TWR_CLOSE_ABORT))
 		twr_ring_drain(channel);
+	twr_job_remove_channel(channel);
 	twr_ring_detach(channel);
 	return close_end(channel, flags, reason);
 }

@@ -25,6 +25,8 @@ enum twr_ask {
 	TWR_ASK_JOIN = 3,
 	TWR_ASK_CLAIM = 4,
 	TWR_ASK_LAUNCH = 5,
+	TWR_ASK_REPORT = 6,
+	TWR_ASK_JOBS = 7,
 };
 
 /* Time that a client allows the daemon, beyond what the request itself may take. */

@@ -52,6 +52,7 @@ struct twr_ring {
 
 struct twr_channel {
 	struct twr_ring *ring;
+	struct twr_list job_node; /* see job.h */
 	uint32_t handle;
 	uint32_t status_index;
 	bool loss_reported; /* by a flush */

@@ -27,3 +27,6 @@ library_sources += files(
 
 # The daemon's client.
 library_sources += files('daemon.c', 'daemon_pack.c', 'daemon_socket.c', 'daemon_status.c')
+
+# What a process counts for `twinrail status`.
+library_sources += files('job.c', 'job_report.c')
