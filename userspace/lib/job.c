@@ -116,10 +116,9 @@ void twr_job_describe(char *text, size_t size)
 	length = snprintf(text, size, "served %" PRIu64 ", forwarded %" PRIu64,
 			  report.calls[TWR_CALLS_SERVED], report.calls[TWR_CALLS_FORWARDED]);
 	for (unsigned int i = 0; i < report.rail_count && length < size; i++)
-		length += snprintf(text + length, size - length,
-				   ", sent %" PRIu64 " bytes to %s on rail %u",
-				   report.rails[i].tx_bytes, report.rails[i].peer,
-				   report.rails[i].id);
+		length += snprintf(
+			text + length, size - length, ", sent %" PRIu64 " bytes to %s on rail %u",
+			report.rails[i].tx_bytes, report.rails[i].peer, report.rails[i].id);
 }
 
 /* Reporting. No call waits, so a stuck daemon cannot hold up a job's end. */
