@@ -65,7 +65,8 @@ static void name_remote(const struct twr_peer *peer, const uint8_t *mac, char na
 	}
 }
 
-static void describe_rail(const struct twr_peer *peer, unsigned int id, struct twr_status_rail *out)
+/* A silent peer's rail stays in the module, but nobody knows that it works, or can open it. */
+static const char *state_of(const struct twr_rail *rail, bool silent)
 {
 	static const char *const states[] = {
 		[TWR_PHASE_DOWN] = "down",
@@ -73,11 +74,20 @@ static void describe_rail(const struct twr_peer *peer, unsigned int id, struct t
 		[TWR_PHASE_PROVING] = "proving",
 		[TWR_PHASE_PROVED] = "proving",
 	};
+
+	if (silent && rail->mine.usable)
+		return "silent";
+	return twr_rail_is_up(rail) ? TWR_RAIL_UP : states[rail->mine.phase];
+}
+
+static void describe_rail(const struct twr_peer *peer, unsigned int id, bool silent,
+			  struct twr_status_rail *out)
+{
 	const struct twr_rail *rail = &peer->rails.of[id];
 	const struct twr_rail_view *view = &rail->mine;
 
 	out->id = id;
-	twr_print(out->state, "%s", twr_rail_is_up(rail) ? TWR_RAIL_UP : states[view->phase]);
+	twr_print(out->state, "%s", state_of(rail, silent));
 	twr_print(out->local, "%s", rail->device);
 	name_remote(peer, view->path.remote.mac, out->remote);
 	if (view->phase >= TWR_PHASE_PROVING) {
@@ -86,7 +96,7 @@ static void describe_rail(const struct twr_peer *peer, unsigned int id, struct t
 	}
 	out->tx_bytes = rail->tx_bytes;
 	out->rx_bytes = rail->rx_bytes;
-	if (view->phase == TWR_PHASE_PROVED && !twr_rail_is_up(rail))
+	if (view->phase == TWR_PHASE_PROVED && !twr_rail_is_up(rail) && !silent)
 		twr_print(out->reason, "proved here; waiting for twinraild on %s", peer->name);
 	else
 		twr_print(out->reason, "%s", view->reason);
@@ -96,16 +106,17 @@ static void pack_peer(const struct twr_node *node, const struct twr_peer *peer,
 		      struct twr_packer *reply)
 {
 	struct twr_status_peer out = { .joined = true, .hops = 1 };
+	bool silent = twr_peer_is_silent(node, peer);
 
 	twr_print(out.name, "%s", peer->name);
-	if (twr_peer_is_silent(node, peer))
+	if (silent)
 		twr_print(out.note,
 			  "not heard for %" PRIu64
 			  " s, so no new channel can open; check its cable and its twinraild",
 			  (node->now - peer->heard_at) / 1000);
 	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 		if (peer->rails.of[id].mine.phase != TWR_PHASE_NONE)
-			describe_rail(peer, id, &out.rails[out.rail_count++]);
+			describe_rail(peer, id, silent, &out.rails[out.rail_count++]);
 	}
 	twr_status_pack_peer(reply, &out);
 }
@@ -125,8 +136,7 @@ static const char *topology(const struct twr_node *node)
 {
 	unsigned int count = 0, used = 0;
 
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		if (used & twr_peer_ports(peer))
 			return "switch";
 		used |= twr_peer_ports(peer);
@@ -151,7 +161,8 @@ static void describe_node(struct twr_node *node, struct twr_status *status)
 	}
 	if (!*node->module_fault)
 		node->ops->stats(node, &status->module);
-	twr_for_each_peer(peer, node) status->peer_count++;
+	twr_for_each_peer(peer, node)
+		status->peer_count++;
 	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
 		status->peer_count += !!node->strangers[i];
 }
@@ -168,7 +179,8 @@ static void answer(struct twr_node *node, int client)
 	describe_node(node, &status);
 	twr_reply_begin(&reply);
 	twr_status_pack(&reply, &status);
-	twr_for_each_peer(peer, node) pack_peer(node, peer, &reply);
+	twr_for_each_peer(peer, node)
+		pack_peer(node, peer, &reply);
 	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
 		if (node->strangers[i])
 			pack_stranger(node, node->strangers[i], &reply);
@@ -201,8 +213,7 @@ static bool ask(struct twr_node *node, struct twr_census *census)
 	struct twr_packer out = TWR_PACKER(8);
 
 	twr_pack(&out, census->serial, 8);
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		if (peer->counted >= census->serial || twr_peer_is_silent(node, peer))
 			continue;
 		if (again)

@@ -116,7 +116,8 @@ static bool unpack_notice(struct twr_unpacker *in, struct notice *notice)
 
 static void announce(struct twr_node *node, const struct twr_claim *claim)
 {
-	twr_for_each_peer(peer, node) tell(node, peer, claim, claim->notice.asker);
+	twr_for_each_peer(peer, node)
+		tell(node, peer, claim, claim->notice.asker);
 }
 
 static void end(struct twr_node *node, struct twr_claim *claim, enum state state)
@@ -231,9 +232,10 @@ static bool knows(const struct twr_claim *claim, const struct notice *theirs)
 static bool concerns(const struct twr_node *node, const struct twr_claim *claim,
 		     const struct notice *theirs)
 {
+	if (claim->notice.state == GRANTED && claim->client != NO_CLIENT)
+		return knows(claim, theirs) || claim->notice.rank == theirs->rank;
 	if (claim->notice.state == GRANTED)
-		return knows(claim, theirs) ||
-		       (claim->client != NO_CLIENT && claim->notice.rank == theirs->rank);
+		return knows(claim, theirs) && !find_live(node, theirs->job);
 	/* A claim that was made after the job broke belongs to its next run. */
 	return claim->notice.state == BROKEN &&
 	       (knows(claim, theirs) || same(claim->rival, theirs->nonce) ||
@@ -311,8 +313,7 @@ static void pass_on(struct twr_node *node, const struct twr_peer *from, const st
 	twr_pack(&out, theirs->rank, 2);
 	twr_pack(&out, from->id, 8);
 	twr_pack_text(&out, from->name);
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		if (peer != from && !(twr_peer_ports(peer) & twr_peer_ports(from)))
 			twr_peer_send(node, peer, TWR_FRAME_STRAY, &out);
 	}

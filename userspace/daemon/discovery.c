@@ -150,8 +150,7 @@ void twr_discovery_stranger(struct twr_node *node, struct twr_message *message)
 static void forget_former_self(struct twr_node *node, const struct twr_peer *peer,
 			       const uint8_t mac[TWR_MAC_SIZE])
 {
-	twr_for_each_peer(other, node)
-	{
+	twr_for_each_peer(other, node) {
 		bool same = false;
 
 		if (other == peer || !twr_peer_is_silent(node, other))

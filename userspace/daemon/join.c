@@ -185,8 +185,7 @@ static void join_again(struct twr_node *node, int client, const struct twr_token
 /* A cluster of one, as from an invite on the wrong node, may be left. Any other has members. */
 static bool require_alone(struct twr_node *node, int client)
 {
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		twr_refuse(
 			node, client, EEXIST,
 			"%s is already in another cluster, with %s; to leave it, stop twinraild and remove its state file",

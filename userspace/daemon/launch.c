@@ -82,8 +82,7 @@ static bool unpack_command(struct twr_unpacker *in, struct command *command,
 
 static const struct twr_peer *require_peer(struct twr_node *node, int client, const char *name)
 {
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		if (!strcmp(peer->name, name))
 			return peer;
 	}

@@ -68,8 +68,7 @@ static void half_changed(struct twr_node *node, unsigned int place, const struct
 	else if (!half->present && (old->present || strcmp(old->device, half->device) != 0))
 		twr_log(node, "port %u, half %c: %s is not there", place / 2, 'A' + place % 2,
 			*half->device ? half->device : old->device);
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		for (unsigned int port = 0; moved && port < TWR_PORTS; port++)
 			peer->hearings[place][port].fresh_until = 0;
 		twr_rails_retry(peer);
@@ -89,7 +88,8 @@ void twr_node_set_ports(struct twr_node *node, const struct twr_ports *ports)
 
 void twr_node_task_ended(struct twr_node *node, int task, const char *failure)
 {
-	twr_for_each_peer(peer, node) twr_rails_task_ended(node, peer, task, failure);
+	twr_for_each_peer(peer, node)
+		twr_rails_task_ended(node, peer, task, failure);
 	twr_workers_task_ended(node, task, failure);
 }
 
@@ -217,8 +217,7 @@ void twr_node_attached(struct twr_node *node)
 	/* Without the key, its peers cannot be ours. They stay untouched until the node joins. */
 	if (node->cluster)
 		twr_peers_adopt(node);
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		twr_rails_touch(peer);
 		twr_rails_retry(peer);
 	}
@@ -230,8 +229,7 @@ void twr_node_detached(struct twr_node *node, const char *why)
 		return;
 	twr_print(node->module_fault, "%s", why);
 	twr_log(node, "%s", why);
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		peer->installed = false;
 		twr_rails_lost(node, peer, NULL);
 		twr_rails_touch(peer);
@@ -250,7 +248,8 @@ void twr_node_control(struct twr_node *node, uint64_t peer_id, const uint8_t *me
 
 void twr_node_half_removed(struct twr_node *node, const char *device)
 {
-	twr_for_each_peer(peer, node) twr_rails_lost(node, peer, device);
+	twr_for_each_peer(peer, node)
+		twr_rails_lost(node, peer, device);
 }
 
 void twr_node_rail_failed(struct twr_node *node, uint64_t peer_id, unsigned int rail_id)

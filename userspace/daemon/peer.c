@@ -141,8 +141,7 @@ static void choose_names(struct twr_node *node)
 	} all[TWR_MAX_PEERS + 1] = { { .id = node->identity.id, .host = node->host } };
 	unsigned int count = 1;
 
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		all[count].id = peer->id;
 		all[count++].host = peer->host;
 	}
@@ -201,8 +200,7 @@ void twr_peers_turn(struct twr_node *node)
 	if (node->rename)
 		choose_names(node);
 	node->rename = false;
-	twr_for_each_peer(peer, node)
-	{
+	twr_for_each_peer(peer, node) {
 		if (!peer->installed && may_install)
 			install(node, peer);
 		twr_rails_turn(node, peer);

@@ -98,6 +98,7 @@ static void settle(struct twr_node *node, struct twr_peer *peer, struct twr_rail
 	cancel(node, rail);
 	if (rail->mine.usable)
 		install(node, peer, rail, false);
+	rail->blocked = false;
 	rail->mine.phase = phase;
 	rail->mine.doubted = false;
 	twr_print(rail->mine.reason, "%s", reason);
@@ -163,7 +164,20 @@ static bool check(struct twr_node *node, struct twr_peer *peer, struct twr_rail 
 	else
 		return true;
 	settle(node, peer, rail, TWR_PHASE_DOWN, reason);
+	rail->blocked = true;
 	return false;
+}
+
+/* Keeps the reason true while nothing is heard of the peer. */
+static void unblock(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail)
+{
+	char reason[TWR_REASON_SIZE];
+
+	if (*node->module_fault || !half_of(node, rail, &rail->mine.path)->active)
+		return;
+	twr_print(reason, "%s: %s is ready, and waits to hear %s", node->name, rail->device,
+		  peer->name);
+	settle(node, peer, rail, TWR_PHASE_DOWN, reason);
 }
 
 static void start_proof(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail)
@@ -221,8 +235,7 @@ static void attempt(struct twr_node *node, struct twr_peer *peer, struct twr_rai
 void twr_rails_task_ended(struct twr_node *node, struct twr_peer *peer, int task,
 			  const char *failure)
 {
-	twr_for_each_peer_rail(rail, peer)
-	{
+	twr_for_each_peer_rail(rail, peer) {
 		int error;
 
 		if (rail->task != task)
@@ -298,7 +311,6 @@ static void heed(struct twr_node *node, struct twr_peer *peer, struct twr_rail *
 		     port++)
 			peer->hearings[id_of(peer, rail)][port].fresh_until = 0;
 	} else if (rail->mine.phase == TWR_PHASE_PROVED && theirs->phase == TWR_PHASE_PROVED) {
-		rail->failures = 0;
 		if (theirs->doubted || !same_path(rail))
 			attempt(node, peer, rail, rail->mine.path);
 	}
@@ -344,8 +356,7 @@ static void lead(struct twr_node *node, struct twr_peer *peer)
 	uint8_t remote[TWR_PORTS];
 
 	match_links(node, peer, remote);
-	twr_for_each_peer_rail(rail, peer)
-	{
+	twr_for_each_peer_rail(rail, peer) {
 		unsigned int half = id_of(peer, rail), port = remote[half / 2];
 		struct offer offer = { .heard = port != TWR_NO_PORT &&
 						hears(node, peer, half, port) };
@@ -377,6 +388,7 @@ static void follow(struct twr_node *node, struct twr_peer *peer, struct twr_rail
 	} else if (theirs->phase != TWR_PHASE_PROVED) {
 		const struct twr_half *half = half_of(node, rail, &path);
 
+		rail->failures += rail->mine.phase == TWR_PHASE_PROVING;
 		settle(node, peer, rail, theirs->phase, theirs->reason);
 		rail->mine.path = path;
 		if (half->present)
@@ -424,7 +436,8 @@ static void tell(struct twr_node *node, struct twr_peer *peer)
 	struct twr_rails *rails = &peer->rails;
 	int reasons = 0;
 
-	twr_for_each_peer_rail(rail, peer) reasons += !!*rail->mine.reason;
+	twr_for_each_peer_rail(rail, peer)
+		reasons += !!*rail->mine.reason;
 	twr_pack(&out, rails->version, 8);
 	twr_pack(&out, rails->their_version, 8);
 	twr_pack(&out, rails->confirmed < rails->version, 1);
@@ -468,23 +481,25 @@ void twr_rails_turn(struct twr_node *node, struct twr_peer *peer)
 {
 	struct twr_rails *rails = &peer->rails;
 
-	twr_for_each_peer_rail(rail, peer)
-	{
+	twr_for_each_peer_rail(rail, peer) {
 		if (rail->mine.phase >= TWR_PHASE_PROVING)
 			check(node, peer, rail, true);
+		else if (rail->blocked)
+			unblock(node, peer, rail);
 		if (!leads(node, peer) && rails->their_version)
 			follow(node, peer, rail);
 	}
 	if (leads(node, peer))
 		lead(node, peer);
-	twr_for_each_peer_rail(rail, peer)
-	{
+	twr_for_each_peer_rail(rail, peer) {
 		if (twr_rail_is_up(rail) && !rail->was_up)
 			twr_log(node, "rail %u to %s is up: %s, %s GID %u, MTU %u",
 				id_of(peer, rail), peer->name, rail->device,
 				twr_path_kind_name(&rail->mine.path), rail->gid_index,
 				rail->mine.path.mtu);
 		rail->was_up = twr_rail_is_up(rail);
+		if (rail->was_up)
+			rail->failures = 0;
 	}
 	if (!peer->verified || twr_peer_is_silent(node, peer))
 		return;
@@ -501,15 +516,15 @@ void twr_rails_greet(struct twr_peer *peer)
 {
 	peer->rails.their_version = 0;
 	peer->rails.confirmed = 0;
-	twr_for_each_peer_rail(rail, peer) rail->theirs = (struct twr_rail_view){ 0 };
+	twr_for_each_peer_rail(rail, peer)
+		rail->theirs = (struct twr_rail_view){ 0 };
 	twr_rails_touch(peer);
 	twr_rails_retry(peer);
 }
 
 void twr_rails_retry(struct twr_peer *peer)
 {
-	twr_for_each_peer_rail(rail, peer)
-	{
+	twr_for_each_peer_rail(rail, peer) {
 		rail->failures = 0;
 		rail->retry_at = 0;
 	}
@@ -517,14 +532,14 @@ void twr_rails_retry(struct twr_peer *peer)
 
 void twr_rails_lost(struct twr_node *node, struct twr_peer *peer, const char *device)
 {
-	twr_for_each_peer_rail(rail, peer)
-	{
+	twr_for_each_peer_rail(rail, peer) {
 		if (rail->mine.phase < TWR_PHASE_PROVING ||
 		    (device && strcmp(device, rail->device) != 0))
 			continue;
 		cancel(node, rail);
 		rail->mine.phase = TWR_PHASE_DOWN;
 		rail->mine.usable = false;
+		rail->blocked = true;
 		if (device)
 			twr_print(rail->mine.reason, "%s: %s is gone", node->name, device);
 		else

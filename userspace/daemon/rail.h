@@ -35,6 +35,7 @@ struct twr_rail {
 	uint64_t changed; /* the version in which @mine last did */
 	unsigned int failures;
 	uint64_t retry_at;
+	bool blocked; /* it is down because of something at this end */
 	bool was_up;
 	uint64_t tx_bytes, rx_bytes;
 };

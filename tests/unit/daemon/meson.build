@@ -1,1 +1,34 @@
 # SPDX-License-Identifier: MIT
+if not have_daemon
+  subdir_done()
+endif
+
+daemon_test_args = [
+  '-Wno-unused-parameter',
+  '-DSPARK_TREE="@0@"'.format(meson.current_source_dir() / 'spark.tree'),
+]
+daemon_net = static_library(
+  'daemon-net',
+  files('ask.c', 'net.c'),
+  cli_output_sources,
+  dependencies: [daemon_dep, cmocka],
+)
+
+foreach name : ['claims', 'facts', 'frames', 'join', 'launch', 'output', 'rails']
+  program = executable(
+    'daemon-' + name,
+    'test_@0@.c'.format(name),
+    c_args: daemon_test_args,
+    link_with: daemon_net,
+    dependencies: [daemon_dep, cmocka],
+  )
+  test('daemon-' + name, program, timeout: 120)
+endforeach
+
+executable(
+  'twr-test-client',
+  'client.c',
+  dependencies: internal_dep,
+  install: true,
+  install_dir: test_bindir,
+)

@@ -1,0 +1,320 @@
+# SPDX-License-Identifier: MIT
+"""twinraild and the subcommands that talk to it, with no module.
+
+Real daemons run in a network namespace of the test's own, on the two ends of a veth pair that a
+made-up sysfs calls RDMA devices.
+"""
+
+import json
+import os
+import socket
+import stat
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+TWINRAIL, DAEMON = BUILD / "bin/twinrail", BUILD / "bin/twinraild"
+CLIENT = BUILD / "tests/bin/twr-test-client"
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+
+
+class Node:
+    def __init__(self, folder, number=0, enter=()):
+        self.folder, self.name, self.enter = folder, f"node{number}", enter
+        self.socket, self.state = folder / "s", folder / "state"
+        self.env = {**os.environ, "TWINRAIL_SOCKET": str(self.socket)}
+        self.daemon = None
+        for path, text in {
+            "infiniband/rdma0/parent": "eth",
+            "infiniband/rdma0/ports/1/link_layer": "Ethernet",
+            "infiniband/rdma0/ports/1/state": "4: ACTIVE",
+            "net/eth/address": f"02:00:00:00:00:0{number}",
+            "net/eth/ifindex": 100 + number,
+            "net/eth/carrier": 1,
+            "net/eth/mtu": 1500,
+        }.items():
+            file = folder / "sys/class" / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"{text}\n")
+
+    def spawn(self, *argv):
+        return subprocess.Popen(argv, env=self.env, stdin=subprocess.DEVNULL, **PIPES)
+
+    def run(self, *argv):
+        return subprocess.run(argv, env=self.env, input="", timeout=60, check=False, **PIPES)
+
+    def daemon_argv(self):
+        script = 'hostname "$0" && exec "$@"'
+        flags = ["--root", self.folder, "--state", self.state, "--half-mbit", "77"]
+        return [*self.enter, "unshare", "--uts", "sh", "-c", script, self.name, DAEMON, *flags]
+
+    def start(self):
+        self.daemon = self.spawn(*self.daemon_argv())
+        assert "has started" in "".join(self.log_until("has started"))
+        return self
+
+    def log_until(self, text):
+        for line in self.daemon.stderr:
+            yield line
+            if text in line:
+                return
+
+    def kill(self):
+        if self.daemon:
+            self.daemon.kill()
+            self.daemon.communicate()
+        self.daemon = None
+
+    def invite(self, *flags):
+        done = self.run(TWINRAIL, "invite", *flags)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def status_when(self, condition):
+        deadline = time.monotonic() + 30
+        while not condition(status := json.loads(self.run(TWINRAIL, "status", "--json").stdout)):
+            assert time.monotonic() < deadline, status
+            time.sleep(0.05)
+        return status
+
+
+@pytest.fixture
+def alone(tmp_path_factory):
+    return Node(tmp_path_factory.mktemp("n"))
+
+
+@pytest.fixture
+def nodes(tmp_path_factory):
+    script = """
+        ip link add name a index 100 address 02:00:00:00:00:00 type veth \
+            peer name b index 101 address 02:00:00:00:00:01 &&
+        ip link set dev a up && ip link set dev b up && echo ready && cat"""
+    argv = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c", script]
+    env = {**os.environ, "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
+    with subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, **PIPES) as holder:
+        if not holder.stdout.readline():
+            pytest.skip(f"cannot make a network namespace: {holder.stderr.read().strip()}")
+        enter = ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+        pair = [Node(tmp_path_factory.mktemp("n"), number, enter) for number in range(2)]
+        yield pair
+        for node in pair:
+            node.kill()
+
+
+@pytest.fixture
+def joined(nodes):
+    token = nodes[0].start().invite()
+    assert nodes[1].start().run(TWINRAIL, "join", token).returncode == 0
+    nodes[0].status_when(has_joined_peer)
+    return nodes
+
+
+@pytest.fixture
+def stand_in(alone):
+    """A listening socket in the daemon's place."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(alone.socket))
+        listener.listen()
+        listener.settimeout(60)
+        yield listener
+
+
+def serve(listener, reply):
+    connection, _ = listener.accept()
+    with connection:
+        request = connection.recv(4096)
+        if reply:
+            connection.send(reply)
+    return request
+
+
+def record(data):
+    return struct.pack("<H", len(data)) + data
+
+
+def has_joined_peer(status):
+    return any(peer["joined"] for peer in status["peers"])
+
+
+def assert_fails(done, status, *parts):
+    assert (done.returncode, done.stdout) == (status, "")
+    for part in parts:
+        assert part in done.stderr
+
+
+@pytest.mark.parametrize("command", ["", "status", "invite", "join"])
+def test_help_mentions_json(alone, command):
+    done = alone.run(TWINRAIL, *command.split(), "--help")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "--json" in done.stdout
+
+
+def test_both_programs_are_one_release(alone):
+    assert alone.run(TWINRAIL, "--version").stdout.replace("twinrail", "twinraild") == (
+        alone.run(DAEMON, "--version").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("", "Usage"),
+        ("stat\x1bus", "unknown command 'stat\\x1bus'"),
+        ("status --all", "unknown option --all"),
+        ("status -x", "unknown option -x"),
+        ("status now", "unexpected argument 'now'"),
+        ("join", "needs a token"),
+        ("join a b", "unexpected argument 'b'"),
+        ("join a --timeout", "--timeout needs a value"),
+        ("invite --valid -1", "not '-1'"),
+        ("invite --valid 1h", "not '1h'"),
+    ],
+)
+def test_bad_usage_is_named(alone, words, complaint):
+    assert_fails(alone.run(TWINRAIL, *words.split()), 2, complaint)
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("--port a,", "one RDMA device, or two"),
+        ("--port a,b,c", "one RDMA device, or two"),
+        ("--port ../a", "one RDMA device, or two"),
+        ("--port a,b --port b", "names b twice"),
+        ("--port a --port b --port c --port d --port e", "at most 4"),
+        ("--half-mbit 0", "not '0'"),
+        ("--half-mbit", "needs a value"),
+        ("start", "unknown argument start"),
+    ],
+)
+def test_the_daemons_bad_usage_is_named(alone, words, complaint):
+    flags = ["--state", alone.state, "--root", alone.folder]
+    assert_fails(alone.run(DAEMON, *flags, *words.split()), 2, complaint)
+
+
+def test_no_daemon_is_named(alone):
+    assert_fails(alone.run(TWINRAIL, "status"), 1, "twinraild is not running", str(alone.socket))
+    assert_fails(alone.run(CLIENT, "claim", "j", "0", "2", "-1"), 1, "ECONNREFUSED", "no daemon")
+
+
+def test_the_client_checks_its_arguments(alone):
+    assert_fails(alone.run(CLIENT, "claim", "j", "2", "2", "0"), 1, "EINVAL", "no rank 2 of 2")
+    assert_fails(alone.run(CLIENT, "claim", "j" * 128, "0", "2", "0"), 1, "1 to 127 bytes")
+    assert_fails(alone.run(CLIENT, "launch", "n", "1", "a;b"), 1, "EINVAL", "not plain")
+    assert_fails(alone.run(CLIENT, "launch", "n", "1", *["a"] * 25), 1, "E2BIG")
+
+
+@pytest.mark.parametrize(
+    ("reply", "complaint"),
+    [
+        (struct.pack("<H", 2), "socket version 2 and this program 1"),
+        (struct.pack("<HHH", 1, 0, 0) + record(b"short"), "malformed"),
+        (struct.pack("<HH", 1, 5) + record(b"\x1b[2J\xff"), "\\x1b[2J\\xff"),
+        (b"", "stopped before it answered"),
+    ],
+)
+def test_a_bad_reply_is_named(alone, stand_in, reply, complaint):
+    status = alone.spawn(TWINRAIL, "status")
+    serve(stand_in, reply)
+    out, err = status.communicate(timeout=60)
+    assert (status.returncode, out) == (1, "")
+    assert complaint in err
+
+
+def test_a_rank_claims_again_and_reads_a_longer_roster(alone, stand_in):
+    rank = alone.spawn(CLIENT, "claim", "job", "1", "2", "-1")
+    request = struct.pack("<HH", 1, 4) + record(b"job") + struct.pack("<HHi", 1, 2, -1)
+    roster = record(record(b"a") + b"\x11" * 16 + b"a later field") * 2
+    assert serve(stand_in, b"") == request
+    assert serve(stand_in, struct.pack("<HHH", 1, 0, 0) + roster) == request
+    assert rank.communicate(timeout=60) == (f"a={'11' * 16} " * 2 + "\n", "")
+
+
+def test_status_says_what_is_missing(nodes):
+    done = nodes[0].start().run(TWINRAIL, "status")
+    assert done.returncode == 1
+    assert "modprobe twinrail" in done.stderr
+    assert "twinrail invite" in done.stdout
+    assert "No neighbour heard" in done.stdout
+    assert_fails(nodes[0].run(CLIENT, "claim", "j", "0", "2", "-1"), 1, "ENODEV", "no module")
+
+    nodes[1].start()
+    status = nodes[0].status_when(lambda status: status["peers"])
+    assert [(peer["name"], peer["joined"]) for peer in status.pop("peers")] == [("node1", False)]
+    assert status == {
+        "node": "node0",
+        "joined": False,
+        "backend": "none",
+        "topology": "single",
+        "half_mbit": 77,
+        "module": None,
+    }
+
+
+def test_membership_survives_a_crash_of_both(joined):
+    for node in joined:
+        assert stat.S_IMODE(node.socket.stat().st_mode) == 0o660
+        assert [stat.S_IMODE(file.stat().st_mode) for file in node.state.iterdir()] == [0o600]
+        node.kill()
+    for node in joined:
+        node.start()
+    assert joined[1].status_when(has_joined_peer)["topology"] == "pair"
+
+
+def test_the_token_stands_alone_and_is_not_the_key(nodes):
+    first = json.loads(nodes[0].start().invite("--json", "--valid", "100"))
+    assert first["created"]
+    assert 0 < first["expires"] - time.time() <= 100
+    assert not json.loads(nodes[0].invite("--json"))["created"]
+    (token,) = nodes[0].invite().split()
+    key = (nodes[0].state / "cluster").read_bytes()[20:52]
+    assert all(key[at : at + 4].hex() not in token for at in range(29))
+
+    assert_fails(nodes[1].start().run(TWINRAIL, "join", token[:-1]), 1, "mistyped")
+    done = nodes[1].run(TWINRAIL, "join", first["token"], "--json")
+    assert json.loads(done.stdout) == {"node": "node1", "through": "node0"}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda good: b"", "is corrupt"),
+        (lambda good: good[:-1], "is corrupt"),
+        (lambda good: good + b"\n", "is corrupt"),
+        (lambda good: good[:30] + bytes([good[30] ^ 1]) + good[31:], "is corrupt"),
+        (lambda good: good[:8] + b"\x02" + good[9:], "has format version 2"),
+    ],
+)
+def test_a_bad_state_file_is_named_and_kept(nodes, spoil, complaint):
+    node = nodes[0].start()
+    node.invite()
+    node.kill()
+    file = node.state / "cluster"
+    bad = spoil(file.read_bytes())
+    file.write_bytes(bad)
+    assert_fails(node.run(*node.daemon_argv()), 1, f"{file} {complaint}")
+    assert file.read_bytes() == bad
+
+    file.unlink()
+    node.start()
+    file.write_bytes(bad)
+    assert_fails(node.run(TWINRAIL, "invite"), 1, "cannot save")
+    assert file.read_bytes() == bad
+
+
+def test_a_second_daemon_leaves_the_first_alone(nodes):
+    first, second = nodes[0].start(), nodes[1]
+    assert_fails(first.run(*first.daemon_argv()), 1, "another twinraild")
+    assert_fails(first.run(*second.daemon_argv()), 1, "another twinraild")
+    first.invite()
+    first.daemon.terminate()
+    assert first.daemon.wait(60) == 0
+    assert not first.socket.exists()
+
+    first.socket.write_text("mine")
+    assert_fails(first.run(*first.daemon_argv()), 1, "not a socket")
+    assert first.socket.read_text() == "mine"
