@@ -246,8 +246,18 @@ void twr_node_control(struct twr_node *node, uint64_t peer_id, const uint8_t *me
 		twr_peer_send(node, peer, TWR_FRAME_CONTROL, &out);
 }
 
+/* It may be back by the next look at sysfs, or still be there at it. */
 void twr_node_half_removed(struct twr_node *node, const char *device)
 {
+	struct twr_ports ports = node->ports;
+
+	for (struct twr_half *half = ports.halves; half < ports.halves + TWR_HALVES; half++) {
+		if (!strcmp(half->device, device)) {
+			memset(half, 0, sizeof(*half));
+			twr_print(half->device, "%s", device);
+		}
+	}
+	twr_node_set_ports(node, &ports);
 	twr_for_each_peer(peer, node)
 		twr_rails_lost(node, peer, device);
 }

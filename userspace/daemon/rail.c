@@ -168,16 +168,23 @@ static bool check(struct twr_node *node, struct twr_peer *peer, struct twr_rail 
 	return false;
 }
 
-/* Keeps the reason true while nothing is heard of the peer. */
-static void unblock(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail)
+static bool has_link(const struct twr_node *node, const struct twr_rail *rail)
+{
+	return half_of(node, rail, &rail->mine.path)->active;
+}
+
+/* Follows this end's half, also while nothing is heard of the peer. */
+static void watch(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail)
 {
 	char reason[TWR_REASON_SIZE];
 
-	if (*node->module_fault || !half_of(node, rail, &rail->mine.path)->active)
-		return;
-	twr_print(reason, "%s: %s is ready, and waits to hear %s", node->name, rail->device,
-		  peer->name);
-	settle(node, peer, rail, TWR_PHASE_DOWN, reason);
+	if (rail->mine.phase >= TWR_PHASE_PROVING || (rail->mine.phase && !has_link(node, rail))) {
+		check(node, peer, rail, true);
+	} else if (rail->blocked && !*node->module_fault) {
+		twr_print(reason, "%s: %s is ready, and waits to hear %s", node->name, rail->device,
+			  peer->name);
+		settle(node, peer, rail, TWR_PHASE_DOWN, reason);
+	}
 }
 
 static void start_proof(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail)
@@ -388,11 +395,13 @@ static void follow(struct twr_node *node, struct twr_peer *peer, struct twr_rail
 	} else if (theirs->phase != TWR_PHASE_PROVED) {
 		const struct twr_half *half = half_of(node, rail, &path);
 
+		/* With no link here, our own reason is the better one. */
+		if (!half->active)
+			return;
 		rail->failures += rail->mine.phase == TWR_PHASE_PROVING;
 		settle(node, peer, rail, theirs->phase, theirs->reason);
 		rail->mine.path = path;
-		if (half->present)
-			twr_print(rail->device, "%s", half->device);
+		twr_print(rail->device, "%s", half->device);
 	}
 }
 
@@ -482,10 +491,7 @@ void twr_rails_turn(struct twr_node *node, struct twr_peer *peer)
 	struct twr_rails *rails = &peer->rails;
 
 	twr_for_each_peer_rail(rail, peer) {
-		if (rail->mine.phase >= TWR_PHASE_PROVING)
-			check(node, peer, rail, true);
-		else if (rail->blocked)
-			unblock(node, peer, rail);
+		watch(node, peer, rail);
 		if (!leads(node, peer) && rails->their_version)
 			follow(node, peer, rail);
 	}

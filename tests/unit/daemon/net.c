@@ -265,6 +265,7 @@ void net_inject(const struct wire_frame *frame)
 			const struct twr_half *to = &host->ports.halves[i];
 
 			if (to != from && to->active && host->segments[i / 2] == segment &&
+			    host->node.ports.halves[i].present &&
 			    (frame->mac[0] == 0xff || !memcmp(frame->mac, to->mac, TWR_MAC_SIZE)) &&
 			    net_random(100) >= net.loss_percent)
 				twr_node_frame(wake(host), i, from->mac, frame->bytes, frame->size);

@@ -36,6 +36,21 @@ static const struct twr_status_rail *rail_of(unsigned int host, unsigned int ind
 	return &status->peers[0].rails[index];
 }
 
+static void assert_only_hellos_are_sent(void)
+{
+	struct twr_frame frame;
+
+	net_run(1000);
+	net.recording = true;
+	net.taped = 0;
+	net_run(5000);
+	net.recording = false;
+	for (size_t i = 0; i < net.taped; i++) {
+		twr_frame_parse(&frame, net.tape[i].bytes, net.tape[i].size);
+		assert_int_equal(frame.type, TWR_FRAME_HELLO);
+	}
+}
+
 static void cable_pair(uint64_t seed)
 {
 	net_create(2, seed);
@@ -306,6 +321,26 @@ static void remove_half(struct host *host, unsigned int place)
 		twr_node_half_removed(&host->node, device);
 }
 
+static void a_half_that_has_left_is_down_and_quiet(void **state)
+{
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		cable_pair(seed);
+		net.broken_kinds[1] = ~0U;
+		net_join();
+		for (unsigned int place = 2; place--;) {
+			remove_half(HOST(0), place);
+			net_run(7000);
+			assert_string_equal(rail_of(0, place)->state, "down");
+			assert_mentions(rail_of(0, place)->reason, "is gone");
+			assert_only_hellos_are_sent();
+		}
+		net.broken_kinds[1] = 0;
+		host_rescan(HOST(0));
+		net_run(2000);
+		assert_int_equal(pair_rails(), 3);
+	}
+}
+
 static void disturb(struct host *host)
 {
 	unsigned int place = net_random(4);
@@ -360,6 +395,7 @@ static void every_storm_ends_with_all_rails_up(void **state)
 		if (ask_up(HOST(0), HOST(1)) != 15)
 			fail_msg("seed %d", (int)seed);
 		assert_int_equal(pair_rails(), 15);
+		assert_only_hellos_are_sent();
 	}
 }
 
@@ -379,6 +415,7 @@ int main(void)
 		net_test(equal_host_names_are_told_apart_alike),
 		net_test(a_node_set_up_afresh_replaces_its_former_self),
 		net_test(received_bytes_are_what_the_peer_has_sent),
+		net_test(a_half_that_has_left_is_down_and_quiet),
 		net_test(every_storm_ends_with_all_rails_up),
 	};
 
