@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "accord.h"
 #include "lib/rendezvous.h"
-#include "peer.h"
 
 #define NO_CLIENT (-1)
 #define LINGER_MS 10000 /* an ended claim still answers those who missed its last word */
@@ -387,7 +387,7 @@ static struct survey survey(const struct twr_node *node, struct twr_claim *claim
 		if (!peer || sighting->fresh_until <= node->now) {
 			*sighting = (struct sighting){ 0 };
 			found.missing |= 1U << rank;
-		} else if (!twr_rails_ready(peer)) {
+		} else if (!twr_accord_ready(peer)) {
 			found.unreachable |= 1U << rank;
 		}
 	}

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "accord.h"
+
 #define HURRY_MS 50
 #define FRESH_MS (3 * TWR_HELLO_MS + TWR_HELLO_MS / 2)
 
@@ -232,7 +234,7 @@ static void verify(struct twr_node *node, struct twr_peer *peer, const struct tw
 			peer->hearings[half][port].fresh_until = 0;
 		}
 	}
-	twr_rails_greet(peer);
+	twr_accord_greet(peer);
 }
 
 static bool is_verified(const struct twr_peer *peer, const struct twr_frame *frame)

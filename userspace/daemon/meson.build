@@ -9,6 +9,7 @@ endif
 
 # The node decides, and does no I/O.
 node_sources = files(
+  'accord.c',
   'census.c',
   'claim.c',
   'discovery.c',

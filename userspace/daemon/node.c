@@ -5,6 +5,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "accord.h"
 #include "census.h"
 #include "claim.h"
 #include "discovery.h"
@@ -41,6 +42,8 @@ uint64_t twr_node_turn(struct twr_node *node)
 	twr_discovery_turn(node);
 	twr_join_turn(node);
 	twr_peers_turn(node);
+	twr_for_each_peer(peer, node)
+		twr_accord_turn(node, peer);
 	twr_claims_turn(node);
 	twr_launches_turn(node);
 	twr_census_turn(node);
@@ -107,7 +110,7 @@ static void receive_from_member(struct twr_node *node, struct twr_message *messa
 	static void (*const receivers[TWR_FRAME_TYPES])(struct twr_node *, struct twr_peer *,
 							struct twr_message *) = {
 		[TWR_FRAME_CONTROL] = receive_control,
-		[TWR_FRAME_RAILS] = twr_rails_receive,
+		[TWR_FRAME_RAILS] = twr_accord_receive,
 		[TWR_FRAME_CLAIM] = twr_claims_receive,
 		[TWR_FRAME_STRAY] = twr_claims_receive_stray,
 		[TWR_FRAME_LAUNCH] = twr_workers_receive,

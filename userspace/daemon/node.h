@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The node: everything that the daemon decides. It makes no system call and reads no clock. Its
+ * The node: everything that the daemon decides. It does no I/O and reads no clock. Its
  * driver, which is the event loop or a simulator, sets the time, reports what happened with the
  * calls below, and then calls twr_node_turn(). The node acts through the ops, which do not call
  * back, except as stated.

@@ -203,7 +203,6 @@ void twr_peers_turn(struct twr_node *node)
 	twr_for_each_peer(peer, node) {
 		if (!peer->installed && may_install)
 			install(node, peer);
-		twr_rails_turn(node, peer);
 	}
 }
 

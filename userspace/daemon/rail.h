@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Rails are agreed and proved in pairs of daemons. The one with the lower id leads: it picks the
- * paths, and a rail's id is the place of its half there. Each end repeats its view of the rails
- * until the other has confirmed it, so nothing depends on one frame.
- */
+/* This end of a rail: its place in the module, its proof, and what it says to the other end. */
 #ifndef TWR_RAIL_H
 #define TWR_RAIL_H
 
@@ -49,13 +45,33 @@ struct twr_rails {
 	uint64_t sent, resend_at;
 };
 
-void twr_rails_turn(struct twr_node *node, struct twr_peer *peer);
-void twr_rails_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message);
+#define twr_for_each_peer_rail(rail, peer)                                                       \
+	for (struct twr_rail *rail = (peer)->rails.of; rail < (peer)->rails.of + TWR_PEER_RAILS; \
+	     rail++)
+
+bool twr_leads(const struct twr_node *node, const struct twr_peer *peer);
+unsigned int twr_rail_id(const struct twr_peer *peer, const struct twr_rail *rail);
+/* Whether both ends speak of one path. */
+bool twr_rail_same_path(const struct twr_rail *rail);
+/* Whether a channel opened at either end gets it. */
+bool twr_rail_is_up(const struct twr_rail *rail);
+/* The half with the path's address, or else the one that the rail was last on. Never NULL. */
+const struct twr_half *twr_rail_half(const struct twr_node *node, const struct twr_rail *rail,
+				     const struct twr_path *path);
+
+/* Installs @path and starts to prove it. */
+void twr_rail_begin(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail,
+		    struct twr_path path, const uint8_t secret[TWR_SECRET_SIZE]);
+/* Takes the rail out of use. The module keeps it, unproved, with its counters. */
+void twr_rail_settle(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail,
+		     enum twr_phase phase, const char *reason);
+void twr_rail_back_off(struct twr_node *node, struct twr_rail *rail);
+/* Follows this end's half, also while nothing is heard of the peer. */
+void twr_rail_watch(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail);
+
 void twr_rails_task_ended(struct twr_node *node, struct twr_peer *peer, int task,
 			  const char *failure);
-
-/* The peer's daemon is a new one, or something changed that it needs to hear. */
-void twr_rails_greet(struct twr_peer *peer);
+/* Something has changed that the peer needs to hear. */
 void twr_rails_touch(struct twr_peer *peer);
 /* A half has changed at either end, so what failed is worth trying at once. */
 void twr_rails_retry(struct twr_peer *peer);
@@ -64,10 +80,5 @@ void twr_rails_lost(struct twr_node *node, struct twr_peer *peer, const char *de
 void twr_rails_adopt(struct twr_node *node, struct twr_peer *peer,
 		     const struct twr_module_rail *held);
 void twr_rails_doubt(struct twr_peer *peer, unsigned int id);
-
-/* Whether a channel opened at either end gets it. */
-bool twr_rail_is_up(const struct twr_rail *rail);
-/* Whether a job that starts now gets all the rails that it can hope for, and at least one. */
-bool twr_rails_ready(const struct twr_peer *peer);
 
 #endif /* TWR_RAIL_H */
