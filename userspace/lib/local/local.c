@@ -154,13 +154,15 @@ static int start_threads(struct twr_local *local, unsigned int cpus)
 
 	if (error)
 		return error;
-	if (twr_host_has_cores(&local->host, TWR_THREADS_WITH_COPIER))
-		error = twr_copier_start(&local->copier);
+	for (unsigned int side = 0; !error && side < TWR_CHANNEL_RAILS; side++)
+		if (twr_host_has_cores(&local->host, TWR_THREADS_WITH_COPIER(side)))
+			error = twr_copier_start(&local->copiers[side]);
 	if (!error)
 		error = twr_service_start(local);
 	if (error) {
 		twr_host_stop(&local->host);
-		twr_copier_stop(&local->copier);
+		for (unsigned int side = 0; side < TWR_CHANNEL_RAILS; side++)
+			twr_copier_stop(&local->copiers[side]);
 	}
 	return error;
 }
@@ -190,7 +192,8 @@ static void local_close(void *context)
 
 	twr_service_stop(local);
 	twr_host_stop(&local->host);
-	twr_copier_stop(&local->copier);
+	for (unsigned int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		twr_copier_stop(&local->copiers[side]);
 	free(local);
 }
 

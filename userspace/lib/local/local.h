@@ -2,11 +2,11 @@
 /*
  * The local backend: a NIC made of memcpy(), between one user's threads or processes.
  *
- *   poller, copier   writes go straight into the peer's memory     rail.c, copier.c
+ *   poller, copiers  writes go straight into the peer's memory     rail.c, copier.c
  *   service thread   all else goes over one unix socket a channel  service.c, link.c
  *
  * An exported region is a window: the same address in this process, a mapped memfd in another.
- * Everything is under the host's lock, except what the copier shares and the gates.
+ * Everything is under the host's lock, except what the copiers share and the gates.
  */
 #ifndef TWR_LOCAL_H
 #define TWR_LOCAL_H
@@ -23,7 +23,8 @@
 #define TWR_LOCAL_PEER 1 /* the engine's number for every peer: the secret alone finds one */
 #define TWR_LOCAL_PAYLOAD 128 /* the longest message of the engine's */
 #define TWR_COPIER_JOBS 256U
-#define TWR_THREADS_WITH_COPIER 3 /* a rank's own, its poller and its copier */
+/* The threads that a rank has if rail @side gets a copier. The second rail is the first to. */
+#define TWR_THREADS_WITH_COPIER(side) (4 - (side))
 
 /*
  * Shared memory by which an end keeps the peer out of its regions, as destroying a queue pair or a
@@ -96,15 +97,20 @@ struct twr_link {
 	struct twr_local_rail rails[TWR_CHANNEL_RAILS];
 };
 
-/* A thread for the second rail's large copies. The holder of the lock gives it jobs. */
-struct twr_copier { /* NOLINT(clang-analyzer-optin.performance.Padding): a line per thread */
+struct twr_job {
+	uint32_t ready; /* its number, counted from one; written last */
+	struct twr_local_rail *rail;
+	const void *chain, *from; /* only to prefetch */
+} TWR_CACHE_ALIGNED;
+
+/* A thread for one rail's large copies. The holder of the lock gives it jobs. */
+struct twr_copier {
 	bool running, stopping;
 	pthread_t thread;
 	TWR_CACHE_ALIGNED struct twr_alarm alarm;
-	uint32_t taken_seen;
-	TWR_CACHE_ALIGNED uint32_t given;
-	struct twr_local_rail *jobs[TWR_COPIER_JOBS];
+	uint32_t given, taken_seen;
 	TWR_CACHE_ALIGNED uint32_t taken;
+	struct twr_job jobs[TWR_COPIER_JOBS];
 };
 
 /* Memory that the backend allocated, and so can show to another process. */
@@ -123,7 +129,7 @@ struct twr_local {
 	pthread_t service;
 	int epoll, event;
 	bool kicked, stopping;
-	struct twr_copier copier;
+	struct twr_copier copiers[TWR_CHANNEL_RAILS]; /* by side */
 };
 
 static inline struct twr_link *twr_link_of(struct twr_eng_channel *channel)
@@ -195,7 +201,10 @@ void twr_rails_halt(struct twr_link *link);
 int twr_copier_start(struct twr_copier *copier);
 void twr_copier_stop(struct twr_copier *copier);
 /* Has it call twr_rail_copy_next() once. False if it has too much to do already. */
-bool twr_copier_give(struct twr_copier *copier, struct twr_local_rail *rail);
+bool twr_copier_give(struct twr_copier *copier, struct twr_local_rail *rail,
+		     const struct twr_chain *chain);
+/* memmove(), but past the caches where it can, as a NIC writes. A release must follow. */
+void twr_copy_as_nic(char *to, const char *from, size_t length);
 
 /* link.c */
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * A rail's send queue. Chains finish in order, whoever carries them out. A small one is copied
- * within its post. A large one waits for a poll, so that the other rail's share of the same put
- * reaches the copier first, and the two are copied at the same time.
+ * within its post. A large one goes to the rail's copier. Where there are cores for only one,
+ * the first rail's waits for a poll, so that the other share of its put reaches that copier first.
  */
 #include "lib/wait.h"
 #include "local.h"
@@ -64,7 +64,7 @@ static int write_step(const struct twr_gate *gate, const struct twr_step *step)
 		     step->ticket))
 		return -EACCES;
 	if (step->op == TWR_WR_WRITE)
-		memmove(step->to, step->from, step->length); /* in one process they may overlap */
+		twr_copy_as_nic(step->to, step->from, step->length);
 	else
 		store_inline(step);
 	return 0;
@@ -94,6 +94,8 @@ static void copy(struct twr_local_rail *rail, const struct twr_step *steps, unsi
 
 		for (unsigned int i = 0; i < count && !error; i++)
 			error = write_step(gate, &steps[i]);
+		if (error || steps[count - 1].op == TWR_WR_WRITE)
+			twr_release_to_device(); /* no signal has fenced the data */
 		__atomic_store_n(writer, inside + 1, __ATOMIC_RELEASE);
 		if (unlikely(error))
 			WRITE_ONCE(rail->stopped, error);
@@ -128,9 +130,9 @@ static bool suits_copier(const struct twr_local_rail *rail, const struct twr_ste
 {
 	const struct twr_local *local = rail->link->local;
 
-	return rail->side && is_large(steps) && local->copier.running &&
+	return is_large(steps) && local->copiers[rail->side].running &&
 	       rail->link->channel.first != rail->link->channel.last &&
-	       twr_host_has_cores(&local->host, TWR_THREADS_WITH_COPIER);
+	       twr_host_has_cores(&local->host, TWR_THREADS_WITH_COPIER(rail->side));
 }
 
 /* Starts what can be started. One large copy at most, so that doorbells are seen between them. */
@@ -145,7 +147,8 @@ static void advance(struct twr_local_rail *rail, bool may_copy_large)
 		if (busy && (!rail->with_copier || is_message(steps)))
 			return;
 		if (busy || suits_copier(rail, steps)) {
-			if (!twr_copier_give(&local->copier, rail))
+			if (!twr_copier_give(&local->copiers[rail->side], rail,
+					     chain_at(rail, rail->started)))
 				return;
 			rail->with_copier = true;
 			continue;
