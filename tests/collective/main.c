@@ -11,7 +11,7 @@
 static int usage(void)
 {
 	fputs("usage: twr-test-ranks [--ranks N] [--algo NAME] [--on host|streams|graph|mixed]\n"
-	      "                      [--processes | --job NAME --rank N] SCENARIO...\n",
+	      "                      [--timeout MS] [--processes | --job NAME --rank N] SCENARIO...\n",
 	      stderr);
 	return 2;
 }
@@ -44,10 +44,11 @@ int main(int argc, char **argv)
 		{ "processes", no_argument, NULL, 'p' },
 		{ "job", required_argument, NULL, 'j' },
 		{ "rank", required_argument, NULL, 'r' },
+		{ "timeout", required_argument, NULL, 't' },
 		{ 0 },
 	};
 	bool (*run_all)(struct job) = run_as_threads;
-	struct job job = { .ranks = 2 };
+	struct job job = { .ranks = 2, .timeout_ms = 120000 };
 	unsigned int rank = 0;
 	int option;
 
@@ -71,6 +72,9 @@ int main(int argc, char **argv)
 			break;
 		case 'r':
 			rank = strtoul(optarg, NULL, 10);
+			break;
+		case 't':
+			job.timeout_ms = strtoul(optarg, NULL, 10);
 			break;
 		default:
 			return usage();

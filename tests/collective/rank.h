@@ -22,6 +22,7 @@ struct job {
 	const char *scenario;
 	const char *algo;
 	unsigned int ranks;
+	unsigned int timeout_ms;
 	enum twr_backend backend;
 	enum executor executor;
 	pthread_barrier_t *barrier; /* if the ranks are threads */

@@ -256,7 +256,7 @@ static bool run_scenario(struct rank *rank, const struct scenario *scenario)
 		.size = sizeof(options),
 		.flags = job->executor == ON_HOST ? TWR_COMM_HOST_ONLY : 0,
 		.backend = job->backend,
-		.timeout_ms = scenario->timeout_ms ? scenario->timeout_ms : 60000,
+		.timeout_ms = scenario->timeout_ms ? scenario->timeout_ms : job->timeout_ms,
 		.algo = scenario->last_algo && is_last(rank) ? scenario->last_algo : job->algo,
 	};
 	int error = twr_comm_create(&rank->comm, job->name, (int)rank->number, (int)job->ranks,

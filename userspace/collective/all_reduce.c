@@ -56,7 +56,7 @@ static int run(struct twr_comm *comm, const void *in, void *out, size_t bytes, u
 	       void *stream)
 {
 	/* An empty call may have NULL buffers, which even an empty memcpy() must not get. */
-	static char nothing[1];
+	static _Alignas(16) char nothing[1];
 	struct twr_work work = {
 		.in = bytes ? in : nothing,
 		.out = bytes ? out : nothing,

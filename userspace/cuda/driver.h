@@ -25,6 +25,7 @@
 	X(cuEventRecord)                               \
 	X(cuEventSynchronize)                          \
 	X(cuFuncGetAttribute)                          \
+	X(cuFuncSetAttribute)                          \
 	X(cuFuncLoad)                                  \
 	X(cuGetErrorString)                            \
 	X(cuGraphDestroy)                              \

@@ -11,13 +11,19 @@
 #include "driver.h"
 #include "launch.h"
 #include "lib/error.h"
+#include "shape.h"
+
+/* What lanes are paced by: a 200G port, or the local backend with all ranks on one GPU's link. */
+#define PORT_BYTES_PER_US 25000U
+#define LOCAL_BYTES_PER_US 14000U
 
 extern const unsigned long long twr_kernels_image[];
 
 struct twr_gpu {
 	CUcontext context;
 	CUmodule module;
-	CUfunction kernels[TWR_ALGO_BY_SIZE][TWR_F32 + 1];
+	CUfunction kernels[TWR_KERNELS][TWR_F32 + 1];
+	unsigned int wire_bytes_per_us;
 	CUdeviceptr state;
 	CUstream copies; /* for the state */
 	CUevent last; /* follows the last call made outside a graph */
@@ -46,19 +52,28 @@ static void leave(const struct twr_gpu *gpu, CUstreamCaptureMode *mode)
 	twr_cuda.cuThreadExchangeStreamCaptureMode(mode);
 }
 
+static int load_kernel(struct twr_gpu *gpu, enum twr_kernel kernel, enum twr_type type)
+{
+	CUfunction *function = &gpu->kernels[kernel][type];
+	char name[64];
+	int error;
+
+	snprintf(name, sizeof(name), "twr_%s_%s", twr_kernel_names[kernel],
+		 twr_type_info(type)->name);
+	error = twr_cuda_kernel(gpu->module, name, function);
+	if (error)
+		return error;
+	return TWR_CU(cuFuncSetAttribute, *function,
+		      CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, TWR_MAX_SHARED_BYTES);
+}
+
 static int load_kernels(struct twr_gpu *gpu)
 {
 	int error = TWR_CU(cuModuleLoadData, &gpu->module, twr_kernels_image);
 
-	for (int algo = 0; !error && algo < TWR_ALGO_BY_SIZE; algo++) {
-		for (int type = TWR_BF16; !error && type <= TWR_F32; type++) {
-			char name[64];
-
-			snprintf(name, sizeof(name), "twr_%s_%s", twr_algo_names[algo],
-				 twr_type_info(type)->name);
-			error = twr_cuda_kernel(gpu->module, name, &gpu->kernels[algo][type]);
-		}
-	}
+	for (int kernel = 0; kernel < TWR_KERNELS; kernel++)
+		for (int type = TWR_BF16; !error && type <= TWR_F32; type++)
+			error = load_kernel(gpu, kernel, type);
 	return error;
 }
 
@@ -109,6 +124,8 @@ int twr_gpu_create(struct twr_comm *comm)
 	if (error)
 		return twr_fail(error, "%s; TWR_COMM_HOST_ONLY does without the GPU",
 				twr_last_error());
+	gpu->wire_bytes_per_us =
+		strcmp(twr_comm_backend(comm), "local") ? PORT_BYTES_PER_US : LOCAL_BYTES_PER_US;
 	gpu->launch.state = (struct twr_gpu_state *)gpu->state;
 	gpu->launch.send = comm->send.gpu_address;
 	gpu->launch.receive = comm->receive.gpu_address;
@@ -148,8 +165,11 @@ void twr_gpu_destroy(struct twr_comm *comm)
 
 static int launch(struct twr_comm *comm, const struct twr_work *work, CUstream stream)
 {
-	struct twr_launch argument = comm->gpu->launch;
-	unsigned int blocks = work->plan.lanes;
+	const struct twr_gpu *gpu = comm->gpu;
+	bool aligned = ((uintptr_t)work->in | (uintptr_t)work->out) % TWR_GPU_VECTOR == 0;
+	unsigned int ranks = comm->wire.layout.ranks;
+	struct twr_shape shape = twr_shape_of(&work->plan, ranks, comm->staged_blocks, aligned);
+	struct twr_launch argument = gpu->launch;
 	void *arguments[] = { &argument };
 
 	argument.in = work->in;
@@ -157,15 +177,12 @@ static int launch(struct twr_comm *comm, const struct twr_work *work, CUstream s
 	argument.call = work->call;
 	argument.plan = work->plan;
 	argument.wire = comm->wire;
-	if (work->plan.algo == TWR_ALGO_STAGED) {
-		unsigned int lines = work->plan.piece / TWR_PIECE_ALIGN;
-
-		blocks = comm->staged_blocks < lines ? comm->staged_blocks : lines;
-		argument.slice = (lines + blocks - 1) / blocks * TWR_PIECE_ALIGN;
-	}
-	return TWR_CU(cuLaunchKernel,
-		      comm->gpu->kernels[work->plan.algo][TWR_CALL_TYPE(work->call)], blocks, 1, 1,
-		      TWR_GPU_THREADS, 1, 1, 0, stream, arguments, NULL);
+	argument.slice = shape.slice;
+	argument.span = shape.span;
+	argument.pace_ns = shape.paced_bytes * 1000 / gpu->wire_bytes_per_us;
+	return TWR_CU(cuLaunchKernel, gpu->kernels[shape.kernel][TWR_CALL_TYPE(work->call)],
+		      shape.blocks, 1, 1, shape.threads, 1, 1, ranks * shape.span, stream,
+		      arguments, NULL);
 }
 
 /* Calls outside graphs run in the order in which they were made, whatever their streams. */

@@ -4,7 +4,8 @@
  *
  * A load from host memory takes about a microsecond, so many must be in flight at once. Held in
  * registers they would cost the model's own kernels their occupancy; here they land in shared
- * memory, where each thread has a short queue of its own.
+ * memory, a tile of @span bytes from each source at a time. A thread reads back only what it
+ * fetched itself, so a tile needs no barrier.
  */
 #ifndef TWR_CUDA_FLOW_CUH
 #define TWR_CUDA_FLOW_CUH
@@ -14,13 +15,7 @@
 
 #include "launch.h"
 
-#ifndef TWR_GPU_DEPTH
-#define TWR_GPU_DEPTH 8
-#endif
-
-constexpr uint32_t VECTOR = sizeof(uint4);
-constexpr uint32_t STRIDE = TWR_GPU_THREADS * VECTOR;
-constexpr uint32_t DEPTH = TWR_GPU_DEPTH;
+constexpr uint32_t VECTOR = TWR_GPU_VECTOR;
 
 /* Bytes to read. Only the caller's buffers can be unaligned, and then by whole 16-bit words. */
 struct source {
@@ -33,24 +28,66 @@ TWR_SHARED bool is_aligned(const char *address)
 	return reinterpret_cast<uintptr_t>(address) % VECTOR == 0;
 }
 
-/* Starts to copy the vector at @at, reading nothing past the source's end. */
-TWR_SHARED void fetch(uint4 *to, source from, uint32_t at)
+/* Calls visit(at) for each of this thread's vectors below @length. */
+template <typename Visit> TWR_SHARED void for_each_vector(uint32_t length, Visit visit)
 {
-	const char *start = from.start + at;
+#pragma unroll 1
+	for (uint32_t at = threadIdx.x * VECTOR; at < length; at += blockDim.x * VECTOR)
+		visit(at);
+}
 
-	if (at >= from.length)
-		return;
-	if (__builtin_expect(is_aligned(start) && at + VECTOR <= from.length, 1)) {
+TWR_SHARED uint4 &in_tile(uint32_t span, uint32_t index, uint32_t at)
+{
+	/* Off this boundary, the hardware cuts each read of host memory into several. */
+	extern __shared__ __align__(TWR_PIECE_ALIGN) char tile[];
+
+	return *reinterpret_cast<uint4 *>(tile + index * span + at);
+}
+
+/* How much of @length is in the tile that starts at @base. */
+TWR_SHARED uint32_t clip(uint32_t length, uint32_t base, uint32_t span)
+{
+	return min(max(length, base) - base, span);
+}
+
+/* Starts to copy @length bytes, in whole and aligned vectors, to the tile's place @index. */
+TWR_SHARED void fetch_vectors(uint32_t span, uint32_t index, const char *from, uint32_t length)
+{
+	for_each_vector(length, [&](uint32_t at) {
+		uint32_t to = __cvta_generic_to_shared(&in_tile(span, index, at));
+
 		asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
 			     :
-			     : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(to))), "l"(start)
+			     : "r"(to), "l"(from + at)
 			     : "memory");
+	});
+}
+
+TWR_SHARED void await_tile()
+{
+	asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+/* Starts to copy source @index's part of the tile, reading nothing past the source's end. */
+TWR_SHARED void fetch(uint32_t span, uint32_t index, source from, uint32_t base)
+{
+	uint32_t length = clip(from.length, base, span);
+	const char *start = from.start + base;
+	uint32_t whole = is_aligned(start) ? length / VECTOR * VECTOR : 0;
+
+	fetch_vectors(span, index, start, whole);
+	if (__builtin_expect(whole == length, 1))
 		return;
-	}
-#pragma unroll 4
-	for (uint32_t i = 0; i < VECTOR / 2; i++)
-		reinterpret_cast<uint16_t *>(to)[i] =
-			at + 2 * i < from.length ? reinterpret_cast<const uint16_t *>(start)[i] : 0;
+	for_each_vector(length, [&](uint32_t at) {
+		auto words = reinterpret_cast<const uint16_t *>(start + at);
+		auto pair = [&](uint32_t i) -> uint32_t {
+			return (at + 4 * i < length ? words[2 * i] : 0) |
+			       (at + 4 * i + 2 < length ? words[2 * i + 1] : 0) << 16;
+		};
+
+		if (at >= whole)
+			in_tile(span, index, at) = { pair(0), pair(1), pair(2), pair(3) };
+	});
 }
 
 /* Stores the vector at @at of a caller's buffer, writing nothing past @length. */
@@ -69,51 +106,39 @@ TWR_SHARED void store(char *buffer, uint32_t length, uint32_t at, uint4 value)
 			reinterpret_cast<uint16_t *>(start)[i] = words[i / 2] >> i % 2 * 16;
 }
 
-TWR_SHARED uint4 *queue_entry(uint32_t position)
-{
-	__shared__ __align__(128) uint4 queues[DEPTH][TWR_GPU_THREADS];
-
-	return &queues[position % DEPTH][threadIdx.x];
-}
-
 /*
- * Calls use(i, at, vector) for each of this thread's vectors below @length, and at each for the
- * sources source_of(0) to source_of(count - 1), in order. Past a source's end the vector is junk.
- * Every thread calls meanwhile() once, with its first loads under way.
+ * Calls use(base) for each tile below @length, once it holds source_of(0) to source_of(count - 1).
+ * Every thread calls meanwhile() at least once, with a tile's loads under way.
  */
 template <typename SourceOf, typename Meanwhile, typename Use>
-TWR_SHARED void flow(uint32_t length, uint32_t count, SourceOf source_of, Meanwhile meanwhile,
-		     Use use)
+TWR_SHARED void for_each_tile(uint32_t span, uint32_t length, uint32_t count, SourceOf source_of,
+			      Meanwhile meanwhile, Use use)
 {
-	uint32_t next_at = threadIdx.x * VECTOR, next_source = 0, position;
-	auto fetch_next = [&] {
-		if (next_at < length) {
-			fetch(queue_entry(position), source_of(next_source), next_at);
-			if (++next_source == count) {
-				next_source = 0;
-				next_at += STRIDE;
-			}
-		}
-		asm volatile("cp.async.commit_group;" ::: "memory");
-	};
+	uint32_t base = 0;
 
 #pragma unroll 1
-	for (position = 0; position < DEPTH && next_at < length; position++)
-		fetch_next();
-	meanwhile();
-	/* A queue that never filled has no more to come, and one wait serves for all of it. */
-	if (position < DEPTH)
-		asm volatile("cp.async.wait_group 0;" ::: "memory");
-	position = 0;
+	do {
 #pragma unroll 1
-	for (uint32_t at = threadIdx.x * VECTOR; at < length; at += STRIDE) {
+		for (uint32_t i = 0; i < count; i++)
+			fetch(span, i, source_of(i), base);
+		meanwhile();
+		await_tile();
+		use(base);
+	} while ((base += span) < length);
+}
+
+/* Calls use(i, at, vector) for each vector of each source. None is longer than the first. */
+template <typename SourceOf, typename Meanwhile, typename Use>
+TWR_SHARED void flow(uint32_t span, uint32_t count, SourceOf source_of, Meanwhile meanwhile,
+		     Use use)
+{
+	for_each_tile(span, source_of(0).length, count, source_of, meanwhile, [&](uint32_t base) {
 #pragma unroll 1
-		for (uint32_t i = 0; i < count; i++, position++) {
-			asm volatile("cp.async.wait_group %0;" ::"n"(DEPTH - 1) : "memory");
-			use(i, at, *queue_entry(position));
-			fetch_next();
-		}
-	}
+		for (uint32_t i = 0; i < count; i++)
+			for_each_vector(clip(source_of(i).length, base, span), [&](uint32_t at) {
+				use(i, base + at, in_tile(span, i, at));
+			});
+	});
 }
 
 /* The types. Each turns a 32-bit word into floats and back; the hardware's NaN is our canonical. */
@@ -165,35 +190,42 @@ struct fp32 {
 	}
 };
 
-/* Adds @count sources in fp32, first to last, and calls use(at, sum) for each vector. */
-template <typename Type, typename SourceOf, typename Use>
-TWR_SHARED void flow_sum(uint32_t length, uint32_t count, SourceOf source_of, Use use)
+/* Adds the tile's @count vectors at @at in fp32, first to last. */
+template <typename Type> TWR_SHARED uint4 sum_vectors(uint32_t span, uint32_t count, uint32_t at)
 {
-	float2 totals[4];
-	/* Negative zero is the one start that changes no first term. */
-	auto clear = [&] {
-		for (float2 &total : totals)
-			total = { -0.0F, -0.0F };
-	};
+	uint4 first = in_tile(span, 0, at);
+	float2 totals[] = { Type::widen(first.x), Type::widen(first.y), Type::widen(first.z),
+			    Type::widen(first.w) };
 
-	clear();
-	flow(
-		length, count, source_of, [] {},
-		[&](uint32_t i, uint32_t at, uint4 vector) {
-			const uint32_t words[] = { vector.x, vector.y, vector.z, vector.w };
+#pragma unroll 1
+	for (uint32_t i = 1; i < count; i++) {
+		uint4 vector = in_tile(span, i, at);
+		const uint32_t words[] = { vector.x, vector.y, vector.z, vector.w };
 
 #pragma unroll
-			for (uint32_t w = 0; w < 4; w++) {
-				float2 term = Type::widen(words[w]);
+		for (uint32_t w = 0; w < 4; w++) {
+			float2 term = Type::widen(words[w]);
 
-				totals[w] = { totals[w].x + term.x, totals[w].y + term.y };
-			}
-			if (i + 1 < count)
-				return;
-			use(at, uint4{ Type::narrow(totals[0]), Type::narrow(totals[1]),
-				       Type::narrow(totals[2]), Type::narrow(totals[3]) });
-			clear();
+			totals[w] = { totals[w].x + term.x, totals[w].y + term.y };
+		}
+	}
+	return { Type::narrow(totals[0]), Type::narrow(totals[1]), Type::narrow(totals[2]),
+		 Type::narrow(totals[3]) };
+}
+
+/* Calls use(at, sum) for each vector of @count sources that are all @length long. */
+template <typename Type, typename SourceOf, typename Use>
+TWR_SHARED void flow_sum(uint32_t span, uint32_t length, uint32_t count, SourceOf source_of,
+			 Use use)
+{
+	auto sum_tile = [&](uint32_t base) {
+		for_each_vector(clip(length, base, span), [&](uint32_t at) {
+			use(base + at, sum_vectors<Type>(span, count, at));
 		});
+	};
+
+	for_each_tile(
+		span, length, count, source_of, [] {}, sum_tile);
 }
 
 #endif /* TWR_CUDA_FLOW_CUH */

@@ -4,7 +4,7 @@
  * of each peer and for no block of its own grid, so the blocks need not be resident together.
  */
 #include "flow.cuh"
-#include "lane.cuh"
+#include "grid.cuh"
 
 /* A failed rank stages nothing, since a put that it rang earlier may still be reading the slot. */
 TWR_SHARED void stage(const twr_launch &launch, const lane &lane, uint32_t index, uint32_t at,
@@ -21,12 +21,11 @@ TWR_SHARED source input(const twr_launch &launch, twr_piece piece)
 	return { launch.in + piece.offset, piece.length };
 }
 
-/* Staging is padded, so its last vector can be read whole. */
 TWR_SHARED source received(const twr_launch &launch, twr_step step, uint32_t index, uint32_t skip,
 			   uint32_t length)
 {
 	return { launch.receive + (twr_receive_offset(&launch.wire.layout, step, index) + skip),
-		 (length + VECTOR - 1) / VECTOR * VECTOR };
+		 length };
 }
 
 TWR_SHARED void output(const twr_launch &launch, twr_piece piece, uint32_t at, uint4 vector)
@@ -38,7 +37,7 @@ TWR_SHARED void output(const twr_launch &launch, twr_piece piece, uint32_t at, u
 TWR_SHARED void stage_whole(const twr_launch &launch, lane &lane, twr_piece piece, uint32_t skip)
 {
 	flow(
-		piece.length, 1, [&](uint32_t) { return input(launch, piece); },
+		launch.span, 1, [&](uint32_t) { return input(launch, piece); },
 		[&] { enter_lane(launch, lane); },
 		[&](uint32_t, uint32_t at, uint4 vector) {
 			stage(launch, lane, 0, skip + at, vector);
@@ -57,14 +56,14 @@ TWR_SHARED void sum(const twr_launch &launch, twr_step step, twr_piece piece, ui
 					       piece.length);
 	};
 
-	flow_sum<Type>(piece.length, launch.wire.layout.ranks, term, use);
+	flow_sum<Type>(launch.span, piece.length, launch.wire.layout.ranks, term, use);
 }
 
 template <typename Type> TWR_SHARED void poison(const twr_launch &launch, twr_piece piece)
 {
-#pragma unroll 1
-	for (uint32_t at = threadIdx.x * VECTOR; at < piece.length; at += STRIDE)
+	for_each_vector(piece.length, [&](uint32_t at) {
 		output(launch, piece, at, uint4{ Type::nan, Type::nan, Type::nan, Type::nan });
+	});
 }
 
 /* Only this block's chunks: in place, the others' may be input that they have yet to send. */
@@ -87,16 +86,16 @@ template <typename Type> TWR_SHARED void oneshot(const twr_launch &launch)
 
 		stage_whole(launch, lane, piece, 0);
 		write_requests(launch, lane, false, [&](uint32_t) { return piece.length; });
-		exchange(launch, lane, ring_and_await);
+		exchange(launch, lane, meet_as_block);
 		if (lane.failed)
 			break;
 		sum<Type>(launch, lane.step, piece, 0,
 			  [&](uint32_t at, uint4 total) { output(launch, piece, at, total); });
 		lane.step.number++;
 	} while ((chunk += gridDim.x) < launch.plan.chunks);
+	leave_lane(launch, lane);
 	if (lane.failed)
 		poison_lane<Type>(launch);
-	leave_lane(launch, lane);
 }
 
 TWR_SHARED twr_piece piece_of_peer(const twr_launch &launch, uint64_t chunk, uint32_t index)
@@ -107,7 +106,7 @@ TWR_SHARED twr_piece piece_of_peer(const twr_launch &launch, uint64_t chunk, uin
 TWR_SHARED void scatter(const twr_launch &launch, lane &lane, uint64_t chunk)
 {
 	flow(
-		piece_of_peer(launch, chunk, 0).length, peers_of(launch),
+		launch.span, peers_of(launch),
 		[&](uint32_t index) { return input(launch, piece_of_peer(launch, chunk, index)); },
 		[&] { enter_lane(launch, lane); },
 		[&](uint32_t index, uint32_t at, uint4 vector) {
@@ -135,7 +134,7 @@ TWR_SHARED void sum_and_share(const twr_launch &launch, lane &lane, uint64_t chu
 TWR_SHARED void gather(const twr_launch &launch, lane &lane, uint64_t chunk)
 {
 	flow(
-		piece_of_peer(launch, chunk, 0).length, peers_of(launch),
+		launch.span, peers_of(launch),
 		[&](uint32_t index) {
 			return received(launch, lane.step, index, 0,
 					piece_of_peer(launch, chunk, index).length);
@@ -154,73 +153,18 @@ template <typename Type> TWR_SHARED void twoshot(const twr_launch &launch)
 
 	do {
 		scatter(launch, lane, chunk);
-		exchange(launch, lane, ring_and_await);
+		exchange(launch, lane, meet_as_block);
 		if (lane.failed)
 			break;
 		sum_and_share<Type>(launch, lane, chunk);
-		exchange(launch, lane, ring_and_await);
+		exchange(launch, lane, meet_as_block);
 		if (lane.failed)
 			break;
 		gather(launch, lane, chunk);
 	} while ((chunk += gridDim.x) < launch.plan.chunks);
+	leave_lane(launch, lane);
 	if (lane.failed)
 		poison_lane<Type>(launch);
-	leave_lane(launch, lane);
-}
-
-/* Releases this block's staging to the last to arrive, whose doorbell passes it on. */
-TWR_SHARED bool arrives_last(const twr_launch &launch)
-{
-	uint32_t earlier = 0;
-
-	if (threadIdx.x == 0)
-		asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
-			     : "=r"(earlier)
-			     : "l"(&launch.state->arrivals), "r"(gridDim.x - 1)
-			     : "memory");
-	return __shfl_sync(WHOLE_WARP, earlier, 0) == gridDim.x - 1;
-}
-
-/* The polling block's time-out comes first; this one is for a block that never starts. */
-TWR_SHARED bool await_release(const twr_launch &launch, twr_step step)
-{
-	uint64_t deadline = twr_device_now_ns() + launch.timeout_ms * 2000000ULL;
-	uint32_t rank = launch.wire.rank, released;
-
-	for (uint32_t polls = 1;; polls++) {
-		asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
-			     : "=r"(released)
-			     : "l"(&launch.state->released)
-			     : "memory");
-		if (released == step.number + 1)
-			return false;
-		if (polls % TWR_DEVICE_POLLS)
-			continue;
-		if (twr_device_now_ns() > deadline)
-			report(launch, twr_reason(TWR_CAUSE_LOCAL, rank, rank, ETIMEDOUT), 0);
-		if (load_state(launch.state->failed))
-			return true;
-	}
-}
-
-/*
- * Staged's blocks share one doorbell and one flag, so they must all be resident. The last to
- * arrive rings and polls for the rest: reads of one host address queue up, a microsecond each.
- */
-TWR_SHARED bool meet_as_grid(const twr_launch &launch, twr_step step)
-{
-	if (gridDim.x > 1 && !arrives_last(launch))
-		return threadIdx.x == 0 && await_release(launch, step);
-	if (__any_sync(WHOLE_WARP, ring_and_await(launch, step)))
-		return true;
-	__syncwarp();
-	/* Passes the warp's acquire of the signals on to await_release(). */
-	if (gridDim.x > 1 && threadIdx.x == 0)
-		asm volatile("st.release.gpu.global.u32 [%0], %1;"
-			     :
-			     : "l"(&launch.state->released), "r"(step.number + 1)
-			     : "memory");
-	return false;
 }
 
 TWR_SHARED twr_piece slice_of(twr_piece whole, uint32_t skip, uint32_t slice)
@@ -249,16 +193,78 @@ template <typename Type> TWR_SHARED void staged(const twr_launch &launch)
 			  [&](uint32_t at, uint4 total) { output(launch, piece, at, total); });
 		lane.step.number++;
 	} while (++chunk < launch.plan.chunks);
+	leave_lane(launch, lane);
 #pragma unroll 1
 	for (chunk = 0; lane.failed && chunk < launch.plan.chunks; chunk++)
 		poison<Type>(launch,
 			     slice_of(twr_plan_piece(&launch.plan, chunk, 0), skip, launch.slice));
-	leave_lane(launch, lane);
 }
 
-/* More than 40 registers would slow the model's kernels that share a multiprocessor with ours. */
+/*
+ * One-shot or staged at the decode sizes, where each instruction adds to the latency: whole,
+ * aligned vectors, and a single tile for each block, which keeps its input there while it waits.
+ */
+template <typename Type, typename Meet>
+TWR_SHARED void brief(const twr_launch &launch, uint32_t number, uint32_t skip, Meet meet)
+{
+	const twr_layout *layout = &launch.wire.layout;
+	uint32_t rank = launch.wire.rank, span = launch.span, offset = blockIdx.x * span;
+	uint32_t bytes = launch.plan.bytes, length = clip(bytes, offset, span);
+	char *out = launch.out + offset;
+	lane lane = { .step = { number } };
+	const char *from;
+	char *to;
+
+	fetch_vectors(span, rank, launch.in + offset, length);
+	enter_lane(launch, lane);
+	to = launch.send + (twr_send_offset(layout, lane.step, 0) + skip);
+	from = launch.receive + (twr_receive_offset(layout, lane.step, 0) + skip);
+	await_tile();
+	for_each_vector(lane.failed ? 0 : length, [&](uint32_t at) {
+		*reinterpret_cast<uint4 *>(to + at) = in_tile(span, rank, at);
+	});
+	if (blockIdx.x == number)
+		write_requests(launch, lane, false,
+			       [&](uint32_t) { return min(launch.plan.piece, bytes - offset); });
+	exchange(launch, lane, meet);
+	if (__builtin_expect(lane.failed, 0)) {
+		leave_lane(launch, lane);
+		poison<Type>(launch, { offset, length });
+		return;
+	}
+#pragma unroll 1
+	for (uint32_t i = 0; i < peers_of(launch); i++, from += layout->capacity)
+		fetch_vectors(span, twr_peer_rank(rank, i), from, length);
+	leave_lane(launch, lane);
+	await_tile();
+	for_each_vector(length, [&](uint32_t at) {
+		*reinterpret_cast<uint4 *>(out + at) = sum_vectors<Type>(span, layout->ranks, at);
+	});
+}
+
+template <typename Type> TWR_SHARED void brief_oneshot(const twr_launch &launch)
+{
+	brief<Type>(launch, blockIdx.x, 0, meet_as_block);
+}
+
+template <typename Type> TWR_SHARED void brief_staged(const twr_launch &launch)
+{
+	brief<Type>(launch, 0, blockIdx.x * launch.span, meet_as_grid);
+}
+
+/*
+ * On GB10, more than 40 registers would slow the model's kernels that share a multiprocessor with
+ * ours. Hopper's code needs more, and no kernel may spill: the driver can wait for running kernels
+ * before it provides local memory.
+ */
+#if __CUDA_ARCH__ >= 1200
+#define REGISTERS 40
+#else
+#define REGISTERS 64
+#endif
+
 #define KERNEL(algo, type)                                                     \
-	extern "C" __global__ void __maxnreg__(40)                             \
+	extern "C" __global__ void __maxnreg__(REGISTERS)                      \
 		twr_##algo##_##type(const __grid_constant__ twr_launch launch) \
 	{                                                                      \
 		algo<type>(launch);                                            \
@@ -268,3 +274,5 @@ template <typename Type> TWR_SHARED void staged(const twr_launch &launch)
 KERNELS(oneshot)
 KERNELS(twoshot)
 KERNELS(staged)
+KERNELS(brief_oneshot)
+KERNELS(brief_staged)

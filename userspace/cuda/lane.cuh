@@ -15,6 +15,8 @@ struct lane {
 	bool entered;
 	bool failed; /* as far as this thread knows; the block agrees after each step */
 	bool overlaps; /* thread 0: another kernel holds the lane */
+	uint64_t reason; /* if this thread saw the step fail */
+	uint64_t seen; /* the signal that it waited for */
 };
 
 TWR_SHARED uint32_t peers_of(const twr_launch &launch)
@@ -30,11 +32,17 @@ TWR_SHARED uint32_t load_state(const uint32_t &word)
 	return value;
 }
 
-/* Call it with the input's loads under way, and the two trips to device memory are one. */
+/*
+ * Call it with the input's loads under way, and the two trips to device memory are one.
+ *
+ * A fence waits for the whole GPU's writes to host memory. If all lanes staged at once, none could
+ * ring until the last had finished, so each holds back for as long as the wire will be busy with
+ * the lanes before it.
+ */
 TWR_SHARED void enter_lane(const twr_launch &launch, lane &lane)
 {
 	twr_gpu_state *state = launch.state;
-	uint32_t failed, busy = 0;
+	uint32_t failed, busy = 0, delay_ns = lane.step.lane * launch.pace_ns;
 
 	if (lane.entered)
 		return;
@@ -42,15 +50,12 @@ TWR_SHARED void enter_lane(const twr_launch &launch, lane &lane)
 	failed = load_state(state->failed);
 	if (threadIdx.x == 0 && blockIdx.x == lane.step.lane)
 		busy = atomicExch(&state->busy[lane.step.lane], 1);
+	if (delay_ns)
+		for (uint64_t start = twr_device_now_ns(); twr_device_now_ns() - start < delay_ns;)
+			;
 	lane.entered = true;
 	lane.failed = failed;
 	lane.overlaps = busy;
-}
-
-TWR_SHARED void leave_lane(const twr_launch &launch, const lane &lane)
-{
-	if (threadIdx.x == 0 && blockIdx.x == lane.step.lane)
-		launch.state->busy[lane.step.lane] = 0;
 }
 
 /* The first thread to fail tells the host and the peers. The others find state->failed set. */
@@ -73,6 +78,18 @@ TWR_SHARED void report(const twr_launch &launch, uint64_t reason, uint64_t peer_
 	twr_device_ring(launch.ring, doorbell, rung + 1);
 }
 
+TWR_SHARED void leave_lane(const twr_launch &launch, const lane &lane)
+{
+	uint32_t rank = launch.wire.rank;
+
+	if (lane.failed && (lane.reason || lane.overlaps))
+		report(launch,
+		       lane.overlaps ? twr_reason(TWR_CAUSE_OVERLAP, rank, rank, 0) : lane.reason,
+		       lane.seen & TWR_CALL_MASK);
+	if (threadIdx.x == 0 && blockIdx.x == lane.step.lane)
+		launch.state->busy[lane.step.lane] = 0;
+}
+
 /*
  * Writes the step's requests, on the last warp, which has the least to stage. With @scatter each
  * peer gets a send piece of its own; length_for(index) says how much of it.
@@ -81,7 +98,7 @@ template <typename LengthFor>
 TWR_SHARED void write_requests(const twr_launch &launch, const lane &lane, bool scatter,
 			       LengthFor length_for)
 {
-	uint32_t index = TWR_GPU_THREADS - 1 - threadIdx.x;
+	uint32_t index = blockDim.x - 1 - threadIdx.x;
 
 	if (index < peers_of(launch) && !lane.failed)
 		twr_device_write(launch.ring, lane.step.lane,
@@ -133,20 +150,15 @@ TWR_SHARED uint64_t await_peers(const twr_launch &launch, twr_step step, uint64_
 	}
 }
 
-/* On the first warp: rings, and returns whether the step then failed for this thread. */
-TWR_SHARED bool ring_and_await(const twr_launch &launch, twr_step step)
+/* For exchange(), where a block has the lane to itself. */
+TWR_SHARED uint64_t meet_as_block(const twr_launch &launch, twr_step step, uint64_t *seen)
 {
-	uint64_t reason, seen;
-
 	if (threadIdx.x == 0) {
-		launch.state->steps[step.lane] = step.number + 1;
 		twr_device_ring(launch.ring, step.lane, (step.number + 1) * peers_of(launch));
+		launch.state->steps[step.lane] = step.number + 1;
 	}
 	__syncwarp();
-	reason = await_peers(launch, step, &seen);
-	if (reason)
-		report(launch, reason, seen & TWR_CALL_MASK);
-	return reason;
+	return await_peers(launch, step, seen);
 }
 
 /*
@@ -155,16 +167,13 @@ TWR_SHARED bool ring_and_await(const twr_launch &launch, twr_step step)
  */
 template <typename Meet> TWR_SHARED void exchange(const twr_launch &launch, lane &lane, Meet meet)
 {
-	uint32_t rank = launch.wire.rank;
-
 	/* Puts every thread's staging, and its reads of the last step, before the doorbell. */
 	lane.failed = __syncthreads_or(lane.failed || lane.overlaps);
-	if (lane.overlaps)
-		report(launch, twr_reason(TWR_CAUSE_OVERLAP, rank, rank, 0), 0);
+	lane.reason = lane.seen = 0;
 	if (threadIdx.x < WARP && !lane.failed)
-		lane.failed = meet(launch, lane.step);
+		lane.reason = meet(launch, lane.step, &lane.seen);
 	/* Puts the first warp's acquire before every thread's reads. */
-	lane.failed = __syncthreads_or(lane.failed);
+	lane.failed = __syncthreads_or(lane.failed || lane.reason);
 }
 
 #endif /* TWR_CUDA_LANE_CUH */

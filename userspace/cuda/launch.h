@@ -5,9 +5,7 @@
 
 #include "collective/wire.h"
 
-#ifndef TWR_GPU_THREADS
-#define TWR_GPU_THREADS 256U
-#endif
+#define TWR_GPU_VECTOR 16U /* the bytes that a thread moves at a time */
 
 /* In device memory, so that a graph's replay carries on from whatever ran last. */
 struct twr_gpu_state {
@@ -25,11 +23,13 @@ struct twr_launch {
 	struct twr_gpu_state *state;
 	uint64_t call;
 	struct twr_plan plan;
+	uint32_t span; /* shared memory for each rank's data */
+	uint32_t slice; /* staged: each block's bytes of a chunk */
+	uint32_t pace_ns; /* between the starts of two lanes */
+	uint32_t timeout_ms;
 	char *send;
 	const char *receive;
 	struct twr_ring_view ring;
-	uint32_t slice; /* staged: each block's bytes of a chunk */
-	uint32_t timeout_ms;
 	struct twr_wire wire;
 };
 

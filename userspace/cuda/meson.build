@@ -16,6 +16,7 @@ else
   have_cuda = true
 endif
 
+library_sources += files('shape.c')
 if have_cuda
   fs = import('fs')
   nvcc_path = run_command('readlink', '-f', nvcc.full_path(), check: true).stdout().strip()
@@ -37,7 +38,7 @@ if have_cuda
     input: 'kernels.cu',
     output: 'kernels_image.c',
     depfile: 'kernels_image.d',
-    command: cuda_embed + ['twr_kernels_image'],
+    command: cuda_embed + ['twr_kernels_image', '-Xptxas=--warn-on-local-memory-usage'],
   )
 else
   library_sources += files('absent.c')
