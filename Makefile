@@ -1,11 +1,19 @@
 # SPDX-License-Identifier: MIT
 # Meson builds userspace, Kbuild the module, and scripts/ does the rest. See docs/lab.md.
-.PHONY: all check lint test test-gpu demo bench-lab clean
+.PHONY: all module check lint test test-gpu demo bench-lab clean
 .NOTPARALLEL:
 
 all:
 	@command -v meson >/dev/null || scripts/setup build
 	@scripts/build build
+
+# For the running kernel, or the one whose headers KDIR names.
+KDIR ?= /lib/modules/$(shell uname -r)/build
+module:
+	@test -d '$(KDIR)' || { echo 'no kernel headers in $(KDIR): install them, or set KDIR'; exit 1; }
+	@mkdir -p build/module
+	@cp -ru Kbuild module build/module/
+	@$(MAKE) -C '$(KDIR)' M='$(CURDIR)/build/module' modules
 
 check:
 	@scripts/setup check
