@@ -45,10 +45,8 @@ static int find_algo(const char *name)
 			name);
 }
 
-static int check_identity(const char *job, int rank, int ranks)
+static int check_identity(int rank, int ranks)
 {
-	if (!job || !*job || strlen(job) > TWR_MAX_JOB_NAME)
-		return twr_fail(-EINVAL, "a job's name takes 1 to %d bytes", TWR_MAX_JOB_NAME);
 	if (ranks < 1 || ranks > TWR_MAX_RANKS)
 		return twr_fail(-EINVAL, "a communicator has 1 to %d ranks, not %d", TWR_MAX_RANKS,
 				ranks);
@@ -113,7 +111,7 @@ static int add_memory(struct twr_comm *comm, bool gpu)
 }
 
 /* All that can fail alone comes first, and so does all that would wait for a peer's kernel. */
-static int set_up(struct twr_comm *comm, const char *job, const struct twr_comm_options *options)
+static int set_up(struct twr_comm *comm, const struct twr_comm_options *options)
 {
 	bool gpu;
 	int error = look_for_gpu(comm, options->flags, &gpu);
@@ -124,14 +122,23 @@ static int set_up(struct twr_comm *comm, const char *job, const struct twr_comm_
 		error = add_memory(comm, gpu);
 	if (!error && gpu)
 		error = twr_gpu_create(comm);
-	if (!error)
-		error = twr_rendezvous(comm->domain, &comm->roster, job, (int)comm->wire.rank,
-				       (int)comm->wire.layout.ranks, comm->timeout_ms);
+	return error;
+}
+
+int twr_comm_join(struct twr_comm *comm, const char *job, int timeout_ms)
+{
+	int usual_ms = comm->timeout_ms;
+	int error = twr_rendezvous(comm->domain, &comm->roster, job, (int)comm->wire.rank,
+				   (int)comm->wire.layout.ranks, timeout_ms);
+
 	if (error) {
 		comm->roster.claim = -1;
 		return error;
 	}
-	return twr_comm_connect(comm);
+	comm->timeout_ms = timeout_ms;
+	error = twr_comm_connect(comm);
+	comm->timeout_ms = usual_ms;
+	return error;
 }
 
 /* Channels close before memory is freed, which may wait for the kernel of a peer on this GPU. */
@@ -163,19 +170,17 @@ static int abandon(struct twr_comm *comm, int error)
 	return twr_fail(error, "%s", message);
 }
 
-int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, const char *job,
-		       int rank, int ranks, const struct twr_comm_options *given)
+static int prepare(struct twr_comm **result, struct twr_domain *domain, int rank, int ranks,
+		   const struct twr_comm_options *given)
 {
 	struct twr_comm_options options;
 	struct twr_comm *comm;
 	int error, algo;
 
-	if (!result)
-		return twr_fail(-EINVAL, "the place for the communicator is NULL");
 	*result = NULL;
 	error = read_options(&options, given);
 	if (!error)
-		error = check_identity(job, rank, ranks);
+		error = check_identity(rank, ranks);
 	algo = error ? error : find_algo(options.algo);
 	if (algo < 0)
 		return algo;
@@ -189,11 +194,39 @@ int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, cons
 	comm->timeout_ms = options.timeout_ms > INT_MAX ? INT_MAX : (int)options.timeout_ms;
 	if (!comm->timeout_ms)
 		comm->timeout_ms = DEFAULT_TIMEOUT_MS;
+	comm->roster.claim = -1;
 	comm->domain = domain;
 	comm->owns_domain = !domain;
 	comm->staged_blocks = DEFAULT_STAGED_BLOCKS;
 	pthread_mutex_init(&comm->lock, NULL);
-	error = set_up(comm, job, &options);
+	error = set_up(comm, &options);
+	if (error)
+		return abandon(comm, error);
+	*result = comm;
+	return 0;
+}
+
+int twr_comm_prepare(struct twr_comm **comm, int rank, int ranks,
+		     const struct twr_comm_options *options)
+{
+	return prepare(comm, NULL, rank, ranks, options);
+}
+
+int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, const char *job,
+		       int rank, int ranks, const struct twr_comm_options *options)
+{
+	struct twr_comm *comm;
+	int error;
+
+	if (!result)
+		return twr_fail(-EINVAL, "the place for the communicator is NULL");
+	*result = NULL;
+	if (!job || !*job || strlen(job) > TWR_MAX_JOB_NAME)
+		return twr_fail(-EINVAL, "a job's name takes 1 to %d bytes", TWR_MAX_JOB_NAME);
+	error = prepare(&comm, domain, rank, ranks, options);
+	if (!comm)
+		return error;
+	error = twr_comm_join(comm, job, comm->timeout_ms);
 	if (error)
 		return abandon(comm, error);
 	*result = comm;
@@ -216,6 +249,11 @@ int twr_comm_destroy(struct twr_comm *comm)
 const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes)
 {
 	return twr_algo_names[twr_plan_all_reduce(&comm->wire.layout, comm->algo, bytes).algo];
+}
+
+void twr_comm_leave_order_to_caller(struct twr_comm *comm)
+{
+	comm->caller_orders = true;
 }
 
 const char *twr_comm_backend(const struct twr_comm *comm)

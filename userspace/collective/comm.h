@@ -16,6 +16,26 @@ extern const char *const twr_algo_names[];
 int twr_comm_create_on(struct twr_comm **comm, struct twr_domain *domain, const char *job, int rank,
 		       int ranks, const struct twr_comm_options *options);
 
+/*
+ * Creation in two halves, for a caller that asks the other ranks in between whether to go on. The
+ * first does all that can fail alone; the second gives the others @timeout_ms at each stage. After
+ * a failed join, or none, the communicator is good only for twr_comm_destroy().
+ */
+int twr_comm_prepare(struct twr_comm **comm, int rank, int ranks,
+		     const struct twr_comm_options *options);
+int twr_comm_join(struct twr_comm *comm, const char *job, int timeout_ms);
+
+/* From now on the caller orders the calls on streams, and waits for them before it destroys. */
+void twr_comm_leave_order_to_caller(struct twr_comm *comm);
+/*
+ * While @hold is set, a kernel that finds a failure stays on its stream for up to TWR_HOLD_MS, so
+ * that the caller can act before anything reads the poisoned output.
+ */
+#define TWR_HOLD_MS 10000
+void twr_comm_hold_failure(struct twr_comm *comm, bool hold);
+/* Fails the communicator here and on every peer, which ends its kernels. From any thread. */
+void twr_comm_abort(struct twr_comm *comm);
+
 /* The algorithm that an all-reduce of @bytes gets. */
 const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes);
 /* "kernel" or "local". */

@@ -120,6 +120,8 @@ static int explain(const struct twr_comm *comm, const struct twr_failure *failur
 			"%s ran two calls on one communicator at once; order each graph launch with the other calls",
 			reporter.is);
 	case TWR_CAUSE_LOCAL:
+		if (detail == ECANCELED)
+			return twr_fail(-ECANCELED, "%s aborted its communicator", reporter.is);
 		return twr_fail(-ECANCELED, "%s could not go on: %s", reporter.is,
 				strerror((int)detail));
 	default:
@@ -165,6 +167,20 @@ int twr_comm_fail_locally(struct twr_comm *comm, int error)
 	keep(comm, twr_fail(error, "%s could not go on: %s", describe_rank(comm, rank).is,
 			    twr_last_error()));
 	return abort_peers(comm, twr_reason(TWR_CAUSE_LOCAL, rank, rank, -error));
+}
+
+void twr_comm_hold_failure(struct twr_comm *comm, bool hold)
+{
+	struct twr_failure *for_gpu = comm->send.address;
+
+	__atomic_store_n(&for_gpu->hold_ms, hold ? TWR_HOLD_MS : 0, __ATOMIC_RELAXED);
+}
+
+void twr_comm_abort(struct twr_comm *comm)
+{
+	twr_comm_hold_failure(comm, false);
+	if (!twr_comm_check(comm))
+		twr_comm_fail_locally(comm, twr_fail(-ECANCELED, "its communicator was aborted"));
 }
 
 int twr_comm_check(struct twr_comm *comm)

@@ -67,6 +67,8 @@ struct twr_failure {
 	uint64_t reason; /* zero until it has; a kernel writes it last */
 	uint64_t call;
 	uint64_t peer_call; /* the culprit's, with TWR_CAUSE_DISAGREED */
+	uint32_t
+		hold_ms; /* from the host: how long the kernel that fails waits for it to be cleared */
 };
 
 /*

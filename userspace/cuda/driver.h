@@ -28,10 +28,13 @@
 	X(cuFuncSetAttribute)                          \
 	X(cuFuncLoad)                                  \
 	X(cuGetErrorString)                            \
+	X(cuGraphAddDependencies_v2)                   \
+	X(cuGraphAddEventRecordNode)                   \
 	X(cuGraphDestroy)                              \
 	X(cuGraphExecDestroy)                          \
 	X(cuGraphInstantiate)                          \
 	X(cuGraphLaunch)                               \
+	X(cuGraphRemoveDependencies_v2)                \
 	X(cuGraphUpload)                               \
 	X(cuInit)                                      \
 	X(cuLaunchKernel)                              \
@@ -59,6 +62,7 @@
 	X(cuStreamCreate)                              \
 	X(cuStreamDestroy)                             \
 	X(cuStreamEndCapture)                          \
+	X(cuStreamGetCaptureInfo_v3)                   \
 	X(cuStreamIsCapturing)                         \
 	X(cuStreamQuery)                               \
 	X(cuStreamSynchronize)                         \

@@ -220,7 +220,7 @@ int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream
 	int error = enter(gpu, &mode);
 
 	if (!error)
-		error = launch_in_order(comm, work, stream);
+		error = (comm->caller_orders ? launch : launch_in_order)(comm, work, stream);
 	leave(gpu, &mode);
 	return error ? error : twr_comm_check(comm);
 }

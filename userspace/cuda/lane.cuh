@@ -76,6 +76,10 @@ TWR_SHARED void report(const twr_launch &launch, uint64_t reason, uint64_t peer_
 	twr_device_write(launch.ring, doorbell, rung,
 			 twr_request{ .op = TWR_OP_ABORT, .signal_value = reason });
 	twr_device_ring(launch.ring, doorbell, rung + 1);
+#pragma unroll 1
+	for (uint32_t ms = 0; ms < failure->hold_ms; ms++)
+		for (uint64_t end = twr_device_now_ns() + 1000000; twr_device_now_ns() < end;)
+			;
 }
 
 TWR_SHARED void leave_lane(const twr_launch &launch, const lane &lane)
