@@ -5,6 +5,7 @@
 test_bindir = 'tests/bin'
 test_rpath = '$ORIGIN/../../lib'
 
+subdir('bench')
 subdir('collective')
 subdir('conformance')
 

@@ -10,7 +10,8 @@ def report(lab, node, *args, user=False):
 
 
 def workers(lab, node):
-    return lab.on(node, "busybox", "pidof", "twinrail", check=False).stdout.split()
+    processes = lab.on(node, "busybox", "ps", "-o", "pid,args").stdout.splitlines()
+    return [line.split()[0] for line in processes if "bench worker" in line]
 
 
 def start_long_run(lab):
@@ -50,3 +51,12 @@ def test_no_worker_outlives_its_benchmark(lab):
     deadline = time.monotonic() + 20
     while workers(lab, 1):
         assert time.monotonic() < deadline
+
+
+def test_a_worker_that_cannot_start_says_why(lab):
+    lab.on(1, "chmod", "0600", "/dev/twinrail")
+    done = lab.on(0, "twinrail", "bench", "link", check=False, timeout=50)
+    lab.on(1, "chmod", "0660", "/dev/twinrail")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "rank 1 on node1" in done.stderr
+    assert "/dev/twinrail" in done.stderr

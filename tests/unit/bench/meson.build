@@ -9,13 +9,3 @@ foreach name : ['pattern', 'plan', 'stats']
     ),
   )
 endforeach
-
-executable(
-  'twinrail-bench-sabotaged',
-  'sabotaged.c',
-  cli_output_sources,
-  dependencies: bench_dep,
-  link_args: ['-Wl,--wrap=twr_all_reduce', '-Wl,--wrap=twr_put'],
-  install: true,
-  install_dir: test_bindir,
-)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * twinrail-bench-sabotaged HOW ARGUMENT...: `twinrail bench` over a library that goes wrong once,
- * on one rank, for tests/cli/test_bench.py. The linker sends the two calls below through here.
+ * twinrail-bench-sabotaged HOW ARGUMENT...: `twinrail bench` over a library that goes wrong, to
+ * show that the benchmarks notice. The linker sends the two calls below through here.
+ * "short-sum" spoils every call, and suits a GPU; each other way strikes once, on one rank.
  */
 #include <errno.h>
 #include <stdatomic.h>
@@ -36,6 +37,8 @@ int __wrap_twr_all_reduce(struct twr_comm *comm, const void *in, void *out, size
 
 	if (strikes("failure"))
 		return twr_fail(-EIO, "sabotaged");
+	if (!strcmp(how, "short-sum"))
+		count--;
 	elsewhere = strikes("unwritten") ? calloc(count, sizeof(float)) : NULL;
 	error = __real_twr_all_reduce(comm, in, elsewhere ? elsewhere : out, count, type, reduction,
 				      stream);

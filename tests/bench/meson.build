@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+executable(
+  'twinrail-bench-sabotaged',
+  'sabotaged.c',
+  cli_output_sources,
+  dependencies: bench_dep,
+  link_args: ['-Wl,--wrap=twr_all_reduce', '-Wl,--wrap=twr_put'],
+  install: true,
+  install_dir: test_bindir,
+)
