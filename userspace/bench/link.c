@@ -10,8 +10,8 @@
 #define PUT_WORDS (PUT_BYTES / sizeof(uint64_t))
 #define MAX_PUTS TWR_TEAM_DEPTH
 #define BURST_NS (500 * TWR_NS_PER_MS)
-#define STREAM_BUDGET_NS (1500 * TWR_NS_PER_MS)
-#define PING_BUDGET_NS (500 * TWR_NS_PER_MS)
+#define STREAM_BUDGET_NS (400 * TWR_NS_PER_MS)
+#define PING_BUDGET_NS (200 * TWR_NS_PER_MS)
 
 /*
  * Both ranks have one of these. No byte of a burst lands on another, so all of it can be checked

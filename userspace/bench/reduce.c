@@ -10,7 +10,6 @@
 #include "lib/error.h"
 
 #define BASELINE "staged"
-#define BUDGET_NS (1000 * TWR_NS_PER_MS)
 #define SWEEP_BUDGET_NS (50 * TWR_NS_PER_MS)
 /* Fewer calls make a sample where they are large, so that the buffers stay within this. */
 #define SAMPLE_BYTES (8U << 20)
@@ -129,7 +128,7 @@ static int measure_row(struct run *run, const struct twr_load *load, struct twr_
 	if (run->gpu && !strcmp(row->algo, BASELINE))
 		error = sweep_blocks(run, load, &row->blocks, &wrong);
 	if (!error)
-		error = measure(run, load, BUDGET_NS, &row->timing);
+		error = measure(run, load, run->rig.ops->budget_ns, &row->timing);
 	row->timing.wrong += wrong;
 	run->report->wrong += row->timing.wrong;
 	return error;
@@ -145,13 +144,13 @@ static int measure_floor(struct run *run)
 	if (load.work) {
 		twr_team_progress(run->team, "decode step, the work alone");
 		load.call = TWR_CALL_NOTHING;
-		error = measure(run, &load, BUDGET_NS, &timing);
+		error = measure(run, &load, run->rig.ops->budget_ns, &timing);
 		run->report->work_us = timing.p50_us;
 	} else if (run->gpu) {
 		twr_team_progress(run->team, "bare doorbell round trip");
 		load.call = TWR_CALL_ROUND_TRIP;
 		load.calls = run->rig.ops->max_calls;
-		error = measure(run, &load, BUDGET_NS, &timing);
+		error = measure(run, &load, run->rig.ops->budget_ns, &timing);
 		run->report->floor_us = timing.p50_us;
 	}
 	return error;

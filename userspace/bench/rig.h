@@ -33,6 +33,7 @@ struct twr_rig;
 
 struct twr_rig_ops {
 	const char *device;
+	uint64_t budget_ns; /* for one figure; a sample on a GPU is many calls */
 	unsigned int max_calls; /* in a sample of all-reduces alone */
 	size_t work_bytes; /* what one piece of work reads */
 	size_t weight_bytes; /* what the pieces take turns in, so that caches do not help */

@@ -118,6 +118,7 @@ static int cpu_check(struct twr_rig *rig)
 
 const struct twr_rig_ops twr_cpu_rig = {
 	.device = "cpu",
+	.budget_ns = 400 * TWR_NS_PER_MS,
 	.max_calls = 1,
 	.work_bytes = 512U << 10,
 	.weight_bytes = 32U << 20,

@@ -9,7 +9,7 @@
 #include "cuda/memory.h"
 #include "lib/error.h"
 
-/* Half of a multiprocessor's threads: enough to fill the memory bus, and room for another rank. */
+/* Enough threads to fill the memory bus, and room for a second rank's beside them. */
 #define BLOCKS_PER_MULTIPROCESSOR 3
 
 extern const unsigned long long twr_bench_image[];
@@ -217,6 +217,7 @@ static int gpu_sample(void *context, struct twr_sample *sample)
 
 const struct twr_rig_ops twr_gpu_rig = {
 	.device = "gpu",
+	.budget_ns = 1000 * TWR_NS_PER_MS,
 	.max_calls = 32,
 	.work_bytes = 32U << 20,
 	.weight_bytes = 256U << 20,
