@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A peer reaches a region while it is exported, and what is in use cannot be removed. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "cases.h"
@@ -88,7 +89,18 @@ static void unaligned_part_of_a_region(struct end *end)
 	OK(twr_region_remove(part));
 }
 
-/* It is a source on any backend. Another process can write to it only through a real NIC. */
+/* Yama is the usual obstacle. */
+static bool may_write_other_processes(void)
+{
+	FILE *scope = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
+	bool allowed = !scope || fgetc(scope) == '0';
+
+	if (scope)
+		fclose(scope);
+	return allowed;
+}
+
+/* It is a source on any backend. A kernel may keep the local backend from writing to it. */
 static void the_callers_own_memory(struct end *end)
 {
 	struct twr_request request = request_for(end, &end->path, 0, 30000, 1, 1);
@@ -106,9 +118,13 @@ static void the_callers_own_memory(struct end *end)
 	check_random(end->inbox.bytes, 30000, 5);
 	OK(twr_ring_flush(end->path.ring, 0, 0, PATIENCE_MS));
 
-	if (end->backend == TWR_BACKEND_LOCAL) {
-		REFUSED(twr_channel_export(end->path.channel, SLOT, own), EXDEV,
-			"twr_region_alloc");
+	if (end->backend == TWR_BACKEND_LOCAL && !may_write_other_processes()) {
+		/* One direction may be allowed, as from a parent to its child. */
+		int error = twr_channel_export(end->path.channel, SLOT, own);
+
+		CHECK(!error || (error == -EXDEV && strstr(twr_last_error(), "ptrace_scope")));
+		if (!error)
+			OK(twr_channel_export(end->path.channel, SLOT, NULL));
 	} else {
 		OK(twr_channel_export(end->path.channel, SLOT, own));
 		fill_slot(end, bytes, 30000, 2);

@@ -27,7 +27,7 @@ struct twr_backend_ops {
 	void (*close)(void *context);
 	/*
 	 * One of the calls in twinrail_ioctl.h, with the errors given there. An export may also
-	 * get -EXDEV: the peer cannot reach memory that alloc() did not make.
+	 * get -EXDEV: the peer is not allowed to reach memory that alloc() did not make.
 	 */
 	int (*call)(void *context, unsigned long number, void *arg);
 	/* Zeroed, and aligned for a ring. With @gpu, the current CUDA context can reach it. */

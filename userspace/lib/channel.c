@@ -202,7 +202,7 @@ static int fail_export(struct twr_channel *channel, unsigned int slot, int error
 		why = "the other end is not connected; call twr_channel_connect() first";
 		break;
 	case -EXDEV:
-		why = "on the local backend, another process can reach only memory from twr_region_alloc()";
+		why = "the kernel does not let the other process write this one's memory, which the local backend needs for all but twr_region_alloc()'s; see kernel.yama.ptrace_scope, and share one pid namespace";
 		break;
 	case -EPIPE:
 		return fail_ended(channel);

@@ -9,6 +9,7 @@ library_sources += files(
   'host_call.c',
   'kernel.c',
   'local/copier.c',
+  'local/foreign.c',
   'local/link.c',
   'local/local.c',
   'local/memory.c',

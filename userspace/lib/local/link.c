@@ -4,6 +4,7 @@
  * connects, and the name is then free again. Each end opens with a hello.
  */
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -96,6 +97,9 @@ static int greet(struct twr_link *link, int socket)
 	if (fd < 0)
 		return fd;
 	link->gate = gate;
+	hello.window.address = (uintptr_t)gate;
+	if (getrandom(&link->gate->token, sizeof(link->gate->token), 0) < 0)
+		link->gate->token = 0; /* and the peer will not write by address */
 	error = twr_link_send(link, &hello, fd);
 	twr_fd_close(fd);
 	if (!error)
@@ -136,7 +140,11 @@ static int receive_hello(struct twr_link *link, const struct twr_packet *packet,
 
 	link->same_process = (pid_t)packet->number == self && twr_socket_peer(link->socket) == self;
 	link->peer_gate = twr_shared_map(fd, 0, sizeof(*link->peer_gate));
-	return link->peer_gate ? 0 : -errno;
+	if (!link->peer_gate)
+		return -errno;
+	if (!link->same_process)
+		twr_foreign_probe(link, (pid_t)packet->number, packet->window.address);
+	return 0;
 }
 
 static int dispatch(struct twr_link *link, const struct twr_packet *packet, size_t length, int fd)

@@ -122,7 +122,9 @@ static int export_check(struct twr_eng_channel *channel, const struct twr_eng_re
 {
 	struct twr_link *link = twr_link_of(channel);
 
-	return link->same_process || twr_block_find(link->local, region) ? 0 : -EXDEV;
+	if (link->same_process || twr_block_find(link->local, region))
+		return 0;
+	return link->gate && READ_ONCE(link->gate->reachable) ? 0 : -EXDEV;
 }
 
 static const char *device_name(const struct twr_eng_rail *rail)

@@ -5,7 +5,8 @@
  *   poller, copiers  writes go straight into the peer's memory     rail.c, copier.c
  *   service thread   all else goes over one unix socket a channel  service.c, link.c
  *
- * An exported region is a window: the same address in this process, a mapped memfd in another.
+ * An exported region is a window: the same address in this process, a mapped memfd in another, or
+ * for memory that has no memfd, an address for process_vm_writev().
  * Everything is under the host's lock, except what the copiers share and the gates.
  */
 #ifndef TWR_LOCAL_H
@@ -36,6 +37,8 @@ struct twr_gate {
 		uint32_t count;
 	} TWR_CACHE_ALIGNED writers[TWR_CHANNEL_RAILS];
 	uint32_t shut;
+	uint32_t reachable; /* set by the peer: it may write to this process by address */
+	uint64_t token; /* random; the peer reads it by address too, to be sure of the process */
 	uint32_t tickets[TWR_ENG_SLOTS]; /* by window: which opening of it is valid, or zero */
 };
 
@@ -45,7 +48,8 @@ struct twr_window {
 	uint32_t ticket;
 	uint64_t address, length; /* as work requests know it */
 	char *base;
-	void *mapping; /* NULL if the peer is this process */
+	bool foreign; /* @base is in the peer's address space */
+	void *mapping; /* NULL if it is foreign, or the peer is this process */
 	size_t mapping_length;
 };
 
@@ -56,7 +60,8 @@ struct twr_step {
 	uint32_t length;
 	uint32_t ticket;
 	uint16_t window;
-	uint16_t op; /* enum twr_wr_op */
+	uint8_t op; /* enum twr_wr_op */
+	bool foreign; /* as its window is */
 };
 
 struct twr_chain {
@@ -86,6 +91,8 @@ struct twr_link {
 	int listener, socket, peer_pidfd; /* each -1 if there is none */
 	bool readable, peer_exited, connect_wanted;
 	bool same_process;
+	pid_t peer_pid; /* zero unless its memory can be written by address */
+	bool lent_addresses; /* the peer has had a window that is foreign to it */
 	size_t control_length; /* of the newest control message, until it is sent */
 	unsigned char control[TWR_LOCAL_PAYLOAD];
 
@@ -138,7 +145,8 @@ static inline struct twr_link *twr_link_of(struct twr_eng_channel *channel)
 }
 
 enum twr_packet_type {
-	TWR_PACKET_HELLO = 1, /* @number is the sender's pid; comes with its gate */
+	TWR_PACKET_HELLO =
+		1, /* @number is the sender's pid; comes with its gate, and its address */
 	TWR_PACKET_CONTROL = 2, /* a payload */
 	TWR_PACKET_SEND = 3, /* a payload for rail @number */
 	TWR_PACKET_WINDOW = 4, /* opens window @number, with a memfd if need be; key 0 shuts it */
@@ -173,6 +181,13 @@ const struct twr_block *twr_block_find(struct twr_local *local,
 				       const struct twr_eng_region *region);
 /* 0 if the CPU can read and write it all, else -EFAULT. */
 int twr_memory_check(uint64_t address, uint64_t length);
+
+/* foreign.c */
+
+/* Finds out whether process @pid, whose gate is at @address there, can be written by address. */
+void twr_foreign_probe(struct twr_link *link, pid_t pid, uint64_t address);
+/* -ESRCH if the peer has exited. */
+int twr_foreign_write(const struct twr_link *link, const struct twr_step *step);
 
 /* window.c */
 

@@ -31,6 +31,7 @@ static int resolve(const struct twr_link *link, const struct twr_wr *wr, struct 
 		if (offset > window->length || wr->length > window->length - offset)
 			break;
 		step->to = window->base + offset;
+		step->foreign = window->foreign;
 		step->window = index;
 		step->ticket = window->ticket;
 		return 0;
@@ -54,8 +55,19 @@ static void store_inline(const struct twr_step *step)
 	}
 }
 
-static int write_step(const struct twr_gate *gate, const struct twr_step *step)
+static int write_foreign(const struct twr_link *link, const struct twr_step *step)
 {
+	int error;
+
+	twr_release_to_device(); /* as in store_inline(), should this be a signal */
+	error = twr_foreign_write(link, step);
+	return error == -ESRCH ? STOPPED_QUIETLY : error;
+}
+
+static int write_step(const struct twr_link *link, const struct twr_step *step)
+{
+	const struct twr_gate *gate = link->peer_gate;
+
 	if (!step->to)
 		return 0;
 	if (unlikely(__atomic_load_n(&gate->shut, __ATOMIC_SEQ_CST)))
@@ -63,6 +75,8 @@ static int write_step(const struct twr_gate *gate, const struct twr_step *step)
 	if (unlikely(__atomic_load_n(&gate->tickets[step->window], __ATOMIC_SEQ_CST) !=
 		     step->ticket))
 		return -EACCES;
+	if (unlikely(step->foreign))
+		return write_foreign(link, step);
 	if (step->op == TWR_WR_WRITE)
 		twr_copy_as_nic(step->to, step->from, step->length);
 	else
@@ -93,7 +107,7 @@ static void copy(struct twr_local_rail *rail, const struct twr_step *steps, unsi
 		uint32_t inside = __atomic_add_fetch(writer, 1, __ATOMIC_SEQ_CST);
 
 		for (unsigned int i = 0; i < count && !error; i++)
-			error = write_step(gate, &steps[i]);
+			error = write_step(rail->link, &steps[i]);
 		if (error || steps[count - 1].op == TWR_WR_WRITE)
 			twr_release_to_device(); /* no signal has fenced the data */
 		__atomic_store_n(writer, inside + 1, __ATOMIC_RELEASE);

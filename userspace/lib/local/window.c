@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Opening exported regions to the peer, and shutting them again. */
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,9 +9,17 @@
 
 /*
  * A writer in another process may be stopped or dead inside its copy. It has a mapping of its own,
- * so giving up on it cannot fault. One in this process is always waited for.
+ * so giving up on it cannot fault. One that writes by address is waited for while it lives.
  */
 #define WRITER_PATIENCE_MS 500
+
+static bool may_still_write(const struct twr_link *link)
+{
+	struct pollfd signs[] = { { .fd = link->socket, .events = POLLRDHUP },
+				  { .fd = link->peer_pidfd, .events = POLLIN } };
+
+	return link->lent_addresses && poll(signs, 2, 1) <= 0;
+}
 
 static void wait_for_writers(struct twr_link *link)
 {
@@ -23,7 +32,7 @@ static void wait_for_writers(struct twr_link *link)
 
 		/* Pairs with the writer's release as it leaves. */
 		while (seen & 1 && __atomic_load_n(count, __ATOMIC_ACQUIRE) == seen &&
-		       twr_backoff_pause(&backoff))
+		       (twr_backoff_pause(&backoff) || may_still_write(link)))
 			continue;
 	}
 }
@@ -89,6 +98,7 @@ static int open_window(struct twr_link *link, const struct twr_eng_region *regio
 	};
 	int error;
 
+	link->lent_addresses |= !block;
 	WRITE_ONCE(link->gate->tickets[index], packet.window.ticket);
 	error = twr_link_send(link, &packet, block ? block->fd : -1);
 	if (!error)
@@ -138,7 +148,10 @@ int twr_window_receive(struct twr_link *link, const struct twr_packet *packet, i
 	release_window(link, &link->windows[packet->number]);
 	if (!window.key)
 		return 0;
-	if (!link->same_process) {
+	window.foreign = !link->same_process && fd < 0;
+	if (window.foreign && !link->peer_pid)
+		return -EPROTO;
+	if (!link->same_process && !window.foreign) {
 		window.mapping_length = skip + window.length;
 		window.mapping = twr_shared_map(fd, offered->offset - skip, window.mapping_length);
 		if (!window.mapping)
