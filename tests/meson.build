@@ -8,6 +8,7 @@ test_rpath = '$ORIGIN/../../lib'
 subdir('bench')
 subdir('collective')
 subdir('conformance')
+subdir('net')
 
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/* Drives the plugin's file as NCCL would. Two processes run the same case: side 0 sends to 1. */
+#ifndef TWR_TEST_NET_DRIVER_H
+#define TWR_TEST_NET_DRIVER_H
+
+#include <stdbool.h>
+
+#include "nccl/net/abi.h"
+
+#define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
+#define OK(call) CHECK((call) == TWR_NET_SUCCESS)
+#define REFUSED(call, result, words) CHECK((call) == (result) && was_said(words))
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Repeats its body until @condition, and fails if that takes minutes. */
+#define UNTIL(condition) for (double since = seconds(); !(condition); be_patient(since))
+
+struct connection {
+	void *end;
+	unsigned char *bytes;
+	void *memory;
+};
+
+struct test_case {
+	const char *name;
+	void (*run)(void);
+};
+
+/* main.c */
+
+extern int side;
+
+void fail(const char *file, int line, const char *what) __attribute__((noreturn));
+double seconds(void);
+void be_patient(double since);
+/* Each send of one side's pairs with a receive of the other's. */
+void send_note(const void *bytes, size_t size);
+void receive_note(void *bytes, size_t size);
+void meet(void);
+
+/* table.c: the calls whose form differs between versions */
+
+extern struct twr_net_v8 net; /* only for the calls that do not */
+extern unsigned int warnings;
+
+void plugin_load(const char *path, int version);
+int plugin_init(void);
+void plugin_unload(void);
+bool was_said(const char *words);
+void check_properties(void);
+int net_listen(void *handle, void **listener);
+int net_connect(void *handle, void **sender);
+/* isend on side 0, and irecv on side 1. */
+int net_post(void *end, void *data, size_t size, void *memory, void **request);
+
+/* connection.c */
+
+void *open_end(void);
+int close_end(void *end);
+struct connection open_connection(size_t size);
+void close_connection(struct connection *connection);
+void *post(const struct connection *connection, size_t offset, size_t size);
+int finish(void *request);
+/* The bytes depend on @seed and on their place. */
+void fill(unsigned char *bytes, size_t size, unsigned int seed);
+bool holds(const unsigned char *bytes, size_t size, unsigned int seed);
+void carry(const struct connection *connection, size_t size, unsigned int seed);
+
+/* Each ends with an empty entry. All but the last are run when no case is named. */
+extern const struct test_case message_cases[], setup_cases[], ending_cases[], named_cases[];
+
+void quiet_data_path(void);
+void measure_rate(void);
+
+#endif /* TWR_TEST_NET_DRIVER_H */

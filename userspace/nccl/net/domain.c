@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: MIT
+/* The plugin's domains. Connections share rings, since the poller looks at every ring in turn. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/error.h"
+#include "lib/job.h"
+#include "net.h"
+
+/* An invitation can be answered before it counts as done. */
+#define RING_DEPTH (2 * TWR_NET_REQUESTS)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct twr_list domains = { &domains, &domains };
+static struct twr_net_totals closed;
+
+static int learn_cluster(struct twr_net_domain *domain)
+{
+	domain->local = domain->domain->backend == &twr_local_backend;
+	if (!domain->local)
+		return twr_daemon_cluster(&domain->cluster);
+	snprintf(domain->cluster.node, TWR_NAME_SIZE, "local-pid-%d", getpid());
+	snprintf(domain->cluster.peers[0].name, TWR_NAME_SIZE, "localhost");
+	domain->cluster.peer_count = 1;
+	return 0;
+}
+
+static int open_domain(struct twr_net_domain **result, pid_t thread)
+{
+	struct twr_net_domain *domain = calloc(1, sizeof(*domain));
+	int error;
+
+	if (!domain)
+		return twr_domain_fail(-ENOMEM, "open a domain");
+	error = twr_domain_open(&domain->domain, TWR_BACKEND_AUTO);
+	if (!error)
+		error = learn_cluster(domain);
+	if (error) {
+		twr_domain_close(domain->domain);
+		free(domain);
+		return error;
+	}
+	domain->users = 1;
+	domain->thread = thread;
+	twr_list_init(&domain->ends);
+	twr_list_init(&domain->pins);
+	pthread_mutex_init(&domain->lock, NULL);
+	pthread_mutex_init(&domain->memory_lock, NULL);
+	twr_job_enter(TWR_JOB_PLUGIN);
+
+	pthread_mutex_lock(&lock);
+	twr_list_append(&domains, &domain->node);
+	pthread_mutex_unlock(&lock);
+	*result = domain;
+	return 0;
+}
+
+static struct twr_net_domain *hold_domain_of(pid_t thread)
+{
+	struct twr_net_domain *found = NULL;
+
+	pthread_mutex_lock(&lock);
+	twr_list_for_each(node, &domains) {
+		struct twr_net_domain *domain = container_of(node, struct twr_net_domain, node);
+
+		if (domain->thread == thread && !twr_domain_inherited(domain->domain))
+			found = domain;
+	}
+	if (found)
+		found->users++;
+	pthread_mutex_unlock(&lock);
+	return found;
+}
+
+int twr_net_domain_get(struct twr_net_domain **domain, bool context)
+{
+	pid_t thread = context ? 0 : gettid();
+
+	*domain = context ? NULL : hold_domain_of(thread);
+	return *domain ? 0 : open_domain(domain, thread);
+}
+
+void twr_net_domain_put(struct twr_net_domain *domain)
+{
+	bool last;
+
+	pthread_mutex_lock(&lock);
+	last = !--domain->users;
+	if (last)
+		twr_list_remove(&domain->node);
+	pthread_mutex_unlock(&lock);
+	if (!last)
+		return;
+	twr_domain_close(domain->domain);
+	twr_job_leave();
+	pthread_mutex_destroy(&domain->lock);
+	pthread_mutex_destroy(&domain->memory_lock);
+	free(domain);
+}
+
+void twr_net_domain_finalize(struct twr_net_domain *domain)
+{
+	twr_list_for_each(node, &domain->ends)
+		twr_net_close(container_of(node, struct twr_net_end, node));
+	twr_net_domain_put(domain);
+}
+
+void twr_net_domain_cluster(struct twr_net_domain *domain, struct twr_cluster *cluster)
+{
+	bool fresh = !domain->local && !twr_daemon_cluster(cluster);
+
+	pthread_mutex_lock(&domain->lock);
+	if (fresh)
+		domain->cluster = *cluster;
+	else
+		*cluster = domain->cluster;
+	pthread_mutex_unlock(&domain->lock);
+}
+
+/* -EMFILE if the ring is full, and -EPIPE if it has failed. */
+static int open_on_ring(struct twr_net_domain *domain, struct twr_ring **ring,
+			struct twr_channel **channel, const char *peer, const uint8_t *secret)
+{
+	int error = 0;
+
+	if (!*ring)
+		error = twr_ring_create(domain->domain, ring, TWR_RING_CHANNELS, RING_DEPTH, 0);
+	else if (READ_ONCE((*ring)->live) == UINT64_MAX)
+		error = -EMFILE;
+	else if (twr_ring_check(*ring))
+		error = -EPIPE;
+	return error ? error : twr_channel_open(*ring, channel, peer, secret, NULL);
+}
+
+int twr_net_domain_open_channel(struct twr_net_domain *domain, struct twr_channel **channel,
+				const char *peer, const uint8_t secret[TWR_SECRET_SIZE])
+{
+	int error = -EMFILE;
+
+	pthread_mutex_lock(&domain->lock);
+	for (unsigned int i = 0; i < TWR_NET_RINGS && (error == -EMFILE || error == -EPIPE); i++)
+		error = open_on_ring(domain, &domain->rings[i], channel, peer, secret);
+	pthread_mutex_unlock(&domain->lock);
+	if (error == -EMFILE)
+		return twr_fail(
+			error,
+			"cannot open a channel to node %s: the limit on channels is reached; lower NCCL_MAX_NCHANNELS",
+			peer);
+	return error;
+}
+
+void twr_net_domain_add_end(struct twr_net_domain *domain, struct twr_net_end *end)
+{
+	end->domain = domain;
+	pthread_mutex_lock(&lock);
+	domain->users++;
+	twr_list_append(&domain->ends, &end->node);
+	pthread_mutex_unlock(&lock);
+}
+
+static void count_end(struct twr_net_totals *totals, const struct twr_net_end *end)
+{
+	totals->connections += READ_ONCE(end->stage) == TWR_NET_READY;
+	*(end->sending ? &totals->sends : &totals->receives) += READ_ONCE(end->messages);
+}
+
+void twr_net_domain_remove_end(struct twr_net_end *end)
+{
+	pthread_mutex_lock(&lock);
+	twr_list_remove(&end->node);
+	count_end(&closed, end);
+	pthread_mutex_unlock(&lock);
+	twr_net_domain_put(end->domain);
+}
+
+struct twr_net_end *twr_net_domain_find_end(struct twr_net_domain *domain,
+					    const uint8_t secret[TWR_SECRET_SIZE])
+{
+	struct twr_net_end *found = NULL;
+
+	pthread_mutex_lock(&lock);
+	twr_list_for_each(node, &domain->ends) {
+		struct twr_net_end *end = container_of(node, struct twr_net_end, node);
+
+		if (end->sending && READ_ONCE(end->stage) != TWR_NET_READY &&
+		    !memcmp(end->secret, secret, TWR_SECRET_SIZE))
+			found = end;
+	}
+	pthread_mutex_unlock(&lock);
+	return found;
+}
+
+struct twr_net_totals twr_net_totals(void)
+{
+	struct twr_net_totals totals;
+
+	pthread_mutex_lock(&lock);
+	totals = closed;
+	twr_list_for_each(outer, &domains)
+		twr_list_for_each(inner, &container_of(outer, struct twr_net_domain, node)->ends)
+			count_end(&totals, container_of(inner, struct twr_net_end, node));
+	pthread_mutex_unlock(&lock);
+	return totals;
+}
