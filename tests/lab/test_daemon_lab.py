@@ -119,7 +119,7 @@ def test_a_restart_disturbs_no_job(lab):
 
 def test_a_waiting_rank_outlasts_a_restart(lab):
     first = claim(lab, 0, "patient", 0, 2)
-    eventually(lambda: lab.on(0, "busybox", "pidof", CLIENT, check=False).returncode, 0)
+    eventually(lambda: lab.on(0, "cat", "/proc/net/unix").stdout.count("twinraild.sock"), 2)
     crash_and_restart(lab, 0)
     assert roster(claim(lab, 1, "patient", 1, 2))[0][1] == roster(first)[1][1]
 

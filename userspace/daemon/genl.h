@@ -32,7 +32,7 @@ int twr_genl_peer_set(struct twr_genl *genl, uint64_t peer, const char *name);
 int twr_genl_peer_del(struct twr_genl *genl, uint64_t peer);
 int twr_genl_peer_list(struct twr_genl *genl, struct twr_node *node, twr_peer_visitor *visit);
 int twr_genl_rail_set(struct twr_genl *genl, uint64_t peer, const struct twr_module_rail *rail);
-int twr_genl_control(struct twr_genl *genl, uint64_t peer, const uint8_t *message, size_t size);
+int twr_genl_control(struct twr_genl *genl, uint64_t peer, const uint8_t *payload, size_t size);
 int twr_genl_stats(struct twr_genl *genl, struct twr_module_stats *stats);
 
 #endif /* TWR_GENL_H */

@@ -37,9 +37,9 @@ struct twr_peer {
 };
 
 /* Those that are not hidden. */
-#define twr_for_each_peer(peer, node)                                  \
-	for (struct twr_peer *const *peer##_at = (node)->peers, *peer; \
-	     (peer = twr_peer_next(node, &peer##_at)); peer##_at++)
+#define twr_for_each_peer(peer, node)                                    \
+	for (struct twr_peer *const *peer##_at = (node)->peers, *(peer); \
+	     ((peer) = twr_peer_next(node, &peer##_at)); peer##_at++)
 struct twr_peer *twr_peer_next(const struct twr_node *node, struct twr_peer *const **at);
 
 struct twr_peer *twr_peer_find(const struct twr_node *node, uint64_t id);

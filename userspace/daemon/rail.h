@@ -45,9 +45,9 @@ struct twr_rails {
 	uint64_t sent, resend_at;
 };
 
-#define twr_for_each_peer_rail(rail, peer)                                                       \
-	for (struct twr_rail *rail = (peer)->rails.of; rail < (peer)->rails.of + TWR_PEER_RAILS; \
-	     rail++)
+#define twr_for_each_peer_rail(rail, peer)                \
+	for (struct twr_rail * (rail) = (peer)->rails.of; \
+	     (rail) < (peer)->rails.of + TWR_PEER_RAILS; (rail)++)
 
 bool twr_leads(const struct twr_node *node, const struct twr_peer *peer);
 unsigned int twr_rail_id(const struct twr_peer *peer, const struct twr_rail *rail);

@@ -333,12 +333,13 @@ static void advance_proof(struct host *host, struct task *task)
 			    !leads_to(host, other, task) || !leads_to(other, host, twin))
 				continue;
 			host_end_task(host, task, NULL);
-			host_end_task(other, twin, NULL);
+			twin->passed = true;
+			twin->deadline = net.now + net_random(3 * net.jitter_ms + 1);
 			return;
 		}
 	}
 	if (net.now >= task->deadline)
-		host_end_task(host, task, "no write arrived");
+		host_end_task(host, task, task->passed ? NULL : "no write arrived");
 }
 
 void net_run(unsigned int ms)

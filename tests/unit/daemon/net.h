@@ -38,6 +38,7 @@ struct host {
 	struct task {
 		int id; /* zero for none */
 		bool proof;
+		bool passed; /* and ends at the deadline */
 		uint64_t peer, deadline;
 		unsigned int rail;
 		uint8_t secret[TWR_SECRET_SIZE];

@@ -94,9 +94,12 @@ static void send_control(const char *text)
 	net_run(50);
 }
 
+/* First too fast for the live sender to get a word in, then at leisure. */
 static void replay(void)
 {
 	net.recording = false;
+	for (size_t i = 0; i < net.taped; i++)
+		net_inject(&net.tape[i]);
 	for (size_t i = 0; i < net.taped; i++) {
 		net_inject(&net.tape[i]);
 		net_run(i % 4 ? 0 : NET_STEP_MS);
