@@ -56,7 +56,7 @@ static const struct fault faults[] = {
 				"version mismatch: the peer speaks wire version",
 				"install the same release at both ends" },
 	[TWR_FAULT_PROTOCOL] = { EPROTO, DETAIL_NONE, "the peer sent a malformed message" },
-	[TWR_FAULT_NO_ANSWER] = { ETIMEDOUT, DETAIL_NONE,
+	[TWR_FAULT_NO_ANSWER] = { EHOSTDOWN, DETAIL_NONE,
 				  "the peer began to connect, then went quiet",
 				  "see `twinrail status` on both nodes" },
 

@@ -78,7 +78,10 @@ static void every_fault_has_words_of_its_own(void **state)
 	(void)state;
 	for (size_t i = 0; i < sizeof(ranges) / sizeof(ranges[0]); i++) {
 		for (uint32_t fault = ranges[i][0]; fault <= ranges[i][1]; fault++) {
-			assert_true(describe(fault, TWR_FAULT_REQUEST) < 0);
+			int error = describe(fault, TWR_FAULT_REQUEST);
+
+			/* Those two invite another try, and a fault is for good. */
+			assert_true(error < 0 && error != -ETIMEDOUT && error != -EAGAIN);
 			assert_holds(twr_last_error(), "node spark7");
 			assert_null(strstr(twr_last_error(), "newer than this library"));
 			for (size_t j = 0; j < count; j++)
