@@ -111,7 +111,7 @@ struct twr_job {
 } TWR_CACHE_ALIGNED;
 
 /* A thread for one rail's large copies. The holder of the lock gives it jobs. */
-struct twr_copier {
+struct twr_copier { /* NOLINT(clang-analyzer-optin.performance.Padding): a line per thread */
 	bool running, stopping;
 	pthread_t thread;
 	TWR_CACHE_ALIGNED struct twr_alarm alarm;
