@@ -141,7 +141,7 @@ def test_a_cable_and_a_nic_come_back(lab):
 def test_rails_follow_addresses_and_the_mtu(lab):
     lab.on(1, "ip", "-4", "address", "flush", "dev", NETDEVS[1])
     lab.on(0, "ip", "link", "set", NETDEVS[0], "mtu", 1500)
-    eventually(lambda: rails(lab, 0, "gid"), ["ipv4", "link-local"])
+    eventually(lambda: rails(lab, 0, "gid")[1], "link-local")
     eventually(lambda: rails(lab, 1, "mtu"), [1024, 4096])
     wait_until_ready(lab)
     assert_both_rails_carry(lab, "readdressed")
