@@ -29,14 +29,22 @@ static size_t past_guard(size_t offset)
 	return (offset / GUARD_BYTES + 2) * GUARD_BYTES;
 }
 
-void batch_add(struct batch *batch, struct call call)
+static size_t out_count(const struct rank *rank, const struct call *call)
+{
+	return call->gather ? call->count * rank->job->ranks : call->count;
+}
+
+void batch_add(const struct rank *rank, struct batch *batch, struct call call)
 {
 	size_t size = call.type == TWR_F32 ? 4 : 2, bytes = call.count * size;
+	size_t out_end;
 
 	call.start = batch->count ? batch->calls[batch->count - 1].end : 0;
-	call.in = past_guard(call.start) + call.in_skew * size;
-	call.out = call.in_place ? call.in : past_guard(call.in + bytes) + call.out_skew * size;
-	call.end = past_guard(call.out + bytes);
+	call.out = past_guard(call.start) + call.out_skew * size;
+	out_end = call.out + out_count(rank, &call) * size;
+	call.in = call.in_place ? call.out + (call.gather ? rank->number * bytes : 0) :
+				  past_guard(out_end) + call.in_skew * size;
+	call.end = past_guard(call.in_place ? out_end : call.in + bytes);
 	assert(batch->count < MAX_CALLS && call.end <= ARENA_BYTES);
 	batch->calls[batch->count++] = call;
 }
@@ -79,41 +87,60 @@ static bool is_guard(const struct rank *rank, size_t from, size_t to)
 static bool left_alone(const struct rank *rank, const struct call *call, size_t place)
 {
 	const struct pattern *pattern = pattern_for(call->type, rank->job->ranks);
-	size_t bytes = call->count * pattern->size;
+	size_t out_end = call->out + out_count(rank, call) * pattern->size;
 
 	for (size_t i = 0; !call->in_place && i < call->count; i++)
 		if (element(rank->arena + call->in, i, pattern->size) !=
 		    pattern->terms[rank->number][(place + i) % PATTERN_PERIOD])
 			return complain(rank, "input element %zu changed", i);
-	return is_guard(rank, call->start, call->in) &&
-	       is_guard(rank, call->in + bytes, call->out) &&
-	       is_guard(rank, call->out + bytes, call->end);
+	return is_guard(rank, call->start, call->out) &&
+	       is_guard(rank, out_end, call->in_place ? call->end : call->in) &&
+	       (call->in_place ||
+		is_guard(rank, call->in + call->count * pattern->size, call->end));
 }
 
 struct tally {
 	size_t numbers; /* elements that are not NaN */
-	size_t poisoned; /* those that are, but whose sum is not */
+	size_t poisoned; /* those that are, but should not be */
 };
+
+static uint32_t expected(const struct pattern *pattern, const struct call *call, size_t place,
+			 size_t i)
+{
+	if (call->gather)
+		return pattern->terms[i / call->count][(place + i % call->count) % PATTERN_PERIOD];
+	return pattern->sum[(place + i) % PATTERN_PERIOD];
+}
 
 static bool judge(const struct rank *rank, const struct call *call, size_t place, bool failed,
 		  struct tally *tally)
 {
 	const struct pattern *pattern = pattern_for(call->type, rank->job->ranks);
 
-	for (size_t i = 0; i < call->count; i++) {
+	for (size_t i = 0; i < out_count(rank, call); i++) {
 		uint32_t got = element(rank->arena + call->out, i, pattern->size);
-		uint32_t sum = pattern->sum[(place + i) % PATTERN_PERIOD];
+		uint32_t right = expected(pattern, call, place, i);
 
-		if (got != sum && !(failed && got == pattern->nan))
+		if (got != right && !(failed && got == pattern->nan))
 			return complain(
 				rank,
-				"type %d, count %zu, skews %u and %u%s: element %zu is %#x, not %#x",
-				call->type, call->count, call->in_skew, call->out_skew,
-				call->in_place ? ", in place" : "", i, got, sum);
+				"%s, type %d, count %zu, skews %u and %u%s: element %zu is %#x, not %#x",
+				call->gather ? "all-gather" : "all-reduce", call->type, call->count,
+				call->in_skew, call->out_skew, call->in_place ? ", in place" : "",
+				i, got, right);
 		tally->numbers += got != pattern->nan;
-		tally->poisoned += got != sum;
+		tally->poisoned += got != right;
 	}
 	return left_alone(rank, call, place);
+}
+
+int make_call(struct rank *rank, const struct call *call, char *arena, void *stream)
+{
+	if (call->gather)
+		return twr_all_gather(rank->comm, arena + call->in, arena + call->out, call->count,
+				      call->type, stream);
+	return twr_all_reduce(rank->comm, arena + call->in, arena + call->out, call->count,
+			      call->type, TWR_SUM, stream);
 }
 
 static int host_run(struct rank *rank, const struct batch *batch)
@@ -121,8 +148,7 @@ static int host_run(struct rank *rank, const struct batch *batch)
 	int error = 0;
 
 	for (const struct call *call = batch->calls; call < batch->calls + batch->count; call++)
-		error |= twr_all_reduce(rank->comm, rank->arena + call->in, rank->arena + call->out,
-					call->count, call->type, TWR_SUM, TWR_HOST);
+		error |= make_call(rank, call, rank->arena, TWR_HOST);
 	return error;
 }
 

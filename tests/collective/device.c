@@ -58,12 +58,11 @@ void device_close(struct rank *rank)
 	free(rank->device);
 }
 
-static int make_call(struct rank *rank, const struct call *call, void *stream)
+static int call_on(struct rank *rank, const struct call *call, void *stream)
 {
 	char *arena = stream == TWR_HOST ? rank->arena : (char *)rank->device->arena;
 
-	return twr_all_reduce(rank->comm, arena + call->in, arena + call->out, call->count,
-			      call->type, TWR_SUM, stream);
+	return make_call(rank, call, arena, stream);
 }
 
 /* A failed communicator's calls return its error but are captured all the same. */
@@ -77,7 +76,7 @@ static int capture(struct rank *rank, const struct batch *batch)
 	if (error)
 		return error;
 	for (unsigned int i = 0; i < batch->count; i++)
-		make_call(rank, &batch->calls[i], stream);
+		call_on(rank, &batch->calls[i], stream);
 	error = TWR_CU(cuStreamEndCapture, stream, &graph);
 	if (error)
 		return error;
@@ -137,7 +136,7 @@ int device_run(struct rank *rank, const struct batch *batch)
 	if (!error && in_graph(rank))
 		error = TWR_CU(cuGraphLaunch, device->graph, device->streams[0]);
 	for (unsigned int i = 0; !in_graph(rank) && i < batch->count; i++)
-		error |= make_call(rank, &batch->calls[i], stream_for(rank, i));
+		error |= call_on(rank, &batch->calls[i], stream_for(rank, i));
 	error |= download(rank, batch);
 	meet(rank);
 	return error ? error : twr_comm_check(rank->comm);

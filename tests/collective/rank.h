@@ -33,6 +33,7 @@ struct call {
 	size_t count;
 	unsigned int in_skew, out_skew; /* elements past a 16-byte boundary */
 	bool in_place;
+	bool gather; /* an all-gather, not an all-reduce */
 	/* Its place in the arena. All from @start to @end but the buffers is guard bytes. */
 	size_t start, in, out, end;
 };
@@ -61,7 +62,9 @@ enum outcome {
 };
 
 /* batch.c */
-void batch_add(struct batch *batch, struct call call);
+void batch_add(const struct rank *rank, struct batch *batch, struct call call);
+/* Makes @call on the buffers in @arena. */
+int make_call(struct rank *rank, const struct call *call, char *arena, void *stream);
 enum outcome batch_run(struct rank *rank, struct batch *batch);
 /* Prints the rank and the text, and returns false. */
 bool complain(const struct rank *rank, const char *format, ...)

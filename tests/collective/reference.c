@@ -34,7 +34,7 @@ static int least_power(const struct format *format)
 
 static double decode(const struct format *format, uint32_t bits)
 {
-	uint32_t magnitude = bits % sign_bit(format), unit = least_normal(format);
+	uint32_t magnitude = bits & (sign_bit(format) - 1), unit = least_normal(format);
 	double value;
 
 	if (magnitude >= infinity(format))

@@ -33,17 +33,17 @@ static bool repeat(struct rank *rank, struct batch *batch, unsigned int runs)
 	return true;
 }
 
-static struct batch one_call(enum twr_type type, size_t count)
+static struct batch one_call(const struct rank *rank, enum twr_type type, size_t count)
 {
 	struct batch batch = { 0 };
 
-	batch_add(&batch, (struct call){ .type = type, .count = count });
+	batch_add(rank, &batch, (struct call){ .type = type, .count = count });
 	return batch;
 }
 
 static bool warm_up(struct rank *rank)
 {
-	struct batch batch = one_call(TWR_BF16, DECODE_COUNT);
+	struct batch batch = one_call(rank, TWR_BF16, DECODE_COUNT);
 
 	return repeat(rank, &batch, 3);
 }
@@ -54,12 +54,14 @@ static bool small_counts(struct rank *rank)
 	static const size_t counts[] = { 0, 1, 3, 7, 8, 9, 63, 65, 2047, 2049, 5120, 8193, 30720 };
 	struct batch batch = { 0 };
 
-	for (unsigned int i = 0; i < 6 * LENGTH(counts); i++)
-		batch_add(&batch, (struct call){ .type = TWR_BF16 + i % 3,
-						 .count = counts[i % LENGTH(counts)],
-						 .in_skew = i % 2 ? (i / 2 + rank->number) % 8 : 0,
-						 .out_skew = i % 4 ? i / 4 % 8 : 0,
-						 .in_place = (i + rank->number) % 5 < 2 });
+	for (unsigned int i = 0; i < 9 * LENGTH(counts); i++)
+		batch_add(rank, &batch,
+			  (struct call){ .type = TWR_BF16 + i % 3,
+					 .count = counts[i % LENGTH(counts)],
+					 .gather = i >= 6 * LENGTH(counts),
+					 .in_skew = i % 2 ? (i / 2 + rank->number) % 8 : 0,
+					 .out_skew = i % 4 ? (i / 4 + rank->number) % 8 : 0,
+					 .in_place = (i + rank->number) % 5 < 2 });
 	return repeat(rank, &batch, 2);
 }
 
@@ -71,11 +73,16 @@ static bool data(struct rank *rank)
 	if (twr_comm_pinned_bytes(rank->comm) > 64U << 20)
 		return complain(rank, "%zu bytes are pinned", twr_comm_pinned_bytes(rank->comm));
 	for (enum twr_type type = TWR_BF16; type <= TWR_F32; type++)
-		batch_add(&batch, (struct call){ .type = type,
-						 .count = PATTERN_PERIOD,
-						 .in_skew = rank->number % 2,
-						 .in_place = type == TWR_F16 });
-	batch_add(&batch, (struct call){ .type = TWR_BF16, .count = (5U << 18) + 1 });
+		batch_add(rank, &batch,
+			  (struct call){ .type = type,
+					 .count = PATTERN_PERIOD,
+					 .in_skew = rank->number % 2,
+					 .in_place = type == TWR_F16 });
+	batch_add(rank, &batch, (struct call){ .type = TWR_BF16, .count = (5U << 18) + 1 });
+	for (enum twr_type type = TWR_BF16; type <= TWR_F32; type++) /* the brief kernels */
+		batch_add(rank, &batch,
+			  (struct call){ .type = type, .count = 1U << 17 >> (type == TWR_F32) });
+	batch_add(rank, &batch, (struct call){ .type = TWR_F32, .count = 300001, .gather = true });
 	return small_counts(rank) && repeat(rank, &batch, 1);
 }
 
@@ -84,8 +91,14 @@ static bool bulk(struct rank *rank)
 {
 	struct batch batch = { 0 };
 
-	batch_add(&batch, (struct call){ .type = TWR_F32, .count = 4500001, .in_place = true });
-	batch_add(&batch, (struct call){ .type = TWR_BF16, .count = 4500003, .out_skew = 1 });
+	batch_add(rank, &batch,
+		  (struct call){ .type = TWR_F32, .count = 4500001, .in_place = true });
+	batch_add(rank, &batch, (struct call){ .type = TWR_BF16, .count = 4500003, .out_skew = 1 });
+	batch_add(rank, &batch,
+		  (struct call){ .type = TWR_F16,
+				 .count = 3000000 / rank->job->ranks,
+				 .gather = true,
+				 .in_place = true });
 	return repeat(rank, &batch, 2);
 }
 
@@ -95,9 +108,10 @@ static bool decode(struct rank *rank)
 	struct batch batch = { 0 };
 
 	for (unsigned int i = 0; i < MAX_CALLS; i++)
-		batch_add(&batch, (struct call){ .type = TWR_BF16,
-						 .count = i % 16 ? DECODE_COUNT : 6 * DECODE_COUNT,
-						 .in_place = i % 2 });
+		batch_add(rank, &batch,
+			  (struct call){ .type = TWR_BF16,
+					 .count = i % 16 ? DECODE_COUNT : 6 * DECODE_COUNT,
+					 .in_place = i % 2 });
 	twr_comm_set_staged_blocks(rank->comm, rank->number % 2 ? 1 : TWR_STAGED_MAX_BLOCKS);
 	return repeat(rank, &batch, 34);
 }
@@ -105,7 +119,7 @@ static bool decode(struct rank *rank)
 /* A rank that has finished leaves at once, and without destroying its communicator. */
 static bool exits(struct rank *rank)
 {
-	struct batch batch = one_call(TWR_BF16, 500000);
+	struct batch batch = one_call(rank, TWR_BF16, 500000);
 
 	if (!repeat(rank, &batch, 1))
 		return false;
@@ -146,7 +160,8 @@ static bool fails(struct rank *rank, struct batch *batch, int error, const char 
 
 static bool disagree(struct rank *rank, enum twr_type type, size_t count, const char *words)
 {
-	struct batch batch = is_last(rank) ? one_call(type, count) : one_call(TWR_BF16, 30720);
+	struct batch batch =
+		is_last(rank) ? one_call(rank, type, count) : one_call(rank, TWR_BF16, 30720);
 
 	return warm_up(rank) && fails(rank, &batch, -EPROTO, words);
 }
@@ -172,19 +187,29 @@ static bool other_type(struct rank *rank)
 	return disagree(rank, TWR_F16, 30720, "and type ");
 }
 
-static struct batch many_calls(void)
+static bool other_collective(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	batch_add(rank, &batch,
+		  (struct call){ .type = TWR_BF16, .count = 30720, .gather = is_last(rank) });
+	return warm_up(rank) && fails(rank, &batch, -EPROTO, "ranks disagree");
+}
+
+static struct batch many_calls(const struct rank *rank)
 {
 	struct batch batch = { 0 };
 
 	for (unsigned int i = 0; i < 8; i++)
-		batch_add(&batch, (struct call){ .type = TWR_BF16, .count = 30720 });
+		batch_add(rank, &batch,
+			  (struct call){ .type = TWR_BF16, .count = 30720, .gather = i == 5 });
 	return batch;
 }
 
 /* It dies while the others are in the middle of a batch, which may be a graph. */
 static bool killed(struct rank *rank)
 {
-	struct batch batch = many_calls();
+	struct batch batch = many_calls(rank);
 	uint64_t start, took_ms;
 
 	batch.count = is_last(rank) ? 3 : batch.count;
@@ -205,7 +230,7 @@ static bool killed(struct rank *rank)
 
 static bool leaves(struct rank *rank)
 {
-	struct batch batch = many_calls();
+	struct batch batch = many_calls(rank);
 
 	return warm_up(rank) &&
 	       (is_last(rank) || fails(rank, &batch, -EPIPE, "destroyed its communicator"));
@@ -214,7 +239,7 @@ static bool leaves(struct rank *rank)
 /* The late rank is told too, when it comes. */
 static bool late(struct rank *rank)
 {
-	struct batch batch = many_calls();
+	struct batch batch = many_calls(rank);
 
 	if (!warm_up(rank))
 		return false;
@@ -238,6 +263,7 @@ static const struct scenario {
 	{ .name = "other-plan", .run = other_plan },
 	{ .name = "zero-count", .run = zero_count },
 	{ .name = "other-type", .run = other_type },
+	{ .name = "other-collective", .run = other_collective },
 	{ .name = "other-algo", .last_algo = "staged" },
 	{ .name = "killed", .run = killed },
 	{ .name = "leaves", .run = leaves },

@@ -13,8 +13,8 @@ extern const char *const twr_algo_names[];
 #define TWR_STAGED_MAX_BLOCKS 64U
 
 /* twr_comm_create() on a domain that stays the caller's, and must outlive the communicator. */
-int twr_comm_create_on(struct twr_comm **comm, struct twr_domain *domain, const char *job, int rank,
-		       int ranks, const struct twr_comm_options *options);
+int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, const char *job,
+		       int rank, int ranks, const struct twr_comm_options *options);
 
 /*
  * Creation in two halves, for a caller that asks the other ranks in between whether to go on. The

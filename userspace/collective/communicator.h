@@ -40,6 +40,7 @@ struct twr_comm {
 struct twr_work {
 	const char *in;
 	char *out;
+	size_t out_bytes;
 	uint64_t call;
 	struct twr_plan plan;
 };

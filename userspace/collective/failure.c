@@ -23,11 +23,16 @@ static struct text describe_rank(const struct twr_comm *comm, unsigned int rank)
 
 static struct text describe_call(uint64_t call)
 {
+	static const char *const names[16] = {
+		[TWR_COLLECTIVE_ALL_REDUCE] = "all-reduce",
+		[TWR_COLLECTIVE_ALL_GATHER] = "all-gather",
+	};
+	const char *name = names[TWR_CALL_COLLECTIVE(call)];
 	const struct twr_type_info *type = twr_type_info(TWR_CALL_TYPE(call));
 	struct text text = { "another collective" };
 
-	if (TWR_CALL_COLLECTIVE(call) == TWR_COLLECTIVE_ALL_REDUCE && type)
-		snprintf(text.is, sizeof(text.is), "all-reduce with count %" PRIu64 " and type %s",
+	if (name && type)
+		snprintf(text.is, sizeof(text.is), "%s with count %" PRIu64 " and type %s", name,
 			 TWR_CALL_COUNT(call), type->name);
 	return text;
 }

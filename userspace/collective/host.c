@@ -15,6 +15,7 @@ struct run {
 	const struct twr_work *work;
 	const struct twr_plan *plan;
 	const struct twr_type_info *type;
+	const struct schedule *schedule;
 };
 
 static struct twr_step step_of(const struct run *run, uint64_t chunk)
@@ -102,6 +103,23 @@ static int sum_whole(const struct run *run, uint64_t chunk)
 	return error;
 }
 
+static int keep_whole(const struct run *run, uint64_t chunk)
+{
+	struct twr_piece piece = twr_plan_piece(run->plan, chunk, 0);
+	struct twr_step step = step_of(run, chunk);
+	uint32_t rank = run->comm->wire.rank;
+	char *out = run->work->out + piece.offset;
+	int error;
+
+	/* In place, these are the same bytes. */
+	memmove(out + rank * run->plan->bytes, run->work->in + piece.offset, piece.length);
+	error = arrive(run, step);
+	for (uint32_t i = 0; !error && i < twr_comm_peers(run->comm); i++)
+		memcpy(out + twr_peer_rank(rank, i) * run->plan->bytes,
+		       received_piece(run, step, i), piece.length);
+	return error;
+}
+
 static int scatter(const struct run *run, uint64_t chunk)
 {
 	const struct twr_wire *wire = &run->comm->wire;
@@ -147,11 +165,14 @@ static int gather(const struct run *run, uint64_t chunk)
 }
 
 /* What happens to a chunk: @start begins its first step, and each of @then ends one. */
-static const struct schedule {
+struct schedule {
 	int (*start)(const struct run *run, uint64_t chunk);
 	int (*then[2])(const struct run *run, uint64_t chunk);
 	unsigned int steps;
-} schedules[] = {
+};
+
+static const struct schedule all_gather = { send_whole, { keep_whole }, 1 };
+static const struct schedule all_reduce[] = {
 	[TWR_ALGO_ONESHOT] = { send_whole, { sum_whole }, 1 },
 	[TWR_ALGO_TWOSHOT] = { scatter, { sum_and_share, gather }, 2 },
 	[TWR_ALGO_STAGED] = { send_whole, { sum_whole }, 1 },
@@ -160,7 +181,7 @@ static const struct schedule {
 /* Ends step @n of the chunks that the lanes hold, from @first on. */
 static int advance(const struct run *run, uint64_t first, unsigned int n)
 {
-	const struct schedule *schedule = &schedules[run->plan->algo];
+	const struct schedule *schedule = run->schedule;
 	uint64_t lanes = run->plan->lanes, chunks = run->plan->chunks;
 	int error = 0;
 
@@ -174,13 +195,9 @@ static int advance(const struct run *run, uint64_t first, unsigned int n)
 
 static int run_schedule(const struct run *run)
 {
-	const struct schedule *schedule = &schedules[run->plan->algo];
+	const struct schedule *schedule = run->schedule;
 	int error = 0;
 
-	if (!twr_comm_peers(run->comm)) {
-		twr_sum(run->type, run->work->out, &run->work->in, 1, run->plan->bytes);
-		return 0;
-	}
 	for (uint64_t chunk = 0; !error && chunk < run->plan->lanes; chunk++)
 		error = schedule->start(run, chunk);
 	for (uint64_t first = 0; !error && first < run->plan->chunks; first += run->plan->lanes)
@@ -191,12 +208,19 @@ static int run_schedule(const struct run *run)
 
 int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 {
-	struct run run = { comm, work, &work->plan, twr_type_info(TWR_CALL_TYPE(work->call)) };
+	bool gathers = TWR_CALL_COLLECTIVE(work->call) == TWR_COLLECTIVE_ALL_GATHER;
+	struct run run = {
+		.comm = comm,
+		.work = work,
+		.plan = &work->plan,
+		.type = twr_type_info(TWR_CALL_TYPE(work->call)),
+		.schedule = gathers ? &all_gather : &all_reduce[work->plan.algo],
+	};
 	int error = twr_comm_check(comm);
 
 	if (!error)
 		error = run_schedule(&run);
 	if (error)
-		twr_poison(run.type, work->out, work->plan.bytes);
+		twr_poison(run.type, work->out, work->out_bytes);
 	return error;
 }

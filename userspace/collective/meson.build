@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 library_sources += files(
-  'all_reduce.c',
+  'calls.c',
   'comm.c',
   'connect.c',
   'failure.c',

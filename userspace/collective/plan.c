@@ -107,3 +107,8 @@ struct twr_plan twr_plan_all_reduce(const struct twr_layout *layout, enum twr_al
 	plan.lanes = least(shape.lanes, plan.chunks);
 	return plan;
 }
+
+struct twr_plan twr_plan_all_gather(const struct twr_layout *layout, uint64_t bytes)
+{
+	return twr_plan_all_reduce(layout, TWR_ALGO_ONESHOT, bytes);
+}

@@ -61,6 +61,8 @@ struct twr_piece {
 struct twr_layout twr_plan_layout(unsigned int ranks, enum twr_algo algo);
 struct twr_plan twr_plan_all_reduce(const struct twr_layout *layout, enum twr_algo algo,
 				    uint64_t bytes);
+/* A one-shot whose message is one rank's @bytes, and whose pieces are kept instead of summed. */
+struct twr_plan twr_plan_all_gather(const struct twr_layout *layout, uint64_t bytes);
 
 /* @index is the rank that sums the piece in a two-shot, and otherwise zero. */
 TWR_SHARED struct twr_piece twr_plan_piece(const struct twr_plan *plan, uint64_t chunk,

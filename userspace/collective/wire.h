@@ -23,6 +23,7 @@
 enum twr_collective {
 	TWR_COLLECTIVE_ROUND_TRIP = 1,
 	TWR_COLLECTIVE_ALL_REDUCE = 2,
+	TWR_COLLECTIVE_ALL_GATHER = 3,
 };
 
 TWR_SHARED uint64_t twr_call(enum twr_collective collective, uint64_t count, unsigned int type,
@@ -67,8 +68,7 @@ struct twr_failure {
 	uint64_t reason; /* zero until it has; a kernel writes it last */
 	uint64_t call;
 	uint64_t peer_call; /* the culprit's, with TWR_CAUSE_DISAGREED */
-	uint32_t
-		hold_ms; /* from the host: how long the kernel that fails waits for it to be cleared */
+	uint32_t hold_ms; /* from the host: how long a failed kernel waits for it to be cleared */
 };
 
 /*

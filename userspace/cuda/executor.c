@@ -15,7 +15,7 @@
 
 /* What lanes are paced by: a 200G port, or the local backend with all ranks on one GPU's link. */
 #define PORT_BYTES_PER_US 25000U
-#define LOCAL_BYTES_PER_US 14000U
+#define LOCAL_BYTES_PER_US 19000U
 
 extern const unsigned long long twr_kernels_image[];
 
@@ -168,7 +168,8 @@ static int launch(struct twr_comm *comm, const struct twr_work *work, CUstream s
 	const struct twr_gpu *gpu = comm->gpu;
 	bool aligned = ((uintptr_t)work->in | (uintptr_t)work->out) % TWR_GPU_VECTOR == 0;
 	unsigned int ranks = comm->wire.layout.ranks;
-	struct twr_shape shape = twr_shape_of(&work->plan, ranks, comm->staged_blocks, aligned);
+	struct twr_shape shape = twr_shape_of(TWR_CALL_COLLECTIVE(work->call), &work->plan, ranks,
+					      comm->staged_blocks, aligned);
 	struct twr_launch argument = gpu->launch;
 	void *arguments[] = { &argument };
 

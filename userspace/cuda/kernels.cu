@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * The all-reduce kernels. In one-shot and two-shot a block is a lane: it waits for the same block
- * of each peer and for no block of its own grid, so the blocks need not be resident together.
+ * The collectives' kernels. Except in staged, a block is a lane: it waits for the same block of
+ * each peer and for no block of its own grid, so the blocks need not be resident together.
  */
 #include "flow.cuh"
 #include "grid.cuh"
@@ -44,17 +44,22 @@ TWR_SHARED void stage_whole(const twr_launch &launch, lane &lane, twr_piece piec
 		});
 }
 
-/* Sums @piece of the input with what the peers put in @step, @skip bytes into the slot. */
+/* Rank @from's @piece: the input, or what that peer put in @step, @skip bytes into the slot. */
+TWR_SHARED source contribution(const twr_launch &launch, twr_step step, twr_piece piece,
+			       uint32_t skip, uint32_t from)
+{
+	uint32_t rank = launch.wire.rank;
+
+	if (from == rank)
+		return input(launch, piece);
+	return received(launch, step, twr_peer_index(rank, from), skip, piece.length);
+}
+
 template <typename Type, typename Use>
 TWR_SHARED void sum(const twr_launch &launch, twr_step step, twr_piece piece, uint32_t skip,
 		    Use use)
 {
-	uint32_t rank = launch.wire.rank;
-	auto term = [&](uint32_t from) {
-		return from == rank ? input(launch, piece) :
-				      received(launch, step, twr_peer_index(rank, from), skip,
-					       piece.length);
-	};
+	auto term = [&](uint32_t from) { return contribution(launch, step, piece, skip, from); };
 
 	flow_sum<Type>(launch.span, piece.length, launch.wire.layout.ranks, term, use);
 }
@@ -76,7 +81,8 @@ template <typename Type> TWR_SHARED void poison_lane(const twr_launch &launch)
 			poison<Type>(launch, twr_plan_piece(&launch.plan, chunk, index));
 }
 
-template <typename Type> TWR_SHARED void oneshot(const twr_launch &launch)
+/* Sends each of the lane's chunks to all, then calls use(step, piece). Returns whether it failed. */
+template <typename Use> TWR_SHARED bool share_chunks(const twr_launch &launch, Use use)
 {
 	lane lane = { .step = { blockIdx.x } };
 	uint64_t chunk = blockIdx.x;
@@ -89,12 +95,21 @@ template <typename Type> TWR_SHARED void oneshot(const twr_launch &launch)
 		exchange(launch, lane, meet_as_block);
 		if (lane.failed)
 			break;
-		sum<Type>(launch, lane.step, piece, 0,
-			  [&](uint32_t at, uint4 total) { output(launch, piece, at, total); });
+		use(lane.step, piece);
 		lane.step.number++;
 	} while ((chunk += gridDim.x) < launch.plan.chunks);
 	leave_lane(launch, lane);
-	if (lane.failed)
+	return lane.failed;
+}
+
+template <typename Type> TWR_SHARED void oneshot(const twr_launch &launch)
+{
+	auto sum_piece = [&](twr_step step, twr_piece piece) {
+		sum<Type>(launch, step, piece, 0,
+			  [&](uint32_t at, uint4 total) { output(launch, piece, at, total); });
+	};
+
+	if (share_chunks(launch, sum_piece))
 		poison_lane<Type>(launch);
 }
 
@@ -165,6 +180,36 @@ template <typename Type> TWR_SHARED void twoshot(const twr_launch &launch)
 	leave_lane(launch, lane);
 	if (lane.failed)
 		poison_lane<Type>(launch);
+}
+
+/* Where @rank's copy of @piece goes in an all-gather's output. */
+TWR_SHARED twr_piece place_of(const twr_launch &launch, twr_piece piece, uint32_t rank)
+{
+	return { rank * launch.plan.bytes + piece.offset, piece.length };
+}
+
+TWR_SHARED void keep(const twr_launch &launch, twr_step step, twr_piece piece)
+{
+	flow(
+		launch.span, launch.wire.layout.ranks,
+		[&](uint32_t from) { return contribution(launch, step, piece, 0, from); }, [] {},
+		[&](uint32_t from, uint32_t at, uint4 vector) {
+			output(launch, place_of(launch, piece, from), at, vector);
+		});
+}
+
+template <typename Type> TWR_SHARED void all_gather(const twr_launch &launch)
+{
+	bool failed = share_chunks(
+		launch, [&](twr_step step, twr_piece piece) { keep(launch, step, piece); });
+
+#pragma unroll 1
+	for (uint64_t chunk = blockIdx.x; failed && chunk < launch.plan.chunks; chunk += gridDim.x)
+#pragma unroll 1
+		for (uint32_t rank = 0; rank < launch.wire.layout.ranks; rank++)
+			poison<Type>(
+				launch,
+				place_of(launch, twr_plan_piece(&launch.plan, chunk, 0), rank));
 }
 
 TWR_SHARED twr_piece slice_of(twr_piece whole, uint32_t skip, uint32_t slice)
@@ -276,3 +321,4 @@ KERNELS(twoshot)
 KERNELS(staged)
 KERNELS(brief_oneshot)
 KERNELS(brief_staged)
+KERNELS(all_gather)

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "collective/plan.h"
+#include "collective/wire.h"
 
 #define TWR_MAX_SHARED_BYTES (64U << 10)
 
@@ -15,6 +15,7 @@ enum twr_kernel {
 	TWR_KERNEL_STAGED = TWR_ALGO_STAGED,
 	TWR_KERNEL_BRIEF_ONESHOT,
 	TWR_KERNEL_BRIEF_STAGED,
+	TWR_KERNEL_ALL_GATHER,
 	TWR_KERNELS,
 };
 
@@ -30,7 +31,7 @@ struct twr_shape {
 };
 
 /* @aligned: both buffers are, to a vector. */
-struct twr_shape twr_shape_of(const struct twr_plan *plan, unsigned int ranks,
-			      unsigned int staged_blocks, bool aligned);
+struct twr_shape twr_shape_of(enum twr_collective collective, const struct twr_plan *plan,
+			      unsigned int ranks, unsigned int staged_blocks, bool aligned);
 
 #endif /* TWR_CUDA_SHAPE_H */

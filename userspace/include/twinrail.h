@@ -70,6 +70,9 @@ int twr_comm_check(struct twr_comm *comm);
 /* @stream is a CUDA stream or TWR_HOST. @out may be @in. */
 int twr_all_reduce(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, enum twr_reduction reduction, void *stream);
+/* @out gets every rank's @count elements, in rank order. @in may be this rank's part of it. */
+int twr_all_gather(struct twr_comm *comm, const void *in, void *out, size_t count,
+		   enum twr_type type, void *stream);
 
 /* Domains: what regions, rings and channels belong to */
 

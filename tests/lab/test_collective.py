@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""The collectives between nodes, through the module: the scenarios of tests/collective."""
+
+import secrets
+import signal
+
+import pytest
+
+switch = pytest.mark.lab(topology="switch", nodes=3)
+
+
+def run_ranks(lab, *scenarios):
+    """Runs a rank on each node, as a user would. Returns each one's status and output."""
+    job = secrets.token_hex(8)
+    count = lab.options.nodes
+    command = ["twr-test-ranks", "--job", job, "--ranks", count, *scenarios]
+    ranks = [lab.start(node, *command, "--rank", node, user=True) for node in range(count)]
+    outputs = ["".join(rank.communicate(timeout=400)) for rank in ranks]
+    return [(rank.returncode, output) for rank, output in zip(ranks, outputs, strict=True)]
+
+
+def assert_passed(results, *words):
+    for status, output in results:
+        assert status == 0, output
+        for word in words:
+            assert word in output
+
+
+def test_results_equal_the_reference(each_lab):
+    assert_passed(run_ranks(each_lab, "data"), "data: passed")
+
+
+@switch
+def test_three_nodes_take_both_algorithms(lab):
+    assert_passed(run_ranks(lab, "data"), "data: passed")
+
+
+@switch
+def test_every_rank_names_the_one_that_disagrees(lab):
+    assert_passed(run_ranks(lab, "other-plan", "other-type"), "rank 2 on node2", "ranks disagree")
+
+
+@switch
+def test_a_rank_that_has_finished_may_exit(lab):
+    assert_passed(run_ranks(lab, "exits"))
+
+
+@switch
+def test_a_killed_rank_is_named(lab):
+    *survivors, (status, output) = run_ranks(lab, "killed")
+    assert status in (-signal.SIGKILL, 128 + signal.SIGKILL), output
+    assert_passed(survivors, "rank 2 on node2 died")

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+/* Bad arguments, and a peer of another version, get named errors. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "../lib/test.h"
+#include "collective/communicator.h"
+
+static const struct twr_comm_options usual = {
+	.size = sizeof(usual),
+	.flags = TWR_COMM_HOST_ONLY,
+	.backend = TWR_BACKEND_LOCAL,
+	.timeout_ms = PATIENCE_MS,
+};
+
+static char job[32];
+
+static void creation_checks_its_arguments(void **state)
+{
+	struct {
+		struct twr_comm_options options;
+		uint64_t newer;
+	} grown = { usual, 1 };
+	struct twr_comm_options options = usual;
+	struct twr_comm *comm;
+
+	(void)state;
+	assert_refused(twr_comm_create(NULL, job, 0, 1, &usual), EINVAL, "NULL");
+	assert_refused(twr_comm_create(&comm, NULL, 0, 1, &usual), EINVAL, "job's name");
+	assert_refused(twr_comm_create(&comm, job, 0, 17, &usual), EINVAL, "1 to 16 ranks");
+	assert_refused(twr_comm_create(&comm, job, 2, 2, &usual), EINVAL, "rank 2 is not");
+	options.algo = "ring";
+	assert_refused(twr_comm_create(&comm, job, 0, 1, &options), EINVAL, "algorithm \"ring\"");
+	options.flags = 8;
+	assert_refused(twr_comm_create(&comm, job, 0, 1, &options), EINVAL, "flags");
+	options.size = 0;
+	assert_refused(twr_comm_create(&comm, job, 0, 1, &options), EINVAL, "options.size");
+	grown.options.size = sizeof(grown);
+	assert_refused(twr_comm_create(&comm, job, 0, 1, &grown.options), E2BIG, "newer");
+	assert_null(comm);
+	grown.newer = 0;
+	assert_ok(twr_comm_create(&comm, job, 0, 1, &grown.options));
+	assert_ok(twr_comm_destroy(comm));
+}
+
+static int reduce(struct twr_comm *comm, const void *in, void *out, size_t count)
+{
+	return twr_all_reduce(comm, in, out, count, TWR_F32, TWR_SUM, TWR_HOST);
+}
+
+static void a_refused_call_changes_nothing(void **state)
+{
+	float data[4] = { 1, 2, 3, 4 };
+	struct twr_comm *comm;
+
+	(void)state;
+	assert_ok(twr_comm_create(&comm, job, 0, 1, &usual));
+	assert_refused(reduce(NULL, data, data, 1), EINVAL, "communicator is NULL");
+	assert_refused(reduce(comm, NULL, data, 1), EINVAL, "in is NULL");
+	assert_refused(reduce(comm, data, NULL, 1), EINVAL, "out is NULL");
+	assert_refused(reduce(comm, (char *)data + 2, data + 2, 1), EINVAL, "not aligned");
+	assert_refused(reduce(comm, data, data + 1, 2), EINVAL, "overlap");
+	assert_refused(reduce(comm, data + 1, data, 2), EINVAL, "overlap");
+	assert_refused(reduce(comm, data, data, SIZE_MAX / 4 + 2), EOVERFLOW, "count");
+	assert_refused(twr_all_gather(comm, data + 1, data, 2, TWR_F32, TWR_HOST), EINVAL,
+		       "overlap");
+	assert_refused(twr_all_reduce(comm, data, data, 1, 9, TWR_SUM, TWR_HOST), EINVAL, "type 9");
+	assert_refused(twr_all_reduce(comm, data, data, 1, TWR_F32, 0, TWR_HOST), EINVAL,
+		       "reduction 0");
+	assert_refused(twr_all_reduce(comm, data, data, 1, TWR_F32, TWR_SUM, NULL), ENODEV,
+		       "TWR_COMM_HOST_ONLY");
+	assert_ok(reduce(comm, NULL, NULL, 0));
+	assert_ok(reduce(comm, data, data + 2, 2));
+	assert_memory_equal(data, ((float[]){ 1, 2, 1, 2 }), sizeof(data));
+	assert_ok(twr_comm_destroy(comm));
+}
+
+/* Connects as rank 1 would, and says hello in version 99. */
+static void *newer_rank(void *argument)
+{
+	struct twr_request hello = { .op = TWR_OP_PUT,
+				     .signal_offset = twr_hello_offset(1),
+				     .signal_value = 0x7717006300000203 };
+	struct twr_channel_info info = { .size = sizeof(info) };
+	struct twr_domain *domain = argument;
+	struct twr_channel *channel;
+	struct twr_region *region;
+	struct twr_roster roster;
+	struct twr_ring *ring;
+
+	if (twr_rendezvous(domain, &roster, job, 1, 2, PATIENCE_MS))
+		return NULL;
+	close(roster.claim);
+	if (twr_ring_create(domain, &ring, 1, 1, 0) ||
+	    twr_region_alloc(domain, &region, 4096, TWR_REGION_REMOTE) ||
+	    twr_channel_open(ring, &channel, roster.ranks[0].node, roster.ranks[0].secret, NULL) ||
+	    twr_channel_connect(channel, PATIENCE_MS) || twr_channel_export(channel, 0, region) ||
+	    twr_channel_import(channel, 0, NULL, PATIENCE_MS) || twr_channel_query(channel, &info))
+		return NULL;
+	hello.channel = info.handle;
+	twr_put(ring, 0, &hello, 1);
+	return NULL;
+}
+
+static void another_version_is_named(void **state)
+{
+	struct twr_domain *domain;
+	struct twr_comm *comm;
+	pthread_t thread;
+
+	(void)state;
+	assert_ok(twr_domain_open(&domain, TWR_BACKEND_LOCAL));
+	assert_int_equal(pthread_create(&thread, NULL, newer_rank, domain), 0);
+	assert_refused(twr_comm_create(&comm, job, 0, 2, &usual), EPROTONOSUPPORT, "version 99");
+	pthread_join(thread, NULL);
+	assert_ok(twr_domain_close(domain));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(creation_checks_its_arguments),
+		cmocka_unit_test(a_refused_call_changes_nothing),
+		cmocka_unit_test(another_version_is_named),
+	};
+
+	snprintf(job, sizeof(job), "arguments-%d", getpid());
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+/* The planner, the layout and the launch shapes, for every rank count and algorithm. */
+#include "../lib/test.h"
+#include "cuda/shape.h"
+
+#define for_each_layout(ranks, algo)                                  \
+	for (unsigned int ranks = 1; ranks <= TWR_MAX_RANKS; ranks++) \
+		for (enum twr_algo algo = 0; algo <= TWR_ALGO_BY_SIZE; algo++)
+
+static void check_plan(const struct twr_layout *layout, const struct twr_plan *plan, uint64_t bytes)
+{
+	uint64_t covered = 0;
+
+	assert_in_range(plan->lanes, 1, layout->lanes);
+	assert_true(plan->lanes <= plan->chunks);
+	assert_in_range(plan->piece, TWR_PIECE_ALIGN, layout->capacity);
+	assert_int_equal(plan->piece % TWR_PIECE_ALIGN, 0);
+	assert_true(plan->pieces - 1 <= layout->send_pieces);
+	for (uint64_t chunk = 0; chunk < plan->chunks; chunk++) {
+		assert_true(covered < bytes || !chunk);
+		for (uint32_t index = 0; index < plan->pieces; index++) {
+			struct twr_piece piece = twr_plan_piece(plan, chunk, index);
+
+			assert_int_equal(piece.offset, covered);
+			covered += piece.length;
+		}
+	}
+	assert_int_equal(covered, bytes);
+}
+
+static void check_shape(const struct twr_plan *plan, unsigned int ranks, unsigned int blocks)
+{
+	struct twr_shape shape = twr_shape_of(TWR_COLLECTIVE_ALL_REDUCE, plan, ranks, blocks, true);
+
+	assert_in_range(shape.span * ranks, 1, TWR_MAX_SHARED_BYTES);
+	assert_in_range(shape.threads, 32, 1024);
+	assert_int_equal(shape.threads % 32, 0);
+	assert_true(shape.slice * (plan->algo == TWR_ALGO_STAGED ? shape.blocks : 1) >=
+		    plan->piece);
+	if (shape.kernel == TWR_KERNEL_BRIEF_ONESHOT || shape.kernel == TWR_KERNEL_BRIEF_STAGED)
+		assert_true((uint64_t)shape.blocks * shape.span >= plan->bytes);
+}
+
+static void pieces_cover_each_byte_once_and_fit(void **state)
+{
+	(void)state;
+	for_each_layout(ranks, algo) {
+		struct twr_layout layout = twr_plan_layout(ranks, algo);
+
+		for (uint64_t bytes = 0; bytes < 100000000; bytes += 2 + bytes / 8 * 2) {
+			struct twr_plan plan = twr_plan_all_reduce(&layout, algo, bytes);
+
+			check_plan(&layout, &plan, bytes);
+			check_shape(&plan, ranks, 1 + bytes % 63);
+			plan = twr_plan_all_gather(&layout, bytes);
+			check_plan(&layout, &plan, bytes);
+		}
+	}
+}
+
+static void the_largest_call_does_not_overflow(void **state)
+{
+	(void)state;
+	for_each_layout(ranks, algo) {
+		struct twr_layout layout = twr_plan_layout(ranks, algo);
+		struct twr_plan plan = twr_plan_all_reduce(&layout, algo, 4 * TWR_MAX_COUNT);
+		struct twr_piece last = twr_plan_piece(&plan, plan.chunks - 1, plan.pieces - 1);
+
+		assert_int_equal(last.offset + last.length, 4 * TWR_MAX_COUNT);
+		assert_true(twr_send_size(&layout) + twr_receive_size(&layout) < 63U << 20);
+	}
+}
+
+/* Walks the receive region in order: the signals, then the pieces, none touching the one before. */
+static void nothing_received_overlaps(void **state)
+{
+	(void)state;
+	for_each_layout(ranks, algo) {
+		struct twr_layout layout = twr_plan_layout(ranks, algo);
+		uint32_t signals = twr_hello_offset(TWR_MAX_RANKS), pieces = TWR_RECEIVE_START;
+
+		for (uint32_t slot = 0; slot < layout.lanes * TWR_SLOTS; slot++) {
+			struct twr_step step = { slot / TWR_SLOTS, slot % TWR_SLOTS };
+
+			assert_true(twr_signal_offset(step, 0) >= signals);
+			signals = twr_signal_offset(step, ranks - 1) + sizeof(struct twr_signal);
+			for (uint32_t i = 0; i < ranks - 1; i++, pieces += layout.capacity)
+				assert_int_equal(twr_receive_offset(&layout, step, i), pieces);
+		}
+		assert_true(signals <= TWR_RECEIVE_START);
+		assert_int_equal(pieces, twr_receive_size(&layout));
+	}
+}
+
+static enum twr_algo chosen(unsigned int ranks, uint64_t bytes)
+{
+	struct twr_layout layout = twr_plan_layout(ranks, TWR_ALGO_BY_SIZE);
+
+	return twr_plan_all_reduce(&layout, TWR_ALGO_BY_SIZE, bytes).algo;
+}
+
+static void two_shot_is_for_large_messages_beyond_two_ranks(void **state)
+{
+	(void)state;
+	assert_int_equal(chosen(2, 1 << 30), TWR_ALGO_ONESHOT);
+	assert_int_equal(chosen(8, 10 << 10), TWR_ALGO_ONESHOT);
+	assert_int_equal(chosen(8, 60 << 10), TWR_ALGO_TWOSHOT);
+	assert_int_equal(chosen(3, 480 << 10), TWR_ALGO_TWOSHOT);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(pieces_cover_each_byte_once_and_fit),
+		cmocka_unit_test(the_largest_call_does_not_overflow),
+		cmocka_unit_test(nothing_received_overlaps),
+		cmocka_unit_test(two_shot_is_for_large_messages_beyond_two_ranks),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
