@@ -13,6 +13,9 @@
 #define HELLO_RANKS(hello) ((unsigned int)((hello) >> 8) & 0xffU)
 #define HELLO_ALGO(hello) (0xffU & (unsigned int)(hello))
 
+/* All ranks have just met. One that dies before it opens its end can be known only by this. */
+#define CONNECT_MS 30000
+
 static uint64_t own_hello(const struct twr_comm *comm)
 {
 	return HELLO_MARK | (uint64_t)TWR_COLLECTIVE_VERSION << 32 | comm->wire.layout.ranks << 8 |
@@ -37,7 +40,8 @@ static int open_channel(struct twr_comm *comm, unsigned int index)
 
 static int export_region(struct twr_comm *comm, unsigned int index)
 {
-	int error = twr_channel_connect(comm->channels[index], comm->timeout_ms);
+	int timeout_ms = comm->timeout_ms < CONNECT_MS ? comm->timeout_ms : CONNECT_MS;
+	int error = twr_channel_connect(comm->channels[index], timeout_ms);
 
 	if (error)
 		return error;
