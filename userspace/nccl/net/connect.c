@@ -18,6 +18,7 @@
 #define LATE_MS (15 * 60 * 1000)
 #define RETRY_MS 100
 
+/* With no candidates, it is a listener. */
 static struct twr_net_end *new_end(struct twr_net_domain *domain, bool sending,
 				   const uint8_t *secret, unsigned int candidates)
 {
@@ -25,10 +26,13 @@ static struct twr_net_end *new_end(struct twr_net_domain *domain, bool sending,
 
 	if (!end)
 		return NULL;
-	end->candidates = calloc(candidates, sizeof(*end->candidates));
-	if (!end->candidates) {
-		free(end);
-		return NULL;
+	if (candidates) {
+		end->stage = TWR_NET_SEEKING;
+		end->candidates = calloc(candidates, sizeof(*end->candidates));
+		if (!end->candidates) {
+			free(end);
+			return NULL;
+		}
 	}
 	end->candidate_count = candidates;
 	end->sending = sending;
@@ -68,10 +72,14 @@ void twr_net_close(struct twr_net_end *end)
 	free(end);
 }
 
-/* A daemon that restarts, or a rail that is being proved. */
-static bool may_pass(int error)
+/*
+ * A daemon may be restarting, or a rail being proved. A listener's peer may have left, or still
+ * have the connection that was accepted before, with the same secret.
+ */
+static bool may_pass(const struct twr_net_end *end, int error)
 {
-	return error == -ENOTCONN || error == -ENETDOWN;
+	return error == -ENOTCONN || error == -ENETDOWN ||
+	       (!end->sending && (error == -EHOSTUNREACH || error == -EADDRINUSE));
 }
 
 /* Fails for a cause that will not pass, or for any if time is up and no channel is open. */
@@ -89,7 +97,7 @@ static int open_candidates(struct twr_net_end *end, bool last_try)
 							    candidate->node, end->secret);
 		if (candidate->channel)
 			any = true;
-		else if (!may_pass(error) && (error != -EHOSTUNREACH || end->candidate_count == 1))
+		else if (!may_pass(end, error))
 			return error;
 	}
 	return last_try && !any ? error : 0;
@@ -212,72 +220,78 @@ static int advance(struct twr_net_end *end, struct twr_net_end **ready)
 	return error;
 }
 
-static int start_listening(struct twr_net_domain *domain, struct twr_net_handle *handle,
-			   struct twr_net_end **end)
+static int start_next(struct twr_net_end *listener)
 {
 	struct twr_cluster cluster;
+	struct twr_net_end *end;
 	int error;
 
-	twr_net_domain_cluster(domain, &cluster);
+	twr_net_domain_cluster(listener->domain, &cluster);
 	if (!cluster.peer_count)
 		return twr_fail(
 			-EHOSTUNREACH,
 			"node %s has no joined peer; see `twinrail status`, or use TWINRAIL_BACKEND=local for ranks of one machine",
 			cluster.node);
-	if (getrandom(handle->secret, sizeof(handle->secret), 0) < 0)
-		return twr_domain_fail(-errno, "make a connection's secret");
-	memcpy(handle->node, cluster.node, sizeof(handle->node));
-	*end = new_end(domain, false, handle->secret, cluster.peer_count);
-	if (!*end)
+	end = new_end(listener->domain, false, listener->secret, cluster.peer_count);
+	if (!end)
 		return twr_domain_fail(-ENOMEM, "listen");
 	for (unsigned int i = 0; i < cluster.peer_count; i++)
-		memcpy((*end)->candidates[i].node, cluster.peers[i].name, TWR_NAME_SIZE);
-	error = open_candidates(*end, false);
+		memcpy(end->candidates[i].node, cluster.peers[i].name, TWR_NAME_SIZE);
+	error = open_candidates(end, false);
 	if (error)
-		twr_net_close(*end);
+		twr_net_close(end);
+	else
+		listener->next = end;
 	return error;
 }
 
-int twr_net_listen(struct twr_net_domain *domain, void *handle, struct twr_net_listener **listener)
+int twr_net_listen(struct twr_net_domain *domain, void *handle, struct twr_net_end **listener)
 {
 	struct twr_net_handle own = {
 		.magic = TWR_NET_MAGIC,
 		.version = TWR_NET_VERSION,
 		.local = domain->local,
 	};
-	struct twr_net_listener *made = calloc(1, sizeof(*made));
+	struct twr_cluster cluster;
+	struct twr_net_end *made;
 	int error;
 
+	if (getrandom(own.secret, sizeof(own.secret), 0) < 0)
+		return twr_domain_fail(-errno, "make a connection's secret");
+	made = new_end(domain, false, own.secret, 0);
 	if (!made)
 		return twr_domain_fail(-ENOMEM, "listen");
-	error = start_listening(domain, &own, &made->end);
+	twr_net_domain_refresh(domain);
+	error = start_next(made);
 	if (error) {
-		free(made);
+		twr_net_close(made);
 		return error;
 	}
+	twr_net_domain_cluster(domain, &cluster);
+	memcpy(own.node, cluster.node, sizeof(own.node));
 	memset(handle, 0, TWR_NET_HANDLE_SIZE);
 	memcpy(handle, &own, sizeof(own));
 	*listener = made;
 	return 0;
 }
 
-int twr_net_accept(struct twr_net_listener *listener, struct twr_net_end **end)
+int twr_net_accept(struct twr_net_end *listener, struct twr_net_end **end)
 {
 	int error;
 
-	if (!listener->end)
-		return twr_fail(-EINVAL, "a listener takes one connection, and this one is spent");
-	error = advance(listener->end, end);
+	if (!listener->next)
+		return start_next(listener);
+	error = advance(listener->next, end);
 	if (error || *end)
-		listener->end = NULL;
+		listener->next = NULL;
 	return error;
 }
 
-void twr_net_listener_close(struct twr_net_listener *listener)
+void twr_net_listener_close(struct twr_net_end *listener)
 {
-	if (listener->end)
-		twr_net_close(listener->end);
-	free(listener);
+	if (listener->next)
+		twr_net_close(listener->next);
+	twr_net_close(listener);
 }
 
 static bool is_own_node(struct twr_net_domain *domain, const char *node)

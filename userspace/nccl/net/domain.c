@@ -106,15 +106,21 @@ void twr_net_domain_finalize(struct twr_net_domain *domain)
 	twr_net_domain_put(domain);
 }
 
+void twr_net_domain_refresh(struct twr_net_domain *domain)
+{
+	struct twr_cluster cluster;
+
+	if (domain->local || twr_daemon_cluster(&cluster))
+		return;
+	pthread_mutex_lock(&domain->lock);
+	domain->cluster = cluster;
+	pthread_mutex_unlock(&domain->lock);
+}
+
 void twr_net_domain_cluster(struct twr_net_domain *domain, struct twr_cluster *cluster)
 {
-	bool fresh = !domain->local && !twr_daemon_cluster(cluster);
-
 	pthread_mutex_lock(&domain->lock);
-	if (fresh)
-		domain->cluster = *cluster;
-	else
-		*cluster = domain->cluster;
+	*cluster = domain->cluster;
 	pthread_mutex_unlock(&domain->lock);
 }
 

@@ -100,6 +100,7 @@ struct twr_net_candidate {
 };
 
 enum twr_net_stage {
+	TWR_NET_LISTENING, /* a listener stays so: it only starts other ends */
 	TWR_NET_SEEKING, /* for the other end among the candidates */
 	TWR_NET_GREETING, /* waiting for the other end's mailbox */
 	TWR_NET_READY,
@@ -130,10 +131,7 @@ struct twr_net_end {
 	uint64_t deadline_ns, retry_ns;
 	unsigned int candidate_count;
 	struct twr_net_candidate *candidates;
-};
-
-struct twr_net_listener {
-	struct twr_net_end *end; /* NULL once it has been accepted */
+	struct twr_net_end *next; /* a listener's: the end that it will accept, if started */
 };
 
 struct twr_net_totals {
@@ -147,7 +145,8 @@ int twr_net_domain_get(struct twr_net_domain **domain, bool context);
 void twr_net_domain_put(struct twr_net_domain *domain);
 /* Closes what NCCL has abandoned, as it does on an abort, and puts the context. */
 void twr_net_domain_finalize(struct twr_net_domain *domain);
-/* The cluster as it is now or, while the daemon restarts, as it last was. */
+/* Asks the daemon for the cluster again. While that restarts, the last answer stands. */
+void twr_net_domain_refresh(struct twr_net_domain *domain);
 void twr_net_domain_cluster(struct twr_net_domain *domain, struct twr_cluster *cluster);
 int twr_net_domain_open_channel(struct twr_net_domain *domain, struct twr_channel **channel,
 				const char *peer, const uint8_t secret[TWR_SECRET_SIZE]);
@@ -161,10 +160,10 @@ struct twr_net_totals twr_net_totals(void);
 
 /* connect.c. Connecting and accepting never wait: they give NULL until the end is ready. */
 
-int twr_net_listen(struct twr_net_domain *domain, void *handle, struct twr_net_listener **listener);
+int twr_net_listen(struct twr_net_domain *domain, void *handle, struct twr_net_end **listener);
 int twr_net_connect(struct twr_net_domain *domain, const void *handle, struct twr_net_end **end);
-int twr_net_accept(struct twr_net_listener *listener, struct twr_net_end **end);
-void twr_net_listener_close(struct twr_net_listener *listener);
+int twr_net_accept(struct twr_net_end *listener, struct twr_net_end **end);
+void twr_net_listener_close(struct twr_net_end *listener);
 /* Stops the channel at once, so that nothing more is read or written. The peer gets an error. */
 void twr_net_break(struct twr_net_end *end);
 void twr_net_close(struct twr_net_end *end);
