@@ -11,13 +11,13 @@ void *open_end(void)
 	if (!side) {
 		receive_note(handle, sizeof(handle));
 		UNTIL(end)
-		OK(net_connect(handle, &end));
+			OK(net_connect(handle, &end));
 		return end;
 	}
 	OK(net_listen(handle, &listener));
 	send_note(handle, sizeof(handle));
 	UNTIL(end)
-	OK(net.accept(listener, &end, &offload));
+		OK(net.accept(listener, &end, &offload));
 	OK(net.close_listen(listener));
 	return end;
 }
@@ -49,8 +49,8 @@ void *post(const struct connection *connection, size_t offset, size_t size)
 	void *request = NULL;
 
 	UNTIL(request)
-	OK(net_post(connection->end, connection->bytes + offset, size, connection->memory,
-		    &request));
+		OK(net_post(connection->end, connection->bytes + offset, size, connection->memory,
+			    &request));
 	return request;
 }
 
@@ -59,7 +59,7 @@ int finish(void *request)
 	int done = 0, size = -1;
 
 	UNTIL(done)
-	OK(net.test(request, &done, &size));
+		OK(net.test(request, &done, &size));
 	return size;
 }
 

@@ -61,7 +61,7 @@ void receive_note(void *bytes, size_t size)
 
 	snprintf(path, sizeof(path), "%s/note-%d-%u", folder, !side, received++);
 	UNTIL(!access(path, R_OK))
-	continue;
+		continue;
 	file = fopen(path, "re");
 	CHECK(file && fread(bytes, size, 1, file) == 1 && !fclose(file));
 }
@@ -115,7 +115,7 @@ static void run_version(const char *path, int version, const char *name)
 	      (name ? run_cases(named_cases, name, version) : 0));
 	plugin_unload();
 	UNTIL(count_entries("/proc/self/task") == threads)
-	continue;
+		continue;
 	CHECK(count_entries("/proc/self/fd") == descriptors);
 }
 

@@ -103,7 +103,7 @@ static void a_reader_may_poll_the_buffer(void)
 			uint64_t word;
 
 			UNTIL((word = __atomic_load_n(&words[i], __ATOMIC_RELAXED)) >> 32 == flag)
-			continue;
+				continue;
 			CHECK((uint32_t)word == i * flag);
 		}
 		CHECK(finish(request) == STEP);

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* Connecting and registering, and the ways in which a connection ends. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "driver.h"
 #include "nccl/net/net.h"
@@ -30,16 +35,14 @@ static void set_up_never_waits(void)
 	}
 	CHECK(!end);
 	meet();
-	UNTIL(end)
-	OK(side ? net.accept(listener, &end, &offload) : net_connect(handle, &end));
-	CHECK(!offload);
-	if (side) {
-		REFUSED(net.accept(listener, &offload, &offload), TWR_NET_INVALID_ARGUMENT,
-			"one connection");
-		OK(net.close_listen(listener));
+	/* A listener serves again once its last connection has closed. */
+	for (int round = 0; round < 2; round++, end = NULL) {
+		UNTIL(end)
+			OK(side ? net.accept(listener, &end, &offload) : net_connect(handle, &end));
+		CHECK(!offload && !finish(post(&(struct connection){ .end = end }, 0, 0)));
+		OK(close_end(end));
 	}
-	meet();
-	OK(close_end(end));
+	OK(net.close_listen(listener));
 }
 
 static unsigned long pinned_bytes(void)
@@ -160,8 +163,7 @@ static int run_into_failure(const struct connection *connection, size_t size)
 	void *request = NULL;
 	int result = 0, done = 0;
 
-	UNTIL(result)
-	{
+	UNTIL(result) {
 		if (request)
 			result = net.test(request, &done, NULL);
 		if (!result && (!request || done))
@@ -271,7 +273,7 @@ static void the_listener_dies(void)
 	}
 	receive_note(handle, sizeof(handle));
 	UNTIL(result)
-	result = net_connect(handle, &end);
+		result = net_connect(handle, &end);
 	REFUSED(result, TWR_NET_REMOTE_ERROR, "has not answered");
 }
 
@@ -287,7 +289,31 @@ static void nothing_is_closed(void)
 	meet();
 }
 
+/* On the local backend, as under Yama or in a strict container. */
+static void the_kernel_forbids_writing(void)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { .len = COUNT(rules), .filter = rules };
+	void *end, *memory;
+
+	CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program));
+	end = open_end();
+	if (side)
+		REFUSED(net.register_memory(end, rules, sizeof(rules), TWR_NET_HOST_MEMORY,
+					    &memory),
+			TWR_NET_SYSTEM_ERROR, "ptrace_scope");
+	meet();
+	OK(close_end(end));
+}
+
 const struct test_case named_cases[] = {
+	{ "forbidden", the_kernel_forbids_writing },
 	{ "many", one_pool_on_many_connections },
 	{ "slots", slots_run_out_and_come_back },
 	{ "quiet", quiet_data_path },

@@ -4,10 +4,11 @@
 import json
 import re
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 
-from .host import LabError, say
+from .host import LabError, build_dir, say
 from .lab import Lab
 from .topology import SIDES
 
@@ -27,6 +28,15 @@ def _all_reduce(lab: Lab) -> float:
     if row["wrong"]:
         raise LabError(f"the all-reduce gave {row['wrong']} wrong results")
     return float(row["busbw_mbit_s"])
+
+
+def _plugin(lab: Lab) -> float:
+    plugin = build_dir(lab.options.arch) / "lib/twinrail-net.so"
+    folder = tempfile.mkdtemp(dir=lab.share)
+    ends = lab.each(
+        lambda node: lab.on(node, "twinrail-net-driver", plugin, folder, node, "12:rate")
+    )
+    return float(ends[1].stdout.split()[0])
 
 
 def write_bw_mbit(report: str) -> float:
@@ -62,11 +72,13 @@ _FIGURES: dict[str, Callable[[Lab], float]] = {
     "channel": _link,
     "two ib_write_bw": _two_write_bw,
     "4 MiB all-reduce": _all_reduce,
+    "NCCL plugin": _plugin,
 }
 _TARGETS = (
     ("channel", "one rail", 1.85),
     ("channel", "two ib_write_bw", 0.95),
     ("4 MiB all-reduce", "channel", 0.85),
+    ("NCCL plugin", "channel", 0.9),
 )
 
 
