@@ -188,6 +188,10 @@ def test_nodes_are_named_like_sparks(each_lab):
     assert each_lab.on(1, "uname", "-r").stdout.startswith(each_lab.options.kernel or "6.")
 
 
+def test_debug_poisons_kernel_memory(each_lab):
+    assert each_lab.on(0, "cat", "/sys/kernel/slab/kmalloc-64/poison").stdout == "1\n"
+
+
 def test_the_unprivileged_user_can_work(each_lab):
     script = 'id -Gn; ulimit -l; touch /tmp/mine "$LAB_SHARE/mine"; twinrail --help >/dev/null'
     done = each_lab.on(0, "bash", "-ec", f"{script}; ! touch /run/theirs", user=True)

@@ -129,6 +129,7 @@ static _Noreturn void execute(char *words, size_t size)
 {
 	char **word = allocate(size + 1, sizeof(*word));
 	uid_t user = strtoul(words, NULL, 10);
+	gid_t group = TWINRAIL_GROUP;
 	size_t count = 0;
 	sigset_t none;
 	int error;
@@ -144,9 +145,9 @@ static _Noreturn void execute(char *words, size_t size)
 		die("on: chdir");
 	/* The pipes become the user's too, so that /dev/stdout can be opened. */
 	for (int fd = 0; user && fd <= STDERR_FILENO; fd++)
-		if (fchown(fd, user, user))
+		if (fchown(fd, user, group))
 			die("on: fchown");
-	if (user && (setgroups(1, &user) || setgid(user) || setuid(user)))
+	if (user && (setgroups(1, &group) || setgid(group) || setuid(user)))
 		die("on: setuid");
 	execvp(word[2], word + 2);
 	error = errno;

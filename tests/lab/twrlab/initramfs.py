@@ -11,6 +11,10 @@ from .host import LAB, SYSTEM_PATH
 from .kit import Kit
 from .topology import Half
 
+# The nodes' unprivileged user. A QEMU that is not root makes every shared file its own, so there
+# the two must be the same for that user to own what it creates.
+USER_ID = os.getuid() or 61000
+
 
 def _record(number: int, name: str, mode: int, content: bytes) -> bytes:
     """One member of a "newc" cpio archive, owned by root."""
@@ -33,6 +37,7 @@ def for_node(kit: Kit, halves: Sequence[Half], share: Path, rate: int | None) ->
     path = [*map(str, kit.programs), "/run/lab/bin", SYSTEM_PATH, "/run/lab/busybox"]
     settings = {
         "name": f"node{halves[0].node}",
+        "user": USER_ID,
         "root": kit.root,
         "modules": kit.modules,
         "share": share,

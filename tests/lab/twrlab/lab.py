@@ -22,7 +22,6 @@ from .topology import SIDES, End, Topology
 
 _BOOT_SECONDS = 300
 _COMMAND_SECONDS = 180
-_USER_ID = 61000  # guest/init makes this user, and the group twinrail with the same number
 _LAUNCHER = """#!/bin/sh
 exec {python} -IS -c 'import sys; sys.path[0] = sys.argv.pop(1)
 from twrlab.client import main; sys.exit(main())' {lab} {name} "$@"
@@ -124,7 +123,7 @@ class Lab:
         elif name == "on":
             user = words[0] == "--user"
             node, *argv = words[user:]
-            self._agents[int(node)].serve(client, _USER_ID if user else 0, cwd, argv)
+            self._agents[int(node)].serve(client, initramfs.USER_ID if user else 0, cwd, argv)
         else:
             try:
                 getattr(self, name)(*(int(word) if word.isdigit() else word for word in words))
