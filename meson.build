@@ -73,6 +73,7 @@ public_dep = declare_dependency(
 subdir('userspace/facts')
 subdir('userspace/daemon')
 subdir('userspace/bench')
+subdir('userspace/launch')
 subdir('userspace/cli')
 subdir('userspace/nccl')
 subdir('tests')

@@ -252,6 +252,7 @@ def test_status_says_what_is_missing(nodes):
         "topology": "single",
         "half_mbit": 77,
         "module": None,
+        "jobs": [],
     }
 
 

@@ -17,6 +17,15 @@ static __attribute__((format(printf, 1, 0))) void complain(const char *format, v
 	fputc('\n', stderr);
 }
 
+void twr_cli_say(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
+}
+
 int twr_cli_fail(const char *format, ...)
 {
 	va_list args;

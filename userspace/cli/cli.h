@@ -13,11 +13,15 @@ enum twr_exit {
 
 /* argv[0] is the subcommand's name. Each takes --json and --help, and returns an enum twr_exit. */
 int twr_cmd_bench(int argc, char **argv);
+int twr_cmd_env(int argc, char **argv);
 int twr_cmd_invite(int argc, char **argv);
 int twr_cmd_join(int argc, char **argv);
+int twr_cmd_run(int argc, char **argv); /* whose status may also be its command's */
 int twr_cmd_status(int argc, char **argv);
 
-/* Prints "twinrail: MESSAGE" on standard error, as plain text. Returns TWR_EXIT_FAILURE. */
+/* Prints "twinrail: MESSAGE" on standard error, as plain text. */
+void twr_cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Likewise, and returns TWR_EXIT_FAILURE. */
 int twr_cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Likewise, and points to `twinrail COMMAND --help`. Returns TWR_EXIT_USAGE. */
 int twr_cli_usage(const char *command, const char *format, ...)

@@ -14,6 +14,8 @@ static const struct command {
 	{ "status", twr_cmd_status, "Show the neighbours, and the rails to them" },
 	{ "invite", twr_cmd_invite, "Print a token with which other nodes can join" },
 	{ "join", twr_cmd_join, "Join a cluster with a token" },
+	{ "run", twr_cmd_run, "Run a program or a container with its NCCL on Twinrail" },
+	{ "env", twr_cmd_env, "Print what run would set, for a shell, Compose or CDI" },
 #ifdef TWR_HAVE_BENCH
 	{ "bench", twr_cmd_bench, "Measure links and collectives, across the cluster" },
 #endif

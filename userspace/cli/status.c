@@ -7,12 +7,13 @@
 #include "json.h"
 #include "lib/daemon_status.h"
 #include "simple.h"
+#include "status_jobs.h"
 #include "table.h"
 #include "text.h"
 
 static const char help[] =
 	"Usage: twinrail status [--json]\n"
-	"Shows this node's neighbours, the rails to them, and what each rail has carried.\n"
+	"Shows this node's neighbours, the rails to them, what each rail has carried, and the jobs.\n"
 	"A rail is up once RDMA writes have crossed it both ways.\n";
 
 static const char *or_null(const char *text)
@@ -65,7 +66,7 @@ static void json_module(struct twr_json *json, const struct twr_status *status)
 	twr_json_end(json);
 }
 
-static int print_json(const struct twr_status *status)
+static int print_json(const struct twr_status *status, const struct twr_job_list *jobs)
 {
 	struct twr_json json = { .out = stdout };
 
@@ -80,6 +81,7 @@ static int print_json(const struct twr_status *status)
 		json_peer(&json, &status->peers[i]);
 	twr_json_end(&json);
 	json_module(&json, status);
+	twr_status_json_jobs(&json, jobs);
 	twr_json_end(&json);
 	return TWR_EXIT_OK;
 }
@@ -96,17 +98,6 @@ static __attribute__((format(printf, 1, 2))) void line(const char *format, ...)
 	putchar('\n');
 }
 
-static void bytes_cell(struct twr_text_table *table, uint64_t bytes)
-{
-	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
-	double value = (double)bytes;
-	unsigned int unit = 0;
-
-	for (; value >= 1024; unit++)
-		value /= 1024;
-	twr_table_cell(table, "%.*f %s", unit ? 1 : 0, value, units[unit]);
-}
-
 static void peer_rows(struct twr_text_table *table, const struct twr_status_peer *peer)
 {
 	const char *bare[] = { peer->name, "", "", "", peer->joined ? "no rail" : "not joined",
@@ -121,8 +112,8 @@ static void peer_rows(struct twr_text_table *table, const struct twr_status_peer
 		twr_table_cell(table, "%s", rail->local);
 		twr_table_cell(table, "%s", rail->remote);
 		twr_table_cell(table, "%s", rail->state);
-		bytes_cell(table, rail->tx_bytes);
-		bytes_cell(table, rail->rx_bytes);
+		twr_table_bytes(table, rail->tx_bytes);
+		twr_table_bytes(table, rail->rx_bytes);
 	}
 }
 
@@ -167,7 +158,7 @@ static const char *why_alone(const struct twr_status *status)
 	return "No neighbour heard. Check that twinraild runs at the other end of the cable.";
 }
 
-static int print_plain(const struct twr_status *status)
+static int print_plain(const struct twr_status *status, const struct twr_job_list *jobs)
 {
 	const struct twr_module_stats *module = &status->module;
 	int result = TWR_EXIT_OK;
@@ -186,12 +177,13 @@ static int print_plain(const struct twr_status *status)
 		     " rings, %" PRIu64 " regions, %" PRIu64 " KiB pinned, %" PRIu64 " wake-ups",
 		     module->domains, module->channels, module->rings, module->regions,
 		     (module->pinned_bytes + 1023) / 1024, module->wakeups);
-	return result;
+	return result ? result : twr_status_print_jobs(jobs);
 }
 
 int twr_cmd_status(int argc, char **argv)
 {
 	struct twr_simple args = { .help = help };
+	struct twr_job_list jobs;
 	struct twr_status status;
 	int result;
 
@@ -199,7 +191,12 @@ int twr_cmd_status(int argc, char **argv)
 		return args.status;
 	if (twr_daemon_status(&status, TWR_STATUS_COUNT))
 		return twr_cli_fail("%s", twr_last_error());
-	result = args.json ? print_json(&status) : print_plain(&status);
+	if (twr_daemon_jobs(&jobs)) {
+		free(status.peers);
+		return twr_cli_fail("%s", twr_last_error());
+	}
+	result = args.json ? print_json(&status, &jobs) : print_plain(&status, &jobs);
+	free(jobs.jobs);
 	free(status.peers);
 	fflush(stdout);
 	return *status.module_fault ? twr_cli_fail("%s", status.module_fault) : result;

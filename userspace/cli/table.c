@@ -83,3 +83,14 @@ int twr_table_print(struct twr_text_table *table, FILE *out)
 	table->cells = NULL;
 	return table->out_of_memory ? twr_cli_fail("out of memory") : TWR_EXIT_OK;
 }
+
+void twr_table_bytes(struct twr_text_table *table, uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double value = (double)bytes;
+	unsigned int unit = 0;
+
+	for (; value >= 1024; unit++)
+		value /= 1024;
+	twr_table_cell(table, "%.*f %s", unit ? 1 : 0, value, units[unit]);
+}

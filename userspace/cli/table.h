@@ -7,6 +7,7 @@
 #define TWR_CLI_TABLE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #define TWR_TABLE_COLUMNS 16
@@ -27,6 +28,8 @@ struct twr_text_table {
 /* Adds the next cell, row by row. */
 void twr_table_cell(struct twr_text_table *table, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+/* Likewise, in the largest binary unit that fits. */
+void twr_table_bytes(struct twr_text_table *table, uint64_t bytes);
 /* Prints the titles and the rows, and frees the cells. Returns an enum twr_exit. */
 int twr_table_print(struct twr_text_table *table, FILE *out);
 

@@ -6,6 +6,7 @@
 #include "cuda/executor.h"
 #include "cuda/memory.h"
 #include "lib/error.h"
+#include "lib/job.h"
 #include "sum.h"
 
 static int check_buffer(const char *name, const void *buffer, size_t bytes,
@@ -86,6 +87,8 @@ static int run(struct twr_comm *comm, struct twr_work *work, size_t in_place, vo
 		return twr_fail(-EBUSY, "another thread is in a call on this communicator");
 	error = stream == TWR_HOST ? run_on_host(comm, work) : twr_gpu_run(comm, work, stream);
 	__atomic_store_n(&comm->calling, false, __ATOMIC_RELEASE);
+	if (!error)
+		twr_job_count(TWR_CALLS_NATIVE);
 	return error;
 }
 

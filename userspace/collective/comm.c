@@ -12,6 +12,7 @@
 #include "cuda/memory.h"
 #include "lib/domain.h"
 #include "lib/error.h"
+#include "lib/job.h"
 
 #define DEFAULT_TIMEOUT_MS (15 * 60 * 1000)
 #define DEFAULT_STAGED_BLOCKS 8
@@ -157,6 +158,7 @@ static void release(struct twr_comm *comm)
 		twr_domain_close(comm->domain);
 	if (comm->roster.claim >= 0)
 		close(comm->roster.claim);
+	twr_job_leave();
 	pthread_mutex_destroy(&comm->lock);
 	free(comm);
 }
@@ -199,6 +201,7 @@ static int prepare(struct twr_comm **result, struct twr_domain *domain, int rank
 	comm->owns_domain = !domain;
 	comm->staged_blocks = DEFAULT_STAGED_BLOCKS;
 	pthread_mutex_init(&comm->lock, NULL);
+	twr_job_enter(TWR_JOB_NATIVE);
 	error = set_up(comm, &options);
 	if (error)
 		return abandon(comm, error);

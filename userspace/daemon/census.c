@@ -93,6 +93,7 @@ static void describe_rail(const struct twr_peer *peer, unsigned int id, bool sil
 	if (view->phase >= TWR_PHASE_PROVING) {
 		twr_print(out->gid, "%s", twr_path_kind_name(&view->path));
 		out->mtu = view->path.mtu;
+		memcpy(out->remote_gid, view->path.remote.gid, sizeof(out->remote_gid));
 	}
 	out->tx_bytes = rail->tx_bytes;
 	out->rx_bytes = rail->rx_bytes;

@@ -28,6 +28,7 @@ node_sources = files(
 loop_sources = files(
   'ether.c',
   'genl.c',
+  'jobs.c',
   'log.c',
   'loop.c',
   'proof.c',

@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <grp.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "edge.h"
+#include "jobs.h"
 #include "lib/error.h"
 #include "log.h"
 
@@ -80,12 +82,19 @@ int twr_server_open(struct twr_server *server)
 	return server->listener < 0 ? fail(server, "open") : listen_at(server);
 }
 
+static void dismiss(struct twr_client *client)
+{
+	close(client->fd);
+	free(client->job);
+	client->job = NULL;
+}
+
 void twr_server_close(struct twr_server *server)
 {
 	unlink(server->address.sun_path);
 	close(server->listener);
 	while (server->count)
-		close(server->clients[--server->count].fd);
+		dismiss(&server->clients[--server->count]);
 }
 
 unsigned int twr_server_watch(const struct twr_server *server, struct pollfd *polls)
@@ -96,7 +105,7 @@ unsigned int twr_server_watch(const struct twr_server *server, struct pollfd *po
 
 		polls[1 + i] = (struct pollfd){
 			.fd = client->fd,
-			.events = client->asked ? POLLRDHUP : POLLRDHUP | POLLIN,
+			.events = client->asked && !client->job ? POLLRDHUP : POLLRDHUP | POLLIN,
 		};
 	}
 	return 1 + server->count;
@@ -129,7 +138,8 @@ static void admit(struct twr_server *server, struct twr_node *node)
 		return;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
 	if (has_room(server, peer.uid)) {
-		server->clients[server->count++] = (struct twr_client){ .fd = fd, .uid = peer.uid };
+		server->clients[server->count++] =
+			(struct twr_client){ .fd = fd, .pid = peer.pid, .uid = peer.uid };
 		return;
 	}
 	twr_refuse(node, fd, EMFILE,
@@ -138,7 +148,8 @@ static void admit(struct twr_server *server, struct twr_node *node)
 	close(fd);
 }
 
-static void take_request(struct twr_client *client, struct twr_node *node)
+static void take_request(const struct twr_server *server, struct twr_client *client,
+			 struct twr_node *node)
 {
 	uint8_t request[TWR_REQUEST_MAX];
 	ssize_t size = recv(client->fd, request, sizeof(request), 0);
@@ -146,7 +157,8 @@ static void take_request(struct twr_client *client, struct twr_node *node)
 	if (size < 0)
 		return;
 	client->asked = true;
-	twr_node_request(node, client->fd, !client->uid, request, size);
+	if (!twr_jobs_request(server, client, request, size))
+		twr_node_request(node, client->fd, !client->uid, request, size);
 }
 
 /* Hang-ups go first, so that a claim that has just ended is no obstacle to the next. */
@@ -155,17 +167,22 @@ void twr_server_serve(struct twr_server *server, const struct pollfd *polls, str
 	unsigned int kept = 0;
 
 	for (unsigned int i = 0; i < server->count; i++) {
-		if (polls[1 + i].revents & ~POLLIN)
+		if (polls[1 + i].revents & ~POLLIN) {
 			twr_node_hangup(node, server->clients[i].fd);
+			dismiss(&server->clients[i]);
+		}
 	}
 	for (unsigned int i = 0; i < server->count; i++) {
-		if (polls[1 + i].revents & ~POLLIN) {
-			close(server->clients[i].fd);
-			continue;
-		}
-		if (polls[1 + i].revents)
-			take_request(&server->clients[i], node);
-		server->clients[kept++] = server->clients[i];
+		struct twr_client *client = &server->clients[i];
+
+		if (polls[1 + i].revents == POLLIN && client->job)
+			twr_jobs_receive(client);
+		else if (polls[1 + i].revents == POLLIN)
+			take_request(server, client, node);
+	}
+	for (unsigned int i = 0; i < server->count; i++) {
+		if (!(polls[1 + i].revents & ~POLLIN))
+			server->clients[kept++] = server->clients[i];
 	}
 	server->count = kept;
 	if (polls[0].revents)

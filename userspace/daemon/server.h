@@ -17,8 +17,10 @@ struct twr_server {
 	unsigned int count;
 	struct twr_client {
 		int fd;
+		pid_t pid;
 		uid_t uid;
 		bool asked;
+		struct twr_job_report *job; /* if it sends reports; see jobs.h */
 	} clients[TWR_MAX_CLIENTS];
 };
 

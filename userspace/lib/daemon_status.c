@@ -24,6 +24,7 @@ static void pack_rail(struct twr_packer *out, const struct twr_status_rail *rail
 	twr_pack(out, rail->tx_bytes, 8);
 	twr_pack(out, rail->rx_bytes, 8);
 	twr_pack_text(out, rail->reason);
+	twr_pack_bytes(out, rail->remote_gid, sizeof(rail->remote_gid));
 	twr_pack_end(out, begin);
 }
 
@@ -38,6 +39,7 @@ static bool unpack_rail(struct twr_unpacker in, struct twr_status_rail *rail)
 	rail->tx_bytes = twr_unpack(&in, 8);
 	rail->rx_bytes = twr_unpack(&in, 8);
 	twr_unpack_text(&in, rail->reason, sizeof(rail->reason));
+	twr_unpack_bytes(&in, rail->remote_gid, sizeof(rail->remote_gid));
 	return !in.bad && rail->id < TWR_PEER_RAILS;
 }
 

@@ -26,6 +26,7 @@ struct twr_status_rail {
 	uint16_t mtu;
 	uint64_t tx_bytes, rx_bytes;
 	char reason[TWR_REASON_SIZE];
+	uint8_t remote_gid[16]; /* zeros where @gid is empty */
 };
 
 struct twr_status_peer {

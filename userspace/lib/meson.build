@@ -30,4 +30,4 @@ library_sources += files(
 library_sources += files('daemon.c', 'daemon_pack.c', 'daemon_socket.c', 'daemon_status.c')
 
 # What a process counts for `twinrail status`.
-library_sources += files('job.c', 'job_report.c')
+library_sources += files('job.c', 'job_list.c', 'job_report.c')

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "json.h"
+#include "launch.h"
+#include "launch/image.h"
+#include "shell.h"
+
+/* As a shell's. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+static const char help[] =
+	"Usage: twinrail run [--dry-run] [--json] -- COMMAND...\n"
+	"Runs a program with its NCCL on Twinrail. The command is the same on every node.\n"
+	"For `docker run` or `podman run`, also behind sudo, it does that for the container.\n\n"
+	"  -n, --dry-run  Print the command that would run, and start nothing\n"
+	"  --json         With --dry-run, print it as {\"argv\": [...]}\n\n"
+	"The exit status is the command's; 126 or 127 if it cannot be started.\n";
+
+struct run {
+	bool dry, json;
+	struct twr_command command;
+	struct twr_launch_plan plan;
+	struct twr_words argv;
+};
+
+/* A program */
+
+/* sudo clears the environment, so only its own assignments and our variables count. */
+static void read_program_recipe(struct run *run)
+{
+	const struct twr_command *command = &run->command;
+	struct twr_launch_plan *plan = &run->plan;
+
+	if (!command->program) {
+		twr_words_extend(&plan->recipe, plan->own.at);
+		return;
+	}
+	twr_settings_inherit(&plan->recipe, &plan->own);
+	twr_command_copy(&plan->recipe, command, command->assignments, command->program);
+}
+
+static void add_env_program(struct twr_words *argv, const struct twr_job_settings *settings,
+			    const char *program)
+{
+	twr_words_add(argv, "env");
+	twr_for_each_word(name, &settings->unset) {
+		twr_words_add(argv, "-u");
+		twr_words_add(argv, *name);
+	}
+	twr_words_extend(argv, settings->set.at);
+	/* env would take this program for a variable. */
+	if (strchr(program, '='))
+		twr_words_split(argv, "sh|-c|exec \"$0\" \"$@\"", "|");
+}
+
+static void enter_environment(const struct twr_job_settings *settings)
+{
+	struct rlimit memlock;
+
+	twr_for_each_word(name, &settings->unset)
+		unsetenv(*name);
+	twr_for_each_word(word, &settings->set) {
+		int length = twr_env_name_length(*word);
+		char name[64];
+
+		snprintf(name, sizeof(name), "%.*s", length, *word);
+		setenv(name, *word + length + 1, true);
+	}
+	if (!getrlimit(RLIMIT_MEMLOCK, &memlock)) {
+		memlock.rlim_cur = memlock.rlim_max;
+		setrlimit(RLIMIT_MEMLOCK, &memlock);
+	}
+}
+
+static int prepare_program(struct run *run)
+{
+	const struct twr_command *command = &run->command;
+	struct twr_launch_plan *plan = &run->plan;
+	int error;
+
+	read_program_recipe(run);
+	error = twr_launch_survey(plan, false);
+	if (!error)
+		error = twr_launch_settle(plan, run->dry);
+	if (error)
+		return error;
+	if (twr_command_hides_container(command))
+		twr_cli_say(
+			"a container that %s starts will not be on Twinrail; put `twinrail run --` right before docker or podman",
+			command->argv[command->program]);
+	twr_command_copy(&run->argv, command, 0, command->program);
+	if (run->dry || command->program)
+		add_env_program(&run->argv, &plan->settings, command->argv[command->program]);
+	else
+		enter_environment(&plan->settings);
+	twr_words_extend(&run->argv, command->argv + command->program);
+	return 0;
+}
+
+/* A container */
+
+static int read_container_recipe(struct run *run)
+{
+	const struct twr_command *command = &run->command;
+	struct twr_launch_plan *plan = &run->plan;
+	struct twr_words warnings = { 0 };
+	int error;
+
+	twr_command_copy(&plan->own, command, command->assignments, command->program);
+	twr_settings_inherit(&plan->recipe, &plan->own);
+	error = twr_container_recipe(&plan->recipe, &warnings, command, &plan->own);
+	twr_for_each_word(warning, &warnings)
+		twr_cli_say("%s", *warning);
+	twr_words_free(&warnings);
+	return error;
+}
+
+/* The image's variables go under those of the options. */
+static void look_into_image(struct run *run)
+{
+	struct twr_launch_plan *plan = &run->plan;
+	struct twr_words recipe = { 0 };
+
+	if (!twr_image_probe(&recipe, &run->command, &plan->machine))
+		plan->site.unfit_image = run->command.argv[run->command.image];
+	twr_words_extend(&recipe, plan->recipe.at);
+	twr_words_free(&plan->recipe);
+	plan->recipe = recipe;
+}
+
+static int prepare_container(struct run *run)
+{
+	struct twr_launch_plan *plan = &run->plan;
+	int error = read_container_recipe(run);
+
+	plan->site.container = true;
+	plan->site.own_network = twr_container_has_own_network(&run->command);
+	if (!error)
+		error = twr_launch_survey(plan, false);
+	if (!error && !run->dry)
+		look_into_image(run);
+	if (!error)
+		error = twr_launch_settle(plan, run->dry);
+	if (!error)
+		twr_container_rewrite(&run->argv, &run->command, &plan->needs, &plan->machine,
+				      &plan->settings);
+	return error;
+}
+
+/* Either */
+
+static int prepare(struct run *run)
+{
+	twr_words_extend(&run->plan.own, environ);
+	if (run->command.kind == TWR_COMMAND_PROGRAM)
+		return prepare_program(run);
+	if (run->command.kind == TWR_COMMAND_CONTAINER)
+		return prepare_container(run);
+	twr_words_extend(&run->argv, run->command.argv);
+	return 0;
+}
+
+static void print_json(const struct twr_words *argv)
+{
+	struct twr_json json = { .out = stdout };
+
+	twr_json_object(&json, NULL);
+	twr_launch_json_words(&json, "argv", argv);
+	twr_json_end(&json);
+}
+
+/* This process becomes the command, so signals and the exit status are the command's own. */
+static int execute(char *const *argv)
+{
+	int error;
+
+	execvp(argv[0], argv);
+	error = errno;
+	twr_cli_say("cannot run %s: %s", argv[0], strerror(error));
+	return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static int launch(struct run *run, char *const *argv)
+{
+	if (twr_command_parse(&run->command, argv))
+		return twr_cli_usage("run", "%s", twr_last_error());
+	if (prepare(run))
+		return twr_cli_fail("%s", twr_last_error());
+	if (!run->dry)
+		return execute(run->argv.at);
+	if (run->json)
+		print_json(&run->argv);
+	else
+		twr_shell_line(stdout, run->argv.at);
+	return TWR_EXIT_OK;
+}
+
+int twr_cmd_run(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "dry-run", no_argument, NULL, 'n' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct run run = { 0 };
+	int option, status;
+
+	while ((option = getopt_long(argc, argv, "+:hn", options, NULL)) != -1) {
+		if (option == 'h') {
+			fputs(help, stdout);
+			return TWR_EXIT_OK;
+		}
+		if (option != 'n' && option != 'j')
+			return twr_cli_bad_option("run", option, argv);
+		run.dry |= option == 'n';
+		run.json |= option == 'j';
+	}
+	if (optind == argc)
+		return twr_cli_usage("run", "run needs a command, after --");
+	status = launch(&run, argv + optind);
+	twr_words_free(&run.argv);
+	twr_launch_free(&run.plan);
+	return status;
+}

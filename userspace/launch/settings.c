@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: MIT
+#include "settings.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/daemon_socket.h"
+#include "lib/error.h"
+
+#define BACKEND "TWINRAIL_BACKEND"
+#define STRICT "TWINRAIL_STRICT"
+
+/* The loader splits LD_PRELOAD at the first two and expands the last; NCCL splits at commas. */
+#define UNSAFE_IN_PATH " :,$"
+
+static const char *const own_variables[] = {
+	BACKEND, "TWINRAIL_LOG", "TWINRAIL_NCCL", TWR_SOCKET_VARIABLE, STRICT, NULL,
+};
+
+struct draft {
+	struct twr_job_settings *settings;
+	const struct twr_machine *machine;
+	const struct twr_words *recipe;
+	const struct twr_site *site;
+};
+
+static bool holds(const struct twr_words *env, const char *name, const char *value)
+{
+	const char *found = twr_env_get(env, name);
+
+	return found && !strcmp(found, value);
+}
+
+void twr_settings_inherit(struct twr_words *recipe, const struct twr_words *own)
+{
+	for (const char *const *name = own_variables; *name; name++)
+		twr_env_import(recipe, *name, own);
+}
+
+bool twr_settings_local(const struct twr_words *recipe)
+{
+	return holds(recipe, BACKEND, "local");
+}
+
+int twr_settings_check(const struct twr_words *recipe)
+{
+	const char *backend = twr_env_get(recipe, BACKEND);
+
+	for (const char *const *name = own_variables; *name; name++) {
+		if (holds(recipe, *name, ""))
+			return twr_fail(-EINVAL, "%s is empty; give it a value, or unset it",
+					*name);
+	}
+	if (backend && !twr_settings_local(recipe) && !holds(recipe, BACKEND, "kernel"))
+		return twr_fail(-EINVAL, BACKEND " must be \"kernel\" or \"local\", not \"%s\"",
+				backend);
+	return 0;
+}
+
+/* Sets it whatever the recipe says. */
+static void force(const struct draft *draft, const char *name, const char *value)
+{
+	const char *theirs = twr_env_find(draft->recipe, name);
+
+	if (theirs && !holds(draft->recipe, name, value))
+		twr_words_add(&draft->settings->overridden, theirs);
+	twr_words_format(&draft->settings->set, "%s=%s", name, value);
+}
+
+/* Keeps the recipe's value, unless that is empty. Theirs is set again, since sudo would drop it. */
+static void suggest(const struct draft *draft, const char *name, const char *value)
+{
+	const char *theirs = twr_env_get(draft->recipe, name);
+
+	if (theirs && *theirs)
+		value = theirs;
+	if (*value)
+		force(draft, name, value);
+}
+
+/* Only NCCL's own verbs transport reads these, and that is no longer used. */
+static void drop_verbs_settings(const struct draft *draft)
+{
+	static const char prefix[] = "NCCL_IB_";
+
+	twr_for_each_word(word, draft->recipe) {
+		if (strncmp(*word, prefix, strlen(prefix)) != 0 ||
+		    twr_env_find(draft->recipe, *word) != *word)
+			continue;
+		twr_words_format(&draft->settings->unset, "%.*s", twr_env_name_length(*word),
+				 *word);
+		twr_words_add(&draft->settings->overridden, *word);
+	}
+}
+
+/* Ours goes first, or an NCCL that the recipe preloads would come before it. */
+static void preload(const struct draft *draft, const char *front)
+{
+	const char *theirs = twr_env_get(draft->recipe, "LD_PRELOAD");
+	struct twr_words before = { 0 }, after = { 0 };
+	char *value;
+
+	twr_words_split(&before, theirs ? theirs : "", ": ");
+	twr_words_add(&after, front);
+	twr_for_each_word(path, &before) {
+		if (strcmp(basename(*path), TWR_FRONT_FILE) != 0)
+			twr_words_add(&after, *path);
+	}
+	value = twr_words_join(&after, ":");
+	twr_words_format(&draft->settings->set, "LD_PRELOAD=%s", value);
+	free(value);
+	twr_words_free(&before);
+	twr_words_free(&after);
+}
+
+static void set_nccl(const struct draft *draft)
+{
+	const struct twr_machine *machine = draft->machine;
+	struct twr_words *warnings = &draft->settings->warnings;
+	bool container = draft->site->container;
+
+	/* With the name given, a plugin that fails is an error, and not a silent fall to TCP. */
+	force(draft, "NCCL_NET", "twinrail");
+	force(draft, "NCCL_NET_PLUGIN",
+	      container ? TWR_CONTAINER_FILES "/" TWR_PLUGIN_FILE : machine->plugin);
+	drop_verbs_settings(draft);
+	if (!*machine->front)
+		twr_words_add(
+			warnings, TWR_FRONT_FILE
+			" is not installed (it is built only with the CUDA Toolkit), so NCCL runs all collectives itself, over the plugin");
+	else if (draft->site->unfit_image)
+		twr_words_format(
+			warnings,
+			"the image %s cannot load Twinrail, which needs glibc 2.35 or later; other programs run as before, but NCCL will fail",
+			draft->site->unfit_image);
+	else
+		preload(draft, container ? TWR_CONTAINER_FILES "/" TWR_FRONT_FILE : machine->front);
+}
+
+static void set_sockets(const struct draft *draft, const struct twr_network *network)
+{
+	char exact[IF_NAMESIZE + 1];
+
+	/* NCCL takes a name as a prefix, unless it follows an equals sign. */
+	snprintf(exact, sizeof(exact), "%s%s", network->is_prefix ? "=" : "", network->interface);
+	suggest(draft, "NCCL_SOCKET_IFNAME", exact);
+	suggest(draft, "GLOO_SOCKET_IFNAME", network->interface);
+	suggest(draft, "TP_SOCKET_IFNAME", network->interface);
+	suggest(draft, "VLLM_HOST_IP", network->address);
+	suggest(draft, "SGLANG_HOST_IP", network->address);
+	if (!twr_env_find(&draft->settings->set, "NCCL_SOCKET_IFNAME"))
+		twr_words_add(
+			&draft->settings->remarks,
+			"no half has an IPv4 address in its peer's subnet, and there is no default route; set NCCL_SOCKET_IFNAME, GLOO_SOCKET_IFNAME and VLLM_HOST_IP yourself");
+}
+
+static void set_verbs(const struct draft *draft, const struct twr_network *network)
+{
+	struct twr_words devices = { 0 };
+	char index[16], *list;
+
+	if (network->shortfall)
+		twr_words_add(&draft->settings->remarks, network->shortfall);
+	if (!*network->devices[0])
+		return;
+	for (unsigned int i = 0; i < TWR_CHANNEL_RAILS && *network->devices[i]; i++)
+		twr_words_format(&devices, "%s:1", network->devices[i]);
+	/* So that a UCX with no verbs still has TCP. */
+	if (*network->interface)
+		twr_words_add(&devices, network->interface);
+	list = twr_words_join(&devices, ",");
+	force(draft, "UCX_NET_DEVICES", list);
+	free(list);
+	twr_words_free(&devices);
+	force(draft, "UCX_MAX_RNDV_RAILS", "2");
+	force(draft, "UCX_MAX_RMA_RAILS", "2");
+
+	snprintf(index, sizeof(index), "%u", network->gid_index);
+	force(draft, "GGML_RDMA_DEV", network->devices[0]);
+	force(draft, "GGML_RDMA_GID", index);
+}
+
+static void set_own(const struct draft *draft)
+{
+	bool moved = draft->site->container && !draft->machine->local;
+	char socket[PATH_MAX];
+
+	for (const char *const *name = own_variables; *name; name++) {
+		if (!moved || strcmp(*name, TWR_SOCKET_VARIABLE) != 0)
+			suggest(draft, *name, "");
+	}
+	snprintf(socket, sizeof(socket), TWR_CONTAINER_SOCKETS "/%s", draft->machine->socket_name);
+	if (moved && twr_env_find(draft->recipe, TWR_SOCKET_VARIABLE))
+		twr_words_format(&draft->settings->set, TWR_SOCKET_VARIABLE "=%s", socket);
+}
+
+int twr_settings_make(struct twr_job_settings *settings, const struct twr_machine *machine,
+		      const struct twr_words *recipe, const struct twr_site *site)
+{
+	const struct draft draft = { settings, machine, recipe, site };
+
+	*settings = (struct twr_job_settings){ 0 };
+	if (!site->container && strpbrk(machine->plugin, UNSAFE_IN_PATH))
+		return twr_fail(
+			-EINVAL,
+			"a library cannot be loaded from a path with a space, colon, comma or dollar sign; move Twinrail away from %s",
+			machine->plugin);
+	if (*machine->fault)
+		twr_words_format(&settings->warnings, "NCCL will fail between nodes: %s",
+				 machine->fault);
+	set_nccl(&draft);
+	if (site->own_network && !machine->local) {
+		twr_words_add(
+			&settings->warnings,
+			"the container has a network of its own, so no interface or address is chosen for it; between nodes it needs --network host");
+	} else {
+		set_sockets(&draft, &machine->network);
+		set_verbs(&draft, &machine->network);
+	}
+	set_own(&draft);
+	if (settings->warnings.count && holds(recipe, STRICT, "1"))
+		return twr_fail(-ECANCELED, "stopping, since " STRICT " is 1: %s",
+				settings->warnings.at[0]);
+	return 0;
+}
+
+bool twr_settings_decide(const struct twr_job_settings *settings, const char *word)
+{
+	int length = twr_env_name_length(word);
+
+	twr_for_each_word(name, &settings->unset) {
+		if (!strncmp(*name, word, length) && !(*name)[length])
+			return true;
+	}
+	return twr_env_find(&settings->set, word);
+}
+
+void twr_settings_free(struct twr_job_settings *settings)
+{
+	twr_words_free(&settings->set);
+	twr_words_free(&settings->unset);
+	twr_words_free(&settings->overridden);
+	twr_words_free(&settings->warnings);
+	twr_words_free(&settings->remarks);
+}

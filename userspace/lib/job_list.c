@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: MIT
+#include "job_list.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon_socket.h"
+#include "error.h"
+
+void twr_job_pack(struct twr_packer *out, const struct twr_job *job)
+{
+	size_t begin = twr_pack_begin(out);
+
+	twr_pack(out, job->pid, 4);
+	twr_pack(out, job->uid, 4);
+	twr_job_report_pack(out, &job->report);
+	twr_pack_end(out, begin);
+}
+
+static int append(struct twr_job_list *list, struct twr_unpacker record)
+{
+	struct twr_job *job, *grown = reallocarray(list->jobs, list->count + 1, sizeof(*job));
+
+	if (!grown)
+		return twr_fail(-ENOMEM, "out of memory");
+	list->jobs = grown;
+	job = &grown[list->count++];
+	job->pid = twr_unpack(&record, 4);
+	job->uid = twr_unpack(&record, 4);
+	return twr_job_report_unpack(&record, &job->report) ? 0 : twr_daemon_garbled();
+}
+
+int twr_daemon_jobs(struct twr_job_list *list)
+{
+	struct twr_packer reply = { malloc(TWR_STATUS_REPLY_MAX), .size = TWR_STATUS_REPLY_MAX };
+	struct twr_packer request = TWR_PACKER(8);
+	struct twr_unpacker body;
+	int error;
+
+	*list = (struct twr_job_list){ 0 };
+	if (!reply.data)
+		return twr_fail(-ENOMEM, "out of memory");
+	twr_daemon_ask(&request, TWR_ASK_JOBS);
+	error = twr_daemon_call(&request, 0, &reply, &body, 0);
+	while (!error && body.left)
+		error = append(list, twr_unpack_record(&body));
+	free(reply.data);
+	if (error) {
+		free(list->jobs);
+		*list = (struct twr_job_list){ 0 };
+	}
+	return error;
+}
