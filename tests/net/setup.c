@@ -198,8 +198,15 @@ static void a_receiver_gives_up(void)
 		memset(lost.bytes, 1, PIECE);
 	}
 	meet();
-	if (!side)
-		REFUSED(run_into_failure(&lost, PIECE), TWR_NET_REMOTE_ERROR, "aborted");
+	if (!side) {
+		void *request = post(&lost, 0, PIECE);
+		int result = 0, done = 0;
+
+		UNTIL(result || done)
+			result = net.test(request, &done, NULL);
+		REFUSED(result ? result : run_into_failure(&lost, PIECE), TWR_NET_REMOTE_ERROR,
+			"aborted");
+	}
 	carry(&kept, PIECE, 1);
 	CHECK(!side || !memchr(lost.bytes, 1, PIECE));
 	close_connection(&lost);

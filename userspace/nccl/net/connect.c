@@ -55,6 +55,9 @@ static void dismiss_candidates(struct twr_net_end *end)
 void twr_net_break(struct twr_net_end *end)
 {
 	WRITE_ONCE(end->broken, true);
+	/* A posted receive has invited its send, which then fails in its test as on any NIC. */
+	if (end->channel && !end->sending)
+		twr_ring_drain(end->channel);
 	twr_channel_abort(end->channel, 0);
 	end->channel = NULL;
 }

@@ -30,6 +30,11 @@ static bool has_ended(const struct twr_net_end *end)
 	return unlikely(READ_ONCE(end->broken) || TWR_STATUS_ENDED(READ_ONCE(*end->status)));
 }
 
+static bool has_failed(const struct twr_net_end *end)
+{
+	return unlikely(TWR_STATUS_STATE(READ_ONCE(*end->status)) == TWR_CHANNEL_FAILED);
+}
+
 /* The engine would refuse these too, but by failing the ring that other connections share. */
 static int check_buffer(const struct twr_net_end *end, const void *data, size_t size,
 			const struct twr_net_memory *memory, uint64_t *offset)
@@ -58,7 +63,22 @@ static bool has_arrived(const struct twr_net_entry *entry, uint32_t number, uint
 	return value >> 32 == number && twr_signal_arrived(&entry->signal, value);
 }
 
-/* Rings @put as the next message's, with @size in its signal. */
+/* The same, and sets @error if it no longer can. */
+static bool look_for(const struct twr_net_end *end, const struct twr_net_entry *entry,
+		     uint32_t number, uint32_t *size, int *error)
+{
+	if (has_arrived(entry, number, size))
+		return true;
+	if (!has_ended(end))
+		return false;
+	twr_acquire_from_device(); /* the peer's last put landed before the end */
+	if (has_arrived(entry, number, size))
+		return true;
+	*error = fail_ended(end);
+	return false;
+}
+
+/* Rings @put as the next message's, with @size in its signal. A failed channel is for its test. */
 static int post(struct twr_net_end *end, struct twr_request *put, uint32_t size,
 		const struct twr_net_memory *memory, struct twr_net_request **result)
 {
@@ -73,7 +93,7 @@ static int post(struct twr_net_end *end, struct twr_request *put, uint32_t size,
 	put->signal_offset = index * sizeof(struct twr_net_entry);
 	put->signal_value = (uint64_t)number << 32 | size;
 	error = twr_put(end->ring, end->doorbell_index, put, 1);
-	if (unlikely(error))
+	if (unlikely(error) && !has_failed(end))
 		return error == -EAGAIN ? 0 : error;
 
 	request->number = number;
@@ -136,10 +156,10 @@ int twr_net_send(struct twr_net_end *end, const void *data, size_t size,
 
 	if (unlikely(error))
 		return error;
-	if (has_ended(end))
+	if (unlikely(READ_ONCE(end->broken)))
 		return fail_ended(end);
-	if (end->requests[index].busy || !has_arrived(entry, end->messages + 1, &room))
-		return 0;
+	if (end->requests[index].busy || !look_for(end, entry, end->messages + 1, &room, &error))
+		return error;
 	if (unlikely(size > room))
 		return refuse(end, size, room);
 	put = (struct twr_request){
@@ -159,8 +179,7 @@ static int test_send(const struct twr_net_request *request, bool *done)
 	*done = (int32_t)(READ_ONCE(*end->done) - request->rung) >= 0;
 	/* Pairs with twr_release_to_ring(): a dropped put counts as done, after the status says so. */
 	twr_acquire_from_device();
-	if (unlikely(READ_ONCE(end->broken) ||
-		     TWR_STATUS_STATE(READ_ONCE(*end->status)) == TWR_CHANNEL_FAILED))
+	if (unlikely(READ_ONCE(end->broken)) || has_failed(end))
 		return fail_ended(end);
 	return 0;
 }
@@ -169,17 +188,12 @@ static int test_receive(const struct twr_net_request *request, bool *done, uint3
 {
 	const struct twr_net_end *end = request->end;
 	const struct twr_net_entry *entry = &end->mailbox[request - end->requests];
+	int error = 0;
 
-	*done = has_arrived(entry, request->number, size);
-	if (!*done && has_ended(end)) {
-		twr_acquire_from_device(); /* the peer's last put landed before the end */
-		*done = has_arrived(entry, request->number, size);
-		if (!*done)
-			return fail_ended(end);
-	}
+	*done = look_for(end, entry, request->number, size, &error);
 	if (unlikely(*done && *size > request->size))
 		return fail_too_large(end, *size, request->size);
-	return 0;
+	return error;
 }
 
 int twr_net_test(struct twr_net_request *request, bool *done, uint32_t *size)
