@@ -12,7 +12,7 @@ switch = pytest.mark.lab(topology="switch", nodes=3)
 def run_ranks(lab, *scenarios):
     """Runs a rank on each node, as a user would. Returns each one's status and output."""
     job = secrets.token_hex(8)
-    count = lab.options.nodes
+    count = len(lab.nodes)
     command = ["twr-test-ranks", "--job", job, "--ranks", count, *scenarios]
     ranks = [lab.start(node, *command, "--rank", node, user=True) for node in range(count)]
     outputs = ["".join(rank.communicate(timeout=400)) for rank in ranks]
