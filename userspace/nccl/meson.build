@@ -1,2 +1,3 @@
 # SPDX-License-Identifier: MIT
 subdir('net')
+subdir('front')

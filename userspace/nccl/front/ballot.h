@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* What each rank says in a vote, and what follows from all of it. */
+#ifndef TWR_FRONT_BALLOT_H
+#define TWR_FRONT_BALLOT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <twinrail.h>
+
+/* Covers the ballot, the steps of the vote, and which calls are served. */
+#define TWR_FRONT_VERSION 1
+#define TWR_BALLOT_MARK "twinrail"
+
+enum twr_answer {
+	TWR_ANSWER_YES = 1,
+	TWR_ANSWER_NO = 2, /* this rank cannot use Twinrail */
+	TWR_ANSWER_ERROR = 3, /* its settings are wrong, so it must not run at all */
+};
+
+/* Its size, the places of its fields and the first round of the vote stay so in every version. */
+struct twr_ballot {
+	char mark[8];
+	uint8_t version;
+	uint8_t answer; /* enum twr_answer */
+	uint8_t strict;
+	uint8_t reserved[5];
+	uint8_t process[16]; /* random, and the same in all the ballots of a process */
+	uint8_t job[16]; /* random; rank 0's names the job */
+	char backend[16];
+	char node[64];
+	char why[384];
+};
+
+_Static_assert(sizeof(struct twr_ballot) == 512, "a ballot's size never changes");
+
+enum twr_verdict {
+	TWR_VERDICT_SERVE,
+	TWR_VERDICT_FORWARD,
+	TWR_VERDICT_REFUSE,
+};
+
+/* Takes any bytes. Unless the verdict is to serve, @why gets the line to say. */
+enum twr_verdict twr_ballots_count(const struct twr_ballot *ballots, int ranks, char *why,
+				   size_t size);
+
+#endif /* TWR_FRONT_BALLOT_H */

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+#include "launch.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <twinrail.h>
+
+#include "lib/job.h"
+#include "real.h"
+
+static bool failed(int result)
+{
+	return result && result != TWR_NCCL_IN_PROGRESS;
+}
+
+static int report(int error)
+{
+	if (!error)
+		return TWR_NCCL_SUCCESS;
+	return twr_keeper_report(error == -EIO ? TWR_NCCL_CUDA_ERROR : TWR_NCCL_INVALID_ARGUMENT,
+				 twr_last_error());
+}
+
+static int keep_order(struct twr_member *member, int (*step)(struct twr_order *, CUstream),
+		      void *stream)
+{
+	CUstreamCaptureMode mode = twr_member_enter(member);
+	int error = step(&member->order, stream);
+
+	twr_member_leave(mode);
+	return report(error);
+}
+
+void twr_launch_settle(struct twr_member *member)
+{
+	if (!member->pending)
+		return;
+	pthread_mutex_lock(&member->pending_lock);
+	if (member->pending)
+		keep_order(member, twr_order_after, member->pending_stream);
+	member->pending = false;
+	pthread_mutex_unlock(&member->pending_lock);
+}
+
+/* Waits until a non-blocking NCCL has launched what it was given for @real. */
+static int await_launch(struct twr_nccl_comm *real, struct twr_member *member)
+{
+	int result;
+
+	while ((result = twr_real_state(real)) == TWR_NCCL_IN_PROGRESS) {
+		if (member && member->leaving)
+			return TWR_NCCL_INVALID_USAGE;
+		sched_yield();
+	}
+	if (member && !result)
+		twr_launch_settle(member);
+	return result;
+}
+
+/* The call's member, if its calls need our order; put it. @result gets any refusal. */
+static struct twr_member *admit(const struct twr_front_call *call, int *result)
+{
+	struct twr_member *member =
+		call->op == TWR_FRONT_DESTROY_REDUCTION ? NULL : twr_member_get(call->comm);
+
+	*result = member ? twr_keeper_await_vote(member) : TWR_NCCL_SUCCESS;
+	if (member && member->comm)
+		return member;
+	twr_member_put(member);
+	return NULL;
+}
+
+static int begin(struct twr_member *member, void *stream)
+{
+	int result = twr_keeper_collect(member);
+
+	if (!result && member->abandoned)
+		return twr_keeper_report(TWR_NCCL_INVALID_USAGE,
+					 "a call was made on a communicator that had been aborted");
+	if (!result && member->pending)
+		result = await_launch(member->real, member);
+	return result ? result : keep_order(member, twr_order_before, stream);
+}
+
+/* After NCCL has returned @result for work on @stream. */
+static int end(struct twr_member *member, void *stream, int result)
+{
+	if (result != TWR_NCCL_IN_PROGRESS)
+		return result ? result : keep_order(member, twr_order_after, stream);
+	pthread_mutex_lock(&member->pending_lock);
+	member->pending_stream = stream;
+	member->pending = true;
+	pthread_mutex_unlock(&member->pending_lock);
+	return result;
+}
+
+static int serve(struct twr_member *member, const struct twr_front_call *call)
+{
+	int error = twr_front_call_serve(call, member->comm);
+
+	/* A kernel that is already failing has been launched all the same. */
+	if (error && !twr_comm_check(member->comm))
+		return report(error);
+	twr_job_count(TWR_CALLS_SERVED);
+	return twr_worse(end(member, call->stream, TWR_NCCL_SUCCESS), twr_keeper_collect(member));
+}
+
+static int forward(const struct twr_front_call *call)
+{
+	if (call->op != TWR_FRONT_DESTROY_REDUCTION)
+		twr_job_count(TWR_CALLS_FORWARDED);
+	return twr_front_call_forward(call);
+}
+
+int twr_launch_one(const struct twr_front_call *call)
+{
+	int result;
+	struct twr_member *member = admit(call, &result);
+
+	if (!member)
+		return result ? result : forward(call);
+	result = begin(member, call->stream);
+	if (!result && twr_front_call_wins(call, member->ranks))
+		result = serve(member, call);
+	else if (!result)
+		result = end(member, call->stream, forward(call));
+	twr_member_put(member);
+	return result;
+}
+
+static bool is_served(const struct twr_front_call *call)
+{
+	int refusal;
+	struct twr_member *member = admit(call, &refusal);
+	bool served = member && twr_front_call_wins(call, member->ranks);
+
+	twr_member_put(member);
+	return served;
+}
+
+/*
+ * A group is cut at each call that we serve, and every part between is a group of NCCL's. So the
+ * collectives run in the order of a rank that did not group them. A send may wait for a receive
+ * that was called after it, so they all go in the last part, as NCCL too runs them last.
+ */
+struct part {
+	const struct twr_front_call *calls;
+	size_t start, end;
+	bool last;
+};
+
+static bool includes(const struct part *part, size_t index)
+{
+	enum twr_front_op op = part->calls[index].op;
+
+	return op == TWR_FRONT_SEND || op == TWR_FRONT_RECEIVE ? part->last : index >= part->start;
+}
+
+/* Whether the call before this one has done for it all that its order needs. */
+static bool repeats(const struct part *part, size_t index)
+{
+	const struct twr_front_call *call = &part->calls[index];
+
+	return index && includes(part, index - 1) && call[-1].op == call->op &&
+	       call[-1].comm == call->comm && call[-1].stream == call->stream;
+}
+
+static int give_to_nccl(const struct part *part, size_t index)
+{
+	const struct twr_front_call *call = &part->calls[index];
+	int result;
+	struct twr_member *member = admit(call, &result);
+
+	if (member && !repeats(part, index))
+		result = begin(member, call->stream);
+	twr_member_put(member);
+	return result ? result : forward(call);
+}
+
+static int follow_nccl(const struct part *part, size_t index, int launched)
+{
+	const struct twr_front_call *call = &part->calls[index];
+	int result;
+	struct twr_member *member = admit(call, &result);
+
+	result = member ? end(member, call->stream, launched) : launched;
+	/* Our kernel must not get onto a stream ahead of NCCL's. */
+	if (result == TWR_NCCL_IN_PROGRESS && !part->last)
+		result = await_launch(call->comm, member);
+	twr_member_put(member);
+	return result;
+}
+
+static int launch_part(const struct part *part, bool open)
+{
+	int result = open ? TWR_NCCL_SUCCESS : TWR_REAL(ncclGroupStart), launched;
+	size_t first = part->last ? 0 : part->start;
+	bool empty = true;
+
+	for (size_t i = first; i < part->end && !failed(result); i++) {
+		if (includes(part, i)) {
+			result = twr_worse(result, give_to_nccl(part, i));
+			empty = false;
+		}
+	}
+	launched = TWR_REAL(ncclGroupEnd);
+	if (empty || failed(result) || failed(launched))
+		return twr_worse(result, launched);
+	result = TWR_NCCL_SUCCESS;
+	for (size_t i = first; i < part->end; i++)
+		if (includes(part, i) && !repeats(part, i))
+			result = twr_worse(result, follow_nccl(part, i, launched));
+	return result;
+}
+
+int twr_launch_group(const struct twr_front_call *calls, size_t count)
+{
+	struct part part = { .calls = calls };
+	int result = TWR_NCCL_SUCCESS;
+
+	for (; !part.last && !failed(result); part.start = part.end + 1) {
+		for (part.end = part.start; part.end < count && !is_served(&calls[part.end]);)
+			part.end++;
+		part.last = part.end == count;
+		result = twr_worse(result, launch_part(&part, part.start == 0));
+		if (!part.last && !failed(result))
+			result = twr_worse(result, twr_launch_one(&calls[part.end]));
+	}
+	return result;
+}
