@@ -9,6 +9,7 @@ subdir('bench')
 subdir('collective')
 subdir('conformance')
 subdir('net')
+subdir('front')
 
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()

@@ -16,3 +16,4 @@ if have_cuda
     install_dir: test_bindir,
   )
 endif
+subdir('nccl-front')

@@ -1,0 +1,447 @@
+# SPDX-License-Identifier: MIT
+"""One rank of a program that uses NCCL and CUDA through ctypes, and knows nothing of Twinrail.
+
+Usage: front_rank.py SCENARIO RANK RANKS, in a folder that the ranks share. It runs alike on a GPU
+and on the stand-ins of tests/front.
+"""
+
+import contextlib
+import ctypes as c
+import os
+import struct
+import sys
+import time
+from pathlib import Path
+
+I32, I64, F16, F32, BF16 = 2, 4, 6, 7, 9
+SUM, MAX = 0, 2
+INVALID_USAGE, REMOTE_ERROR, IN_PROGRESS = 5, 6, 7
+LARGE = 3 << 20  # floats; more than the front serves
+SCENARIO, RANK, RANKS = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+
+cuda = c.CDLL("libcuda.so.1")
+nccl = c.CDLL(os.environ["TEST_NCCL"])
+
+
+class Id(c.Structure):
+    _fields_ = (("bytes", c.c_ubyte * 128),)
+
+
+def cu(name, *arguments):
+    result = getattr(cuda, name)(*arguments)
+    assert result == 0, f"{name}: {result}"
+
+
+def call(name, *arguments):
+    result = getattr(nccl, name)(*arguments)
+    assert result in (0, IN_PROGRESS), f"{name}: {result}"
+
+
+def make(name, *arguments):
+    made = c.c_void_p()
+    cu(name, c.byref(made), *arguments)
+    return made
+
+
+def pack(values, kind):
+    if kind == BF16:
+        return b"".join(struct.pack("f", value)[2:] for value in values)
+    return struct.pack(f"{len(values)}{ {I32: 'i', I64: 'q', F16: 'e', F32: 'f'}[kind] }", *values)
+
+
+class Buffer:
+    """Device memory with `values`, `repeat` times over."""
+
+    def __init__(self, values, kind=F32, repeat=1):
+        self.kind, self.repeat, self.count = kind, repeat, c.c_size_t(len(values) * repeat)
+        self.size = c.c_size_t(len(pack(values, kind)) * repeat)
+        self._as_parameter_ = make("cuMemAlloc_v2", self.size)
+        self.write(values)
+
+    def write(self, values):
+        cu("cuMemcpyHtoD_v2", self, pack(values, self.kind) * self.repeat, self.size)
+        self.read()  # a copy from pageable memory may return early
+
+    def read(self):
+        found = c.create_string_buffer(self.size.value)
+        cu("cuMemcpyDtoH_v2", found, self, self.size)
+        return found.raw
+
+    def check(self, values):
+        found = self.read()
+        assert found == pack(values, self.kind) * self.repeat, f"{found[:16].hex()}, not {values}"
+
+
+def await_file(name):
+    while not Path(name).exists():
+        time.sleep(0.01)
+
+
+def barrier(name):
+    Path(f"{name}.{RANK}").touch()
+    for rank in range(RANKS):
+        await_file(f"{name}.{rank}")
+
+
+def shared_id(name="id"):
+    if RANK == 0:
+        made = Id()
+        call("ncclGetUniqueId", c.byref(made))
+        Path("new").write_bytes(bytes(made))
+        Path("new").rename(name)
+    await_file(name)
+    return Id.from_buffer_copy(Path(name).read_bytes())
+
+
+def state_of(comm):
+    state = c.c_int()
+    call("ncclCommGetAsyncError", comm, c.byref(state))
+    return state.value
+
+
+def settle(comm):
+    while (state := state_of(comm)) == IN_PROGRESS:
+        time.sleep(0.001)
+    assert state == 0, state
+
+
+def non_blocking():
+    """An ncclConfig_t as NCCL 2.14 had it."""
+    return struct.pack("NIIii", 24, 0xCAFEBEEF, 21400, 0, -(2**31))
+
+
+def connect(config=None):
+    comm = c.c_void_p()
+    if config:
+        call("ncclCommInitRankConfig", c.byref(comm), RANKS, shared_id(), RANK, config)
+        settle(comm)
+    else:
+        call("ncclCommInitRank", c.byref(comm), RANKS, shared_id(), RANK)
+    return comm
+
+
+def reduce(comm, source, result=None, reduction=SUM, on=None):
+    arguments = (source.count, source.kind, reduction, comm, on or stream)
+    call("ncclAllReduce", source, result or source, *arguments)
+
+
+def finish(on=None):
+    cu("cuStreamSynchronize", on or stream)
+
+
+def check_sum(comm, ranks=None):
+    buffer = Buffer([RANK + 1, 7])
+    reduce(comm, buffer)
+    settle(comm)
+    finish()
+    ranks = ranks or range(RANKS)
+    buffer.check([sum(ranks) + len(ranks), 7 * len(ranks)])
+
+
+@contextlib.contextmanager
+def group():
+    call("ncclGroupStart")
+    yield
+    call("ncclGroupEnd")
+
+
+def one_sum():
+    comm = connect()
+    check_sum(comm)
+    call("ncclCommDestroy", comm)
+
+
+def routes():
+    comm = connect()
+    for kind, repeat, reduction in [
+        *((kind, repeat, SUM) for kind in (BF16, F16, F32) for repeat in (1, 5001)),
+        (I32, 1, SUM),
+        (F32, 1, MAX),
+        (F32, LARGE // 3, SUM),
+    ]:
+        source, result = (Buffer([RANK + 1, 4, 9 * RANK], kind, repeat) for _ in range(2))
+        reduce(comm, source, result, reduction)
+        finish()
+        result.check([3, 8, 9] if reduction == SUM else [2, 4, 9])
+    source = Buffer([RANK, 5])
+    call("ncclBroadcast", source, source, source.count, F32, 1, comm, stream)
+    finish()
+    source.check([1, 5])
+    call("ncclCommDestroy", comm)
+
+
+def gathers():
+    comm = connect()
+    for kind in (BF16, I64):
+        source, result = Buffer([RANK + 1, 4, 5], kind), Buffer([0] * 6, kind)
+        call("ncclAllGather", source, result, source.count, kind, comm, stream)
+        finish()
+        result.check([1, 4, 5, 2, 4, 5])
+    for offset, count in ((1, 3), (0, 4 * LARGE)):  # bytes, in place
+        result = Buffer([0x01010101 * (RANK + 1)], I32, count // 2 + 1)
+        start = result._as_parameter_.value + offset
+        mine = c.c_void_p(start + RANK * count)
+        call("ncclAllGather", mine, c.c_void_p(start), c.c_size_t(count), 1, comm, stream)
+        finish()
+        assert result.read()[offset:][: 2 * count] == b"\1" * count + b"\2" * count
+    call("ncclCommDestroy", comm)
+
+
+def mixed_group(comm):
+    """Each call uses the result of the one before. Rank 1 groups only its send and receive."""
+    a, b, d, e = (Buffer([RANK + 1 if RANK else 0]) for _ in range(4))
+    letter, mail = Buffer([RANK + 40]), Buffer([0])
+    scaled = c.c_int()
+
+    def post(name, buffer):
+        call(name, buffer, buffer.count, F32, 1 - RANK, comm, stream)
+
+    def collectives(after):
+        reduce(comm, a, b)
+        after()
+        call("ncclRedOpCreatePreMulSum", c.byref(scaled), c.byref(c.c_float(5)), F32, 1, comm)
+        reduce(comm, b, d, scaled)
+        after()
+        call("ncclRedOpDestroy", scaled, comm)
+        reduce(comm, d, e)
+        after()
+
+    if RANK == 0:
+        with group():
+            post("ncclSend", letter)
+            with group():
+                collectives(lambda: None)
+            post("ncclRecv", mail)
+            time.sleep(0.1)
+            a.write([1])  # nothing may have started before the outermost end
+    else:
+        collectives(lambda: settle(comm))
+        with group():
+            post("ncclSend", letter)
+            post("ncclRecv", mail)
+    settle(comm)
+    finish()
+    e.check([60])
+    mail.check([41 - RANK])
+
+
+def warm_up(comm):
+    """NCCL connects at first use, and waits for the GPU when it does."""
+    buffer, mail = Buffer([0]), Buffer([0])
+    with group():
+        reduce(comm, buffer, reduction=MAX)
+        call("ncclSend", buffer, buffer.count, F32, 1 - RANK, comm, stream)
+        call("ncclRecv", mail, mail.count, F32, 1 - RANK, comm, stream)
+    settle(comm)
+    finish()
+
+
+def groups():
+    comm = connect()
+    warm_up(comm)
+    mixed_group(comm)
+    assert nccl.ncclGroupEnd() == INVALID_USAGE
+    call("ncclCommDestroy", comm)
+
+
+def chain(comm):
+    """Only the communicator orders these calls, and rank 0 has made them all before any can end."""
+    buffers = [Buffer([RANK + 1])] + [Buffer([0]) for _ in range(7)]
+    streams = [make("cuStreamCreate", 1) for _ in range(7)]
+    if RANK == 1:
+        time.sleep(0.5)
+    for i, reduction in enumerate([SUM, SUM, MAX, SUM, MAX, MAX, SUM]):
+        reduce(comm, buffers[i], buffers[i + 1], reduction, streams[i])
+        settle(comm)
+    finish(streams[-1])
+    buffers[-1].check([24])
+
+
+def streams():
+    comm = connect()
+    warm_up(comm)
+    chain(comm)
+    call("ncclCommDestroy", comm)
+
+
+def graphs():
+    """A graph over two streams takes turns with plain calls, ordered by the communicator alone."""
+    comm = connect()
+    warm_up(comm)
+    side, first, second = (make("cuStreamCreate", 1) for _ in range(3))
+    event, graph, buffer = make("cuEventCreate", 2), c.c_void_p(), Buffer([RANK + 1], repeat=4000)
+    cu("cuStreamBeginCapture_v2", stream, 0)
+    cu("cuEventRecord", event, stream)
+    cu("cuStreamWaitEvent", side, event, 0)
+    reduce(comm, buffer)
+    reduce(comm, buffer, reduction=MAX, on=side)
+    reduce(comm, buffer, on=side)
+    reduce(comm, buffer)
+    cu("cuEventRecord", event, side)
+    cu("cuStreamWaitEvent", stream, event, 0)
+    cu("cuStreamEndCapture", stream, c.byref(graph))
+    launchable = make("cuGraphInstantiateWithFlags", graph, c.c_ulonglong(0))
+    if RANK == 1:
+        time.sleep(0.5)
+    for _ in range(4):
+        cu("cuGraphLaunch", launchable, first)
+        reduce(comm, buffer, on=second)
+    finish(second)
+    buffer.check([3 * 16**4 // 2])
+    cu("cuGraphExecDestroy", launchable)
+    cu("cuGraphDestroy", graph)
+    call("ncclCommDestroy", comm)
+
+
+def split(parent, color):
+    child = c.c_void_p()
+    call("ncclCommSplit", parent, color, RANK, c.byref(child), None)
+    settle(parent)
+    return child
+
+
+def without_blocking():
+    comm = connect(non_blocking())
+    warm_up(comm)
+    mixed_group(comm)
+    chain(comm)
+    child = split(comm, 0)
+    check_sum(child)
+    for each in (child, comm):
+        call("ncclCommAbort", each)
+
+
+def made_together():
+    ids, comms = [shared_id("one"), shared_id("two")], [c.c_void_p() for _ in range(3)]
+    with group():
+        for i in (RANK, 1 - RANK):
+            call("ncclCommInitRank", c.byref(comms[i]), RANKS, ids[i], RANK)
+    third = shared_id("three")
+    call("ncclCommInitRankScalable", c.byref(comms[2]), RANKS, RANK, 1, c.byref(third), None)
+    for comm in comms:
+        check_sum(comm)
+    with group():
+        for comm in comms:
+            call("ncclCommAbort", comm)
+
+
+def splits():
+    comm = connect()
+    check_sum(comm)
+    child = split(comm, RANK % 2)
+    check_sum(child, [1] if RANK == 1 else [0, 2])
+    other = split(comm, -1 if RANK == 0 else 0)
+    assert bool(other) == (RANK != 0)
+    if other:
+        check_sum(other, [1, 2])
+        call("ncclCommDestroy", other)
+    for each in (child, comm):
+        call("ncclCommDestroy", each)
+
+
+def shrinks():
+    """Rank 1 never joins a sum, so the others go on without it."""
+    comm, child, buffer = connect(), c.c_void_p(), Buffer([1])
+    if RANK != 1:
+        reduce(comm, buffer)
+        Path(f"waiting.{RANK}").touch()
+        await_file(f"waiting.{2 - RANK}")
+        call("ncclCommShrink", comm, c.byref(c.c_int(1)), 1, c.byref(child), None, 1)
+        check_sum(child, [0, 2])
+        call("ncclCommDestroy", child)
+    barrier("end")
+    call("ncclCommAbort", comm)
+
+
+def await_error(comm):
+    while not (state := state_of(comm)):
+        time.sleep(0.01)
+    assert state == REMOTE_ERROR, state
+
+
+def aborts():
+    """Rank 0 gives up on a sum, and rank 1 comes to it later."""
+    comm, buffer = connect(), Buffer([1])
+    barrier("made")
+    if RANK == 0:
+        reduce(comm, buffer)
+        time.sleep(0.2)
+        call("ncclCommAbort", comm)
+        finish()
+    barrier("aborted")
+    if RANK == 1:
+        for _ in range(2):  # rank 0's part of the first may have come
+            nccl.ncclAllReduce(buffer, buffer, buffer.count, F32, SUM, comm, stream)
+        await_error(comm)
+        call("ncclCommAbort", comm)
+        finish()
+
+
+def aborts_early():
+    """Rank 1 never comes."""
+    comm, unique = c.c_void_p(), shared_id()
+    if RANK == 0:
+        call("ncclCommInitRankConfig", c.byref(comm), RANKS, unique, RANK, non_blocking())
+        time.sleep(0.3)
+        assert state_of(comm) == IN_PROGRESS
+        call("ncclCommAbort", comm)
+
+
+def lose_rank_1():
+    comm, buffer = connect(), Buffer([1])
+    check_sum(comm)
+    barrier("summed")
+    if RANK == 0:
+        reduce(comm, buffer)
+    barrier("waiting")
+    if RANK == 1:
+        os._exit(0)
+    return comm, buffer
+
+
+def collects_a_death():
+    comm, buffer = lose_rank_1()
+    await_error(comm)
+    nccl.ncclGetLastError.restype = c.c_char_p
+    assert b"rank 1" in nccl.ncclGetLastError(None)
+    assert nccl.ncclAllReduce(buffer, buffer, buffer.count, F32, SUM, comm, stream) == REMOTE_ERROR
+    time.sleep(2.5)  # longer than an uncollected failure is borne
+    call("ncclCommAbort", comm)
+    finish()
+
+
+def ignores_a_death():
+    lose_rank_1()
+    finish()
+    print("a wrong token")
+
+
+def disagrees():
+    comm, buffer = connect(), Buffer([1], repeat=RANK + 1)
+    nccl.ncclAllReduce(buffer, buffer, buffer.count, F32, SUM, comm, stream)
+    await_error(comm)
+    barrier("told")
+    call("ncclCommAbort", comm)
+
+
+def is_refused():
+    comm, buffer = c.c_void_p(), Buffer([1])
+    assert nccl.ncclCommInitRank(c.byref(comm), RANKS, shared_id(), RANK) == INVALID_USAGE
+    assert nccl.ncclAllReduce(buffer, buffer, buffer.count, F32, SUM, comm, stream) == INVALID_USAGE
+    barrier("refused")
+    call("ncclCommAbort", comm)
+
+
+def has_no_partner():
+    """For a rank whose peer never gets past the making of the communicator."""
+    comm, buffer = connect(), Buffer([RANK + 1], repeat=128)
+    call("ncclAllGather", buffer, Buffer([0], repeat=256), buffer.count, F32, comm, stream)
+    time.sleep(4)
+    assert cuda.cuStreamQuery(stream) != 0, "it took the vote for data"
+    os._exit(0)
+
+
+cu("cuInit", 0)
+cu("cuCtxSetCurrent", make("cuDevicePrimaryCtxRetain", 0))
+stream = make("cuStreamCreate", 1)
+globals()[SCENARIO]()

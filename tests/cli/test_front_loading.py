@@ -1,0 +1,173 @@
+# SPDX-License-Identifier: MIT
+"""The real front before real NCCL packages, however a program reaches them. Needs no GPU."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from twrlab import cache
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+FRONT = BUILD / "lib/twinrail-nccl.so"
+FAKE = BUILD / "tests/fake"
+PACKAGES = {"oldest": ("nvidia-nccl-cu11", "2.13.4"), "newest": ("nvidia-nccl-cu13", "2.32.7")}
+
+pytestmark = pytest.mark.skipif(not FRONT.exists(), reason="the front needs the CUDA Toolkit")
+
+# Prints the file that each name resolves to, and then what NCCL says through the front.
+LINKED = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#define SHOW(f) { int f(); Dl_info in; dladdr(f, &in); printf(#f " %s\n", in.dli_fname); }
+int ncclGetVersion(int *), ncclGroupStart(void), ncclGroupEnd(void);
+int main(void)
+{
+    int version, start = ncclGroupStart(), end = ncclGroupEnd(), stray = ncclGroupEnd();
+    NAMES
+    ncclGetVersion(&version);
+    printf("says %d,%d,%d,%d\n", version, start, end, stray);
+}
+"""
+CTYPES = r"""
+import ctypes as c, sys
+nccl = [c.CDLL(path) for path in sys.argv[1].split(":")][-1]
+for name in sys.argv[2:]:
+    info = (c.c_char_p * 4)()
+    if hasattr(nccl, name) and c.CDLL(None).dladdr(nccl[name], info):
+        print(name, info[0].decode())
+version = c.c_int()
+nccl.ncclGetVersion(c.byref(version))
+print(f"says {version.value},{nccl.ncclGroupStart()},{nccl.ncclGroupEnd()},{nccl.ncclGroupEnd()}")
+"""
+
+
+def run(*argv, preload=FRONT, **variables):
+    environment = os.environ | {"LD_PRELOAD": str(preload)} | variables
+    return subprocess.run(
+        argv, env=environment, capture_output=True, text=True, timeout=120, check=False
+    )
+
+
+def python(code, *arguments, **variables):
+    return run(sys.executable, "-c", code, *arguments, **variables)
+
+
+def functions_of(library):
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    return set(re.findall(r" [TW] (p?nccl\w+)", listing))
+
+
+@pytest.fixture(scope="module", params=PACKAGES)
+def nccl(request):
+    """The library's file, which is all that is kept of the package, and what it says alone."""
+    name, version = PACKAGES[request.param]
+
+    def fill(folder):
+        download = ["download", "--quiet", "--no-deps", "--no-cache-dir", "--dest", folder]
+        subprocess.run([sys.executable, "-m", "pip", *download, f"{name}=={version}"], check=True)
+        (wheel,) = folder.glob("*.whl")
+        with zipfile.ZipFile(wheel) as files, (folder / "libnccl.so.2").open("wb") as out:
+            shutil.copyfileobj(files.open("nvidia/nccl/lib/libnccl.so.2"), out)
+        wheel.unlink()
+
+    if request.param == "oldest" and os.uname().machine != "x86_64":
+        pytest.skip(f"{name} {version} exists only for x86-64")
+    major, minor, patch = map(int, version.split("."))
+    folder = cache.entry(f"nccl-{version}", name, fill)
+    says = python(CTYPES, folder / "libnccl.so.2", preload="").stdout.split()[1]
+    assert says.startswith(f"{major}{minor:02}{patch:02},")
+    return folder / "libnccl.so.2", says
+
+
+def check(ran, library, says):
+    """Each of the library's functions is the front's if it has one, and no other has appeared."""
+    ours = functions_of(FRONT)
+    assert {"ncclAllReduce", "ncclGroupEnd"} < ours
+    expected = {name: str(FRONT if name in ours else library) for name in functions_of(library)}
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert dict(line.split() for line in ran.stdout.splitlines()) == expected | {"says": says}
+
+
+def test_a_program_linked_with_an_rpath(nccl, tmp_path):
+    library, says = nccl
+    names = "\n".join(f"SHOW({name})" for name in functions_of(library))
+    (tmp_path / "linked.c").write_text(LINKED.replace("NAMES", names))
+    flags = [
+        "-std=gnu11",
+        "-fPIE",
+        "-pie",
+        f"-Wl,-z,now,--disable-new-dtags,-rpath,{library.parent}",
+    ]
+    subprocess.run(["cc", "linked.c", library, *flags], cwd=tmp_path, check=True)
+    check(run(tmp_path / "a.out", LD_LIBRARY_PATH=str(FAKE)), library, says)
+
+
+@pytest.mark.parametrize("by", ["name", "path", "variable"])
+def test_ctypes(nccl, by):
+    library, says = nccl
+    variables = {
+        "name": {"LD_LIBRARY_PATH": str(library.parent)},
+        "path": {},
+        "variable": {"LD_LIBRARY_PATH": str(FAKE), "TWINRAIL_NCCL": str(library)},
+    }[by]
+    names = functions_of(library) | functions_of(FRONT)
+    asked = library if by == "path" else library.name
+    check(python(CTYPES, asked, *names, **variables), library, says)
+
+
+def test_a_second_copy_is_named_once_and_never_runs(nccl):
+    library, says = nccl
+    second = FAKE / "libnccl.so.2"
+    ran = python(CTYPES, f"{library}:{second}", "ncclAllReduce", "ncclCommCount")
+    assert ran.stdout == f"ncclAllReduce {FRONT}\nncclCommCount {library}\nsays {says}\n"
+    assert ran.stderr.startswith(f"twinrail: two copies of NCCL are loaded, {library} and {second}")
+    assert ran.stderr.count("\n") == 1
+
+
+def test_a_symbol_newer_than_the_front_resolves():
+    ran = python(CTYPES, FAKE / "libnccl.so.2", "ncclNewerThanTwinrail")
+    assert ran.stdout.startswith(f"ncclNewerThanTwinrail {FAKE}/libnccl.so.2\n")
+
+
+def build(tmp_path, source, *flags):
+    (tmp_path / "program.c").write_text(source)
+    subprocess.run(["cc", "-D_GNU_SOURCE", "program.c", *flags], cwd=tmp_path, check=True)
+    return tmp_path / "a.out"
+
+
+def test_a_process_without_nccl_sees_no_change():
+    code = "import ctypes; print(hasattr(ctypes.CDLL(None), 'ncclAllReduce'))"
+    ran = python(code, TWINRAIL_LOG="1", TWINRAIL_STRICT="", TWINRAIL_NCCL="/no/such.so")
+    assert (ran.returncode, ran.stdout, ran.stderr) == (0, "False\n", "")
+
+
+def test_dlsym_still_knows_who_calls_it(tmp_path):
+    """If it took the front for its caller, the next puts() would be this one again."""
+    source = """#include <dlfcn.h>
+    int puts(const char *text) { return dlsym(RTLD_NEXT, "puts") != puts; }"""
+    shim = build(tmp_path, source, "-shared", "-fPIC")
+    code = "import ctypes; print(ctypes.CDLL(None).puts(b''))"
+    assert python(code, preload=f"{FRONT}:{shim}").stdout == "1\n"
+
+
+def test_a_missing_nccl_gives_one_message_and_an_error(tmp_path):
+    source = """int ncclGroupStart(void) __attribute__((weak));
+    int main(void) { return ncclGroupStart() + ncclGroupStart(); }"""
+    ran = run(build(tmp_path, source, "-fPIE", "-pie"))
+    assert ran.returncode == 2 + 2
+    assert re.fullmatch(r"twinrail: NCCL is missing: .*TWINRAIL_NCCL\n", ran.stderr)
+
+
+def test_it_needs_only_glibc_and_exports_only_what_it_stands_in_for():
+    dynamic = subprocess.check_output(["readelf", "-dV", FRONT], text=True)
+    needed = {name.split(".so")[0] for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic)}
+    assert {name for name in needed if not name.startswith("ld-linux")} == {"libc"}
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", dynamic))) <= 35
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", "-j", FRONT], text=True)
+    assert set(listing.split()) == functions_of(FRONT) | {"dlsym"}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+/* Linked in place of the GPU executor: a "kernel" is the CPU executor, on a fake stream. */
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "collective/communicator.h"
+#include "cuda/driver.h"
+#include "cuda/executor.h"
+
+struct kernel {
+	struct twr_comm *comm;
+	struct twr_work work;
+};
+
+struct twr_gpu {
+	unsigned int running;
+};
+
+static void run_kernel(void *argument)
+{
+	struct kernel *kernel = argument;
+	const volatile struct twr_failure *failure = kernel->comm->send.address;
+
+	if (twr_host_run(kernel->comm, &kernel->work))
+		for (uint32_t ms = 0; ms < failure->hold_ms; ms++)
+			usleep(1000);
+	__atomic_fetch_sub(&kernel->comm->gpu->running, 1, __ATOMIC_RELEASE);
+	free(kernel);
+}
+
+int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream)
+{
+	struct kernel *kernel = malloc(sizeof(*kernel));
+	int error = twr_comm_check(comm);
+
+	*kernel = (struct kernel){ comm, *work };
+	__atomic_fetch_add(&comm->gpu->running, 1, __ATOMIC_RELAXED);
+	cuLaunchHostFunc(stream, run_kernel, kernel);
+	return error;
+}
+
+int twr_gpu_create(struct twr_comm *comm)
+{
+	comm->gpu = calloc(1, sizeof(*comm->gpu));
+	return 0;
+}
+
+void twr_gpu_finish(struct twr_comm *comm)
+{
+	while (__atomic_load_n(&comm->gpu->running, __ATOMIC_ACQUIRE))
+		usleep(200);
+}
+
+void twr_gpu_destroy(struct twr_comm *comm)
+{
+	free(comm->gpu);
+	comm->gpu = NULL;
+}
+
+/* The front makes no call on the CPU. */
+void twr_gpu_lend_lanes(struct twr_comm *)
+{
+	abort();
+}
+
+void twr_gpu_return_lanes(struct twr_comm *)
+{
+	abort();
+}
+
+/* Only this library sees it. $FAKE_HURRY makes its minutes pass in a second. */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+	int result = (int)syscall(SYS_clock_gettime, clock, now);
+
+	if (getenv("FAKE_HURRY"))
+		*now = (struct timespec){ .tv_sec = now->tv_sec * 60 + now->tv_nsec / 16666667 };
+	return result;
+}

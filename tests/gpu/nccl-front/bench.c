@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Times bf16 collectives through NCCL's API: the front, NCCL on our plugin, and NCCL on sockets.
+ * Usage: twr-bench-front NCCL0 FRONT0 NCCL1 FRONT1
+ *
+ * The two ranks are threads, since processes on one GPU take turns. NCCL refuses two ranks of one
+ * host on one GPU, so each has its own copy of the files, and a host id of its own.
+ * Prints a line for each measurement: collective, bytes, mode, way, samples, p50 and p99 in us.
+ */
+#include <dlfcn.h>
+#include <err.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "bench/stats.h"
+#include "cuda/driver.h"
+#include "cuda/memory.h"
+#include "lib/wait.h"
+#include "nccl/front/api.h"
+
+#define RANKS 2
+#define KIB 1024UL
+#define MIB (1024 * KIB)
+#define LARGEST (256 * MIB)
+#define SHIFT 512UL /* each series reads the input from further on, so an old result is wrong */
+#define INPUT_BYTES (LARGEST + 256 * SHIFT)
+#define BUDGET_NS (150 * TWR_NS_PER_MS)
+#define LEAST_SAMPLES 21U
+
+#define CU(...)                                          \
+	do {                                             \
+		if (TWR_CU(__VA_ARGS__))                 \
+			errx(1, "%s", twr_last_error()); \
+	} while (0)
+#define FUNCTION(library, name) ((__typeof__(name) *)dlsym((library), #name))
+#define NCCL(library, name, ...) require(FUNCTION(library, name)(__VA_ARGS__), #name)
+
+enum way {
+	FRONT,
+	PLUGIN,
+	SOCKETS,
+	WAYS
+};
+
+static const char *const way_names[] = { "front", "plugin", "sockets" };
+static const size_t sum_sizes[] = { 4,	       256,	  4 * KIB,   10 * KIB, 60 * KIB,
+				    128 * KIB, 256 * KIB, 480 * KIB, MIB,      2 * MIB,
+				    4 * MIB,   16 * MIB,  64 * MIB,  LARGEST };
+static const size_t gather_sizes[] = { 4, 10 * KIB, 150 * KIB, 512 * KIB, MIB, 2 * MIB, 16 * MIB };
+
+struct series {
+	bool gather, graph;
+	size_t bytes, shift;
+	unsigned int calls; /* in a sample */
+};
+
+static struct rank {
+	int number;
+	void *nccl, *front;
+	CUstream stream;
+	CUdeviceptr in;
+	uint16_t *input, *found;
+	struct path {
+		struct twr_nccl_comm *comm;
+		__typeof__(ncclAllReduce) *all_reduce;
+		__typeof__(ncclAllGather) *all_gather;
+		CUdeviceptr out;
+		CUgraphExec graph;
+	} paths[WAYS];
+	uint64_t took_ns;
+} ranks[RANKS];
+
+static uint16_t *sums;
+static CUcontext context;
+static struct twr_nccl_id ids[WAYS];
+static pthread_barrier_t barrier;
+
+static void require(int result, const char *name)
+{
+	if (result)
+		errx(1, "%s gave %d", name, result);
+}
+
+/* Sleeping in a barrier would start one rank tens of microseconds after the other. */
+static void meet_closely(void)
+{
+	static unsigned int arrivals;
+	unsigned int goal =
+		(__atomic_fetch_add(&arrivals, 1, __ATOMIC_ACQ_REL) / RANKS + 1) * RANKS;
+
+	while (__atomic_load_n(&arrivals, __ATOMIC_ACQUIRE) < goal)
+		twr_cpu_relax();
+}
+
+static void meet(void)
+{
+	pthread_barrier_wait(&barrier);
+}
+
+static uint16_t bf16_of(unsigned int small)
+{
+	float value = (float)small;
+	uint32_t bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	return bits >> 16;
+}
+
+static unsigned int term(size_t index, int rank)
+{
+	return (uint32_t)(index * (2654435761U + 81006U * rank)) >> 25;
+}
+
+static uint16_t *allocate(void)
+{
+	uint16_t *memory = malloc(INPUT_BYTES);
+
+	if (!memory)
+		err(1, "malloc");
+	return memory;
+}
+
+static void *load(const char *path)
+{
+	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
+
+	if (!library)
+		errx(1, "%s", dlerror());
+	return library;
+}
+
+/* A copy of NCCL reads its host id once, when it makes its first communicator. */
+static void load_rank(struct rank *rank, int number, const char *nccl, const char *front)
+{
+	struct twr_nccl_comm *alone;
+	struct twr_nccl_id id;
+
+	rank->number = number;
+	setenv("NCCL_HOSTID", number ? "one" : "zero", 1);
+	setenv("TWINRAIL_NCCL", nccl, 1);
+	rank->nccl = load(nccl);
+	rank->front = load(front);
+	NCCL(rank->nccl, ncclGetUniqueId, &id);
+	NCCL(rank->nccl, ncclCommInitRank, &alone, 1, id, 0);
+	NCCL(rank->nccl, ncclCommDestroy, alone);
+}
+
+/* The front and NCCL on the plugin share a communicator, so they differ in nothing else. */
+static void connect_rank(struct rank *rank, enum way way)
+{
+	struct {
+		size_t size;
+		unsigned int magic, version;
+		int blocking, cluster_size, least_blocks, most_blocks;
+		const char *net;
+	} config = { sizeof(config), 0xcafebeef, 21700,	  1,
+		     INT_MIN,	     INT_MIN,	 INT_MIN, way == SOCKETS ? "Socket" : "twinrail" };
+	void *library = way == FRONT ? rank->front : rank->nccl;
+	struct path *path = &rank->paths[way];
+
+	path->all_reduce = FUNCTION(library, ncclAllReduce);
+	path->all_gather = FUNCTION(library, ncclAllGather);
+	CU(cuMemAlloc, &path->out, LARGEST);
+	meet();
+	if (way == PLUGIN)
+		path->comm = rank->paths[FRONT].comm;
+	else
+		NCCL(library, ncclCommInitRankConfig, &path->comm, RANKS, ids[way], rank->number,
+		     &config);
+	meet();
+}
+
+static void set_up(struct rank *rank)
+{
+	rank->input = allocate();
+	rank->found = allocate();
+	for (size_t i = 0; i < INPUT_BYTES / 2; i++)
+		rank->input[i] = bf16_of(term(i, rank->number));
+	for (size_t i = rank->number * INPUT_BYTES / 4; i < (rank->number + 1) * INPUT_BYTES / 4;
+	     i++)
+		sums[i] = bf16_of(term(i, 0) + term(i, 1));
+	CU(cuCtxSetCurrent, context);
+	CU(cuStreamCreate, &rank->stream, CU_STREAM_NON_BLOCKING);
+	CU(cuMemAlloc, &rank->in, INPUT_BYTES);
+	CU(cuMemcpyHtoD, rank->in, rank->input, INPUT_BYTES);
+	for (int way = 0; way < WAYS; way++)
+		connect_rank(rank, way);
+}
+
+static void make_calls(struct rank *rank, const struct path *path, const struct series *series)
+{
+	const void *in = (const void *)(rank->in + series->shift);
+	size_t count = series->bytes / 2;
+
+	for (unsigned int i = 0; i < series->calls; i++)
+		require(series->gather ?
+				path->all_gather(in, (void *)path->out, count, TWR_NCCL_BF16,
+						 path->comm, rank->stream) :
+				path->all_reduce(in, (void *)path->out, count, TWR_NCCL_BF16,
+						 TWR_NCCL_SUM, path->comm, rank->stream),
+			"a collective");
+}
+
+/* The time for a sample's calls on the slower rank. */
+static uint64_t sample(struct rank *rank, const struct path *path, const struct series *series)
+{
+	uint64_t start;
+
+	meet_closely();
+	start = twr_monotonic_ns();
+	if (series->graph)
+		CU(cuGraphLaunch, path->graph, rank->stream);
+	else
+		make_calls(rank, path, series);
+	CU(cuStreamSynchronize, rank->stream);
+	rank->took_ns = twr_monotonic_ns() - start;
+	meet_closely();
+	return MAX(ranks[0].took_ns, ranks[1].took_ns);
+}
+
+static void capture(struct rank *rank, struct path *path, const struct series *series)
+{
+	CUgraph graph;
+
+	CU(cuStreamBeginCapture, rank->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+	make_calls(rank, path, series);
+	CU(cuStreamEndCapture, rank->stream, &graph);
+	CU(cuGraphInstantiate, &path->graph, graph, 0);
+	CU(cuGraphDestroy, graph);
+	CU(cuGraphUpload, path->graph, rank->stream);
+	CU(cuStreamSynchronize, rank->stream);
+}
+
+static void check(struct rank *rank, enum way way, const struct series *series)
+{
+	int parts = series->gather ? RANKS : 1;
+
+	CU(cuMemcpyDtoH, rank->found, rank->paths[way].out, parts * series->bytes);
+	for (int part = 0; part < parts; part++)
+		if (memcmp((char *)rank->found + part * series->bytes,
+			   (char *)(series->gather ? ranks[part].input : sums) + series->shift,
+			   series->bytes) != 0)
+			errx(1, "%s gave rank %d a wrong result for %zu bytes", way_names[way],
+			     rank->number, series->bytes);
+}
+
+static void print(enum way way, const struct series *series, uint64_t *samples, unsigned int count)
+{
+	printf("%s %zu %s %s %u %.1f %.1f\n", series->gather ? "all-gather" : "all-reduce",
+	       series->bytes, series->graph ? "graph" : "eager", way_names[way], count,
+	       (double)twr_percentile(samples, count, 50) / 1e3 / series->calls,
+	       (double)twr_percentile(samples, count, 99) / 1e3 / series->calls);
+	fflush(stdout);
+}
+
+/* The ways from @first to @last take turns, so that drift falls on them alike. */
+static void measure(struct rank *rank, int first, int last, const struct series *series)
+{
+	uint64_t samples[WAYS][TWR_MAX_SAMPLES], each_ns = 0;
+	unsigned int count;
+
+	for (int way = first; way <= last; way++) {
+		if (series->graph)
+			capture(rank, &rank->paths[way], series);
+		sample(rank, &rank->paths[way], series);
+		each_ns = sample(rank, &rank->paths[way], series);
+	}
+	count = MAX(twr_samples_for(BUDGET_NS, each_ns), first == SOCKETS ? 0 : LEAST_SAMPLES);
+	for (unsigned int i = 0; i < count; i++) {
+		for (int turn = 0; turn <= last - first; turn++) {
+			int way = i % 2 ? first + turn : last - turn;
+
+			samples[way][i] = sample(rank, &rank->paths[way], series);
+		}
+	}
+	for (int way = first; way <= last; way++) {
+		check(rank, way, series);
+		if (series->graph)
+			CU(cuGraphExecDestroy, rank->paths[way].graph);
+		if (rank->number == 0)
+			print(way, series, samples[way], count);
+	}
+	meet();
+}
+
+static void sweep(struct rank *rank, bool gather, const size_t *sizes, size_t count)
+{
+	for (size_t i = 0; i < 2 * count; i++) {
+		struct series series = {
+			.gather = gather,
+			.graph = i % 2,
+			.bytes = sizes[i / 2],
+			.shift = (i + 1 + gather * 128UL) * SHIFT,
+			.calls = MAX(1, MIN(20, 16 * MIB / sizes[i / 2])),
+		};
+
+		measure(rank, FRONT, PLUGIN, &series);
+		measure(rank, SOCKETS, SOCKETS, &series);
+	}
+}
+
+static void *run_rank(void *argument)
+{
+	struct rank *rank = argument;
+
+	set_up(rank);
+	sweep(rank, false, sum_sizes, sizeof(sum_sizes) / sizeof(*sum_sizes));
+	sweep(rank, true, gather_sizes, sizeof(gather_sizes) / sizeof(*gather_sizes));
+	NCCL(rank->front, ncclCommDestroy, rank->paths[FRONT].comm);
+	NCCL(rank->nccl, ncclCommDestroy, rank->paths[SOCKETS].comm);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t other;
+
+	if (argc != 1 + 2 * RANKS)
+		errx(2, "usage: twr-bench-front NCCL0 FRONT0 NCCL1 FRONT1");
+	if (twr_cuda_enter())
+		errx(1, "%s", twr_last_error());
+	CU(cuCtxGetCurrent, &context);
+	sums = allocate();
+	for (int number = 0; number < RANKS; number++)
+		load_rank(&ranks[number], number, argv[1 + 2 * number], argv[2 + 2 * number]);
+	NCCL(ranks[0].nccl, ncclGetUniqueId, &ids[FRONT]);
+	NCCL(ranks[0].nccl, ncclGetUniqueId, &ids[SOCKETS]);
+	pthread_barrier_init(&barrier, NULL, RANKS);
+	if (pthread_create(&other, NULL, run_rank, &ranks[1]))
+		errx(1, "cannot start a thread");
+	run_rank(&ranks[0]);
+	return pthread_join(other, NULL);
+}

@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: MIT
+"""Usage: test_front_gpu.py cases|model|vllm|bench
+
+The NCCL front before the real NCCL, which is $TWINRAIL_NCCL or else PyTorch's.
+Exits with 77 if a part lacks what it needs.
+"""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parents[2] / "build"
+sys.path.insert(0, str(HERE.parents[1] / "cli"))
+
+from front_cases import CASES, Case, both, check, counts_in, run_ranks  # noqa: E402
+
+FRONT = BUILD / "lib/twinrail-nccl.so"
+UNDER_TWINRAIL = [str(BUILD / "bin/twinrail"), "run", "--"]
+COMMON = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "NCCL_DEBUG": "WARN",
+    "TWINRAIL_BACKEND": "local",
+    "TWINRAIL_LOG": "1",
+}
+TIMEOUT = 60
+
+
+def skip(why):
+    print(f"skipped: {why}")
+    sys.exit(77)
+
+
+def need(module):
+    try:
+        found = importlib.util.find_spec(module)
+    except ModuleNotFoundError:
+        found = None
+    return found or skip(f"Python has no {module}")
+
+
+def real_nccl():
+    if "TWINRAIL_NCCL" in os.environ:
+        return os.environ["TWINRAIL_NCCL"]
+    return str(Path(need("nvidia.nccl").submodule_search_locations[0]) / "lib/libnccl.so.2")
+
+
+def folder_in(top):
+    return Path(tempfile.mkdtemp(dir=top))
+
+
+def cases(top):
+    """NCCL's own traffic goes over sockets here; the model and vLLM have it on the plugin."""
+    variables = COMMON | {"LD_PRELOAD": str(FRONT), "TEST_NCCL": real_nccl(), "NCCL_NET": "Socket"}
+
+    def passes(name, case):
+        try:
+            check(case, folder_in(top), variables, TIMEOUT)
+        except AssertionError as error:
+            print(f"{name}: FAILED{error}", flush=True)
+            return False
+        print(f"{name}: ok", flush=True)
+        return True
+
+    every = {"graphs": Case("graphs", both((7, 4)))} | CASES
+    with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 3)) as pool:
+        assert all(list(pool.map(passes, every, every.values())))
+
+
+def run_script(top, name, launcher, **variables):
+    commands = [
+        (
+            [*launcher, sys.executable, str(HERE / name)],
+            COMMON | variables | {"RANK": rank, "WORLD_SIZE": "2", "NCCL_HOSTID": f"host{rank}"},
+        )
+        for rank in "01"
+    ]
+    ends = run_ranks(commands, folder_in(top), TIMEOUT)
+    print(*(f"{name} {launcher[1:2]} {variables}, status {s}:\n{out}" for s, out in ends), sep="")
+    assert [status for status, _ in ends] == [0, 0]
+    return [output for _, output in ends]
+
+
+def model(top):
+    need("torch")
+    with ThreadPoolExecutor() as pool:
+        runs = [
+            pool.submit(run_script, top, "test_qwen3.py", launcher, **variables)
+            for launcher, variables in (
+                ([], {}),
+                (UNDER_TWINRAIL, {}),
+                (UNDER_TWINRAIL, {"TORCH_NCCL_USE_COMM_NONBLOCKING": "1"}),
+            )
+        ]
+    plain, *ours = (run.result() for run in runs)
+    tokens = re.findall("^tokens: (.*)", plain[0], re.M)
+    assert len(tokens) == 2 and tokens[0] == tokens[1] and len(set(tokens[0].split())) > 8
+    assert counts_in(plain[0]) is None
+    for output in (output for outputs in ours for output in outputs):
+        assert re.findall("^tokens: (.*)", output, re.M) == tokens
+        # Five sums and a gather, in twelve eager steps and one that is captured.
+        assert counts_in(output) == (6 * 13, 0)
+
+
+def vllm(top):
+    need("vllm")
+    for output in run_script(top, "test_pynccl.py", UNDER_TWINRAIL):
+        assert counts_in(output) == (4, 3)
+
+
+def misses(p50):
+    """The targets that the medians miss."""
+    for (collective, size, mode, way), ours in p50.items():
+        if way != "front":
+            continue
+        decode = collective == "all-reduce" and size in (10 << 10, 60 << 10)
+        for other, least in (
+            {"plugin": 2, "sockets": 5}.items() if decode else [("plugin", 1 / 1.05)]
+        ):
+            if (ratio := p50[collective, size, mode, other] / ours) < least:
+                yield f"{collective} of {size} bytes, {mode}: {ratio:.2f} times as fast as {other}"
+
+
+def bench(top):
+    copies = [
+        shutil.copy(original, top / f"{name}{rank}.so")
+        for rank in range(2)
+        for name, original in (("real", real_nccl()), ("front", FRONT))
+    ]
+    variables = {
+        "CUDA_DEVICE_MAX_CONNECTIONS": "32",
+        "CUDA_MODULE_LOADING": "EAGER",
+        "NCCL_NET_PLUGIN": str(BUILD / "lib/twinrail-net.so"),
+        "TWINRAIL_STRICT": "1",
+    }
+    argv = [BUILD / "tests/bin/twr-bench-front", *copies]
+    p50 = {}
+    print("collective bytes mode way samples p50_us p99_us")
+    environment = os.environ | COMMON | variables
+    with subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout:
+            print(line, end="", flush=True)
+            if line.startswith("all-"):
+                collective, size, mode, way, _, median, _ = line.split()
+                p50[collective, int(size), mode, way] = float(median)
+    assert process.returncode == 0 and p50
+    print(*[f"target missed: {miss}" for miss in misses(p50)] or ["all targets met"], sep="\n")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cases, model, vllm, bench)}
+    if len(sys.argv) != 2 or sys.argv[1] not in parts:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        parts[sys.argv[1]](Path(scratch))
