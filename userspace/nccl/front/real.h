@@ -25,6 +25,7 @@
 	X(ncclCommInitRankScalable) \
 	X(ncclCommRevoke)           \
 	X(ncclCommShrink)           \
+	X(ncclCommSplit)            \
 	X(ncclCommUserRank)         \
 	X(ncclGather)               \
 	X(ncclGetErrorString)       \
