@@ -43,7 +43,7 @@ void meet(void);
 extern struct twr_net_v8 net; /* only for the calls that do not */
 extern unsigned int warnings;
 
-void plugin_load(const char *path, int version);
+void plugin_load(const char *path, int wanted);
 int plugin_init(void);
 void plugin_unload(void);
 bool was_said(const char *words);
