@@ -62,6 +62,10 @@ static bool shares_process(const struct twr_ballot *ballots, int rank, struct re
 static bool find_objection(const struct twr_ballot *ballots, int ranks, struct reason *why)
 {
 	for (int rank = 0; rank < ranks; rank++)
+		if (ballots[rank].answer != TWR_ANSWER_WAITED &&
+		    declines(&ballots[rank], rank, why))
+			return true;
+	for (int rank = 0; rank < ranks; rank++)
 		if (declines(&ballots[rank], rank, why))
 			return true;
 	for (int rank = 1; rank < ranks; rank++)

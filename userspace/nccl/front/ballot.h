@@ -15,6 +15,7 @@ enum twr_answer {
 	TWR_ANSWER_YES = 1,
 	TWR_ANSWER_NO = 2, /* this rank cannot use Twinrail */
 	TWR_ANSWER_ERROR = 3, /* its settings are wrong, so it must not run at all */
+	TWR_ANSWER_WAITED = 4, /* no, since another did not come; that one may know why */
 };
 
 /* Its size, the places of its fields and the first round of the vote stay so in every version. */

@@ -162,10 +162,12 @@ static void prepare(struct twr_member *member, struct twr_ballot *ballot)
 static void join(struct twr_member *member, struct twr_ballot *ballot)
 {
 	char job[sizeof("nccl-") + 2 * sizeof(ballot->job)] = "nccl-";
+	int error;
 
 	for (size_t i = 0; i < sizeof(ballot->job); i++)
 		sprintf(job + strlen(job), "%02x", member->ballots[0].job[i]);
-	answer(ballot, twr_comm_join(member->comm, job, JOIN_MS), TWR_ANSWER_NO);
+	error = twr_comm_join(member->comm, job, JOIN_MS);
+	answer(ballot, error, error == -ETIMEDOUT ? TWR_ANSWER_WAITED : TWR_ANSWER_NO);
 }
 
 static void refuse(struct twr_member *member, int result, const char *why)
