@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+"""The jobs in `twinrail status`, with a real daemon in a network namespace and the local backend."""
+
+import contextlib
+import os
+import socket
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from test_daemon import TWINRAIL, Node, record
+
+RANK = Path(__file__).with_name("job_rank.py")
+FRONT, PLUGIN, NATIVE = 2, 4, 1
+
+
+@pytest.fixture
+def node(tmp_path_factory):
+    enter = ["unshare", "--user", "--map-root-user", "--net"]
+    if subprocess.run([*enter, "true"], check=False).returncode:
+        pytest.skip("cannot make a network namespace")
+    node = Node(tmp_path_factory.mktemp("n"), enter=enter).start()
+    yield node
+    node.kill()
+
+
+def report(program, parts, calls, *rails):
+    listed = b"".join(record(record(peer) + struct.pack("<BQ", *rest)) for peer, *rest in rails)
+    return record(record(program) + struct.pack("<I3QB", parts, *calls, len(rails)) + listed)
+
+
+def reporter(node, *reports):
+    client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    client.settimeout(60)
+    client.connect(str(node.socket))
+    for message in [struct.pack("<HH", 1, 6), *reports]:
+        client.send(message)
+    return client
+
+
+def jobs_when(node, condition):
+    return node.status_when(lambda status: condition(status["jobs"]))["jobs"]
+
+
+def test_a_job_is_listed_across_a_restart_and_its_name_is_not(node):
+    name, env = f"secret-{os.getpid()}", {**node.env, "TWINRAIL_BACKEND": "local"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": env}
+    with contextlib.ExitStack() as stack:
+        ranks = [
+            stack.enter_context(
+                subprocess.Popen([sys.executable, RANK, name, n, "7", "4096"], **pipes)
+            )
+            for n in "01"
+        ]
+        pids = {int(rank.stdout.readline()) for rank in ranks}
+        for _ in range(2):
+            jobs = jobs_when(node, lambda jobs: [job["served"] for job in jobs] == [7, 7])
+            assert {job["pid"] for job in jobs} == pids
+            for job in jobs:
+                assert (job["uses"], job["forwarded"]) == (["native"], 0)
+                assert 7 * 4096 <= sum(rail["tx_bytes"] for rail in job["rails"]) < 14 * 4096
+            for flags in ([], ["--json"]):
+                assert name not in node.run(TWINRAIL, "status", *flags).stdout
+            node.kill()
+            node.start()
+    assert [rank.returncode for rank in ranks] == [0, 0]
+    jobs_when(node, lambda jobs: not jobs)
+    assert "No job is running" in node.run(TWINRAIL, "status").stdout
+
+
+def test_the_front_and_the_plugin_of_one_process_add_up(node):
+    early = report(b"old", FRONT, (1, 1, 1))
+    front = report(b"\x1b[2Jwork", FRONT | NATIVE, (5, 3, 6), (b"n10", 1, 10), (b"n9\n", 0, 1))
+    plugin = report(b"other", PLUGIN, (0, 0, 0), (b"n10", 1, 2038))
+    with reporter(node, early, front), reporter(node), reporter(node, plugin):
+        (job,) = jobs_when(
+            node, lambda jobs: jobs and (jobs[0]["served"], len(jobs[0]["uses"])) == (5, 2)
+        )
+        table = node.run(TWINRAIL, "status").stdout.splitlines()
+    assert job == {
+        "pid": os.getpid(),
+        "uid": 0,
+        "program": "\x1b[2Jwork",
+        "uses": ["front", "plugin"],
+        "served": 5,
+        "forwarded": 3,
+        "rails": [
+            {"peer": "n9\n", "id": 0, "tx_bytes": 1},
+            {"peer": "n10", "id": 1, "tx_bytes": 2048},
+        ],
+    }
+    assert table[-2].split()[2:] == [
+        "\\x1b[2Jwork",
+        "front+plugin",
+        "5",
+        "3",
+        "n9\\x0a",
+        "0",
+        "1",
+        "B",
+    ]
+    assert table[-1].split() == ["n10", "1", "2.0", "KiB"]
+
+
+@pytest.mark.parametrize("bad", [b"", b"\xff" * 5000, report(b"p", FRONT, (1, 2, 3))[:-1]], ids=len)
+def test_a_malformed_report_ends_only_its_own_connection(node, bad):
+    with reporter(node, report(b"good", PLUGIN, (0, 0, 0))), reporter(node, bad) as client:
+        assert client.recv(1) == b""
+        assert [job["program"] for job in jobs_when(node, bool)] == ["good"]

@@ -1,0 +1,200 @@
+# SPDX-License-Identifier: MIT
+"""`twinrail run`, `env` and the jobs in `status`, on real nodes and in real root file systems."""
+
+import json
+import re
+import subprocess
+import time
+
+import pytest
+from twrlab import apt, cache, catalog
+from twrlab.host import CHECKOUT, LabError, build_dir, native_arch, this_host
+
+BUILD = build_dir(native_arch())
+PACKAGES = ("dash", "libc6", "libstdc++6")
+OLD_GLIBC = {"debian": "bullseye", "ubuntu": "focal"}
+WHERE = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+int main(void)
+{
+    void *nccl = dlopen("libnccl.so.2", RTLD_NOW);
+    Dl_info ours, theirs;
+    return !(nccl && dladdr(dlsym(nccl, "ncclAllReduce"), &ours) &&
+             dladdr(dlsym(nccl, "ncclGetVersion"), &theirs) &&
+             printf("%s %s", ours.dli_fname, theirs.dli_fname));
+}
+"""
+
+needs_front = pytest.mark.skipif(
+    not (BUILD / "lib/twinrail-nccl.so").exists(), reason="the front needs the CUDA Toolkit"
+)
+
+
+def distribution_root(suites):
+    def fill(root):
+        with apt.archive(this_host(), suites, native_arch(), root) as archive:
+            archive.download_with_dependencies(PACKAGES)
+            archive.unpack(root)
+        (root / "env").write_text("LD_PRELOAD=libm.so.6\nNCCL_NET_PLUGIN=none\n")
+
+    return cache.entry(f"image-{suites[0]}", (PACKAGES, native_arch()), fill)
+
+
+def compile_c(compiler, source, output):
+    subprocess.run([compiler, "-xc", "-", "-o", output], input=source, text=True, check=True)
+
+
+@pytest.fixture(scope="module")
+def image():
+    return distribution_root(catalog.base_suites(this_host()))
+
+
+@pytest.fixture
+def old_image():
+    try:
+        return distribution_root((OLD_GLIBC[this_host().distribution],))
+    except LabError as error:
+        pytest.skip(f"the mirror has no release with an older glibc: {error}")
+
+
+@pytest.fixture
+def musl_image(lab):
+    """Its shell is a program that prints what the others' are asked to."""
+    root = lab.share / "musl"
+    for name in ("bin", "lib", "lib64"):
+        (root / "usr" / name).mkdir(parents=True)
+        (root / name).symlink_to(f"usr/{name}")
+    (root / "env").touch()
+    compile_c("musl-gcc", '#include <stdio.h>\nint main(void) { puts("ran"); }', root / "bin/sh")
+    subprocess.run(f'cp /lib/ld-musl-* "{root}/lib"', shell=True, check=True)
+    return root
+
+
+@pytest.fixture
+def docker(lab):
+    link = lab.share / "docker"
+    if not link.is_symlink():
+        link.symlink_to(CHECKOUT / "tests/lab/chroot-engine")
+    return link
+
+
+def chosen(lab, node):
+    done = lab.on(node, "twinrail", "env", "--json", user=True)
+    return json.loads(done.stdout)["variables"]
+
+
+def jobs(lab, node):
+    return json.loads(lab.on(node, "twinrail", "status", "--json", user=True).stdout)["jobs"]
+
+
+def until(look):
+    deadline = time.monotonic() + 60
+    while not (found := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return found
+
+
+def test_env_picks_the_cable(lab):
+    for node in (0, 1):
+        variables = chosen(lab, node)
+        for name in ("NCCL", "GLOO", "TP"):
+            assert variables[f"{name}_SOCKET_IFNAME"] == "enp1s0f0np0"
+        assert variables["VLLM_HOST_IP"] == lab.address(node, 0, "a")
+        assert variables["UCX_NET_DEVICES"] == "rocep1s0f0:1,roceP2p1s0f0:1,enp1s0f0np0"
+        port = f"/sys/class/infiniband/{variables['GGML_RDMA_DEV']}/ports/1"
+        files = [
+            f"{port}/{name}/{variables['GGML_RDMA_GID']}" for name in ("gids", "gid_attrs/types")
+        ]
+        gid, kind = lab.on(node, "cat", *files).stdout.splitlines()
+        assert (gid[-14:], kind) == (f"ffff:0a01:000{node + 1}", "RoCE v2")
+
+
+def test_status_shows_a_jobs_calls_and_both_rails(lab):
+    words = ["twinrail", "run", "--", "python3", CHECKOUT / "tests/cli/job_rank.py", "hush"]
+    ranks = [lab.start(n, *words, n, 3, 1 << 20, user=True, stdin=subprocess.PIPE) for n in (0, 1)]
+    pid = int(ranks[0].stdout.readline())
+    (job,) = until(lambda: [job for job in jobs(lab, 0) if job["served"] == 3])
+    assert (job["pid"], job["program"], job["uses"]) == (pid, "python3", ["native"])
+    assert [rail["peer"] for rail in job["rails"]] == ["node1", "node1"]
+    assert [rail["tx_bytes"] for rail in job["rails"]] == pytest.approx([3 << 19] * 2, rel=0.05)
+    table = lab.on(0, "twinrail", "status").stdout
+    print(table)
+    assert re.search(rf"{pid} .* python3 +native +3 +0 +node1 +\d +1.5 MiB", table)
+    assert "hush" not in table
+    for rank in ranks:
+        rank.stdin.close()
+    assert [rank.wait(60) for rank in ranks] == [0, 0]
+    until(lambda: not jobs(lab, 0))
+
+
+def test_unprivileged_containers_carry_data_over_the_plugin(lab, docker, image):
+    meeting = lab.share / "meeting"
+    meeting.mkdir()
+    meeting.chmod(0o777)
+    driver = BUILD / "tests/bin/twinrail-net-driver"
+    options = ["--network", "host", "--name", "job", "-e", "NCCL_NET=IB", "-e", "TWINRAIL_LOG=1"]
+    options += ["--volume", f"{driver}:/driver:ro", "--volume", f"{meeting}:/meeting:rw"]
+
+    def run(node):
+        started = lab.on(
+            node, "twinrail", "run", "--", docker, "run", *options, image, "/bin/sh", "-c", ":"
+        )
+        assert started.stderr.count("NCCL_NET=IB") == 1
+        script = f'exec /driver "$NCCL_NET_PLUGIN" /meeting {node} 12'
+        return lab.on(node, docker, "exec", "job", "/bin/sh", "-c", script)
+
+    sender, receiver = lab.each(run)
+    assert "ok v12 window" in receiver.stdout
+    rails = [int(size) for size in re.findall(r"sent (\d+) bytes to node1", sender.stderr)]
+    assert len(rails) == 2 and min(rails) > 0.45 * sum(rails)
+
+
+@needs_front
+def test_an_image_with_no_nccl_runs_as_before_and_keeps_its_preload(lab, docker, image):
+    script = 'echo "$LD_PRELOAD"; ! echo 2>/dev/null >>"$NCCL_NET_PLUGIN" && exit 7'
+    words = [docker, "run", "--network", "host", image, "/bin/sh", "-c", script]
+    done = lab.on(0, "twinrail", "run", "--", *words, check=False)
+    assert (done.returncode, done.stdout) == (7, "/opt/twinrail/twinrail-nccl.so:libm.so.6\n")
+    assert done.stderr == "twinrail: overriding NCCL_NET_PLUGIN=none\n"
+
+
+@needs_front
+def test_the_front_stands_before_the_images_own_nccl(lab, docker, image):
+    found = re.search(r"libnccl\.so\.2 .* => (.*)", subprocess.getoutput("/sbin/ldconfig -p"))
+    if not found:
+        pytest.skip("NCCL is not installed")
+    compile_c("gcc", WHERE, lab.share / "where")
+    options = ["--volume", f"{found[1]}:/own/libnccl.so.2:ro", "-e", "LD_LIBRARY_PATH=/own"]
+    options += ["--volume", f"{lab.share}/where:/where:ro", "--network", "host"]
+    done = lab.on(0, "twinrail", "run", "--", docker, "run", *options, image, "/where")
+    assert done.stdout == "/opt/twinrail/twinrail-nccl.so /own/libnccl.so.2"
+
+
+@needs_front
+@pytest.mark.parametrize("kind", ["musl_image", "old_image"])
+def test_an_image_that_cannot_load_the_front_runs_without_it(lab, docker, kind, request):
+    words = [
+        docker,
+        "run",
+        "--network",
+        "host",
+        request.getfixturevalue(kind),
+        "/bin/sh",
+        "-c",
+        "echo ran",
+    ]
+    done = lab.on(0, "twinrail", "run", "--", *words)
+    assert done.stdout == "ran\n"
+    assert done.stderr.count("needs glibc 2.35") == 1
+    unprobed = lab.on(0, "twinrail", "run", "--dry-run", "--", *words).stdout
+    assert lab.on(0, "sh", "-c", unprobed, check=False).stdout == ""
+
+
+def test_halves_that_lose_their_addresses_are_not_chosen(lab):
+    lab.each(lambda node: lab.on(node, "ip", "-4", "address", "flush", "dev", "enp1s0f0np0"))
+    until(lambda: chosen(lab, 0).get("VLLM_HOST_IP") == lab.address(0, 0, "b"))
+    assert chosen(lab, 1)["GLOO_SOCKET_IFNAME"] == "enP2p1s0f0np0"
+    assert chosen(lab, 1)["GGML_RDMA_DEV"] == "roceP2p1s0f0"
