@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The jobs in `twinrail status`, with a real daemon in a network namespace and the local backend."""
+"""The jobs in `twinrail status`, with a real daemon in a namespace and the local backend."""
 
 import contextlib
 import os

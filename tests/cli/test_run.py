@@ -206,6 +206,7 @@ def test_an_empty_variable_is_named(twinrail, name):
 
 def test_a_broken_install_is_named(twinrail, tmp_path):
     assert_fails(twinrail("env", env={"TWINRAIL_BACKEND": "verb"}), 1, 'not "verb"')
+    assert_fails(twinrail("env", env={"TWINRAIL_STRICT": "yes"}), 1, "must be 0 or 1")
     twinrail.plugin.unlink()
     assert_fails(twinrail("run", "echo"), 1, f"cannot read {twinrail.plugin}")
     assert_fails(Install(tmp_path / "a b")("run", "echo"), 1, "a path with a space")
@@ -381,6 +382,34 @@ def test_an_env_file_in_a_pipe_is_left_for_the_engine(twinrail):
     )
     assert done.stdout == "A=1"
     assert "/dev/stdin is not a regular file" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("answer", "preload"),
+    [
+        (r"twinrail-probe 1 fit\0LD_PRELOAD=/own.so\0", f"{FRONT}:/own.so"),
+        (r"twinrail-probe 1 unfit\0LD_PRELOAD=/own.so\0", None),
+        (r"something else\0LD_PRELOAD=/own.so\0", FRONT),
+        ("", FRONT),
+    ],
+)
+def test_the_image_is_probed_with_only_the_options_that_name_it(twinrail, answer, preload):
+    (twinrail.lib / "twinrail-probe").touch()
+    probe = f'echo "$@" >probed; printf "{answer}"; exit 125'
+    twinrail.script("podman", f'case "$*" in *-probe*) {probe};; esac; printf "%s\\n" "$@"')
+    options = ["--name", "job", "-it", "--arch", "arm64", "--privileged", "-v", "/a:/a"]
+    words = ["podman", "--root", "/r", "create", *options, "i", "x"]
+    twinrail("run", "--dry-run", *words)
+    assert not (twinrail.prefix / "probed").exists()
+    done = twinrail("run", *words)
+    assert container_env(done.stdout.splitlines()).get("LD_PRELOAD") == preload
+    assert ("the image i cannot load" in done.stderr) == (preload is None)
+    inside = "/opt/twinrail/twinrail-probe"
+    assert (twinrail.prefix / "probed").read_text() == (
+        f"--root /r run --rm --network none --entrypoint {inside}"
+        f" --volume {twinrail.lib}/twinrail-probe:{inside}:ro"
+        f" --volume {twinrail.front}:{FRONT}:ro --arch arm64 i {FRONT}\n"
+    )
 
 
 @pytest.fixture

@@ -144,11 +144,16 @@ def test_unprivileged_containers_carry_data_over_the_plugin(lab, docker, image):
         )
         assert started.stderr.count("NCCL_NET=IB") == 1
         script = f'exec /driver "$NCCL_NET_PLUGIN" /meeting {node} 12'
-        return lab.on(node, docker, "exec", "job", "/bin/sh", "-c", script)
+        return lab.start(node, docker, "exec", "job", "/bin/sh", "-c", script)
 
-    sender, receiver = lab.each(run)
-    assert "ok v12 window" in receiver.stdout
-    rails = [int(size) for size in re.findall(r"sent (\d+) bytes to node1", sender.stderr)]
+    sender = run(0)
+    (job,) = until(lambda: jobs(lab, 0))
+    assert (job["uid"], job["program"], job["uses"]) == (1000, "driver", ["plugin"])
+    receiver = run(1)
+    assert "ok v12 window" in receiver.communicate(timeout=120)[0]
+    summary = sender.communicate(timeout=120)[1]
+    assert (sender.returncode, receiver.returncode) == (0, 0)
+    rails = [int(size) for size in re.findall(r"sent (\d+) bytes to node1", summary)]
     assert len(rails) == 2 and min(rails) > 0.45 * sum(rails)
 
 

@@ -14,8 +14,16 @@
 /* The loader splits LD_PRELOAD at the first two and expands the last; NCCL splits at commas. */
 #define UNSAFE_IN_PATH " :,$"
 
-static const char *const own_variables[] = {
-	BACKEND, "TWINRAIL_LOG", "TWINRAIL_NCCL", TWR_SOCKET_VARIABLE, STRICT, NULL,
+static const struct own_variable {
+	const char *name;
+	const char *one, *other; /* its values, unless it may have any */
+} own_variables[] = {
+	{ BACKEND, "kernel", "local" },
+	{ "TWINRAIL_LOG", "0", "1" },
+	{ "TWINRAIL_NCCL", NULL, NULL },
+	{ TWR_SOCKET_VARIABLE, NULL, NULL },
+	{ STRICT, "0", "1" },
+	{ NULL, NULL, NULL },
 };
 
 struct draft {
@@ -34,8 +42,8 @@ static bool holds(const struct twr_words *env, const char *name, const char *val
 
 void twr_settings_inherit(struct twr_words *recipe, const struct twr_words *own)
 {
-	for (const char *const *name = own_variables; *name; name++)
-		twr_env_import(recipe, *name, own);
+	for (const struct own_variable *ours = own_variables; ours->name; ours++)
+		twr_env_import(recipe, ours->name, own);
 }
 
 bool twr_settings_local(const struct twr_words *recipe)
@@ -45,16 +53,17 @@ bool twr_settings_local(const struct twr_words *recipe)
 
 int twr_settings_check(const struct twr_words *recipe)
 {
-	const char *backend = twr_env_get(recipe, BACKEND);
+	for (const struct own_variable *ours = own_variables; ours->name; ours++) {
+		const char *value = twr_env_get(recipe, ours->name);
 
-	for (const char *const *name = own_variables; *name; name++) {
-		if (holds(recipe, *name, ""))
+		if (value && !*value)
 			return twr_fail(-EINVAL, "%s is empty; give it a value, or unset it",
-					*name);
+					ours->name);
+		if (value && ours->one && strcmp(value, ours->one) != 0 &&
+		    strcmp(value, ours->other) != 0)
+			return twr_fail(-EINVAL, "%s must be %s or %s, not \"%s\"", ours->name,
+					ours->one, ours->other, value);
 	}
-	if (backend && !twr_settings_local(recipe) && !holds(recipe, BACKEND, "kernel"))
-		return twr_fail(-EINVAL, BACKEND " must be \"kernel\" or \"local\", not \"%s\"",
-				backend);
 	return 0;
 }
 
@@ -186,9 +195,9 @@ static void set_own(const struct draft *draft)
 	bool moved = draft->site->container && !draft->machine->local;
 	char socket[PATH_MAX];
 
-	for (const char *const *name = own_variables; *name; name++) {
-		if (!moved || strcmp(*name, TWR_SOCKET_VARIABLE) != 0)
-			suggest(draft, *name, "");
+	for (const struct own_variable *ours = own_variables; ours->name; ours++) {
+		if (!moved || strcmp(ours->name, TWR_SOCKET_VARIABLE) != 0)
+			suggest(draft, ours->name, "");
 	}
 	snprintf(socket, sizeof(socket), TWR_CONTAINER_SOCKETS "/%s", draft->machine->socket_name);
 	if (moved && twr_env_find(draft->recipe, TWR_SOCKET_VARIABLE))

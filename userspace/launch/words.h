@@ -14,7 +14,8 @@ struct twr_words {
 	size_t count;
 };
 
-#define twr_for_each_word(word, words) for (char **word = (words)->at; word && *word; word++)
+#define twr_for_each_word(word, words) \
+	for (char **(word) = (words)->at; (word) && *(word); (word)++)
 
 void twr_words_add(struct twr_words *words, const char *text);
 void twr_words_format(struct twr_words *words, const char *format, ...)
