@@ -42,8 +42,8 @@ static double decode(const struct format *format, uint32_t bits)
 	else if (magnitude < unit)
 		value = ldexp(magnitude, least_power(format));
 	else
-		value = ldexp(unit + magnitude % unit,
-			      least_power(format) + (int)(magnitude / unit) - 1);
+		value = ldexp(unit + (magnitude & (unit - 1)),
+			      least_power(format) + (int)(magnitude >> format->fraction_bits) - 1);
 	return bits & sign_bit(format) ? -value : value;
 }
 

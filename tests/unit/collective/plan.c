@@ -3,9 +3,11 @@
 #include "../lib/test.h"
 #include "cuda/shape.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare */
 #define for_each_layout(ranks, algo)                                  \
 	for (unsigned int ranks = 1; ranks <= TWR_MAX_RANKS; ranks++) \
 		for (enum twr_algo algo = 0; algo <= TWR_ALGO_BY_SIZE; algo++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void check_plan(const struct twr_layout *layout, const struct twr_plan *plan, uint64_t bytes)
 {

@@ -36,8 +36,10 @@ static const struct known {
 	{ TWR_F32, 1, { 0xff800001 }, 0x7fffffff },
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
 #define for_each_known(row) \
 	for (const struct known *row = known; row < known + sizeof(known) / sizeof(known[0]); row++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static uint32_t library_sum(const struct known *row)
 {
