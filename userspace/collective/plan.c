@@ -33,7 +33,6 @@ static const struct shape {
 	uint32_t lanes;
 	uint32_t piece;
 } shapes[] = {
-	{ 16 * KIB, 4, 4 * KIB },
 	{ 128 * KIB, TWR_MAX_LANES, 8 * KIB },
 	{ 256 * KIB, TWR_MAX_LANES, 16 * KIB },
 	{ 2 * MIB, TWR_MAX_LANES, 32 * KIB },

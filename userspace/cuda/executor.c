@@ -15,7 +15,7 @@
 
 /* What lanes are paced by: a 200G port, or the local backend with all ranks on one GPU's link. */
 #define PORT_BYTES_PER_US 25000U
-#define LOCAL_BYTES_PER_US 19000U
+#define LOCAL_BYTES_PER_US 18000U
 
 extern const unsigned long long twr_kernels_image[];
 
