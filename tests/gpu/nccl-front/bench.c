@@ -254,7 +254,6 @@ static void print(enum way way, const struct series *series, uint64_t *samples, 
 	       series->bytes, series->graph ? "graph" : "eager", way_names[way], count,
 	       (double)twr_percentile(samples, count, 50) / 1e3 / series->calls,
 	       (double)twr_percentile(samples, count, 99) / 1e3 / series->calls);
-	fflush(stdout);
 }
 
 /* The ways from @first to @last take turns, so that drift falls on them alike. */
@@ -321,6 +320,7 @@ int main(int argc, char **argv)
 
 	if (argc != 1 + 2 * RANKS)
 		errx(2, "usage: twr-bench-front NCCL0 FRONT0 NCCL1 FRONT1");
+	setlinebuf(stdout); /* NCCL's warnings go there too */
 	if (twr_cuda_enter())
 		errx(1, "%s", twr_last_error());
 	CU(cuCtxGetCurrent, &context);

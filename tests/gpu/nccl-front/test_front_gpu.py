@@ -139,6 +139,7 @@ def bench(top):
         "CUDA_DEVICE_MAX_CONNECTIONS": "32",
         "CUDA_MODULE_LOADING": "EAGER",
         "NCCL_NET_PLUGIN": str(BUILD / "lib/twinrail-net.so"),
+        "NCCL_NET_PLUGIN_REF_COUNT": "1",
         "TWINRAIL_STRICT": "1",
     }
     argv = [BUILD / "tests/bin/twr-bench-front", *copies]
