@@ -117,6 +117,7 @@ def test_a_program_gets_the_variables_and_one_line_names_the_overridden(twinrail
         **twinrail.env,
         "NCCL_NET": "twinrail",
         "NCCL_NET_PLUGIN": str(twinrail.plugin),
+        "NCCL_NET_PLUGIN_REF_COUNT": "1",
         "LD_PRELOAD": f"{twinrail.front}:libm.so.6:libdl.so.2",
         "NCCL_SOCKET_IFNAME": "lo",
         "GLOO_SOCKET_IFNAME": "mine",

@@ -133,6 +133,8 @@ static void set_nccl(const struct draft *draft)
 	force(draft, "NCCL_NET", "twinrail");
 	force(draft, "NCCL_NET_PLUGIN",
 	      container ? TWR_CONTAINER_FILES "/" TWR_PLUGIN_FILE : machine->plugin);
+	/* NCCL 2.28 forgets the plugin's path when it unloads it, after its last communicator. */
+	force(draft, "NCCL_NET_PLUGIN_REF_COUNT", "1");
 	drop_verbs_settings(draft);
 	if (!*machine->front)
 		twr_words_add(
