@@ -172,23 +172,6 @@ static int launch(struct twr_comm *comm, const struct twr_work *work, CUstream s
 					      comm->staged_blocks, aligned);
 	struct twr_launch argument = gpu->launch;
 	void *arguments[] = { &argument };
-	/* Overlaps the launch with the kernel before. It is no part of the baseline. */
-	CUlaunchAttribute early = {
-		.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-		.value.programmaticStreamSerializationAllowed = 1,
-	};
-	CUlaunchConfig config = {
-		.gridDimX = shape.blocks,
-		.gridDimY = 1,
-		.gridDimZ = 1,
-		.blockDimX = shape.threads,
-		.blockDimY = 1,
-		.blockDimZ = 1,
-		.sharedMemBytes = ranks * shape.span,
-		.hStream = stream,
-		.attrs = &early,
-		.numAttrs = work->plan.algo != TWR_ALGO_STAGED,
-	};
 
 	argument.in = work->in;
 	argument.out = work->out;
@@ -198,8 +181,9 @@ static int launch(struct twr_comm *comm, const struct twr_work *work, CUstream s
 	argument.slice = shape.slice;
 	argument.span = shape.span;
 	argument.pace_ns = shape.paced_bytes * 1000 / gpu->wire_bytes_per_us;
-	return TWR_CU(cuLaunchKernelEx, &config,
-		      gpu->kernels[shape.kernel][TWR_CALL_TYPE(work->call)], arguments, NULL);
+	return TWR_CU(cuLaunchKernel, gpu->kernels[shape.kernel][TWR_CALL_TYPE(work->call)],
+		      shape.blocks, 1, 1, shape.threads, 1, 1, ranks * shape.span, stream,
+		      arguments, NULL);
 }
 
 /* Calls outside graphs run in the order in which they were made, whatever their streams. */

@@ -308,17 +308,10 @@ template <typename Type> TWR_SHARED void brief_staged(const twr_launch &launch)
 #define REGISTERS 64
 #endif
 
-/* A kernel may have been launched early, so this comes before it touches any memory. */
-TWR_SHARED void await_earlier_kernels()
-{
-	asm volatile("griddepcontrol.wait;" ::: "memory");
-}
-
 #define KERNEL(algo, type)                                                     \
 	extern "C" __global__ void __maxnreg__(REGISTERS)                      \
 		twr_##algo##_##type(const __grid_constant__ twr_launch launch) \
 	{                                                                      \
-		await_earlier_kernels();                                       \
 		algo<type>(launch);                                            \
 	}
 #define KERNELS(algo) KERNEL(algo, bf16) KERNEL(algo, fp16) KERNEL(algo, fp32)

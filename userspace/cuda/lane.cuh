@@ -92,11 +92,6 @@ TWR_SHARED void leave_lane(const twr_launch &launch, const lane &lane)
 		       lane.seen & TWR_CALL_MASK);
 	if (threadIdx.x == 0 && blockIdx.x == lane.step.lane)
 		launch.state->busy[lane.step.lane] = 0;
-	/*
-	 * The next kernel may be launched while this one sums. Any sooner, and it could take the room
-	 * that a peer on the same GPU needs in order to answer.
-	 */
-	asm volatile("griddepcontrol.launch_dependents;");
 }
 
 /*
