@@ -34,7 +34,8 @@ struct twr_shape twr_shape_of(enum twr_collective collective, const struct twr_p
 	if (staged) {
 		shape.blocks = MIN(staged_blocks, lines);
 		lines = howmany(lines, shape.blocks);
-	} else {
+	} else if (plan->lanes > TWR_CHANNEL_RAILS) {
+		/* With a rail for each lane, none would wait for the wire. */
 		shape.paced_bytes = plan->piece * (ranks - 1);
 	}
 	shape.slice = lines * TWR_PIECE_ALIGN;
