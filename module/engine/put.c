@@ -82,6 +82,20 @@ static struct twr_request copy_request(const struct twr_request *shared)
 	};
 }
 
+/* For any request that is not a plain put. */
+static enum twr_fault start_abort(struct twr_eng_queue *queue, u16 op, u16 flags, u64 reserved)
+{
+	if (op != TWR_OP_ABORT || (flags & ~TWR_ABORT_PASS_ON) || reserved)
+		return TWR_FAULT_REQUEST;
+	for (u32 i = 0; flags && i < TWR_ENG_RING_CHANNELS; i++) {
+		const struct twr_eng_channel *channel = queue->ring->channels[i];
+
+		if (channel && channel->fault == TWR_FAULT_PEER_ABORTED)
+			queue->transfer.value = channel->reason;
+	}
+	return TWR_FAULT_ABORTED;
+}
+
 /*
  * With no fault and no transfer->channel, the request's channel has ended. With TWR_FAULT_ABORTED,
  * transfer->value is the reason.
@@ -96,7 +110,7 @@ enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_en
 
 	transfer->value = request->signal_value;
 	if (unlikely(request->op != TWR_OP_PUT || request->flags || request->reserved))
-		return request->op == TWR_OP_ABORT ? TWR_FAULT_ABORTED : TWR_FAULT_REQUEST;
+		return start_abort(queue, request->op, request->flags, request->reserved);
 	channel = twr_channel_lookup(queue->ring->domain, request->channel);
 	if (unlikely(!channel || channel->ring != queue->ring))
 		return TWR_FAULT_CHANNEL;

@@ -53,17 +53,23 @@ struct twr_signal {
  * @TWR_OP_PUT: write into the peer's region, then set a signal there
  * @TWR_OP_ABORT: fail the ring and all its channels. The peers get TWR_FAULT_PEER_ABORTED, with
  *	the request's signal_value as the reason; or, if a daemon is down, TWR_FAULT_RAIL_TIMEOUT
- *	some seconds later. Its other fields are ignored.
+ *	some seconds later. The fields that only a put uses are ignored.
  */
 enum twr_op {
 	TWR_OP_PUT = 1,
 	TWR_OP_ABORT = 2,
 };
 
+/*
+ * For TWR_OP_ABORT: if a peer's abort has already ended one of the ring's channels, give that
+ * peer's reason instead. A GPU cannot read reasons, and this keeps the first cause from being lost.
+ */
+#define TWR_ABORT_PASS_ON 1U
+
 /**
  * struct twr_request - one entry of a doorbell's queue
  * @op: enum twr_op
- * @flags: must be zero
+ * @flags: zero, or TWR_ABORT_PASS_ON
  * @channel: the handle of one of this ring's channels
  * @src_region: the handle of a region; ignored if @length is zero
  * @dst_slot: the slot in which the peer exported the destination; ignored if @length is zero

@@ -96,6 +96,39 @@ static void an_abort_carries_its_reason(void **state)
 	sim_destroy(sim);
 }
 
+/* A third end's channel shares the ring, and that end has aborted with reason 7. */
+static void an_abort_can_pass_on_the_reason_that_caused_it(void **state)
+{
+	static struct twr_eng_channel third = { .state = TWR_CHANNEL_FAILED,
+						.fault = TWR_FAULT_PEER_ABORTED,
+						.reason = 7,
+						.halted = true };
+	static const struct {
+		u16 flags;
+		bool third_aborted;
+		u64 told;
+	} rows[] = { { TWR_ABORT_PASS_ON, true, 7 },
+		     { TWR_ABORT_PASS_ON, false, 99 },
+		     { 0, true, 99 },
+		     { 2, true, TWR_FAULT_REQUEST } };
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++) {
+		struct twr_request request = { .op = TWR_OP_ABORT,
+					       .flags = rows[i].flags,
+					       .signal_value = 99 };
+		struct sim *sim = sim_create(1, 1, 4, 0);
+
+		sim_connect(sim, 0, 1);
+		sim->ends[0].ring.channels[5] = rows[i].third_aborted ? &third : NULL;
+		sim_ring(&sim->ends[0], 0, &request);
+		sim_settle(sim);
+		assert_int_equal(sim->ends[1].channel.reason, rows[i].told);
+		sim->ends[0].ring.channels[5] = NULL;
+		sim_destroy(sim);
+	}
+}
+
 /* The fake NIC fails the test on any access outside a region, and sim_destroy() on any leak. */
 static void scribbling_on_the_ring_harms_nothing(void **state)
 {
@@ -231,6 +264,7 @@ int main(void)
 		cmocka_unit_test(each_mistake_is_named_and_nothing_is_sent),
 		cmocka_unit_test(a_wild_doorbell_is_named),
 		cmocka_unit_test(an_abort_carries_its_reason),
+		cmocka_unit_test(an_abort_can_pass_on_the_reason_that_caused_it),
 		cmocka_unit_test(scribbling_on_the_ring_harms_nothing),
 		cmocka_unit_test(the_layout_is_fixed),
 		cmocka_unit_test(a_ring_is_never_remotely_writable),

@@ -74,7 +74,9 @@ TWR_SHARED void report(const twr_launch &launch, uint64_t reason, uint64_t peer_
 	failure->reason = reason;
 	rung = *const_cast<volatile uint32_t *>(&launch.ring.doorbells[doorbell]);
 	twr_device_write(launch.ring, doorbell, rung,
-			 twr_request{ .op = TWR_OP_ABORT, .signal_value = reason });
+			 twr_request{ .op = TWR_OP_ABORT,
+				      .flags = TWR_ABORT_PASS_ON,
+				      .signal_value = reason });
 	twr_device_ring(launch.ring, doorbell, rung + 1);
 #pragma unroll 1
 	for (uint32_t ms = 0; ms < failure->hold_ms; ms++)
