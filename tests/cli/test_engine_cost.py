@@ -13,7 +13,7 @@ PUTS = 1000
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
-@pytest.mark.parametrize(("length", "doorbells"), [(64, 1), (10240, 1), (4096, 8)])
+@pytest.mark.parametrize(("length", "doorbells"), [(64, 1), (10240, 1), (4096, 8), (4096, 17)])
 def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbells):
     profile = tmp_path / "profile"
     callgrind = ["valgrind", "--tool=callgrind", "--collect-atstart=no", "--quiet"]
@@ -21,6 +21,8 @@ def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbel
         [*callgrind, f"--callgrind-out-file={profile}", COUNT_PUT, str(length), str(doorbells)],
         check=True,
     )
-    # This includes the 18 or so that switch the counting on and off.
-    total = int(re.search(r"^totals: (\d+)", profile.read_text(), re.MULTILINE)[1])
-    assert 100 < total / PUTS <= 400
+    annotate = ["callgrind_annotate", "--auto=no", "--threshold=100", profile]
+    report = subprocess.run(annotate, check=True, capture_output=True, text=True).stdout
+    # The rest is the program switching the counting on and off.
+    costs = re.findall(r"^\s*([\d,]+) \(.*module/engine/", report, re.MULTILINE)
+    assert 100 < sum(int(cost.replace(",", "")) for cost in costs) / PUTS <= 400
