@@ -15,7 +15,10 @@ VARIABLES = {
     "TEST_NCCL": "libnccl.so.2",
 }
 
-pytestmark = pytest.mark.skipif(not FAKE.exists(), reason="the front needs the CUDA Toolkit")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not FAKE.exists(), reason="the front needs the CUDA Toolkit"),
+]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -17,7 +17,10 @@ FRONT = BUILD / "lib/twinrail-nccl.so"
 FAKE = BUILD / "tests/fake"
 PACKAGES = {"oldest": ("nvidia-nccl-cu11", "2.13.4"), "newest": ("nvidia-nccl-cu13", "2.32.7")}
 
-pytestmark = pytest.mark.skipif(not FRONT.exists(), reason="the front needs the CUDA Toolkit")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not FRONT.exists(), reason="the front needs the CUDA Toolkit"),
+]
 
 # Prints the file that each name resolves to, and then what NCCL says through the front.
 LINKED = r"""
