@@ -16,9 +16,7 @@ static const struct command {
 	{ "join", twr_cmd_join, "Join a cluster with a token" },
 	{ "run", twr_cmd_run, "Run a program or a container with its NCCL on Twinrail" },
 	{ "env", twr_cmd_env, "Print what run would set, for a shell, Compose or CDI" },
-#ifdef TWR_HAVE_BENCH
 	{ "bench", twr_cmd_bench, "Measure links and collectives, across the cluster" },
-#endif
 	{ NULL, NULL, NULL },
 };
 

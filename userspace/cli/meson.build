@@ -6,7 +6,6 @@ executable(
   files('invite.c', 'join.c', 'main.c', 'simple.c', 'status.c', 'status_jobs.c'),
   files('env.c', 'launch.c', 'run.c', 'shell.c'),
   cli_output_sources,
-  c_args: is_variable('bench_dep') ? ['-DTWR_HAVE_BENCH'] : [],
-  dependencies: [internal_dep, launch_dep, get_variable('bench_dep', [])],
+  dependencies: [internal_dep, launch_dep, bench_dep],
   install: true,
 )

@@ -267,11 +267,6 @@ const char *twr_comm_backend(const struct twr_comm *comm)
 	return name;
 }
 
-bool twr_comm_has_gpu(const struct twr_comm *comm)
-{
-	return comm->gpu != NULL;
-}
-
 size_t twr_comm_pinned_bytes(const struct twr_comm *comm)
 {
 	return comm->send.length + comm->receive.length + comm->ring->layout.size;

@@ -40,8 +40,6 @@ void twr_comm_abort(struct twr_comm *comm);
 const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes);
 /* "kernel" or "local". */
 const char *twr_comm_backend(const struct twr_comm *comm);
-/* Whether calls may pass a stream. */
-bool twr_comm_has_gpu(const struct twr_comm *comm);
 /* Its regions and its ring, together. */
 size_t twr_comm_pinned_bytes(const struct twr_comm *comm);
 

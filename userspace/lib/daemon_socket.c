@@ -11,15 +11,13 @@
 #include <unistd.h>
 
 #include "error.h"
+#include "wait.h"
 
 #define RETRY_MS 50
 
 int64_t twr_daemon_now_ms(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (int64_t)(twr_monotonic_ns() / TWR_NS_PER_MS);
 }
 
 int twr_daemon_address(struct sockaddr_un *address)
