@@ -7,3 +7,16 @@ facts_dep = declare_dependency(
   ),
   include_directories: includes,
 )
+
+libnl = dependency('libnl-route-3.0', required: false, include_type: 'system')
+if not libnl.found()
+  message('libnl-route-3 is missing: addresses and routes will read as unknown')
+endif
+net_dep = declare_dependency(
+  link_with: static_library(
+    'twinrail-net-facts',
+    files('net.c', libnl.found() ? 'net_read.c' : 'net_absent.c'),
+    dependencies: [facts_dep, libnl],
+  ),
+  dependencies: facts_dep,
+)
