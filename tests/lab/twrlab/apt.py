@@ -32,6 +32,10 @@ Debug::NoLocking "true";
 """
 
 
+def configured_sources() -> str:
+    return run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)")
+
+
 def sources_list(host: Host, configured: str, suites: Sequence[str]) -> str:
     """Writes sources for `suites` on the mirrors in `configured`, lines of "URI SUITE".
 
@@ -102,9 +106,7 @@ def _make_links_relative(root: Path) -> None:
 @contextlib.contextmanager
 def archive(host: Host, suites: Sequence[str], arch: str, near: Path) -> Iterator[Archive]:
     """Opens `suites` for `arch`, keeping the state in a temporary folder under `near`."""
-    configured = run(
-        "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"
-    )
+    configured = configured_sources()
     with tempfile.TemporaryDirectory(dir=near) as folder:
         state = Path(folder)
         for name in ("none", "lists/partial", "cache/archives/partial"):

@@ -68,7 +68,7 @@ def load_order(modules_dep: str, wanted: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(file for name in wanted for file in chains.get(name, [])))
 
 
-def _decompress(source: Path, target: Path) -> None:
+def decompress(source: Path, target: Path) -> None:
     if source.suffix == ".zst":
         run("zstd", "--decompress", "--quiet", source, "-o", target)
     else:
@@ -88,7 +88,7 @@ def _prepare_modules(kernel: Kernel) -> None:
     kernel.boot_modules.mkdir()
     for index, file in enumerate(files):
         name = Path(file).name.partition(".")[0]
-        _decompress(kernel.modules / file, kernel.boot_modules / f"{index:02}-{name}.ko")
+        decompress(kernel.modules / file, kernel.boot_modules / f"{index:02}-{name}.ko")
 
 
 def _prepare_headers(kernel: Kernel, own_toolchain: bool) -> None:
