@@ -22,6 +22,39 @@ class KernelSource:
     toolchain: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Flavour:
+    """A kernel that is built from source."""
+
+    arch: str
+    kbuild_arch: str
+    image: str
+    fragments: tuple[str, ...]  # files in tests/lab/config
+
+
+FLAVOURS = {
+    "uml": Flavour("amd64", "um", "linux", ("base", "uml")),
+    "kasan": Flavour("amd64", "um", "linux", ("base", "uml", "sanitizers")),
+    "64k": Flavour("arm64", "arm64", "arch/arm64/boot/Image", ("base", "arm64", "sanitizers")),
+}
+
+
+def is_process(version: str | None) -> bool:
+    """Whether the kernel is User-Mode Linux, which needs no QEMU."""
+    return version in FLAVOURS and FLAVOURS[version].kbuild_arch == "um"
+
+
+def flavour(host: Host, name: str, arch: str) -> Flavour:
+    found = FLAVOURS[name]
+    if (host.distribution, host.codename) != ("debian", "bookworm"):
+        raise UnavailableError(f"the {name} kernel is built only on Debian 12")
+    if arch != found.arch:
+        raise UnavailableError(f"the {name} kernel is for {found.arch} nodes, not {arch}")
+    if is_process(name) and host.arch != arch:
+        raise UnavailableError(f"the {name} kernel runs only on an {arch} host")
+    return found
+
+
 def base_suites(host: Host) -> tuple[str, ...]:
     suites = {("debian", "bookworm"): _BOOKWORM, ("ubuntu", "noble"): _NOBLE}
     if (host.distribution, host.codename) not in suites:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import apt, bundle, cache, catalog
-from .host import Host, LabError, run
+from .host import TRIPLETS, Host, LabError, native_arch, run
 
 # Loaded at boot. One that a kernel has built in, or does without, is passed over.
 _BOOT_MODULES = (
@@ -33,6 +33,12 @@ _UNUSED_MODULES = re.compile(
 class Kernel:
     root: Path
     arch: str
+    flags: tuple[str, ...] = ()  # what its own build told Kbuild
+
+    @property
+    def make_flags(self) -> list[str]:
+        cross = [] if self.arch == native_arch() else [f"CROSS_COMPILE={TRIPLETS[self.arch]}-"]
+        return [*cross, *self.flags]
 
     @property
     def modules(self) -> Path:

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from . import cache
-from .host import CHECKOUT, TRIPLETS, LabError, native_arch, run, say, search_path
+from .host import CHECKOUT, LabError, run, say, search_path
 from .kernel import Kernel
 
 
@@ -46,10 +46,9 @@ def complaints(output: str) -> list[str]:
 
 
 def _make(kernel: Kernel, folder: Path, *extra: str) -> str:
-    cross = [] if kernel.arch == native_arch() else [f"CROSS_COMPILE={TRIPLETS[kernel.arch]}-"]
     output = run(
         *("make", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={folder}", "W=1"),
-        *("KCFLAGS=-Werror", "CONFIG_DEBUG_INFO_BTF_MODULES=", *cross, *extra, "modules"),
+        *("KCFLAGS=-Werror", "CONFIG_DEBUG_INFO_BTF_MODULES=", *kernel.make_flags, *extra, "modules"),
         env={"PATH": f"{kernel.root}/usr/bin:{search_path()}"},
     )
     if found := complaints(output):
