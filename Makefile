@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Meson builds userspace, Kbuild the module, and scripts/ does the rest. See docs/lab.md.
-.PHONY: all module check lint test test-gpu demo bench-lab clean
+.PHONY: all module check lint test test-long test-gpu demo bench-lab clean
 .NOTPARALLEL:
 
 all:
@@ -27,6 +27,10 @@ lint:
 test:
 	@scripts/setup test
 	@scripts/test
+
+test-long:
+	@scripts/setup test
+	@scripts/test --long
 
 test-gpu:
 	@scripts/build build
