@@ -13,7 +13,7 @@
 #define TWR_GROUP "twinrail"
 
 #define TWR_REQUEST_MAX 2048
-#define TWR_REPLY_MAX 2048
+#define TWR_REPLY_MAX 4096
 #define TWR_STATUS_REPLY_MAX 196608
 #define TWR_ERROR_SIZE 448
 #define TWR_TOKEN_SIZE 128
@@ -27,6 +27,10 @@ enum twr_ask {
 	TWR_ASK_LAUNCH = 5,
 	TWR_ASK_REPORT = 6,
 	TWR_ASK_JOBS = 7,
+	TWR_ASK_MAP = 8,
+	TWR_ASK_LEAVE = 9,
+	TWR_ASK_ROTATE = 10,
+	TWR_ASK_RECLAIM = 11,
 };
 
 /* Time that a client allows the daemon, beyond what the request itself may take. */

@@ -15,6 +15,11 @@ struct twr_roster {
 		uint8_t secret
 			[TWR_SECRET_SIZE]; /* for the channel between that rank and this one */
 	} ranks[TWR_MAX_RANKS];
+	/* From rank to rank; the same at every rank. All zeros where the ranks share a machine. */
+	struct twr_roster_link {
+		uint8_t between; /* nodes on the shortest route: hops less one, so 0 for neighbours */
+		uint8_t ports; /* for neighbours, a mask of the first's ports that lead to the second */
+	} links[TWR_MAX_RANKS][TWR_MAX_RANKS];
 };
 
 /* Asks the daemon, and waits until every rank has. */
