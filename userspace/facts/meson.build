@@ -20,3 +20,16 @@ net_dep = declare_dependency(
   ),
   dependencies: facts_dep,
 )
+
+libsystemd = dependency('libsystemd', required: false)
+if not libsystemd.found()
+  message('libsystemd is missing: who manages an interface will read as unknown')
+endif
+manager_dep = declare_dependency(
+  link_with: static_library(
+    'twinrail-manager-facts',
+    files('profile.c', libsystemd.found() ? 'manager.c' : 'manager_absent.c'),
+    dependencies: [net_dep, libsystemd],
+  ),
+  dependencies: net_dep,
+)
