@@ -320,7 +320,7 @@ static int listen_for_devices(void)
 	return fd;
 }
 
-/* Stands in for the udev rule, since nodes run no udev. */
+/* Stands in for the udev rule, on nodes that run no udev: those whose first process we are. */
 static void handle_device_events(int fd)
 {
 	static const char wanted[] = "DEVNAME=twinrail";
@@ -328,7 +328,7 @@ static void handle_device_events(int fd)
 	ssize_t size;
 
 	while ((size = recv(fd, event, sizeof(event), MSG_DONTWAIT)) > 0)
-		if (memmem(event, size, wanted, sizeof(wanted)) &&
+		if (getpid() == 1 && memmem(event, size, wanted, sizeof(wanted)) &&
 		    !chown("/dev/twinrail", 0, TWINRAIL_GROUP))
 			chmod("/dev/twinrail", 0660);
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Checks the words of `on`, `cable`, `nic` and `rate`. Pure."""
+"""Checks the words of `on`, `cable`, `nic`, `rate` and `reboot`. Pure."""
 
 import re
 from collections.abc import Sequence
@@ -9,12 +9,14 @@ USAGE = {
     "cable": "N 0|1 up|down",
     "nic": "N remove|add",
     "rate": "N 0|1 a|b MBIT",
+    "reboot": "N [cut]",
 }
 _PATTERNS = {
     "on": r"(--user\0)?(?P<node>[0-9]+)\0.+",
     "cable": r"(?P<node>[0-9]+)\0[01]\0(up|down)",
     "nic": r"(?P<node>[0-9]+)\0(remove|add)",
     "rate": r"(?P<node>[0-9]+)\0[01]\0[ab]\0[1-9][0-9]*",
+    "reboot": r"(?P<node>[0-9]+)(\0cut)?",
 }
 
 

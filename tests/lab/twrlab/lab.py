@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -116,6 +116,9 @@ class Lab:
     def rate(self, node: int, port: int, side: str, mbit: int) -> None:
         self.on(node, "labctl", "rate", self.topology.half(node, port, side).netdev, mbit)
 
+    def reboot(self, node: int, how: str = "clean") -> None:
+        raise LabError("only the nodes of a --system lab have a disk to boot from again")
+
     def _handle(self, client: socket.socket, cwd: str, request: list[str]) -> None:
         name, *words = request
         if complaint := commands.complaint(name, words, len(self.nodes)):
@@ -151,12 +154,20 @@ class Lab:
                     wires[end.node].setdefault(end.port, []).append(wire.fileno())
         return wires
 
+    def _initramfs(self, node: int) -> bytes:
+        halves = self.topology.halves(node)
+        return initramfs.for_node(self._kit, halves, self.share, self.options.rate)
+
+    def _hardware(self, node: int, wires: Mapping[int, Sequence[int]]) -> list[str]:
+        """What a node has beyond the usual, as words for QEMU."""
+        return []
+
     def _power_on(self, node: int, wires: dict[int, list[int]]) -> Machine:
         folder, halves = self._folder / f"node{node}", self.topology.halves(node)
         folder.mkdir()
-        image = initramfs.for_node(self._kit, halves, self.share, self.options.rate)
-        (folder / "initramfs").write_bytes(image)
-        machine = Machine(self._kit, self.options, folder, self.share, halves, wires)
+        (folder / "initramfs").write_bytes(self._initramfs(node))
+        hardware = self._hardware(node, wires)
+        machine = Machine(self._kit, self.options, folder, self.share, halves, wires, hardware)
         self._machines.append(machine)
         self._agents.append(broker.Agent(folder.name, machine.agent))
         if machine.ram:
@@ -178,9 +189,13 @@ class Lab:
         with contextlib.suppress(LabError):
             for end in self.topology.empty:
                 self._set_link(end, False)
-        for node, agent in enumerate(self._agents):
-            if not (agent.settled.wait(_BOOT_SECONDS) and agent.alive):
-                raise LabError(f"node{node} did not boot:\n{self._logs(node)}")
+        for node in self.nodes:
+            self._wait_for_boot(node)
+
+    def _wait_for_boot(self, node: int) -> None:
+        agent = self._agents[node]
+        if not (agent.settled.wait(_BOOT_SECONDS) and agent.alive):
+            raise LabError(f"node{node} did not boot:\n{self._logs(node)}")
 
     def daemon_logs(self) -> str:
         logs = []
@@ -215,11 +230,11 @@ class Lab:
 
 
 @contextlib.contextmanager
-def booted(options: Options, kit: Kit) -> Iterator[Lab]:
+def booted(options: Options, kit: Kit, kind: type[Lab] = Lab) -> Iterator[Lab]:
     """Boots bare nodes, and checks them when the block is left by anything but an interrupt."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="twinrail-lab-"))
-        lab = Lab(options, kit, Path(folder).resolve())
+        lab = kind(options, kit, Path(folder).resolve())
         lab.boot(stack)
         try:
             yield lab

@@ -20,3 +20,5 @@ class Options:
     debug: bool = False
     shared_ram: bool = False
     pack: Path | None = None
+    system: bool = False
+    layer: Path | None = None

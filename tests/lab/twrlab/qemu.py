@@ -11,6 +11,7 @@ import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from . import bundle
 from .host import LabError
@@ -28,7 +29,7 @@ _KERNEL_FLAGS = "loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notest
 _DEBUG_FLAGS = "slub_debug=FZPU page_poison=1 kfence.sample_interval=100"
 
 
-def _escape(path: Path) -> str:
+def escape(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
@@ -41,14 +42,14 @@ def _machine(kit: Kit, options: Options, folder: Path) -> list[str]:
         *("-smp", str(options.cpus), "-m", f"{options.memory}M"),
         *("-kernel", str(kit.image), "-initrd", str(folder / "initramfs")),
         *("-append", f"{flags} {_KERNEL_FLAGS} {_DEBUG_FLAGS if options.debug else ''}"),
-        *("-chardev", f"file,id=console,path={_escape(folder / 'console')}"),
+        *("-chardev", f"file,id=console,path={escape(folder / 'console')}"),
         *("-serial", "chardev:console"),
     ]
 
 
 def _folders(share: Path) -> list[str]:
     words = []
-    for tag, where in (("host", "/,readonly=on"), ("share", _escape(share))):
+    for tag, where in (("host", "/,readonly=on"), ("share", escape(share))):
         words += ["-fsdev", f"local,id={tag},security_model=none,multidevs=remap,path={where}"]
         words += ["-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
     return words
@@ -96,6 +97,7 @@ class Machine:
         share: Path,
         halves: Sequence[Half],
         wires: Mapping[int, Sequence[int]],
+        hardware: Sequence[str] = (),
     ) -> None:
         self._folder = folder
         self.agent, far_agent = socket.socketpair()
@@ -107,7 +109,7 @@ class Machine:
         self._ram = os.memfd_create(folder.name) if options.shared_ram else None
         fds = [far_agent.fileno(), far_monitor.fileno()]
         argv = [str(kit.qemu), *_machine(kit, options, folder), *_control(*fds)]
-        argv += _folders(share) + _network(halves, wires)
+        argv += _folders(share) + _network(halves, wires) + list(hardware)
         if self._ram is not None:
             os.ftruncate(self._ram, options.memory << 20)
             argv += _shared_ram(self._ram, options)
@@ -133,25 +135,29 @@ class Machine:
         file = self._folder / name
         return file.read_text(errors="replace") if file.exists() else ""
 
-    def _execute(self, command: str, **arguments: object) -> None:
+    def _execute(self, command: str, **arguments: object) -> Any:
         self._monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
         for line in self._replies:
             reply = json.loads(line)
             if "error" in reply:
                 raise LabError(f"QEMU refused {command}: {reply['error']['desc']}")
             if "return" in reply:
-                return
+                return reply["return"]
         raise ConnectionResetError
 
-    def set_link(self, half: Half, up: bool) -> None:
+    def execute(self, command: str, **arguments: object) -> Any:
+        """Gives the monitor a command, and returns its answer."""
         with self._monitor_lock:
             try:
                 if not self._negotiated:
                     self._execute("qmp_capabilities")
                     self._negotiated = True
-                self._execute("set_link", name=half.netdev, up=up)
+                return self._execute(command, **arguments)
             except OSError:
-                raise LabError(f"node{half.node} is not running") from None
+                raise LabError(f"{self._folder.name} is not running") from None
+
+    def set_link(self, half: Half, up: bool) -> None:
+        self.execute("set_link", name=half.netdev, up=up)
 
     def stop(self) -> None:
         self._process.kill()

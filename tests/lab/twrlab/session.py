@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from . import cluster, kit, pack
 from .lab import Lab, booted
 from .options import Options
+from .system import SystemLab
 from .topology import Topology
 
 
@@ -18,7 +19,7 @@ def open_lab(options: Options) -> Iterator[Lab]:
             parts = stack.enter_context(pack.opened(options.pack, options.arch))
         else:
             parts = kit.assemble(options.kernel, options.arch)
-        lab = stack.enter_context(booted(options, parts))
+        lab = stack.enter_context(booted(options, parts, SystemLab if options.system else Lab))
         if not options.bare:
             cluster.form(lab)
         yield lab
