@@ -8,25 +8,6 @@
 
 #define COMPLAIN_MS 10000
 
-void twr_format(char *text, size_t size, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, size, format, args);
-	va_end(args);
-}
-
-void twr_append(char *text, size_t size, const char *format, ...)
-{
-	size_t length = strlen(text);
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text + length, size - length, format, args);
-	va_end(args);
-}
-
 bool twr_due(struct twr_node *node, uint64_t when)
 {
 	if (when <= node->now)

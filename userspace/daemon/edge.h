@@ -5,18 +5,11 @@
 
 #include <stdio.h>
 
+#include "lib/format.h"
 #include "node.h"
 
 /* Anything that awaits an answer is sent again this often. */
 #define TWR_RESEND_MS 250
-
-/* Formats into an array, and cuts what does not fit. */
-#define twr_print(array, ...) twr_format(array, sizeof(array), __VA_ARGS__)
-void twr_format(char *text, size_t size, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
-/* Adds to what is there. */
-void twr_append(char *text, size_t size, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
 
 /* A frame that has arrived. */
 struct twr_message {

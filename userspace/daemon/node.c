@@ -169,6 +169,17 @@ void twr_node_frame(struct twr_node *node, unsigned int half, const uint8_t mac[
 
 /* Clients */
 
+static void list_halves(struct twr_node *node, int client, struct twr_unpacker *request)
+{
+	struct twr_packer reply = TWR_PACKER(TWR_REPLY_MAX);
+
+	(void)request;
+	twr_reply_begin(&reply);
+	for (unsigned int i = 0; i < TWR_HALVES; i++)
+		twr_pack_text(&reply, node->ports.halves[i].device);
+	twr_reply(node, client, &reply);
+}
+
 void twr_node_request(struct twr_node *node, int client, bool root, const uint8_t *bytes,
 		      size_t size)
 {
@@ -181,6 +192,7 @@ void twr_node_request(struct twr_node *node, int client, bool root, const uint8_
 		[TWR_ASK_JOIN] = { twr_join_request, "join a cluster" },
 		[TWR_ASK_CLAIM] = { twr_claim_request, NULL },
 		[TWR_ASK_LAUNCH] = { twr_launch_request, NULL },
+		[TWR_ASK_HALVES] = { list_halves, NULL },
 	};
 	struct twr_unpacker request = { .data = bytes, .left = size };
 	unsigned int version = twr_unpack(&request, 2);

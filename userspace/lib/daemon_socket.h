@@ -31,6 +31,7 @@ enum twr_ask {
 	TWR_ASK_LEAVE = 9,
 	TWR_ASK_ROTATE = 10,
 	TWR_ASK_RECLAIM = 11,
+	TWR_ASK_HALVES = 32,
 };
 
 /* Time that a client allows the daemon, beyond what the request itself may take. */

@@ -5,6 +5,7 @@ library_sources += files(
   'error.c',
   'fault.c',
   'fork.c',
+  'format.c',
   'host.c',
   'host_call.c',
   'kernel.c',
