@@ -71,6 +71,7 @@ public_dep = declare_dependency(
 )
 
 subdir('userspace/facts')
+subdir('userspace/config')
 subdir('userspace/daemon')
 subdir('userspace/bench')
 subdir('userspace/launch')

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 subdir('lib')
 subdir('collective')
+subdir('config')
 subdir('daemon')
 subdir('bench')
 subdir('front')

@@ -164,7 +164,7 @@ static void rescan(struct loop *loop)
 
 	gethostname(host, sizeof(host) - 1);
 	twr_node_set_host(&loop->node, host);
-	twr_ports_read(&ports, loop->settings->root, &loop->settings->ports);
+	twr_ports_read(&ports, loop->settings->root, &loop->settings->config.ports);
 	twr_node_set_ports(&loop->node, &ports);
 	if (!loop->genl.attached) {
 		if (twr_genl_attach(&loop->genl))
@@ -295,7 +295,7 @@ static int start_node(struct loop *loop)
 	if (error && error != -ENOENT)
 		return error;
 	loop->node.ops = &ops;
-	loop->node.half_mbit = loop->settings->half_mbit;
+	loop->node.half_mbit = loop->settings->config.half_mbit;
 	read_clocks(&loop->node);
 	twr_node_start(&loop->node, error ? NULL : &identity);
 	return 0;

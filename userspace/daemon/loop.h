@@ -3,13 +3,12 @@
 #ifndef TWR_LOOP_H
 #define TWR_LOOP_H
 
-#include "facts/ports.h"
+#include "config/config.h"
 
 struct twr_settings {
-	struct twr_port_names ports;
-	uint32_t half_mbit;
+	struct twr_config config;
 	const char *state; /* the folder */
-	const char *root; /* where sys/ is */
+	const char *root; /* where sys/ and etc/ are */
 };
 
 /* Runs until SIGTERM or SIGINT. Returns 0, or -errno with the cause in twr_last_error(). */

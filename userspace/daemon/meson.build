@@ -38,7 +38,7 @@ loop_sources = files(
   'worker.c',
 )
 
-daemon_needs = [facts_dep, internal_dep, sodium, mnl]
+daemon_needs = [config_dep, facts_dep, internal_dep, sodium, mnl]
 daemon_dep = declare_dependency(
   link_with: static_library('twinraild', node_sources, loop_sources, dependencies: daemon_needs),
   dependencies: daemon_needs,

@@ -67,6 +67,27 @@ static void find_ports(struct twr_ports *ports, const char *root)
 	twr_ports_pair(ports, search.found, search.count);
 }
 
+static void respell(const char *device, void *name)
+{
+	if (!strcasecmp(device, name))
+		memcpy(name, device, strlen(device));
+}
+
+/* A name typed in another letter case still finds its device. */
+static void read_named(struct twr_half *half, const char *root, const char *typed)
+{
+	char name[TWR_NAME_SIZE];
+	int folder;
+
+	if (twr_half_read(half, root, typed))
+		return;
+	memcpy(name, half->device, sizeof(name));
+	folder = twr_sysfs_open("%s/sys/class", root);
+	twr_sysfs_list(folder, "infiniband", respell, name);
+	twr_sysfs_close(folder);
+	twr_half_read(half, root, name);
+}
+
 void twr_ports_read(struct twr_ports *ports, const char *root, const struct twr_port_names *names)
 {
 	if (!*names->devices[0]) {
@@ -76,6 +97,6 @@ void twr_ports_read(struct twr_ports *ports, const char *root, const struct twr_
 	memset(ports, 0, sizeof(*ports));
 	for (unsigned int i = 0; i < TWR_HALVES; i++) {
 		if (*names->devices[i])
-			twr_half_read(&ports->halves[i], root, names->devices[i]);
+			read_named(&ports->halves[i], root, names->devices[i]);
 	}
 }

@@ -136,7 +136,7 @@ static void halves_of_different_cards_are_not_twins(void **state)
 
 static void named_halves_keep_their_places(void **state)
 {
-	const struct twr_port_names names = { { "absent", "rocep1s0f1", "roceP2p1s0f0" } };
+	const struct twr_port_names names = { { "absent", "rocep1s0f1", "ROCEp2P1S0F0" } };
 
 	assert_string_equal(scan_named(&names), "1=rocep1s0f1 2=roceP2p1s0f0 ");
 	assert_string_equal(ports.halves[0].device, "absent");

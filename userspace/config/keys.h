@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* The keys of the configuration file, and how each kind of value is read and written. */
+#ifndef TWR_CONFIG_KEYS_H
+#define TWR_CONFIG_KEYS_H
+
+#include "config.h"
+
+struct twr_config_key;
+
+struct twr_config_kind {
+	/* On failure the cause reads well after the key's name. */
+	int (*read)(const struct twr_config_key *key, void *field, const char *value);
+	void (*print)(const struct twr_config_key *key, const void *field, FILE *out);
+	bool repeats;
+};
+
+struct twr_config_key {
+	const char *name;
+	const struct twr_config_kind *kind;
+	size_t offset; /* in struct twr_config */
+	const char *initial; /* the default, as it would be written; NULL leaves zeros */
+	uint32_t least, most; /* of a number */
+	const char *const *choices; /* ends with NULL */
+};
+
+extern const struct twr_config_kind twr_config_number; /* a uint32_t */
+extern const struct twr_config_kind twr_config_choice; /* a uint32_t: the index in @choices */
+extern const struct twr_config_kind twr_config_port; /* a struct twr_port_names */
+
+/* Ends with a row that has no name. */
+extern const struct twr_config_key twr_config_keys[];
+
+#endif /* TWR_CONFIG_KEYS_H */

@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: MIT
+config_dep = declare_dependency(
+  link_with: static_library(
+    'twinrail-config',
+    files('keys.c', 'parse.c', 'read.c', 'values.c'),
+    dependencies: internal_dep,
+  ),
+  dependencies: internal_dep,
+)

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "config.h"
+#include "lib/error.h"
+
+#define MAX_BYTES 65536
+
+static int parse_file(struct twr_config *config, const char *path, FILE *file)
+{
+	char bytes[MAX_BYTES + 1];
+	size_t size = fread(bytes, 1, sizeof(bytes), file);
+
+	if (ferror(file))
+		return twr_fail(-errno, "cannot read %s: %s", path, strerror(errno));
+	if (size > MAX_BYTES)
+		return twr_fail(-EFBIG, "%s is over %d KiB: it is no configuration file", path,
+				MAX_BYTES >> 10);
+	return twr_config_parse(config, path, bytes, size);
+}
+
+int twr_config_read(struct twr_config *config, const char *path, const char *root)
+{
+	char usual[PATH_MAX];
+	FILE *file;
+	int error;
+
+	twr_config_defaults(config);
+	snprintf(usual, sizeof(usual), "%s" TWR_CONFIG_PATH, root);
+	file = fopen(path ?: usual, "re");
+	if (!file && !path && errno == ENOENT)
+		return 0;
+	if (!file)
+		return twr_fail(-errno, "cannot read %s: %s", path ?: usual, strerror(errno));
+	error = parse_file(config, path ?: usual, file);
+	fclose(file);
+	return error;
+}

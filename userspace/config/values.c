@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: MIT
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "keys.h"
+#include "lib/error.h"
+
+static int read_number(const struct twr_config_key *key, void *field, const char *value)
+{
+	char *end;
+	unsigned long long number = strtoull(value, &end, 10);
+
+	if (!isdigit((unsigned char)*value) || *end || number < key->least || number > key->most)
+		return twr_fail(-EINVAL, "takes a whole number from %u to %u, not '%s'", key->least,
+				key->most, value);
+	*(uint32_t *)field = number;
+	return 0;
+}
+
+static void print_number(const struct twr_config_key *key, const void *field, FILE *out)
+{
+	fprintf(out, "%s = %u\n", key->name, *(const uint32_t *)field);
+}
+
+const struct twr_config_kind twr_config_number = { read_number, print_number, false };
+
+static int read_choice(const struct twr_config_key *key, void *field, const char *value)
+{
+	char list[128] = "";
+
+	for (uint32_t i = 0; key->choices[i]; i++) {
+		const char *joint = key->choices[i + 1] ? ", " : " or ";
+		size_t used = strlen(list);
+
+		if (!strcasecmp(key->choices[i], value)) {
+			*(uint32_t *)field = i;
+			return 0;
+		}
+		snprintf(list + used, sizeof(list) - used, "%s%s", i ? joint : "", key->choices[i]);
+	}
+	return twr_fail(-EINVAL, "takes %s, not '%s'", list, value);
+}
+
+static void print_choice(const struct twr_config_key *key, const void *field, FILE *out)
+{
+	fprintf(out, "%s = %s\n", key->name, key->choices[*(const uint32_t *)field]);
+}
+
+const struct twr_config_kind twr_config_choice = { read_choice, print_choice, false };
+
+static int name_half(struct twr_port_names *names, unsigned int place, const char *name,
+		     size_t length)
+{
+	for (; length && *name == ' '; length--)
+		name++;
+	while (length && name[length - 1] == ' ')
+		length--;
+	if (!length || length >= TWR_NAME_SIZE || strcspn(name, ",;/ \"'=") < length)
+		return twr_fail(-EINVAL, "takes one RDMA device, or two with a comma between");
+	memcpy(names->devices[place], name, length);
+	for (unsigned int i = 0; i < place; i++) {
+		if (!strcasecmp(names->devices[i], names->devices[place]))
+			return twr_fail(-EINVAL, "names %s twice", names->devices[i]);
+	}
+	return 0;
+}
+
+static int read_port(const struct twr_config_key *key, void *field, const char *value)
+{
+	struct twr_port_names *names = field;
+	const char *comma = strchrnul(value, ',');
+	unsigned int place = 0;
+	int error;
+
+	(void)key;
+	while (place < TWR_HALVES && *names->devices[place])
+		place += 2;
+	if (place == TWR_HALVES)
+		return twr_fail(-EINVAL, "can be given at most %d times", TWR_PORTS);
+	error = name_half(names, place, value, comma - value);
+	if (!error && *comma)
+		error = name_half(names, place + 1, comma + 1, strlen(comma + 1));
+	return error;
+}
+
+static void print_ports(const struct twr_config_key *key, const void *field, FILE *out)
+{
+	const struct twr_port_names *names = field;
+
+	for (unsigned int place = 0; place < TWR_HALVES && *names->devices[place]; place += 2) {
+		const char *second = names->devices[place + 1];
+
+		fprintf(out, "%s = %s%s%s\n", key->name, names->devices[place], *second ? ", " : "",
+			second);
+	}
+}
+
+const struct twr_config_kind twr_config_port = { read_port, print_ports, true };
