@@ -49,12 +49,13 @@ static void op_connect(struct twr_eng_channel *eng)
 }
 
 /* So every other job waits only for a rail that is cut off in the middle of a put. */
-static void op_halt(struct twr_eng_channel *eng)
+static bool op_halt(struct twr_eng_channel *eng)
 {
 	twr_for_each_rail(rail, eng)
 		if (twr_eng_rail_reads_sources(rail))
 			twr_rail_halt(to_rail(rail));
 	queue_work(system_long_wq, &to_channel(eng)->halt);
+	return true;
 }
 
 static void op_control(struct twr_eng_channel *eng, const void *message, size_t length)
@@ -77,6 +78,7 @@ const struct twr_eng_ops twr_channel_ops = {
 	.halt = op_halt,
 	.control = op_control,
 	.changed = op_changed,
+	.read = twr_region_read,
 };
 
 /* Needs no lock: the far endpoints no longer change, and close_rails() waits for it. */

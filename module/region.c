@@ -1,18 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Regions: a process's memory, registered on each half. The module never touches its bytes. */
+/* Regions: a process's memory, registered on each half. The module reads only its signals. */
 #include "region.h"
 
+#include <linux/highmem.h>
+#include <linux/nospec.h>
 #include <linux/uaccess.h>
 
 #include "peer.h"
+#include "pin.h"
 #include "poller.h"
 #include "quota.h"
 
 struct twr_region {
 	struct twr_eng_region eng;
 	struct list_head node;
+	struct twr_pin pin; /* charged only while no registration is */
 	struct ib_mr *mrs[TWR_ENG_HALVES];
 };
+
+static void settle_charge(struct twr_region *region)
+{
+	twr_pin_charge(&region->pin, !memchr_inv(region->mrs, 0, sizeof(region->mrs)));
+}
 
 static int register_on(struct twr_domain *domain, struct twr_region *region,
 		       const struct twr_half *half)
@@ -25,8 +34,8 @@ static int register_on(struct twr_domain *domain, struct twr_region *region,
 	if (region->mrs[half->index])
 		return 0;
 	/* The core enforces this too, but with an error that could mean anything. */
-	if (!twr_memlock_allows(atomic64_read(&domain->mm->pinned_vm) +
-				twr_pages_spanned(eng->address, eng->length)))
+	if (!region->pin.charged &&
+	    !twr_memlock_allows(atomic64_read(&domain->mm->pinned_vm) + region->pin.count))
 		return -EDQUOT;
 	pd = twr_domain_pd(domain, half);
 	if (IS_ERR(pd))
@@ -37,9 +46,12 @@ static int register_on(struct twr_domain *domain, struct twr_region *region,
 	 * relaxes PCIe ordering on every other kind. The iova is the address itself, since nothing
 	 * checks that the two share a page offset.
 	 */
+	twr_pin_charge(&region->pin, false);
 	mr = ib_reg_user_mr(pd, eng->address, eng->length, eng->address, access);
-	if (IS_ERR(mr))
+	if (IS_ERR(mr)) {
+		settle_charge(region);
 		return PTR_ERR(mr);
+	}
 	region->mrs[half->index] = mr;
 	eng->keys[half->index].lkey = mr->lkey;
 	eng->keys[half->index].rkey = mr->rkey;
@@ -51,6 +63,7 @@ static void deregister_from(struct twr_region *region, unsigned int index)
 	if (region->mrs[index])
 		ib_dereg_mr(region->mrs[index]);
 	region->mrs[index] = NULL;
+	settle_charge(region);
 }
 
 static int register_everywhere(struct twr_domain *domain, struct twr_region *region)
@@ -78,6 +91,7 @@ static void release(struct twr_domain *domain, struct twr_region *region)
 {
 	for (int i = 0; i < TWR_ENG_HALVES; i++)
 		deregister_from(region, i);
+	twr_pin_release(&region->pin);
 	twr_quota_return(domain->user, TWR_KIND_REGION, region->eng.length);
 	kfree(region);
 }
@@ -99,7 +113,9 @@ int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg)
 		return error;
 	}
 
-	error = register_everywhere(domain, region);
+	error = twr_pin_take(&region->pin, domain->mm, arg->address, arg->length);
+	if (!error)
+		error = register_everywhere(domain, region);
 	if (!error) {
 		twr_engine_lock();
 		error = twr_eng_region_add(&domain->eng, &region->eng);
@@ -136,6 +152,18 @@ static int remove_handle(struct twr_domain *domain, u32 handle)
 int twr_region_remove(struct twr_domain *domain, const struct twr_ioc_handle *arg)
 {
 	return arg->reserved ? -EINVAL : remove_handle(domain, arg->handle);
+}
+
+struct twr_signal twr_region_read(const struct twr_eng_region *eng, u64 address)
+{
+	const struct twr_pin *pin = &container_of(eng, struct twr_region, eng)->pin;
+	unsigned long index = (address >> PAGE_SHIFT) - (eng->address >> PAGE_SHIFT);
+	void *page = kmap_local_page(pin->pages[array_index_nospec(index, pin->count)]);
+	const struct twr_signal *mapped = page + offset_in_page(address);
+	struct twr_signal signal = { { READ_ONCE(mapped->word[0]), READ_ONCE(mapped->word[1]) } };
+
+	kunmap_local(page);
+	return signal;
 }
 
 int twr_regions_use_half(struct twr_domain *domain, const struct twr_half *half)

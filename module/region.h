@@ -16,9 +16,7 @@ void twr_regions_forget_half(struct twr_domain *domain, const struct twr_half *h
 /* The domain has no channel any more. */
 void twr_regions_destroy(struct twr_domain *domain);
 
-static inline u64 twr_pages_spanned(u64 address, u64 length)
-{
-	return ((address + length - 1) >> PAGE_SHIFT) - (address >> PAGE_SHIFT) + 1;
-}
+/* The engine's read(). */
+struct twr_signal twr_region_read(const struct twr_eng_region *eng, u64 address);
 
 #endif /* TWR_REGION_H */

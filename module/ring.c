@@ -5,62 +5,34 @@
 #include <linux/mm.h>
 #include <linux/vmalloc.h>
 
+#include "pin.h"
 #include "poller.h"
 #include "quota.h"
-#include "region.h"
 
 struct twr_ring {
 	struct twr_eng_ring eng;
 	struct list_head node;
 	u32 size;
-	int page_count;
-	struct page **pages;
+	struct twr_pin pin;
 	void *mapping;
 	u64 state[];
 };
 
-static int pin(struct twr_domain *domain, struct twr_ring *ring, u64 address)
+static int map(struct twr_domain *domain, struct twr_ring *ring, u64 address)
 {
-	int count = twr_pages_spanned(address, ring->size), pinned, error;
+	int error = twr_pin_take(&ring->pin, domain->mm, address, ring->size);
 
-	ring->pages = kcalloc(count, sizeof(*ring->pages), GFP_KERNEL_ACCOUNT);
-	if (!ring->pages)
-		return -ENOMEM;
-	if (!twr_memlock_allows(atomic64_add_return(count, &domain->mm->pinned_vm))) {
-		error = -EDQUOT;
-		goto uncharge;
-	}
-	pinned = pin_user_pages_fast(address & PAGE_MASK, count, FOLL_WRITE | FOLL_LONGTERM,
-				     ring->pages);
-	if (pinned != count) {
-		error = pinned < 0 ? pinned : -EFAULT;
-		goto unpin;
-	}
-	ring->mapping = vmap(ring->pages, count, VM_MAP, PAGE_KERNEL);
-	if (!ring->mapping) {
-		error = -ENOMEM;
-		goto unpin;
-	}
-	ring->page_count = count;
-	return 0;
-
-unpin:
-	if (pinned > 0)
-		unpin_user_pages(ring->pages, pinned);
-uncharge:
-	atomic64_sub(count, &domain->mm->pinned_vm);
-	kfree(ring->pages);
-	return error;
+	if (error)
+		return error;
+	ring->mapping = vmap(ring->pin.pages, ring->pin.count, VM_MAP, PAGE_KERNEL);
+	return ring->mapping ? 0 : -ENOMEM;
 }
 
 static void release(struct twr_domain *domain, struct twr_ring *ring)
 {
-	if (ring->mapping) {
+	if (ring->mapping)
 		vunmap(ring->mapping);
-		unpin_user_pages_dirty_lock(ring->pages, ring->page_count, true);
-		atomic64_sub(ring->page_count, &domain->mm->pinned_vm);
-		kfree(ring->pages);
-	}
+	twr_pin_release(&ring->pin);
 	twr_quota_return(domain->user, TWR_KIND_RING, ring->size);
 	kvfree(ring);
 }
@@ -84,7 +56,7 @@ int twr_ring_add(struct twr_domain *domain, struct twr_ioc_ring *arg)
 		return error;
 	}
 
-	error = pin(domain, ring, arg->address);
+	error = map(domain, ring, arg->address);
 	if (!error) {
 		twr_engine_lock();
 		error = twr_eng_ring_add(&domain->eng, &ring->eng, arg,

@@ -28,6 +28,7 @@ int twr_eng_hello(struct twr_ioc_hello *hello)
 		return -EINVAL;
 	*hello = (struct twr_ioc_hello){
 		.version = TWR_ABI_VERSION,
+		.features = TWR_FEATURE_AWAIT,
 		.max_regions = TWR_ENG_REGIONS,
 		.max_rings = TWR_ENG_RINGS,
 		.max_channels = TWR_ENG_CHANNELS,
@@ -135,6 +136,22 @@ int twr_eng_region_init(struct twr_eng_region *region, const struct twr_ioc_regi
 	region->length = arg->length;
 	region->remote = arg->flags & TWR_REGION_REMOTE;
 	return 0;
+}
+
+bool twr_eng_region_signal(const struct twr_eng *engine, const struct twr_eng_region *region,
+			   u64 offset, struct twr_signal *signal)
+{
+	u64 address = region->address + offset;
+	const struct twr_signal *mapped = (struct twr_signal *)(uintptr_t)address;
+
+	if (!twr_within(offset, sizeof(*signal), region->length) || address % sizeof(*signal))
+		return false;
+	if (engine->ops->read)
+		*signal = engine->ops->read(region, address);
+	else
+		*signal = (struct twr_signal){ { READ_ONCE(mapped->word[0]),
+						 READ_ONCE(mapped->word[1]) } };
+	return true;
 }
 
 int twr_eng_region_add(struct twr_eng_domain *domain, struct twr_eng_region *region)

@@ -33,9 +33,11 @@
 
 #define TWR_ENG_FOREVER (~0ULL)
 
+struct twr_eng;
 struct twr_eng_channel;
 struct twr_eng_part;
 struct twr_eng_rail;
+struct twr_eng_region;
 
 enum twr_wr_op {
 	TWR_WR_WRITE, /* from @address, under @lkey */
@@ -59,7 +61,7 @@ struct twr_wr {
 struct twr_eng_ops {
 	/*
 	 * Post a chain, to be carried out in order. Only its last work request asks for a
-	 * completion. Any error ends the channel.
+	 * completion. Any error fails the rail.
 	 */
 	int (*post)(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned int count);
 	/*
@@ -68,16 +70,41 @@ struct twr_eng_ops {
 	 */
 	int (*poll)(struct twr_eng_rail *rail);
 	/*
-	 * The far endpoints are known. Connect the rails in use, in any context, and then call
-	 * twr_eng_channel_connected() or twr_eng_rail_failed().
+	 * The far endpoints are known. Connect the rails in use, in any context. Then call
+	 * twr_eng_rail_failed() for any that could not be, and always twr_eng_channel_connected().
 	 */
 	void (*connect)(struct twr_eng_channel *channel);
-	/* Stop all its rails. On return no source is being read. No post or poll follows. */
-	void (*halt)(struct twr_eng_channel *channel);
+	/*
+	 * Stop all its rails, whichever it has by now. No post or poll of them follows. Return true
+	 * if no source is being read any more; or false, and call twr_eng_channel_halted() when so.
+	 */
+	bool (*halt)(struct twr_eng_channel *channel);
 	/* Carry this to twr_eng_control() at the peer, off the rails. It may be lost. */
 	void (*control)(struct twr_eng_channel *channel, const void *message, size_t length);
 	/* The answer of twr_eng_channel_wait() or twr_eng_channel_left() may have changed. */
 	void (*changed)(struct twr_eng_channel *channel);
+	/* Optional, for a backend that cannot read a region at its address. Each word is read once. */
+	struct twr_signal (*read)(const struct twr_eng_region *region, u64 address);
+
+	/* Healing. A backend has all of these or none; with none, a failed rail ends its channel. */
+
+	/*
+	 * A mask of the rail ids that the channel could be given now: allowed by its open, proved,
+	 * with a link, and on a half where all the domain's regions have keys. Must be quick.
+	 */
+	u32 (*usable)(const struct twr_eng_channel *channel);
+	/*
+	 * The channel is halted, and the engine has set each rail's id anew. In any context, destroy
+	 * the old rails, so that nothing more can land from them: that is the fence. Make the new
+	 * ones and fill their "backend" fields. Then call twr_eng_rail_failed() for any that could
+	 * not be made, and always twr_eng_channel_renewed(). connect() follows, as at first.
+	 *
+	 * Until a renew() or connect() is answered, the ids and far endpoints stay as they are, and
+	 * halt() comes only if the channel ends, after which no answer is needed.
+	 */
+	void (*renew)(struct twr_eng_channel *channel);
+	/* As control(), for a channel that has ended and may have been freed. */
+	void (*answer)(struct twr_eng *engine, u64 peer, const void *message, size_t length);
 };
 
 struct twr_eng {
@@ -86,6 +113,7 @@ struct twr_eng {
 	struct twr_list channels; /* those that have not ended */
 	struct twr_list active; /* those with something to reap or to send */
 	u32 gpu_rings;
+	bool awaiting; /* a queue was held for a signal in this turn */
 	u32 urgent; /* chains in flight, liveness writes aside */
 	bool asleep;
 	u64 last_busy_ns;
@@ -262,7 +290,6 @@ int twr_eng_ring_remove(struct twr_eng_ring *ring);
 int twr_eng_channel_check(const struct twr_ioc_open *arg);
 int twr_eng_channel_open(struct twr_eng_domain *domain, struct twr_eng_channel *channel,
 			 struct twr_ioc_open *arg);
-void twr_eng_channel_connected(struct twr_eng_channel *channel);
 int twr_eng_channel_export(struct twr_eng_channel *channel, const struct twr_ioc_export *arg);
 /* Does not sleep: -EAGAIN means not yet. */
 int twr_eng_channel_wait(const struct twr_eng_channel *channel, struct twr_ioc_wait *arg);
@@ -281,9 +308,17 @@ void twr_eng_channel_remove(struct twr_eng_channel *channel);
 
 /* What happens to channels. All of these ignore a channel that has ended. */
 
+void twr_eng_channel_connected(struct twr_eng_channel *channel);
 void twr_eng_control(struct twr_eng *engine, u64 peer, const void *message, size_t length);
 void twr_eng_receive(struct twr_eng_rail *rail, const void *message, size_t length);
+/* Also when a rail in use has lost its link or its device, or its path has been replaced. */
 void twr_eng_rail_failed(struct twr_eng_rail *rail, enum twr_fault fault);
 void twr_eng_channel_fail(struct twr_eng_channel *channel, enum twr_fault fault, u64 reason);
+
+/* The answers to the ops of these names. */
+void twr_eng_channel_halted(struct twr_eng_channel *channel);
+void twr_eng_channel_renewed(struct twr_eng_channel *channel);
+/* usable() may have another answer for some channel. */
+void twr_eng_paths_changed(struct twr_eng *engine);
 
 #endif /* TWR_ENGINE_H */

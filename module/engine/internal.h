@@ -33,6 +33,7 @@ struct twr_eng_queue {
 	u32 bytes_in_flight;
 	u32 rung_at_close; /* the doorbell when a channel of the ring was last removed */
 	u32 rung_at_withdrawal; /* and when a peer last withdrew an export */
+	u8 awaiting; /* looks in vain at the next request's signal, counted up to 2 */
 	struct twr_eng_transfer transfer;
 };
 
@@ -53,7 +54,16 @@ static inline bool twr_is_zero(const void *bytes, size_t length)
 	return !length;
 }
 
+static inline bool twr_within(u64 offset, u64 length, u64 size)
+{
+	return offset <= size && length <= size - offset;
+}
+
 /* domain.c */
+
+/* Whether there is a signal at @offset, which may be any number. If so, reads it. */
+bool twr_eng_region_signal(const struct twr_eng *engine, const struct twr_eng_region *region,
+			   u64 offset, struct twr_signal *signal);
 
 int twr_table_add(struct twr_table *table, u32 **slots, u32 size, u32 *object);
 void twr_table_remove(struct twr_table *table, u32 **slots, u32 size, u32 *object);
@@ -87,12 +97,37 @@ void twr_eng_ring_fail(struct twr_eng_ring *ring, u32 doorbell, enum twr_fault f
 
 bool twr_eng_ring_scan(struct twr_eng_ring *ring);
 void twr_eng_ring_note_close(struct twr_eng_ring *ring);
+/* Of the queue's next request. */
+bool twr_eng_rung_before_close(const struct twr_eng_queue *queue);
 void twr_eng_ring_note_withdrawal(struct twr_eng_ring *ring);
 bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring);
 void twr_eng_part_finished(const struct twr_eng_part *part);
 void twr_eng_ring_drop_transfers(struct twr_eng_ring *ring, const struct twr_eng_channel *channel);
 
+/* await.c */
+
+enum twr_fault twr_eng_start_other(struct twr_eng_queue *queue, const struct twr_request *shared);
+
 /* put.c */
+
+/* The process may rewrite a request at any time, so only this copy is checked and used. */
+static __always_inline struct twr_request twr_request_copy(const struct twr_request *shared)
+{
+	return (struct twr_request){
+		.op = READ_ONCE(shared->op),
+		.flags = READ_ONCE(shared->flags),
+		.channel = READ_ONCE(shared->channel),
+		.src_region = READ_ONCE(shared->src_region),
+		.dst_slot = READ_ONCE(shared->dst_slot),
+		.signal_slot = READ_ONCE(shared->signal_slot),
+		.src_offset = READ_ONCE(shared->src_offset),
+		.dst_offset = READ_ONCE(shared->dst_offset),
+		.length = READ_ONCE(shared->length),
+		.signal_offset = READ_ONCE(shared->signal_offset),
+		.signal_value = READ_ONCE(shared->signal_value),
+		.reserved = READ_ONCE(shared->reserved),
+	};
+}
 
 enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_eng_put *put,
 				      const struct twr_request *request);

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 engine_sources = files(
+  'await.c',
   'channel.c',
   'connect.c',
   'domain.c',

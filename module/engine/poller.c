@@ -67,6 +67,7 @@ u64 twr_eng_turn(struct twr_eng *engine, u64 now_ns)
 {
 	bool busy = false;
 
+	engine->awaiting = false;
 	for (int i = 0; i < TWR_PASSES; i++)
 		busy |= twr_eng_poll(engine);
 
@@ -91,7 +92,8 @@ u64 twr_eng_turn(struct twr_eng *engine, u64 now_ns)
 		}
 		return 0;
 	}
-	if (engine->gpu_rings)
+	/* Neither a GPU's store nor a NIC's wakes the poller. */
+	if (engine->gpu_rings || engine->awaiting)
 		return TWR_NAP_NS;
 	return twr_list_empty(&engine->channels) ? TWR_ENG_FOREVER : engine->next_tick_ns - now_ns;
 }

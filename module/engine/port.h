@@ -7,6 +7,8 @@
  *
  * twr_acquire_doorbell(): reads of requests and data come after the read of the doorbell. Pairs
  *	with the producer's release before it rings.
+ * twr_acquire_signal(): whatever follows, the post that makes a NIC read the data too, comes after
+ *	the read of a signal. Pairs with the NIC's writing of the data before the signal.
  * twr_release_to_ring(): earlier stores to the ring are visible before later ones. Pairs with
  *	the reader's acquire after it reads a done counter, a status word or the fault.
  * twr_fence_before_sleep(): the store of TWR_RING_ASLEEP is visible before doorbells are read
@@ -27,6 +29,7 @@
 #include <linux/types.h>
 
 #define twr_acquire_doorbell() dma_rmb()
+#define twr_acquire_signal() dma_rmb()
 #define twr_release_to_ring() dma_wmb()
 #define twr_fence_before_sleep() mb() /* pairs as told above */
 
@@ -38,12 +41,14 @@
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 typedef __u8 u8;
 typedef __u16 u16;
 typedef __u32 u32;
 typedef __u64 u64;
+typedef __s64 s64;
 
 #ifndef container_of
 #define container_of(ptr, type, member) ((type *)((char *)(ptr) - (offsetof(type, member))))
@@ -63,10 +68,12 @@ typedef __u64 u64;
 #ifdef __aarch64__
 #define twr_dmb(kind) ({ __asm__ volatile("dmb " kind ::: "memory"); })
 #define twr_acquire_doorbell() twr_dmb("oshld")
+#define twr_acquire_signal() twr_dmb("oshld")
 #define twr_release_to_ring() twr_dmb("oshst")
 #define twr_fence_before_sleep() twr_dmb("osh")
 #else
 #define twr_acquire_doorbell() __atomic_thread_fence(__ATOMIC_ACQUIRE)
+#define twr_acquire_signal() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 #define twr_release_to_ring() __atomic_thread_fence(__ATOMIC_RELEASE)
 #define twr_fence_before_sleep() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #endif

@@ -9,11 +9,6 @@
  */
 #define TWR_WINDOW (2 * TWR_SLICE - TWR_CUT)
 
-static bool within(u64 offset, u64 length, u64 size)
-{
-	return offset <= size && length <= size - offset;
-}
-
 static const struct twr_eng_import *find_import(const struct twr_eng_channel *channel, u16 slot)
 {
 	const struct twr_eng_import *import = &channel->imports[slot & (TWR_ENG_SLOTS - 1)];
@@ -30,7 +25,8 @@ static enum twr_fault resolve_signal(struct twr_eng_transfer *transfer,
 	if (unlikely(!import))
 		return TWR_FAULT_SIGNAL_SLOT;
 	transfer->signal = import->address + request->signal_offset;
-	if (unlikely(!within(request->signal_offset, sizeof(struct twr_signal), import->length) ||
+	if (unlikely(!twr_within(request->signal_offset, sizeof(struct twr_signal),
+				 import->length) ||
 		     (transfer->signal & (sizeof(struct twr_signal) - 1))))
 		return TWR_FAULT_SIGNAL_RANGE;
 	memcpy(transfer->signal_rkey, import->rkey, sizeof(import->rkey));
@@ -48,11 +44,11 @@ static enum twr_fault resolve_data(struct twr_eng_transfer *transfer,
 	source = twr_region_lookup(channel->ring->domain, request->src_region);
 	if (unlikely(!source))
 		return TWR_FAULT_SRC_REGION;
-	if (unlikely(!within(request->src_offset, request->length, source->length)))
+	if (unlikely(!twr_within(request->src_offset, request->length, source->length)))
 		return TWR_FAULT_SRC_RANGE;
 	if (unlikely(!import))
 		return TWR_FAULT_DST_SLOT;
-	if (unlikely(!within(request->dst_offset, request->length, import->length)))
+	if (unlikely(!twr_within(request->dst_offset, request->length, import->length)))
 		return TWR_FAULT_DST_RANGE;
 
 	transfer->src = source->address + request->src_offset;
@@ -63,54 +59,21 @@ static enum twr_fault resolve_data(struct twr_eng_transfer *transfer,
 	return TWR_FAULT_NONE;
 }
 
-/* The process may rewrite a request at any time, so only this copy is checked and used. */
-static struct twr_request copy_request(const struct twr_request *shared)
-{
-	return (struct twr_request){
-		.op = READ_ONCE(shared->op),
-		.flags = READ_ONCE(shared->flags),
-		.channel = READ_ONCE(shared->channel),
-		.src_region = READ_ONCE(shared->src_region),
-		.dst_slot = READ_ONCE(shared->dst_slot),
-		.signal_slot = READ_ONCE(shared->signal_slot),
-		.src_offset = READ_ONCE(shared->src_offset),
-		.dst_offset = READ_ONCE(shared->dst_offset),
-		.length = READ_ONCE(shared->length),
-		.signal_offset = READ_ONCE(shared->signal_offset),
-		.signal_value = READ_ONCE(shared->signal_value),
-		.reserved = READ_ONCE(shared->reserved),
-	};
-}
-
-/* For any request that is not a plain put. */
-static enum twr_fault start_abort(struct twr_eng_queue *queue, u16 op, u16 flags, u64 reserved)
-{
-	if (op != TWR_OP_ABORT || (flags & ~TWR_ABORT_PASS_ON) || reserved)
-		return TWR_FAULT_REQUEST;
-	for (u32 i = 0; flags && i < TWR_ENG_RING_CHANNELS; i++) {
-		const struct twr_eng_channel *channel = queue->ring->channels[i];
-
-		if (channel && channel->fault == TWR_FAULT_PEER_ABORTED)
-			queue->transfer.value = channel->reason;
-	}
-	return TWR_FAULT_ABORTED;
-}
-
 /*
- * With no fault and no transfer->channel, the request's channel has ended. With TWR_FAULT_ABORTED,
- * transfer->value is the reason.
+ * With no fault and no transfer->channel, there is nothing to post: the request is finished,
+ * unless the queue is awaiting. With TWR_FAULT_ABORTED, transfer->value is the reason.
  */
 enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_eng_put *put,
 				      const struct twr_request *shared)
 {
-	const struct twr_request copy = copy_request(shared), *request = &copy;
+	const struct twr_request copy = twr_request_copy(shared), *request = &copy;
 	struct twr_eng_transfer *transfer = &queue->transfer;
 	struct twr_eng_channel *channel;
 	enum twr_fault fault;
 
 	transfer->value = request->signal_value;
 	if (unlikely(request->op != TWR_OP_PUT || request->flags || request->reserved))
-		return start_abort(queue, request->op, request->flags, request->reserved);
+		return twr_eng_start_other(queue, shared);
 	channel = twr_channel_lookup(queue->ring->domain, request->channel);
 	if (unlikely(!channel || channel->ring != queue->ring))
 		return TWR_FAULT_CHANNEL;

@@ -85,7 +85,12 @@ bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring)
 	return true;
 }
 
-/* Makes request @number the queue's transfer, drops it, or fails the ring. */
+bool twr_eng_rung_before_close(const struct twr_eng_queue *queue)
+{
+	return rung_before(queue->ring, queue->ring->posted[queue->index], queue->rung_at_close);
+}
+
+/* Makes request @number the queue's transfer, finishes it, leaves it, or fails the ring. */
 static void take(struct twr_eng_queue *queue, u32 number)
 {
 	struct twr_eng_ring *ring = queue->ring;
@@ -94,17 +99,22 @@ static void take(struct twr_eng_queue *queue, u32 number)
 	enum twr_fault fault = twr_eng_transfer_start(queue, &queue->puts[slot], request);
 
 	/* Its channel may have been closed since it was rung, which is no fault of the ring's. */
-	if (unlikely(fault == TWR_FAULT_CHANNEL) && rung_before(ring, number, queue->rung_at_close))
+	if (unlikely(fault == TWR_FAULT_CHANNEL) && twr_eng_rung_before_close(queue))
 		fault = TWR_FAULT_NONE;
 	if (unlikely(fault))
 		twr_eng_ring_fail(ring, queue->index, fault,
 				  fault == TWR_FAULT_ABORTED ? queue->transfer.value : 0);
-	else if (unlikely(!queue->transfer.channel))
+	else if (unlikely(!queue->transfer.channel) && !queue->awaiting)
 		drop_transfer(queue);
 }
 
-/* Returns false if the queue had to wait for room before it could do anything. */
-static bool serve(struct twr_eng_queue *queue, u32 doorbell)
+enum outcome {
+	SERVED,
+	WANTS_ROOM, /* before it can do anything */
+	HELD, /* as it was before */
+};
+
+static enum outcome serve(struct twr_eng_queue *queue, u32 doorbell)
 {
 	struct twr_eng_ring *ring = queue->ring;
 	const u32 *posted = &ring->posted[queue->index];
@@ -112,7 +122,7 @@ static bool serve(struct twr_eng_queue *queue, u32 doorbell)
 
 	if (unlikely(doorbell - *posted > ring->depth + started)) {
 		twr_eng_ring_fail(ring, queue->index, TWR_FAULT_DOORBELL, 0);
-		return true;
+		return SERVED;
 	}
 	twr_acquire_doorbell();
 
@@ -121,18 +131,21 @@ static bool serve(struct twr_eng_queue *queue, u32 doorbell)
 
 		if (!queue->transfer.channel) {
 			if (unlikely(*posted - queue->done == ring->depth))
-				return i;
+				return i ? SERVED : WANTS_ROOM;
 			take(queue, *posted);
-			if (unlikely(!queue->transfer.channel))
+			if (unlikely(!queue->transfer.channel)) {
+				if (queue->awaiting)
+					return i || queue->awaiting == 1 ? SERVED : HELD;
 				continue;
+			}
 		}
 		progress = twr_eng_transfer_post(queue);
 		if (likely(progress == TWR_POSTED_ALL))
 			end_transfer(queue);
 		else if (progress == TWR_NO_ROOM)
-			return i;
+			return i ? SERVED : WANTS_ROOM;
 	}
-	return true;
+	return SERVED;
 }
 
 /* Two doorbells or counters, read as one. Both arrays are padded for it. */
@@ -178,6 +191,7 @@ bool twr_eng_ring_scan(struct twr_eng_ring *ring)
 	bool busy = false, waiting = false;
 
 	while (!ring->fault) {
+		enum outcome outcome;
 		u32 doorbell = 0;
 
 		index = next_rung(ring, index, end, &doorbell);
@@ -188,8 +202,9 @@ bool twr_eng_ring_scan(struct twr_eng_ring *ring)
 			end = first;
 			continue;
 		}
-		busy = true;
-		if (!serve(&ring->queues[index], doorbell) && !waiting) {
+		outcome = serve(&ring->queues[index], doorbell);
+		busy |= outcome != HELD;
+		if (outcome == WANTS_ROOM && !waiting) {
 			waiting = true;
 			ring->first_doorbell = index;
 		}

@@ -38,11 +38,13 @@
 #define TWR_RAILS_HALF_B 0xaaU
 #define TWR_NO_RAIL 0xffU
 
+#define TWR_FEATURE_AWAIT 1U /* TWR_OP_AWAIT */
+
 /**
  * struct twr_ioc_hello - agree on a version; must be the first call, or the others get EPROTO
  * @version: in: the caller's TWR_ABI_VERSION. out: the newest that the engine speaks, also when
  *	the call fails with EPROTONOSUPPORT because it does not speak the caller's.
- * @features: out: none defined yet
+ * @features: out: TWR_FEATURE_*
  * @max_regions: out: per domain
  * @max_rings: out: per domain
  * @max_channels: out: per domain

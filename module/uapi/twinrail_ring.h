@@ -43,6 +43,11 @@
  * Every put stores its value in all the words, each after the data that took that rail. The put
  * has arrived when every word holds the value; the waiter then acquires at system scope. Puts are
  * not ordered with each other, so a signal carries one unconsumed put at a time.
+ *
+ * After a fault the words are what tells whether a put landed. So while a signal's region is
+ * exported, only the puts of one channel write it, and the receiver never clears it; and a put
+ * that is waited for has a value other than the last, and other than zero if it is the first.
+ * A put that nobody waits for has the value zero, on a signal that is kept for such puts.
  */
 struct twr_signal {
 	__u64 word[TWR_CHANNEL_RAILS];
@@ -54,10 +59,17 @@ struct twr_signal {
  * @TWR_OP_ABORT: fail the ring and all its channels. The peers get TWR_FAULT_PEER_ABORTED, with
  *	the request's signal_value as the reason; or, if a daemon is down, TWR_FAULT_RAIL_TIMEOUT
  *	some seconds later. The fields that only a put uses are ignored.
+ * @TWR_OP_AWAIT: hold this doorbell's queue until a signal here has signal_value, so that the puts
+ *	behind it can pass on what has arrived. The signal is at signal_offset in src_region, and
+ *	must keep the value until the request is done. If the channel, from which the put is to
+ *	come, ends or is closed first, this becomes an abort and nothing behind it is sent: with a
+ *	peer's reason as for TWR_ABORT_PASS_ON, or else dst_offset ORed with the channel's status.
+ *	A peer's withdrawal waits for it, as for any request. Needs TWR_FEATURE_AWAIT.
  */
 enum twr_op {
 	TWR_OP_PUT = 1,
 	TWR_OP_ABORT = 2,
+	TWR_OP_AWAIT = 3,
 };
 
 /*
@@ -65,11 +77,13 @@ enum twr_op {
  * peer's reason instead. A GPU cannot read reasons, and this keeps the first cause from being lost.
  */
 #define TWR_ABORT_PASS_ON 1U
+/* For TWR_OP_AWAIT: a later value will do, one that is less than 2^63 ahead. */
+#define TWR_AWAIT_AT_LEAST 2U
 
 /**
  * struct twr_request - one entry of a doorbell's queue
  * @op: enum twr_op
- * @flags: zero, or TWR_ABORT_PASS_ON
+ * @flags: zero, or those of the op
  * @channel: the handle of one of this ring's channels
  * @src_region: the handle of a region; ignored if @length is zero
  * @dst_slot: the slot in which the peer exported the destination; ignored if @length is zero
@@ -167,7 +181,7 @@ enum twr_fault {
 	TWR_FAULT_DST_SLOT = 6, /* the peer exported nothing in that slot */
 	TWR_FAULT_DST_RANGE = 7, /* offset and length leave the peer's region */
 	TWR_FAULT_SIGNAL_SLOT = 8, /* the peer exported nothing in that slot */
-	TWR_FAULT_SIGNAL_RANGE = 9, /* outside the peer's region, or not aligned */
+	TWR_FAULT_SIGNAL_RANGE = 9, /* outside its region, or not aligned */
 	TWR_FAULT_ABORTED = 10, /* this process asked for it */
 
 	/* The other end is the cause. */

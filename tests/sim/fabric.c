@@ -69,7 +69,7 @@ static void connect(struct twr_eng_channel *channel)
 	end_of(channel)->connect_asked = true;
 }
 
-static void halt(struct twr_eng_channel *channel)
+static bool halt(struct twr_eng_channel *channel)
 {
 	struct sim_end *end = end_of(channel);
 
@@ -78,6 +78,7 @@ static void halt(struct twr_eng_channel *channel)
 	assert_int_equal(end->ring.header->fault, 0);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 		end->qps[side].halted = true;
+	return true;
 }
 
 static void control(struct twr_eng_channel *channel, const void *message, size_t length)
@@ -100,7 +101,23 @@ static void changed(struct twr_eng_channel *channel)
 	assert_non_null(channel->ring);
 }
 
-static const struct twr_eng_ops ops = { post, poll, connect, halt, control, changed };
+static struct twr_signal read_signal(const struct twr_eng_region *eng, u64 address)
+{
+	const struct sim_region *region = container_of(eng, struct sim_region, eng);
+
+	assert_in_range(address, eng->address, eng->address + eng->length - 16);
+	return *(struct twr_signal *)(region->memory + (address - eng->address));
+}
+
+static const struct twr_eng_ops ops = {
+	.post = post,
+	.poll = poll,
+	.connect = connect,
+	.halt = halt,
+	.control = control,
+	.changed = changed,
+	.read = read_signal,
+};
 
 /* A key works on one half of one end, for one region, within its bounds. */
 static u8 *translate(struct sim_end *end, int side, u32 key, bool remote, u64 address, u32 length)

@@ -10,7 +10,7 @@ static const struct {
 	enum twr_fault fault;
 } mistakes[] = {
 	{ FIELD(op), 0, TWR_FAULT_REQUEST },
-	{ FIELD(op), 3, TWR_FAULT_REQUEST },
+	{ FIELD(op), 4, TWR_FAULT_REQUEST },
 	{ FIELD(flags), 1, TWR_FAULT_REQUEST },
 	{ FIELD(reserved), 1ULL << 63, TWR_FAULT_REQUEST },
 	{ FIELD(channel), 0, TWR_FAULT_CHANNEL },

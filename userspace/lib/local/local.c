@@ -30,13 +30,14 @@ static void nic_connect(struct twr_eng_channel *channel)
 	twr_link_of(channel)->connect_wanted = true;
 }
 
-static void nic_halt(struct twr_eng_channel *channel)
+static bool nic_halt(struct twr_eng_channel *channel)
 {
 	struct twr_link *link = twr_link_of(channel);
 
 	twr_rails_halt(link);
 	twr_gate_shut(link);
 	twr_service_kick(link->local);
+	return true;
 }
 
 /* Each control message says all that earlier ones did, so only the newest is kept. */
