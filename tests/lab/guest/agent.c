@@ -21,6 +21,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #define CHUNK 32768
@@ -379,6 +380,17 @@ static void serve(int signals, int devices)
 		receive_frame();
 }
 
+static void make_raw(int fd)
+{
+	struct termios modes;
+
+	if (tcgetattr(fd, &modes))
+		return;
+	cfmakeraw(&modes);
+	modes.c_cflag |= CLOCAL;
+	tcsetattr(fd, TCSANOW, &modes);
+}
+
 int main(int argc, char **argv)
 {
 	int signals, devices = listen_for_devices();
@@ -389,9 +401,10 @@ int main(int argc, char **argv)
 	sigaddset(&blocked, SIGPIPE);
 	sigprocmask(SIG_BLOCK, &blocked, NULL);
 	signals = signalfd(-1, &blocked, SFD_CLOEXEC);
-	port = argc == 2 ? open(argv[1], O_RDWR | O_CLOEXEC) : -1;
+	port = argc == 2 ? open(argv[1], O_RDWR | O_NOCTTY | O_CLOEXEC) : -1;
 	if (signals < 0 || port < 0)
 		die("agent: open");
+	make_raw(port);
 	send_frame(0, READY, "", 0);
 	for (;;)
 		serve(signals, devices);

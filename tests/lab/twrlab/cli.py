@@ -12,12 +12,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import checkpatch, kernel, kit, module, pack, speed
+from . import catalog, checkpatch, kit, module, pack, speed
 from .host import TRIPLETS, LabError, install_tools, native_arch, say, this_host
 from .lab import Lab
 from .options import Options
 from .session import open_lab
 from .topology import TOPOLOGIES, Topology
+
+_KERNELS = f"6.1, 6.12 or 7, or from source {', '.join(catalog.FLAVOURS)}"
 
 
 def _positive(text: str) -> int:
@@ -27,15 +29,15 @@ def _positive(text: str) -> int:
 
 
 def _version(text: str) -> str:
-    if not re.fullmatch(r"6\.\d+|7(\.(x|\d+))?", text):
-        raise argparse.ArgumentTypeError(f"there is no kernel {text}: choose 6.1, 6.12 or 7")
+    if not (text in catalog.FLAVOURS or re.fullmatch(r"6\.\d+|7(\.(x|\d+))?", text)):
+        raise argparse.ArgumentTypeError(f"there is no kernel {text}: choose {_KERNELS}")
     return text
 
 
 def _parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument(
-        "--kernel", type=_version, metavar="VERSION", help="6.1, 6.12 (default) or 7"
+        "--kernel", type=_version, metavar="VERSION", help=f"{_KERNELS}; default: 6.12"
     )
     parser.add_argument("--arch", choices=list(TRIPLETS), default=native_arch())
     return parser
@@ -107,7 +109,7 @@ def build_module() -> int:
     if args.checkpatch:
         checkpatch.check(this_host())
         return 0
-    linux = kernel.fetch(this_host(), args.kernel, args.arch)
+    linux = kit.get_kernel(this_host(), args.kernel, args.arch)
     if args.sparse:
         module.check_with_sparse(linux)
     print(linux.headers if args.headers else module.build(linux))
@@ -118,6 +120,8 @@ def make_pack() -> int:
     parser = _parser("Packs the lab into DIR, for `tests/lab/run --pack DIR` on another machine.")
     parser.add_argument("folder", type=Path, metavar="DIR")
     args = parser.parse_args()
+    if args.kernel in catalog.FLAVOURS:
+        parser.error("a pack holds one of the distribution's kernels")
     if args.arch != native_arch():
         parser.error(f"a pack made here boots only {native_arch()} nodes")
     pack.create(kit.assemble(args.kernel, args.arch), args.folder)

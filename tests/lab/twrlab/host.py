@@ -85,6 +85,7 @@ def run(*argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | Non
 def install_tools(arch: str) -> None:
     """Installs the lab's system packages if one of their programs is missing."""
     groups = {"lab": ["gcc", "make", "meson", "depmod", "rdma", "ib_write_bw", "xz", "zstd"]}
+    groups["lab"] += ["flex", "bison", "bc"]
     if arch != native_arch():
         groups["cross"] = [compiler(arch)]
     for group, programs in groups.items():

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import apt, bundle, cache, catalog, kernel, module, userspace
+from . import apt, bundle, cache, catalog, kernel, module, source, userspace
 from .host import CHECKOUT, LAB, Host, build_dir, compiler, install_tools, run, this_host
 
 _QEMU = {
@@ -49,12 +49,12 @@ def _fetch_emulator(host: Host, arch: str) -> Path:
 
 
 def _build_agent(arch: str) -> Path:
-    agent, source = CHECKOUT / "build/lab" / f"agent-{arch}", LAB / "guest/agent.c"
-    if not agent.exists() or agent.stat().st_mtime < source.stat().st_mtime:
+    agent, text = CHECKOUT / "build/lab" / f"agent-{arch}", LAB / "guest/agent.c"
+    if not agent.exists() or agent.stat().st_mtime < text.stat().st_mtime:
         agent.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=agent.parent) as folder:
             flags = ["-O2", "-static", "-s", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
-            run(compiler(arch), *flags, source, "-o", f"{folder}/agent")
+            run(compiler(arch), *flags, text, "-o", f"{folder}/agent")
             os.replace(f"{folder}/agent", agent)
     return agent
 
@@ -63,11 +63,20 @@ def our_programs(arch: str) -> tuple[Path, ...]:
     return (build_dir(arch) / "bin", build_dir(arch) / "tests/bin")
 
 
+def get_kernel(host: Host, version: str | None, arch: str) -> kernel.Kernel:
+    # Either catalog refuses before anything is installed.
+    if version and version in catalog.FLAVOURS:
+        catalog.flavour(host, version, arch)
+        install_tools(arch)
+        return source.build(host, version, arch)
+    catalog.kernel_source(host, version, arch)
+    install_tools(arch)
+    return kernel.fetch(host, version, arch)
+
+
 def assemble(version: str | None, arch: str) -> Kit:
     host = this_host()
-    catalog.kernel_source(host, version, arch)  # refuse before anything is installed
-    install_tools(arch)
-    linux = kernel.fetch(host, version, arch)
+    linux = get_kernel(host, version, arch)
     emulator = _fetch_emulator(host, arch)
     sysroot = None if arch == host.arch else userspace.foreign_root(host, arch)
     userspace.build(arch, sysroot)

@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 from . import broker, commands, initramfs, kernel_log
 from .host import LAB, LabError
 from .kit import Kit
+from .machine import Machine
 from .options import Options
-from .qemu import Machine
+from .qemu import Qemu
 from .topology import SIDES, End, Topology
 
 _BOOT_SECONDS = 300
@@ -102,9 +103,20 @@ class Lab:
     def address(self, node: int, port: int, side: str) -> str:
         return self.topology.half(node, port, side).address
 
+    def _qemu(self, node: int) -> Qemu:
+        machine = self._machines[node]
+        assert isinstance(machine, Qemu)
+        return machine
+
     def _set_link(self, end: End, up: bool) -> None:
         for side in SIDES:
-            self._machines[end.node].set_link(self.topology.half(*end, side), up)
+            self._qemu(end.node).set_link(self.topology.half(*end, side), up)
+
+    def _unplug_empty_ports(self) -> None:
+        # A QEMU that cannot start is reported later, with its log.
+        with contextlib.suppress(LabError):
+            for end in self.topology.empty:
+                self._set_link(end, False)
 
     def cable(self, node: int, port: int, state: str) -> None:
         for end in self.topology.cable_ends(End(node, port)):
@@ -162,12 +174,15 @@ class Lab:
         """What a node has beyond the usual, as words for QEMU."""
         return []
 
+    def _machine(self, node: int, folder: Path, wires: Mapping[int, Sequence[int]]) -> Machine:
+        halves, hardware = self.topology.halves(node), self._hardware(node, wires)
+        return Qemu(self._kit, self.options, folder, self.share, halves, wires, hardware)
+
     def _power_on(self, node: int, wires: dict[int, list[int]]) -> Machine:
-        folder, halves = self._folder / f"node{node}", self.topology.halves(node)
+        folder = self._folder / f"node{node}"
         folder.mkdir()
         (folder / "initramfs").write_bytes(self._initramfs(node))
-        hardware = self._hardware(node, wires)
-        machine = Machine(self._kit, self.options, folder, self.share, halves, wires, hardware)
+        machine = self._machine(node, folder, wires)
         self._machines.append(machine)
         self._agents.append(broker.Agent(folder.name, machine.agent))
         if machine.ram:
@@ -176,7 +191,7 @@ class Lab:
 
     def _logs(self, node: int) -> str:
         machine = self._machines[node]
-        return machine.read_log("qemu.log") + machine.read_log("console")[-8000:]
+        return machine.read_log("emulator.log") + machine.read_log("console")[-8000:]
 
     def boot(self, stack: contextlib.ExitStack) -> None:
         """Boots the nodes, which run until `stack` closes."""
@@ -185,10 +200,7 @@ class Lab:
         with contextlib.ExitStack() as sockets:
             for node, wires in enumerate(self._wires(sockets)):
                 stack.callback(self._power_on(node, wires).stop)
-        # A QEMU that cannot start is reported below, with its log.
-        with contextlib.suppress(LabError):
-            for end in self.topology.empty:
-                self._set_link(end, False)
+        self._unplug_empty_ports()
         for node in self.nodes:
             self._wait_for_boot(node)
 

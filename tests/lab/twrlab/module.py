@@ -48,7 +48,13 @@ def complaints(output: str) -> list[str]:
 def _make(kernel: Kernel, folder: Path, *extra: str) -> str:
     output = run(
         *("make", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={folder}", "W=1"),
-        *("KCFLAGS=-Werror", "CONFIG_DEBUG_INFO_BTF_MODULES=", *kernel.make_flags, *extra, "modules"),
+        *(
+            "KCFLAGS=-Werror",
+            "CONFIG_DEBUG_INFO_BTF_MODULES=",
+            *kernel.make_flags,
+            *extra,
+            "modules",
+        ),
         env={"PATH": f"{kernel.root}/usr/bin:{search_path()}"},
     )
     if found := complaints(output):

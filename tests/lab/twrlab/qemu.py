@@ -1,13 +1,9 @@
 # SPDX-License-Identifier: MIT
 """One emulated machine: its command line, its process and its monitor."""
 
-import contextlib
-import ctypes
 import json
 import os
-import signal
 import socket
-import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,17 +12,14 @@ from typing import Any
 from . import bundle
 from .host import LabError
 from .kit import Kit
+from .machine import Machine, kernel_flags
 from .options import Options
 from .topology import PORTS, Half
 
-_PR_SET_PDEATHSIG = 1
 _MACHINES = {
     "amd64": ("q35,sata=off,smbus=off", "Nehalem", "console=ttyS0 tsc=reliable no_timer_check"),
     "arm64": ("virt", "cortex-a72", "console=ttyAMA0"),
 }
-# Warnings reach the console, and an oops ends the machine rather than hanging its callers.
-_KERNEL_FLAGS = "loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests printk.devkmsg=on"
-_DEBUG_FLAGS = "slub_debug=FZPU page_poison=1 kfence.sample_interval=100"
 
 
 def escape(path: Path) -> str:
@@ -41,7 +34,7 @@ def _machine(kit: Kit, options: Options, folder: Path) -> list[str]:
         *("-accel", "tcg", "-M", machine, "-cpu", cpu),
         *("-smp", str(options.cpus), "-m", f"{options.memory}M"),
         *("-kernel", str(kit.image), "-initrd", str(folder / "initramfs")),
-        *("-append", f"{flags} {_KERNEL_FLAGS} {_DEBUG_FLAGS if options.debug else ''}"),
+        *("-append", f"{flags} {kernel_flags(options)}"),
         *("-chardev", f"file,id=console,path={escape(folder / 'console')}"),
         *("-serial", "chardev:console"),
     ]
@@ -82,13 +75,7 @@ def _shared_ram(fd: int, options: Options) -> list[str]:
     return ["-object", f"{backend},share=on", "-machine", "memory-backend=ram"]
 
 
-def _die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-class Machine:
-    """A running QEMU. `folder` holds its initramfs, and receives its console and its own log."""
-
+class Qemu(Machine):
     def __init__(
         self,
         kit: Kit,
@@ -99,41 +86,29 @@ class Machine:
         wires: Mapping[int, Sequence[int]],
         hardware: Sequence[str] = (),
     ) -> None:
-        self._folder = folder
-        self.agent, far_agent = socket.socketpair()
+        super().__init__(folder)
         self._monitor, far_monitor = socket.socketpair()
         self._monitor.settimeout(60)
         self._replies = self._monitor.makefile("rb")
         self._monitor_lock = threading.Lock()
         self._negotiated = False
         self._ram = os.memfd_create(folder.name) if options.shared_ram else None
-        fds = [far_agent.fileno(), far_monitor.fileno()]
-        argv = [str(kit.qemu), *_machine(kit, options, folder), *_control(*fds)]
+        fds = [far_monitor.fileno()]
+        argv = [str(kit.qemu), *_machine(kit, options, folder)]
+        argv += _control(self._far_agent.fileno(), far_monitor.fileno())
         argv += _folders(share) + _network(halves, wires) + list(hardware)
         if self._ram is not None:
             os.ftruncate(self._ram, options.memory << 20)
             argv += _shared_ram(self._ram, options)
             fds.append(self._ram)
-        with far_agent, far_monitor, (folder / "qemu.log").open("wb") as log:
-            self._process = subprocess.Popen(
-                argv,
-                env={**os.environ, "QEMU_MODULE_DIR": f"{bundle.library_dir(kit.emulator)}/qemu"},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[*fds, *(fd for port in wires.values() for fd in port)],
-                start_new_session=True,
-                preexec_fn=_die_with_parent,  # noqa: PLW1509 (it takes no lock)
-            )
+        fds += [fd for port in wires.values() for fd in port]
+        modules = f"{bundle.library_dir(kit.emulator)}/qemu"
+        with far_monitor:
+            self._launch(argv, fds, {"QEMU_MODULE_DIR": modules})
 
     @property
     def ram(self) -> Path | None:
-        """A file whose bytes are the node's physical memory."""
         return None if self._ram is None else Path(f"/proc/{os.getpid()}/fd/{self._ram}")
-
-    def read_log(self, name: str) -> str:
-        file = self._folder / name
-        return file.read_text(errors="replace") if file.exists() else ""
 
     def _execute(self, command: str, **arguments: object) -> Any:
         self._monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
@@ -160,10 +135,7 @@ class Machine:
         self.execute("set_link", name=half.netdev, up=up)
 
     def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        with contextlib.suppress(OSError):
-            self.agent.shutdown(socket.SHUT_RDWR)
+        super().stop()
         for handle in (self._replies, self._monitor):
             handle.close()
         if self._ram is not None:

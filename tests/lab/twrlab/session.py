@@ -4,11 +4,12 @@
 import contextlib
 from collections.abc import Iterator
 
-from . import cluster, kit, pack
+from . import catalog, cluster, kit, pack
 from .lab import Lab, booted
 from .options import Options
 from .system import SystemLab
 from .topology import Topology
+from .uml import UmlLab
 
 
 @contextlib.contextmanager
@@ -19,7 +20,10 @@ def open_lab(options: Options) -> Iterator[Lab]:
             parts = stack.enter_context(pack.opened(options.pack, options.arch))
         else:
             parts = kit.assemble(options.kernel, options.arch)
-        lab = stack.enter_context(booted(options, parts, SystemLab if options.system else Lab))
+        kind = (
+            UmlLab if catalog.is_process(options.kernel) else SystemLab if options.system else Lab
+        )
+        lab = stack.enter_context(booted(options, parts, kind))
         if not options.bare:
             cluster.form(lab)
         yield lab

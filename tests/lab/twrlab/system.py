@@ -15,7 +15,7 @@ from .host import LAB, SYSTEM_PATH, LabError, this_host
 from .kit import Kit
 from .lab import Lab
 from .options import Options
-from .qemu import Machine, escape
+from .qemu import Qemu, escape
 
 _MANAGEMENT_HUB = 2
 _SHUTDOWN_SECONDS = 120
@@ -35,7 +35,7 @@ def _hardware(disk: Path, node: int, wires: Sequence[int]) -> list[str]:
     return words
 
 
-def _wait_for(machine: Machine, status: str) -> None:
+def _wait_for(machine: Qemu, status: str) -> None:
     deadline = time.monotonic() + _SHUTDOWN_SECONDS
     while machine.execute("query-status")["status"] != status:
         if time.monotonic() > deadline:
@@ -43,7 +43,7 @@ def _wait_for(machine: Machine, status: str) -> None:
         time.sleep(0.05)
 
 
-def _new_agent_port(machine: Machine, path: Path) -> socket.socket:
+def _new_agent_port(machine: Qemu, path: Path) -> socket.socket:
     """Replaces the agent's line, which a reset may have cut in the middle of a frame."""
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))
@@ -105,7 +105,7 @@ class SystemLab(Lab):
 
     def reboot(self, node: int, how: str = "clean") -> None:
         """Returns when the node is back. A `cut` loses all that has not reached its disk."""
-        machine = self._machines[node]
+        machine = self._qemu(node)
         machine.execute("set-action", shutdown="pause")
         if how == "cut":
             machine.execute("stop")
