@@ -8,3 +8,10 @@ twinrail-y += $(addprefix module/engine/, \
 	await.o channel.o connect.o domain.o message.o poller.o put.o queue.o rail.o ring.o)
 
 ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
+
+# DOCA-OFED's headers come before the kernel's own. packaging/dkms/build sets OFED.
+ifneq ($(OFED),)
+NOSTDINC_FLAGS += -I$(OFED)/include -I$(OFED)/include/uapi
+ccflags-y += $(addprefix -include ,$(wildcard $(OFED)/include/linux/compat-2.6.h))
+KBUILD_EXTRA_SYMBOLS := $(OFED)/Module.symvers
+endif

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Meson builds userspace, Kbuild the module, and scripts/ does the rest. See docs/lab.md.
-.PHONY: all module check lint test test-long test-gpu demo bench-lab clean
+.PHONY: all module deb install uninstall check lint test test-long test-gpu demo bench-lab clean
 .NOTPARALLEL:
 
 all:
@@ -13,7 +13,18 @@ module:
 	@test -d '$(KDIR)' || { echo 'no kernel headers in $(KDIR): install them, or set KDIR'; exit 1; }
 	@mkdir -p build/module
 	@cp -ru Kbuild module build/module/
-	@$(MAKE) -C '$(KDIR)' M='$(CURDIR)/build/module' modules
+	+@cd build/module && ../../packaging/dkms/build '$(abspath $(KDIR))'
+
+# ARCHS may be amd64, arm64 or both. See docs/install.md.
+deb:
+	@scripts/setup deb
+	@scripts/deb $(ARCHS)
+
+install:
+	@scripts/install
+
+uninstall:
+	@scripts/install --remove
 
 check:
 	@scripts/setup check

@@ -18,6 +18,20 @@ add_project_arguments(
   language: 'c',
 )
 
+if cc.has_function('__isoc23_strtol')
+  add_project_arguments(
+    '-include' + meson.current_source_dir() / 'userspace/lib/old_glibc.h',
+    language: 'c',
+  )
+endif
+
+# Where the NCCL front, the plugin and the probe go. A package leaves nothing out for want of a library.
+packaged = get_option('packaged')
+private_libdir = packaged ? get_option('libdir') / 'twinrail' : get_option('libdir')
+foreach name : ['libibverbs', 'libmnl', 'libnl-route-3.0', 'libsodium', 'libsystemd']
+  dependency(name, required: packaged)
+endforeach
+
 # Headers are named from these: <twinrail.h>, "engine/engine.h", "lib/error.h".
 includes = include_directories('userspace/include', 'module/uapi', 'module', 'userspace')
 
@@ -63,6 +77,13 @@ libtwinrail = shared_library(
   install: true,
 )
 
+import('pkgconfig').generate(
+  name: 'twinrail',
+  description: 'Collectives and bonded RDMA channels',
+  libraries: ['-L${libdir}', '-ltwinrail'],
+  variables: 'libdir=${prefix}/' + get_option('libdir'),
+)
+
 # For programs that use only what a user can.
 public_dep = declare_dependency(
   link_with: libtwinrail,
@@ -77,4 +98,6 @@ subdir('userspace/bench')
 subdir('userspace/launch')
 subdir('userspace/cli')
 subdir('userspace/nccl')
-subdir('tests')
+if not packaged
+  subdir('tests')
+endif

@@ -6,7 +6,7 @@
 #                 command: cuda_embed + ['twr_work_image'])
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: false, native: true)
 have_cuda = false
-if meson.is_cross_build()
+if meson.is_cross_build() and not packaged
   message('this is a cross build: the GPU executor, its tests and its benchmarks are left out')
 elif not nvcc.found()
   message('the CUDA Toolkit is missing: the GPU executor, its tests and its benchmarks are left out')

@@ -14,7 +14,7 @@ launch_dep = declare_dependency(
       'settings.c',
       'words.c',
     ),
-    c_args: '-DTWR_LIBDIR="@0@"'.format(get_option('libdir')),
+    c_args: '-DTWR_LIBDIR="@0@"'.format(private_libdir),
     dependencies: launch_needs,
   ),
   dependencies: launch_needs,
@@ -28,7 +28,7 @@ if cc.links('int main(void) { return 0; }', args: '-static', name: 'a static pro
     link_args: ['-static', '-s'],
     override_options: ['b_sanitize=none'],
     install: true,
-    install_dir: get_option('libdir'),
+    install_dir: private_libdir,
   )
 else
   message('there is no static C library: `twinrail run` will not look into images')

@@ -38,4 +38,4 @@ front_options = {
   'dependencies': internal_dep,
   'install': true,
 }
-shared_module('twinrail-nccl', kwargs: front_options)
+shared_module('twinrail-nccl', install_dir: private_libdir, kwargs: front_options)

@@ -11,4 +11,5 @@ net_plugin = shared_module(
   link_args: ['-Wl,--version-script=' + net_symbols, '-Wl,-z,nodelete', '-Wl,-z,defs'],
   link_depends: net_symbols,
   install: true,
+  install_dir: private_libdir,
 )
