@@ -81,7 +81,6 @@ import('pkgconfig').generate(
   name: 'twinrail',
   description: 'Collectives and bonded RDMA channels',
   libraries: ['-L${libdir}', '-ltwinrail'],
-  variables: 'libdir=${prefix}/' + get_option('libdir'),
 )
 
 # For programs that use only what a user can.
