@@ -7,7 +7,8 @@ from collections.abc import Generator
 from typing import Any
 
 import pytest
-from twrlab.host import UnavailableError, native_arch
+from twrlab import catalog
+from twrlab.host import UnavailableError, native_arch, this_host
 from twrlab.lab import Lab
 from twrlab.options import Options
 from twrlab.session import open_lab
@@ -18,6 +19,16 @@ TARGETS: dict[str, dict[str, Any]] = {
     "linux7": {"kernel": "7"},
     **({} if native_arch() == "arm64" else {"arm64": {"arch": "arm64"}}),
 }
+# A mark with any of these chooses its own kernel.
+NEED_QEMU = {"kernel", "arch", "cpus", "shared_ram", "system", "pack"}
+
+
+def quickest_kernel() -> str | None:
+    try:
+        catalog.flavour(this_host(), "uml", native_arch())
+    except UnavailableError:
+        return None
+    return "uml"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +69,8 @@ def boot_of(item: pytest.Item | None) -> Boot | None:
     for mark in reversed(list(item.iter_markers("lab"))):
         settings |= mark.kwargs
     scope = item.nodeid if settings.pop("fresh", False) else str(item.path)
+    if "each_lab" not in item.fixturenames and not NEED_QEMU & settings.keys():
+        settings["kernel"] = quickest_kernel()
     return Boot(Options(**settings), scope)
 
 

@@ -10,7 +10,7 @@ import shutil
 import time
 
 import pytest
-from twrlab import cluster, kernel, module
+from twrlab import cluster, kit, module
 from twrlab.host import CHECKOUT, this_host
 
 pytestmark = pytest.mark.lab(bare=True)
@@ -47,7 +47,7 @@ def build(lab, name=None, right="", wrong=""):
         source = TREE / "module" / name
         assert source.read_text().count(right) == 1, f"{name} no longer says {right!r} once"
         source.write_text(source.read_text().replace(right, wrong))
-    built = module.build(kernel.fetch(this_host(), lab.options.kernel, lab.options.arch), TREE)
+    built = module.build(kit.get_kernel(this_host(), lab.options.kernel, lab.options.arch), TREE)
     # The nodes cache what they have read, so each build has a name of its own.
     return shutil.copy(built, lab.share / f"twinrail-{time.monotonic_ns()}.ko")
 
