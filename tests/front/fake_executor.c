@@ -41,6 +41,22 @@ int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream
 	return error;
 }
 
+int twr_gpu_joined(struct twr_comm *)
+{
+	return 0;
+}
+
+/* The front serves neither messages nor uneven counts. */
+int twr_gpu_flow(struct twr_comm *, const struct twr_flows *, void *)
+{
+	abort();
+}
+
+uint64_t *twr_gpu_rows(struct twr_comm *)
+{
+	abort();
+}
+
 int twr_gpu_create(struct twr_comm *comm)
 {
 	comm->gpu = calloc(1, sizeof(*comm->gpu));

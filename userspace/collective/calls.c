@@ -1,133 +1,262 @@
 // SPDX-License-Identifier: MIT
-/* The calls: checks their arguments, plans them, and hands them to an executor. */
+/* The collectives' entry points. */
+#include "calls.h"
+
 #include <errno.h>
 
-#include "communicator.h"
 #include "cuda/executor.h"
-#include "cuda/memory.h"
 #include "lib/error.h"
 #include "lib/job.h"
-#include "sum.h"
 
-static int check_buffer(const char *name, const void *buffer, size_t bytes,
-			const struct twr_type_info *type, const void *stream)
+int twr_call_enter(struct twr_comm *comm, const void *stream)
 {
-	if (!buffer)
-		return twr_fail(-EINVAL, "%s is NULL", name);
-	if ((uintptr_t)buffer % type->size)
-		return twr_fail(-EINVAL, "%s (%p) is not aligned to the %u bytes of %s", name,
-				buffer, type->size, type->name);
-	if ((uintptr_t)buffer > UINTPTR_MAX - bytes)
-		return twr_fail(-EOVERFLOW, "%s (%p) runs past the end of memory", name, buffer);
-	if (stream == TWR_HOST && twr_cuda_is_device_pointer(buffer))
-		return twr_fail(
-			-EINVAL,
-			"%s is device memory (cudaMalloc), which TWR_HOST cannot reach; pass a stream",
-			name);
-	return 0;
-}
-
-/* @in_place is the one place in @out where @in may be. */
-static int check_buffers(const struct twr_work *work, size_t in_place, const void *stream)
-{
-	const struct twr_type_info *type = twr_type_info(TWR_CALL_TYPE(work->call));
-	uintptr_t in = (uintptr_t)work->in, out = (uintptr_t)work->out;
-	int error = check_buffer("out", work->out, work->out_bytes, type, stream);
-
-	if (error || in == out + in_place)
-		return error;
-	error = check_buffer("in", work->in, work->plan.bytes, type, stream);
-	if (!error && in < out + work->out_bytes && out < in + work->plan.bytes)
-		return twr_fail(-EINVAL, "in and out overlap, but not as a call in place does");
-	return error;
-}
-
-/* Returns the bytes of one element. */
-static int check_elements(const struct twr_comm *comm, size_t count, enum twr_type type)
-{
-	const struct twr_type_info *info = twr_type_info(type);
-
-	if (!comm)
-		return twr_fail(-EINVAL, "the communicator is NULL");
-	if (!info)
-		return twr_fail(-EINVAL, "unknown type %d; use TWR_BF16, TWR_F16 or TWR_F32", type);
-	if (count > TWR_MAX_COUNT)
-		return twr_fail(-EOVERFLOW, "count %zu is too large; it must be below 2^%d", count,
-				TWR_COUNT_BITS);
-	return (int)info->size;
-}
-
-static int run_on_host(struct twr_comm *comm, const struct twr_work *work)
-{
-	int error;
-
-	if (comm->gpu)
-		twr_gpu_lend_lanes(comm);
-	error = twr_host_run(comm, work);
-	if (comm->gpu)
-		twr_gpu_return_lanes(comm);
-	return error ? twr_comm_check(comm) : 0;
-}
-
-static int run(struct twr_comm *comm, struct twr_work *work, size_t in_place, void *stream)
-{
-	/* An empty call may have NULL buffers, which even an empty memcpy() must not get. */
-	static _Alignas(16) char nothing[1];
-	int error = work->out_bytes ? check_buffers(work, in_place, stream) : 0;
+	int error = twr_check_stream(comm, stream);
 
 	if (error)
 		return error;
-	if (!work->out_bytes)
-		work->in = work->out = nothing;
-	if (stream != TWR_HOST && !comm->gpu)
-		return twr_fail(-ENODEV, "the communicator takes only TWR_HOST, not a stream: %s",
-				comm->no_gpu);
 	/* The acquire and the release hand the communicator from one calling thread to the next. */
 	if (__atomic_exchange_n(&comm->calling, true, __ATOMIC_ACQUIRE))
 		return twr_fail(-EBUSY, "another thread is in a call on this communicator");
-	error = stream == TWR_HOST ? run_on_host(comm, work) : twr_gpu_run(comm, work, stream);
+	if (stream == TWR_HOST && comm->gpu)
+		twr_gpu_lend_lanes(comm);
+	return 0;
+}
+
+int twr_call_leave(struct twr_comm *comm, const void *stream, int error)
+{
+	if (stream == TWR_HOST && comm->gpu)
+		twr_gpu_return_lanes(comm);
 	__atomic_store_n(&comm->calling, false, __ATOMIC_RELEASE);
 	if (!error)
 		twr_job_count(TWR_CALLS_NATIVE);
-	return error;
+	return error && stream == TWR_HOST ? twr_comm_check(comm) : error;
+}
+
+static int execute(struct twr_comm *comm, const struct twr_work *work, void *stream)
+{
+	return stream == TWR_HOST ? twr_host_run(comm, work) : twr_gpu_run(comm, work, stream);
+}
+
+int twr_call_run(struct twr_comm *comm, const struct twr_work *work, void *stream)
+{
+	int error = twr_call_enter(comm, stream);
+
+	return error ? error : twr_call_leave(comm, stream, execute(comm, work, stream));
+}
+
+/* A call's arguments, and whether each buffer has a part for every rank. */
+struct call {
+	enum twr_collective collective;
+	const void *in;
+	void *out;
+	size_t count;
+	enum twr_type type;
+	unsigned int detail; /* the reduction, or the root */
+	bool reduces, scatters, gathers;
+};
+
+static int check_reduction(const struct call *call)
+{
+	if (!twr_reduction_name(call->detail))
+		return twr_fail(-EINVAL, "unknown reduction %d; use one of enum twr_reduction",
+				(int)call->detail);
+	if (call->type == TWR_BYTES)
+		return twr_fail(-EINVAL,
+				"type TWR_BYTES cannot be reduced; name the elements' type");
+	return 0;
+}
+
+/* In place, the shorter buffer is this rank's part of the longer. */
+static int check_buffers(const struct twr_comm *comm, const struct call *call, size_t part,
+			 const void *stream)
+{
+	size_t whole = part * comm->wire.layout.ranks, own = part * comm->wire.rank;
+	struct twr_buffer in = { "in", call->in, call->scatters ? whole : part };
+	struct twr_buffer out = { "out", call->out, call->gathers ? whole : part };
+	int error = twr_check_buffer(comm, out, call->type, stream);
+
+	if (error ||
+	    (call->collective == TWR_COLLECTIVE_BROADCAST && call->detail != comm->wire.rank))
+		return error;
+	if (in.start != out.start || in.bytes > out.bytes)
+		error = twr_check_buffer(comm, in, call->type, stream);
+	if (error || (uintptr_t)in.start + (call->scatters ? own : 0) ==
+			     (uintptr_t)out.start + (call->gathers ? own : 0))
+		return error;
+	return twr_check_apart(in, out);
+}
+
+static struct twr_work plan_call(const struct twr_comm *comm, const struct call *call)
+{
+	const struct twr_type_info *type = twr_type_info(call->type);
+	struct twr_need need = {
+		.collective = call->collective,
+		.bytes = call->count * type->size,
+		.root = call->collective == TWR_COLLECTIVE_BROADCAST ? call->detail : 0,
+		.rounds = call->reduces && type->is_float && call->detail != TWR_MIN &&
+			  call->detail != TWR_MAX,
+	};
+	struct twr_work work = {
+		.in = need.bytes && call->in ? call->in : twr_nothing,
+		.out = need.bytes ? call->out : twr_nothing,
+		.out_bytes = need.bytes * (call->gathers ? comm->wire.layout.ranks : 1),
+		.call = twr_call(call->collective, call->count, call->type, call->detail),
+	};
+
+	work.schedule = twr_plan(comm->planner, &need, &work.plan);
+	return work;
+}
+
+static int make_call(struct twr_comm *comm, const struct call *call, void *stream)
+{
+	int size = twr_check_elements(comm, call->count, call->type);
+	int error = size < 0 ? size : 0;
+	struct twr_work work;
+
+	if (!error && call->reduces)
+		error = check_reduction(call);
+	if (!error && call->collective == TWR_COLLECTIVE_BROADCAST)
+		error = twr_check_rank(comm, "root", (int)call->detail);
+	if (!error)
+		error = check_buffers(comm, call, call->count * size, stream);
+	if (error)
+		return error;
+	work = plan_call(comm, call);
+	return twr_call_run(comm, &work, stream);
 }
 
 int twr_all_reduce(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, enum twr_reduction reduction, void *stream)
 {
-	struct twr_work work = { .in = in, .out = out };
-	int size = check_elements(comm, count, type);
+	struct call call = {
+		TWR_COLLECTIVE_ALL_REDUCE, in, out, count, type, reduction, .reduces = true
+	};
 
-	if (size < 0)
-		return size;
-	if (reduction != TWR_SUM)
-		return twr_fail(-EINVAL, "unknown reduction %d; use TWR_SUM", reduction);
-	work.out_bytes = count * size;
-	work.call = twr_call(TWR_COLLECTIVE_ALL_REDUCE, count, type, reduction);
-	work.plan = twr_plan_all_reduce(&comm->wire.layout, comm->algo, work.out_bytes);
-	return run(comm, &work, 0, stream);
+	return make_call(comm, &call, stream);
 }
 
 int twr_all_gather(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, void *stream)
 {
-	struct twr_work work = { .in = in, .out = out };
-	int size = check_elements(comm, count, type);
+	struct call call = { TWR_COLLECTIVE_ALL_GATHER, in, out, count, type, .gathers = true };
 
-	if (size < 0)
-		return size;
-	work.out_bytes = count * size * comm->wire.layout.ranks;
-	work.call = twr_call(TWR_COLLECTIVE_ALL_GATHER, count, type, 0);
-	work.plan = twr_plan_all_gather(&comm->wire.layout, count * size);
-	return run(comm, &work, count * size * comm->wire.rank, stream);
+	return make_call(comm, &call, stream);
 }
 
-int twr_comm_round_trip(struct twr_comm *comm, void *stream)
+int twr_reduce_scatter(struct twr_comm *comm, const void *in, void *out, size_t count,
+		       enum twr_type type, enum twr_reduction reduction, void *stream)
 {
-	struct twr_work work = {
-		.call = twr_call(TWR_COLLECTIVE_ROUND_TRIP, 0, TWR_F32, 0),
-		.plan = twr_plan_all_reduce(&comm->wire.layout, TWR_ALGO_ONESHOT, 0),
+	struct call call = { TWR_COLLECTIVE_REDUCE_SCATTER,
+			     in,
+			     out,
+			     count,
+			     type,
+			     reduction,
+			     .reduces = true,
+			     .scatters = true };
+
+	return make_call(comm, &call, stream);
+}
+
+int twr_broadcast(struct twr_comm *comm, const void *in, void *out, size_t count,
+		  enum twr_type type, int root, void *stream)
+{
+	struct call call = { TWR_COLLECTIVE_BROADCAST, in, out, count, type, .detail = root };
+
+	return make_call(comm, &call, stream);
+}
+
+int twr_all_to_all(struct twr_comm *comm, const void *in, void *out, size_t count,
+		   enum twr_type type, void *stream)
+{
+	struct call call = {
+		TWR_COLLECTIVE_ALL_TO_ALL, in, out, count, type, .scatters = true, .gathers = true
 	};
 
-	return run(comm, &work, 0, stream);
+	return make_call(comm, &call, stream);
+}
+
+int twr_barrier(struct twr_comm *comm, void *stream)
+{
+	struct call call = { TWR_COLLECTIVE_BARRIER, .type = TWR_F32 };
+
+	return make_call(comm, &call, stream);
+}
+
+static int check_rows(const char *name, size_t rows, size_t width)
+{
+	if (rows > TWR_MAX_COUNT / (width ? width : 1))
+		return twr_fail(-EOVERFLOW, "%s (%zu) times width (%zu) must be below 2^%d", name,
+				rows, width, TWR_COUNT_BITS);
+	return 0;
+}
+
+/* @buffers are in, out, sent and received. Only the two that are just read may overlap. */
+static int check_uneven(const struct twr_comm *comm, const struct twr_buffer *buffers,
+			enum twr_type type, const void *stream)
+{
+	int error = 0;
+
+	for (int i = 0; !error && i < 4; i++) {
+		error = twr_check_buffer(comm, buffers[i], i < 2 ? type : TWR_U64, stream);
+		for (int j = 0; !error && j < i; j++)
+			if (i % 2 || j % 2)
+				error = twr_check_apart(buffers[j], buffers[i]);
+	}
+	return error;
+}
+
+/* Every rank learns every count first, so that all cut alike and any can pass a part on. */
+static int run_uneven(struct twr_comm *comm, struct twr_work *work, const uint64_t *sent,
+		      void *stream)
+{
+	uint64_t *rows = stream == TWR_HOST ? comm->rows : twr_gpu_rows(comm);
+	struct call gather = { TWR_COLLECTIVE_ALL_GATHER, sent,	   rows,
+			       comm->wire.layout.ranks,	  TWR_U64, .gathers = true };
+	struct twr_work counts = plan_call(comm, &gather);
+	int error, later;
+
+	counts.call = twr_call(TWR_COLLECTIVE_COUNTS, gather.count, gather.type, 0);
+	work->plan.rows = rows;
+	error = execute(comm, &counts, stream);
+	if (error && !twr_comm_check(comm))
+		return error;
+	later = execute(comm, work, stream); /* after a failure too, to poison the output */
+	return error ? error : later;
+}
+
+int twr_all_to_all_uneven(struct twr_comm *comm, const void *in, size_t in_rows,
+			  const uint64_t *sent, void *out, size_t out_rows, uint64_t *received,
+			  size_t width, enum twr_type type, void *stream)
+{
+	int size = twr_check_elements(comm, width, type);
+	int error = size < 0 ? size : check_rows("in_rows", in_rows, width);
+	size_t row = width * size, counts = error ? 0 : comm->wire.layout.ranks * sizeof(*sent);
+	const struct twr_buffer buffers[] = {
+		{ "in", in, in_rows * row },
+		{ "out", out, out_rows * row },
+		{ "sent", sent, counts },
+		{ "received", received, counts },
+	};
+	struct twr_need need = { TWR_COLLECTIVE_ALL_TO_ALL, row, .uneven = true };
+	struct twr_work work = {
+		.in = buffers[0].bytes ? in : twr_nothing,
+		.out = buffers[1].bytes ? out : twr_nothing,
+		.out_bytes = buffers[1].bytes,
+		.call = twr_call(TWR_COLLECTIVE_UNEVEN, width, type, 0),
+		.in_rows = in_rows,
+		.out_rows = out_rows,
+	};
+
+	if (!error)
+		error = check_rows("out_rows", out_rows, width);
+	if (!error)
+		error = check_uneven(comm, buffers, type, stream);
+	if (!error)
+		error = twr_call_enter(comm, stream);
+	if (error)
+		return error;
+	work.received = received;
+	work.schedule = twr_plan(comm->planner, &need, &work.plan);
+	return twr_call_leave(comm, stream, run_uneven(comm, &work, sent, stream));
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "communicator.h"
@@ -13,25 +14,29 @@
 #include "lib/domain.h"
 #include "lib/error.h"
 #include "lib/job.h"
+#include "tuning.h"
 
 #define DEFAULT_TIMEOUT_MS (15 * 60 * 1000)
 #define DEFAULT_STAGED_BLOCKS 8
+
+/* What programs built against the first release pass. Fields added since then read as zero. */
+#define FIRST_OPTIONS_SIZE (offsetof(struct twr_comm_options, algo) + sizeof(const char *))
 
 static int read_options(struct twr_comm_options *options, const struct twr_comm_options *given)
 {
 	*options = (struct twr_comm_options){ 0 };
 	if (!given)
 		return 0;
-	if (given->size < sizeof(*options))
+	if (given->size < FIRST_OPTIONS_SIZE)
 		return twr_fail(-EINVAL, "options.size is %u; set it to the struct's sizeof",
 				given->size);
 	for (size_t i = sizeof(*options); i < given->size; i++)
 		if (((const char *)given)[i])
 			return twr_fail(-E2BIG, "the options need a newer libtwinrail than %s",
 					twr_version());
-	if (given->flags & ~TWR_COMM_HOST_ONLY)
+	if (given->flags & ~(TWR_COMM_HOST_ONLY | TWR_COMM_ALL_PAIRS))
 		return twr_fail(-EINVAL, "options.flags has unknown bits: %#x", given->flags);
-	*options = *given;
+	memcpy(options, given, MIN(given->size, sizeof(*options)));
 	return 0;
 }
 
@@ -42,8 +47,10 @@ static int find_algo(const char *name)
 	for (int algo = 0; twr_algo_names[algo]; algo++)
 		if (!strcmp(name, twr_algo_names[algo]))
 			return algo;
-	return twr_fail(-EINVAL, "unknown algorithm \"%.40s\"; choose oneshot, twoshot or staged",
-			name);
+	return twr_fail(
+		-EINVAL,
+		"unknown algorithm \"%.40s\"; choose oneshot, twoshot, halving, ring or staged",
+		name);
 }
 
 static int check_identity(int rank, int ranks)
@@ -56,7 +63,10 @@ static int check_identity(int rank, int ranks)
 	return 0;
 }
 
-/* Two steps' requests are live at once. The rest is slack for acknowledgements that lag. */
+/*
+ * Two steps' requests are live at once, and a flood has at most two for each peer. The rest is
+ * slack for acknowledgements that lag.
+ */
 static unsigned int ring_depth(unsigned int peers)
 {
 	unsigned int depth = 4;
@@ -93,21 +103,27 @@ static int add_region(struct twr_comm *comm, struct twr_region **region,
 	return error ? error : twr_region_query(*region, info);
 }
 
+/* The cabling is not known until the ranks meet, so there is room for any. */
 static int add_memory(struct twr_comm *comm, bool gpu)
 {
 	const struct twr_layout *layout = &comm->wire.layout;
+	bool mesh = layout->ranks <= 2 || comm->algo == TWR_ALGO_STAGED;
+	struct twr_layout other = twr_plan_layout(
+		layout->ranks, mesh ? TWR_CABLING_MESH : TWR_CABLING_RING, comm->algo);
 	unsigned int flags = gpu ? TWR_REGION_GPU : 0;
 	int error;
 
-	error = twr_ring_create(comm->domain, &comm->ring, twr_abort_doorbell(layout) + 1,
+	error = twr_ring_create(comm->domain, &comm->ring, twr_doorbells(layout),
 				ring_depth(twr_comm_peers(comm)), gpu ? TWR_RING_GPU : 0);
 	if (!error)
-		error = add_region(comm, &comm->send_region, &comm->send, twr_send_size(layout),
-				   flags);
+		error = add_region(comm, &comm->send_region, &comm->send,
+				   MAX(twr_send_size(layout), twr_send_size(&other)), flags);
 	if (!error)
 		error = add_region(comm, &comm->receive_region, &comm->receive,
-				   twr_receive_size(layout), flags | TWR_REGION_REMOTE);
+				   MAX(twr_receive_size(layout), twr_receive_size(&other)),
+				   flags | TWR_REGION_REMOTE);
 	comm->wire.send_region = comm->send.handle;
+	comm->wire.receive_region = comm->receive.handle;
 	return error;
 }
 
@@ -119,6 +135,8 @@ static int set_up(struct twr_comm *comm, const struct twr_comm_options *options)
 
 	if (!error && comm->owns_domain)
 		error = twr_domain_open(&comm->domain, options->backend);
+	if (!error)
+		error = twr_tuning_load(&comm->model, !strcmp(twr_comm_backend(comm), "local"));
 	if (!error)
 		error = add_memory(comm, gpu);
 	if (!error && gpu)
@@ -139,7 +157,12 @@ int twr_comm_join(struct twr_comm *comm, const char *job, int timeout_ms)
 	comm->timeout_ms = timeout_ms;
 	error = twr_comm_connect(comm);
 	comm->timeout_ms = usual_ms;
-	return error;
+	return error || !comm->gpu ? error : twr_gpu_joined(comm);
+}
+
+void twr_comm_assume(struct twr_comm *comm, const uint16_t *near)
+{
+	comm->near = near;
 }
 
 /* Channels close before memory is freed, which may wait for the kernel of a peer on this GPU. */
@@ -158,6 +181,7 @@ static void release(struct twr_comm *comm)
 		twr_domain_close(comm->domain);
 	if (comm->roster.claim >= 0)
 		close(comm->roster.claim);
+	twr_planner_destroy(comm->planner);
 	twr_job_leave();
 	pthread_mutex_destroy(&comm->lock);
 	free(comm);
@@ -190,9 +214,10 @@ static int prepare(struct twr_comm **result, struct twr_domain *domain, int rank
 	if (!comm)
 		return twr_fail(-ENOMEM, "no memory for a communicator");
 
-	comm->wire.layout = twr_plan_layout(ranks, algo);
+	comm->wire.layout = twr_plan_layout(ranks, TWR_CABLING_MESH, algo);
 	comm->wire.rank = rank;
 	comm->algo = algo;
+	comm->all_pairs = options.flags & TWR_COMM_ALL_PAIRS;
 	comm->timeout_ms = options.timeout_ms > INT_MAX ? INT_MAX : (int)options.timeout_ms;
 	if (!comm->timeout_ms)
 		comm->timeout_ms = DEFAULT_TIMEOUT_MS;
@@ -251,7 +276,16 @@ int twr_comm_destroy(struct twr_comm *comm)
 
 const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes)
 {
-	return twr_algo_names[twr_plan_all_reduce(&comm->wire.layout, comm->algo, bytes).algo];
+	struct twr_need need = { TWR_COLLECTIVE_ALL_REDUCE, bytes, .rounds = true };
+	struct twr_plan plan;
+
+	twr_plan(comm->planner, &need, &plan);
+	return twr_algo_names[plan.algo];
+}
+
+int twr_comm_round_trip(struct twr_comm *comm, void *stream)
+{
+	return twr_barrier(comm, stream);
 }
 
 void twr_comm_leave_order_to_caller(struct twr_comm *comm)

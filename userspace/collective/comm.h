@@ -25,6 +25,12 @@ int twr_comm_prepare(struct twr_comm **comm, int rank, int ranks,
 		     const struct twr_comm_options *options);
 int twr_comm_join(struct twr_comm *comm, const char *job, int timeout_ms);
 
+/*
+ * Between those two: plans as if rank r had only the neighbours in @near[r], which must last until
+ * the join. This is how ranks on one machine try a ring.
+ */
+void twr_comm_assume(struct twr_comm *comm, const uint16_t *near);
+
 /* From now on the caller orders the calls on streams, and waits for them before it destroys. */
 void twr_comm_leave_order_to_caller(struct twr_comm *comm);
 /*

@@ -6,13 +6,19 @@
 #include <pthread.h>
 
 #include "comm.h"
-#include "wire.h"
+#include "pipe.h"
+#include "planner.h"
+#include "step.h"
 
 struct twr_gpu;
 
 struct twr_comm {
 	struct twr_wire wire;
 	enum twr_algo algo;
+	struct twr_planner *planner; /* once it has joined */
+	struct twr_costs model; /* this rank's offer; the planner has the one that all agreed on */
+	bool all_pairs, joined;
+	const uint16_t *near; /* see twr_comm_assume() */
 	int timeout_ms;
 	struct twr_roster roster;
 
@@ -21,9 +27,11 @@ struct twr_comm {
 	struct twr_ring *ring;
 	struct twr_region *send_region, *receive_region;
 	struct twr_region_info send, receive;
-	struct twr_channel *channels[TWR_MAX_RANKS - 1]; /* by peer index */
+	struct twr_channel *channels[TWR_MAX_RANKS - 1]; /* by peer index; NULL until needed */
+	uint32_t connected; /* a bit for each rank whose channel is ready */
 
-	uint32_t steps[TWR_MAX_LANES]; /* each lane's next; the GPU may hold newer ones */
+	struct twr_counters counters; /* the GPU may hold newer ones */
+	uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS]; /* for an uneven all-to-all on the CPU */
 	struct twr_gpu *gpu;
 	char no_gpu[256]; /* why there is none */
 	unsigned int staged_blocks;
@@ -43,6 +51,13 @@ struct twr_work {
 	size_t out_bytes;
 	uint64_t call;
 	struct twr_plan plan;
+	const struct twr_schedule *schedule; /* lives as long as the communicator */
+	/*
+	 * With plan.rows, which the call before this one filled, the executor begins with
+	 * twr_judge_rows() and twr_plan_settle(), and sets received[from] to rows[from][rank].
+	 */
+	uint64_t in_rows, out_rows;
+	uint64_t *received;
 };
 
 static inline unsigned int twr_comm_peers(const struct twr_comm *comm)
@@ -55,11 +70,14 @@ static inline const char *twr_comm_node(const struct twr_comm *comm, unsigned in
 	return comm->roster.ranks[rank].node;
 }
 
-/* connect.c: opens a channel to every peer, and checks that they all agree with this rank. */
+/* connect.c: opens a channel to every neighbour, and checks that they all agree with this rank. */
 int twr_comm_connect(struct twr_comm *comm);
+/* Opens those that are missing to @ranks, which must do the same. A failure is sticky. */
+int twr_comm_reach(struct twr_comm *comm, uint32_t ranks);
 
-/* host.c: the CPU executor. It blocks, and leaves NaN in all of the output if it fails. */
+/* The CPU executor, in host.c and host_pipe.c. It blocks, and poisons all output if it fails. */
 int twr_host_run(struct twr_comm *comm, const struct twr_work *work);
+int twr_host_flow(struct twr_comm *comm, const struct twr_flows *flows);
 
 /* failure.c: makes a failure that the host found sticky, and tells the peers. Returns the error. */
 int twr_comm_fail(struct twr_comm *comm, const struct twr_failure *failure);

@@ -1,24 +1,39 @@
 // SPDX-License-Identifier: MIT
-/* Connects the ranks of a communicator, each to every other. */
+/* Connects each rank of a communicator to its neighbours, and has them agree on how to plan. */
 #include <errno.h>
 
+#include "build.h"
 #include "communicator.h"
+#include "lib/domain.h"
 #include "lib/error.h"
+#include "lib/wait.h"
+#include "tuning.h"
 #include "watch.h"
 
 /* A hello is a signal. Its mark and its version keep their places in every version. */
 #define HELLO_MARK (UINT64_C(0x7717) << 48)
 #define HELLO_MARK_MASK (UINT64_C(0xffff) << 48)
 #define HELLO_VERSION(hello) ((unsigned int)((hello) >> 32) & 0xffffU)
+#define HELLO_CABLING(hello) ((unsigned int)((hello) >> 16) & 0xffffU)
 #define HELLO_RANKS(hello) ((unsigned int)((hello) >> 8) & 0xffU)
 #define HELLO_ALGO(hello) (0xffU & (unsigned int)(hello))
 
 /* All ranks have just met. One that dies before it opens its end can be known only by this. */
 #define CONNECT_MS 30000
 
+static uint32_t cabling_digest(const struct twr_topology *topology)
+{
+	uint32_t digest = topology->cabling;
+
+	for (unsigned int i = 0; i < topology->ranks; i++)
+		digest = (digest * 31 + topology->order[i]) % 65521;
+	return digest;
+}
+
 static uint64_t own_hello(const struct twr_comm *comm)
 {
-	return HELLO_MARK | (uint64_t)TWR_COLLECTIVE_VERSION << 32 | comm->wire.layout.ranks << 8 |
+	return HELLO_MARK | (uint64_t)TWR_COLLECTIVE_VERSION << 32 |
+	       cabling_digest(&comm->planner->topology) << 16 | comm->wire.layout.ranks << 8 |
 	       comm->algo;
 }
 
@@ -27,22 +42,31 @@ static int open_channel(struct twr_comm *comm, unsigned int index)
 	const struct twr_roster_rank *peer =
 		&comm->roster.ranks[twr_peer_rank(comm->wire.rank, index)];
 	struct twr_channel_info info = { .size = sizeof(info) };
-	int error;
+	struct twr_channel *channel;
+	int error = twr_channel_open(comm->ring, &channel, peer->node, peer->secret, NULL);
 
-	error = twr_channel_open(comm->ring, &comm->channels[index], peer->node, peer->secret,
-				 NULL);
-	if (!error)
-		error = twr_channel_query(comm->channels[index], &info);
+	if (error)
+		return error;
+	/* Pairs with the acquire in channel_to(): any thread may be tracing a failure. */
+	__atomic_store_n(&comm->channels[index], channel, __ATOMIC_RELEASE);
+	error = twr_channel_query(channel, &info);
 	comm->wire.channels[index] = info.handle;
 	comm->wire.status_indexes[index] = info.status_index;
 	return error;
 }
 
+/* After creation, the other end opens when its first message is due, which may be any time. */
 static int export_region(struct twr_comm *comm, unsigned int index)
 {
-	int timeout_ms = comm->timeout_ms < CONNECT_MS ? comm->timeout_ms : CONNECT_MS;
-	int error = twr_channel_connect(comm->channels[index], timeout_ms);
+	bool soon = !comm->joined && comm->timeout_ms > CONNECT_MS;
+	uint64_t deadline = twr_deadline_after(soon ? CONNECT_MS : comm->timeout_ms);
+	int error;
 
+	do {
+		int left_ms = twr_deadline_left(deadline);
+
+		error = twr_channel_connect(comm->channels[index], left_ms < 1000 ? left_ms : 1000);
+	} while (error == -ETIMEDOUT && twr_deadline_left(deadline) && !twr_comm_check(comm));
 	if (error)
 		return error;
 	return twr_channel_export(comm->channels[index], TWR_RECEIVE_SLOT, comm->receive_region);
@@ -65,6 +89,47 @@ static int send_hello(struct twr_comm *comm, unsigned int index)
 	};
 
 	return twr_put(comm->ring, twr_abort_doorbell(&comm->wire.layout), &request, 1);
+}
+
+static int for_each_of(struct twr_comm *comm, uint32_t ranks,
+		       int (*stage)(struct twr_comm *, unsigned int))
+{
+	for (; ranks; ranks &= ranks - 1) {
+		unsigned int peer = __builtin_ctz(ranks);
+		int error = stage(comm, twr_peer_index(comm->wire.rank, peer));
+
+		if (error)
+			return twr_fail(error, "rank %u cannot connect to rank %u on %s: %s",
+					comm->wire.rank, peer, twr_comm_node(comm, peer),
+					twr_last_error());
+	}
+	return 0;
+}
+
+static int connect_to(struct twr_comm *comm, uint32_t ranks)
+{
+	int error = for_each_of(comm, ranks, open_channel);
+
+	if (!error)
+		error = for_each_of(comm, ranks, export_region);
+	if (!error)
+		error = for_each_of(comm, ranks, import_region);
+	if (!error)
+		comm->connected |= ranks;
+	return error;
+}
+
+int twr_comm_reach(struct twr_comm *comm, uint32_t ranks)
+{
+	int error;
+
+	if (!(ranks & ~comm->connected))
+		return 0;
+	error = twr_comm_check(comm);
+	if (error)
+		return error;
+	error = connect_to(comm, ranks & ~comm->connected);
+	return error ? twr_comm_fail_locally(comm, error) : 0;
 }
 
 static const char *describe_algo(unsigned int algo)
@@ -92,40 +157,107 @@ static int check_hello(const struct twr_comm *comm, unsigned int peer, uint64_t 
 			"ranks disagree on the algorithm: rank %u on %s chose %s, and rank %u %s",
 			peer, node, describe_algo(HELLO_ALGO(hello)), rank,
 			describe_algo(comm->algo));
+	if (HELLO_CABLING(hello) != HELLO_CABLING(own_hello(comm)))
+		return twr_fail(
+			-EPROTO,
+			"rank %u on %s and rank %u see different cabling; try again once `twinrail status` is the same on both",
+			peer, node, rank);
 	return 0;
 }
 
-/* Nobody leaves over a hello before all have sent theirs, so every rank learns the cause. */
+static int await_hello(struct twr_comm *comm, unsigned int peer, uint64_t *hello)
+{
+	struct twr_watch watch = { peer, twr_hello_offset(peer), HELLO_MARK,
+				   .mask = HELLO_MARK_MASK };
+	struct twr_backoff backoff = { .timeout_ms = comm->timeout_ms };
+	int come;
+
+	while (!(come = twr_watch_look(comm, &watch)))
+		if (!twr_backoff_pause(&backoff))
+			return twr_watch_late(comm, 0, peer);
+	*hello = watch.seen;
+	return come < 0 ? come : 0;
+}
+
+/* Nobody leaves over a hello before all have sent theirs, so every neighbour learns the cause. */
 static int receive_hellos(struct twr_comm *comm)
 {
-	struct twr_watch watch = { .value = own_hello(comm), .mask = HELLO_MARK_MASK };
-	int error = twr_watch(comm, &watch);
+	uint64_t hellos[TWR_MAX_RANKS] = { 0 };
+	int error = 0;
 
-	for (unsigned int i = 0; !error && i < twr_comm_peers(comm); i++)
-		error = check_hello(comm, twr_peer_rank(comm->wire.rank, i), watch.seen[i]);
+	for (uint32_t left = comm->wire.neighbours; !error && left; left &= left - 1)
+		error = await_hello(comm, __builtin_ctz(left), &hellos[__builtin_ctz(left)]);
+	for (uint32_t left = comm->wire.neighbours; !error && left; left &= left - 1)
+		error = check_hello(comm, __builtin_ctz(left), hellos[__builtin_ctz(left)]);
 	return error;
+}
+
+/* The newest measurement wins, so tuning on any one node is enough. */
+static int agree_on_model(struct twr_comm *comm)
+{
+	struct twr_need need = { TWR_COLLECTIVE_ALL_GATHER, .bytes = sizeof(comm->model) };
+	struct twr_costs models[TWR_MAX_RANKS];
+	struct twr_work work = {
+		.in = (const char *)&comm->model,
+		.out = (char *)models,
+		.out_bytes = comm->wire.layout.ranks * need.bytes,
+		.call = twr_call(need.collective, need.bytes, TWR_BYTES, 0),
+	};
+
+	work.schedule = twr_plan(comm->planner, &need, &work.plan);
+	if (twr_host_run(comm, &work))
+		return twr_comm_check(comm);
+	for (unsigned int rank = 0; rank < comm->wire.layout.ranks; rank++)
+		if (models[rank].measured > comm->planner->model.measured &&
+		    twr_model_is_sound(&models[rank]))
+			comm->planner->model = models[rank];
+	return 0;
+}
+
+static int make_planner(struct twr_comm *comm)
+{
+	unsigned int ranks = comm->wire.layout.ranks;
+	uint16_t near[TWR_MAX_RANKS] = { 0 };
+	struct twr_topology topology;
+
+	for (unsigned int a = 0; a < ranks; a++)
+		for (unsigned int b = 0; b < ranks; b++)
+			near[a] |= (a != b && !comm->roster.links[a][b].between) << b;
+	topology = twr_topology_find(comm->near ? comm->near : near, ranks);
+	comm->planner = twr_planner_create(&topology, comm->wire.rank, comm->algo);
+	if (!comm->planner)
+		return twr_fail(-ENOMEM, "no memory for a communicator");
+	if (topology.cabling == TWR_CABLING_MESH)
+		return 0;
+	if (comm->algo != TWR_ALGO_BY_SIZE &&
+	    !comm->planner->choices[TWR_COLLECTIVE_ALL_REDUCE][comm->algo].schedules)
+		return twr_fail(
+			-EINVAL,
+			"\"%s\" needs ranks that are all neighbours, and these are cabled as a %s; choose oneshot or ring",
+			twr_algo_names[comm->algo], twr_cabling_names[topology.cabling]);
+	if (!(comm->domain->limits.features & TWR_FEATURE_AWAIT))
+		return twr_fail(-EOPNOTSUPP, "a %s needs a newer twinrail.ko; reload the module",
+				twr_cabling_names[topology.cabling]);
+	return 0;
 }
 
 int twr_comm_connect(struct twr_comm *comm)
 {
-	static int (*const stages[])(struct twr_comm *, unsigned int) = {
-		open_channel,
-		export_region,
-		import_region,
-		send_hello,
-	};
+	uint32_t all = (TWR_BIT(comm->wire.layout.ranks) - 1) ^ TWR_BIT(comm->wire.rank);
+	int error = make_planner(comm);
 
-	for (size_t stage = 0; stage < sizeof(stages) / sizeof(stages[0]); stage++) {
-		for (unsigned int i = 0; i < twr_comm_peers(comm); i++) {
-			unsigned int peer = twr_peer_rank(comm->wire.rank, i);
-			int error = stages[stage](comm, i);
-
-			if (error)
-				return twr_fail(error,
-						"rank %u cannot connect to rank %u on %s: %s",
-						comm->wire.rank, peer, twr_comm_node(comm, peer),
-						twr_last_error());
-		}
-	}
-	return receive_hellos(comm);
+	if (error)
+		return error;
+	twr_plan_wire(comm->planner, &comm->wire);
+	error = connect_to(comm, comm->wire.neighbours);
+	if (!error)
+		error = for_each_of(comm, comm->wire.neighbours, send_hello);
+	if (!error)
+		error = receive_hellos(comm);
+	if (!error)
+		error = agree_on_model(comm);
+	if (!error && comm->all_pairs)
+		error = connect_to(comm, all & ~comm->connected);
+	comm->joined = !error;
+	return error;
 }

@@ -7,6 +7,7 @@
 
 #include "communicator.h"
 #include "lib/error.h"
+#include "lib/format.h"
 #include "sum.h"
 
 struct text {
@@ -24,28 +25,45 @@ static struct text describe_rank(const struct twr_comm *comm, unsigned int rank)
 static struct text describe_call(uint64_t call)
 {
 	static const char *const names[16] = {
+		[TWR_COLLECTIVE_BARRIER] = "barrier",
 		[TWR_COLLECTIVE_ALL_REDUCE] = "all-reduce",
 		[TWR_COLLECTIVE_ALL_GATHER] = "all-gather",
+		[TWR_COLLECTIVE_REDUCE_SCATTER] = "reduce-scatter",
+		[TWR_COLLECTIVE_BROADCAST] = "broadcast",
+		[TWR_COLLECTIVE_ALL_TO_ALL] = "all-to-all",
+		[TWR_COLLECTIVE_COUNTS] = "uneven all-to-all",
+		[TWR_COLLECTIVE_UNEVEN] = "uneven all-to-all",
+		[TWR_COLLECTIVE_ALL_REDUCE_NORM] = "all-reduce and RMSNorm",
+		[TWR_COLLECTIVE_MESSAGE] = "send or receive",
 	};
-	const char *name = names[TWR_CALL_COLLECTIVE(call)];
+	unsigned int collective = TWR_CALL_COLLECTIVE(call), detail = TWR_CALL_REDUCTION(call);
 	const struct twr_type_info *type = twr_type_info(TWR_CALL_TYPE(call));
-	struct text text = { "another collective" };
+	struct text text;
 
-	if (name && type)
-		snprintf(text.is, sizeof(text.is), "%s with count %" PRIu64 " and type %s", name,
-			 TWR_CALL_COUNT(call), type->name);
+	twr_print(text.is, "%s", names[collective] ? names[collective] : "another collective");
+	if (!names[collective] || !type || collective == TWR_COLLECTIVE_BARRIER ||
+	    collective == TWR_COLLECTIVE_COUNTS)
+		return text;
+	if (collective == TWR_COLLECTIVE_BROADCAST)
+		twr_append(text.is, sizeof(text.is), " from root %u", detail);
+	else if (collective != TWR_COLLECTIVE_MESSAGE && twr_reduction_name(detail))
+		twr_append(text.is, sizeof(text.is), " (%s)", twr_reduction_name(detail));
+	twr_append(text.is, sizeof(text.is), " with %s %" PRIu64 " and type %s",
+		   collective == TWR_COLLECTIVE_UNEVEN ? "width" : "count", TWR_CALL_COUNT(call),
+		   type->name);
 	return text;
 }
 
-/* NULL for this rank, and for a number that a peer made up. */
+/* NULL for this rank, for one that it has no channel to, and for a number that a peer made up. */
 static struct twr_channel *channel_to(const struct twr_comm *comm, unsigned int rank)
 {
 	if (rank == comm->wire.rank || rank >= comm->wire.layout.ranks)
 		return NULL;
-	return comm->channels[twr_peer_index(comm->wire.rank, rank)];
+	return __atomic_load_n(&comm->channels[twr_peer_index(comm->wire.rank, rank)],
+			       __ATOMIC_ACQUIRE);
 }
 
-/* A peer that gave up is a symptom. Its own reason is nearer the root. */
+/* A peer that gave up is a symptom, as is an engine here that gave up a wait. They have a reason. */
 static uint64_t root_reason(const struct twr_comm *comm, uint64_t reason)
 {
 	for (unsigned int hop = 0; hop < twr_comm_peers(comm); hop++) {
@@ -54,7 +72,8 @@ static uint64_t root_reason(const struct twr_comm *comm, uint64_t reason)
 
 		if (TWR_REASON_CAUSE(reason) != TWR_CAUSE_LOST || !channel ||
 		    twr_channel_query(channel, &info) ||
-		    TWR_STATUS_FAULT(info.status) != TWR_FAULT_PEER_ABORTED ||
+		    (TWR_STATUS_FAULT(info.status) != TWR_FAULT_PEER_ABORTED &&
+		     TWR_STATUS_FAULT(info.status) != TWR_FAULT_ABORTED) ||
 		    !TWR_REASON_CAUSE(info.reason))
 			break;
 		reason = info.reason;
@@ -124,6 +143,17 @@ static int explain(const struct twr_comm *comm, const struct twr_failure *failur
 			-EBUSY,
 			"%s ran two calls on one communicator at once; order each graph launch with the other calls",
 			reporter.is);
+	case TWR_CAUSE_IN_ROWS:
+		return twr_fail(-ERANGE, "%s has more rows in sent than its in_rows",
+				describe_rank(comm, TWR_REASON_CULPRIT(reason)).is);
+	case TWR_CAUSE_OUT_ROWS:
+		return twr_fail(-ERANGE, "%s was sent %" PRIu64 " rows, more than its out_rows",
+				reporter.is, detail);
+	case TWR_CAUSE_BOTH_SEND:
+		return twr_fail(
+			-EDEADLK,
+			"%s and %s each wait in twr_send_to() for the other to receive; use twr_send_receive()",
+			reporter.is, describe_rank(comm, TWR_REASON_CULPRIT(reason)).is);
 	case TWR_CAUSE_LOCAL:
 		if (detail == ECANCELED)
 			return twr_fail(-ECANCELED, "%s aborted its communicator", reporter.is);

@@ -1,226 +1,250 @@
 // SPDX-License-Identifier: MIT
 /*
- * The CPU executor. One thread keeps a step of every lane in flight: it waits for the oldest,
- * uses what came, and at once starts that lane's next, so the wire has work while it sums.
+ * The CPU executor of schedules. One thread keeps a step of every lane in flight, and carries on
+ * with whichever has been answered, so the wire has work while it reduces.
  */
-#include <errno.h>
 #include <string.h>
 
+#include "build.h"
 #include "communicator.h"
+#include "lib/wait.h"
 #include "sum.h"
 #include "watch.h"
 
+struct lane {
+	struct twr_step step; /* the one under way */
+	uint64_t chunk;
+	unsigned int stage;
+	uint32_t awaited; /* the ranks whose signals have not come */
+	unsigned int dissenter; /* with @dissent, the first signal that was for another call */
+	uint64_t dissent;
+};
+
 struct run {
 	struct twr_comm *comm;
+	const struct twr_wire *wire;
 	const struct twr_work *work;
-	const struct twr_plan *plan;
+	const struct twr_schedule *schedule;
 	const struct twr_type_info *type;
-	const struct schedule *schedule;
+	struct twr_plan plan;
+	uint32_t busy; /* the lanes that have a step under way */
+	struct lane lanes[TWR_MAX_LANES];
 };
 
-static struct twr_step step_of(const struct run *run, uint64_t chunk)
+/* @heard is the step whose puts the move may read. */
+static void do_move(const struct run *run, const struct lane *lane, struct twr_step heard,
+		    const struct twr_move *move)
 {
-	uint32_t lane = chunk % run->plan->lanes;
+	const struct twr_plan *plan = &run->plan;
+	uint32_t ranks = run->wire->layout.ranks;
+	struct twr_piece piece = twr_block_piece(plan, ranks, lane->chunk, move->block);
+	char *out = NULL, *give = NULL, *to;
+	const char *terms[TWR_MAX_RANKS] = { NULL };
+	unsigned int count = 0;
 
-	return (struct twr_step){ lane, run->comm->steps[lane] };
-}
+	if (!piece.length)
+		return;
+	if (move->flags & (TWR_MOVE_TO_OUT | TWR_MOVE_FROM_OUT))
+		out = run->work->out + twr_block_out(plan, ranks, move->block) + piece.offset;
+	if (move->flags & TWR_MOVE_TO_SEND)
+		give = (char *)run->comm->send.address +
+		       twr_give_offset(run->wire, plan, lane->step, move->give);
+	for (uint32_t left = move->terms; left; left &= left - 1) {
+		uint32_t from = __builtin_ctz(left);
 
-static char *send_piece(const struct run *run, struct twr_step step, uint32_t index)
-{
-	return (char *)run->comm->send.address +
-	       twr_send_offset(&run->comm->wire.layout, step, index);
-}
-
-static const char *received_piece(const struct run *run, struct twr_step step, uint32_t index)
-{
-	return (char *)run->comm->receive.address +
-	       twr_receive_offset(&run->comm->wire.layout, step, index);
-}
-
-static int ring(const struct run *run, struct twr_step step, const struct twr_request *requests)
-{
-	struct twr_comm *comm = run->comm;
-	unsigned int peers = twr_comm_peers(comm);
-	int error = twr_put(comm->ring, step.lane, requests, peers);
-
-	if (error == -EAGAIN) {
-		/* The peers have those puts already; only their acknowledgements are late. */
-		error = twr_ring_flush(comm->ring, step.lane, peers, comm->timeout_ms);
-		if (!error)
-			error = twr_put(comm->ring, step.lane, requests, peers);
+		if (from != run->wire->rank)
+			terms[count++] = (char *)run->comm->receive.address +
+					 twr_take_offset(run->wire, plan, heard,
+							 run->schedule->floods, from, move->take);
+		else if (move->flags & TWR_MOVE_FROM_OUT)
+			terms[count++] = out;
+		else
+			terms[count++] = run->work->in + twr_block_in(plan, ranks, move->block) +
+					 piece.offset;
 	}
-	return error ? twr_watch_blame(comm, run->work->call, error) : 0;
+	to = give ? give : out;
+	if (move->flags & TWR_MOVE_REDUCE)
+		twr_reduce(run->type, TWR_CALL_REDUCTION(run->work->call),
+			   move->flags & TWR_MOVE_FINISH ? ranks : 1, to, terms, count,
+			   piece.length);
+	else if (to != terms[0])
+		memcpy(to, terms[0], piece.length);
+	if (give && move->flags & TWR_MOVE_TO_OUT)
+		memcpy(out, give, piece.length);
 }
 
-/* Sends the slot's first piece to every peer. */
-static int share(const struct run *run, struct twr_step step, uint32_t length)
+static void do_moves(const struct run *run, const struct lane *lane, struct twr_step heard)
 {
-	struct twr_request requests[TWR_MAX_RANKS - 1];
+	const struct twr_stage *stage = &run->schedule->stages[lane->stage];
 
-	for (uint32_t i = 0; i < twr_comm_peers(run->comm); i++)
-		requests[i] =
-			twr_step_request(&run->comm->wire, step, run->work->call, i, 0, length);
-	return ring(run, step, requests);
+	for (unsigned int i = stage[0].moves; i < stage[1].moves; i++)
+		do_move(run, lane, heard, &run->schedule->moves[i]);
 }
 
-static int arrive(const struct run *run, struct twr_step step)
+static int ring(const struct run *run, struct lane *lane)
 {
-	int error = twr_watch_step(run->comm, step, run->work->call);
+	const struct twr_schedule *schedule = run->schedule;
+	const struct twr_stage *stage = &schedule->stages[lane->stage];
+	struct twr_request requests[2 * TWR_MAX_RANKS];
+	unsigned int count = 0;
 
-	if (!error)
-		run->comm->steps[step.lane]++;
-	return error;
+	for (unsigned int i = stage[0].orders; i < stage[1].orders; i++)
+		requests[count++] =
+			twr_order_request(run->wire, &run->plan, schedule, lane->step, lane->chunk,
+					  run->work->call, schedule->orders[i]);
+	lane->awaited = twr_step_awaited(run->wire, schedule->floods);
+	return twr_watch_put(run->comm, run->work->call, lane->step.lane, requests, count);
 }
 
-static void sum(const struct run *run, struct twr_step step, struct twr_piece piece, char *to)
+static int begin_chunk(struct run *run, struct lane *lane)
 {
-	const struct twr_wire *wire = &run->comm->wire;
-	const char *terms[TWR_MAX_RANKS];
-
-	terms[wire->rank] = run->work->in + piece.offset;
-	for (uint32_t i = 0; i < twr_comm_peers(run->comm); i++)
-		terms[twr_peer_rank(wire->rank, i)] = received_piece(run, step, i);
-	twr_sum(run->type, to, terms, wire->layout.ranks, piece.length);
-}
-
-static int send_whole(const struct run *run, uint64_t chunk)
-{
-	struct twr_piece piece = twr_plan_piece(run->plan, chunk, 0);
-	struct twr_step step = step_of(run, chunk);
-
-	memcpy(send_piece(run, step, 0), run->work->in + piece.offset, piece.length);
-	return share(run, step, piece.length);
-}
-
-static int sum_whole(const struct run *run, uint64_t chunk)
-{
-	struct twr_piece piece = twr_plan_piece(run->plan, chunk, 0);
-	struct twr_step step = step_of(run, chunk);
-	int error = arrive(run, step);
-
-	if (!error)
-		sum(run, step, piece, run->work->out + piece.offset);
-	return error;
-}
-
-static int keep_whole(const struct run *run, uint64_t chunk)
-{
-	struct twr_piece piece = twr_plan_piece(run->plan, chunk, 0);
-	struct twr_step step = step_of(run, chunk);
-	uint32_t rank = run->comm->wire.rank;
-	char *out = run->work->out + piece.offset;
-	int error;
-
-	/* In place, these are the same bytes. */
-	memmove(out + rank * run->plan->bytes, run->work->in + piece.offset, piece.length);
-	error = arrive(run, step);
-	for (uint32_t i = 0; !error && i < twr_comm_peers(run->comm); i++)
-		memcpy(out + twr_peer_rank(rank, i) * run->plan->bytes,
-		       received_piece(run, step, i), piece.length);
-	return error;
-}
-
-static int scatter(const struct run *run, uint64_t chunk)
-{
-	const struct twr_wire *wire = &run->comm->wire;
-	struct twr_request requests[TWR_MAX_RANKS - 1];
-	struct twr_step step = step_of(run, chunk);
-
-	for (uint32_t i = 0; i < twr_comm_peers(run->comm); i++) {
-		struct twr_piece piece =
-			twr_plan_piece(run->plan, chunk, twr_peer_rank(wire->rank, i));
-
-		memcpy(send_piece(run, step, i), run->work->in + piece.offset, piece.length);
-		requests[i] = twr_step_request(wire, step, run->work->call, i, i, piece.length);
+	if (lane->chunk >= run->plan.chunks) {
+		run->busy &= ~(1U << lane->step.lane);
+		return 0;
 	}
-	return ring(run, step, requests);
+	lane->stage = 0;
+	do_moves(run, lane, lane->step);
+	return ring(run, lane);
 }
 
-static int sum_and_share(const struct run *run, uint64_t chunk)
+static int end_step(struct run *run, struct lane *lane)
 {
-	struct twr_piece piece = twr_plan_piece(run->plan, chunk, run->comm->wire.rank);
-	struct twr_step step = step_of(run, chunk), next = { step.lane, step.number + 1 };
-	int error = arrive(run, step);
+	struct twr_counters *counters = &run->comm->counters;
+	struct twr_step heard = lane->step;
 
-	if (error)
-		return error;
-	sum(run, step, piece, send_piece(run, next, 0));
-	error = share(run, next, piece.length);
-	memcpy(run->work->out + piece.offset, send_piece(run, next, 0), piece.length);
-	return error;
+	lane->step = twr_step_next(heard, run->schedule->floods);
+	counters->steps[heard.lane] = lane->step.number;
+	counters->floods[heard.lane] = lane->step.floods;
+	lane->stage++;
+	do_moves(run, lane, heard);
+	if (lane->stage < run->schedule->steps)
+		return ring(run, lane);
+	lane->chunk += run->plan.lanes;
+	return begin_chunk(run, lane);
 }
 
-static int gather(const struct run *run, uint64_t chunk)
+/*
+ * On a mesh, calls are compared only once all have come, so that no peer is still in an earlier
+ * call. Elsewhere a rank that disagrees may be what keeps the others from coming.
+ */
+static int listen(struct run *run, struct lane *lane)
 {
-	struct twr_step step = step_of(run, chunk);
-	int error = arrive(run, step);
+	const struct twr_wire *wire = run->wire;
+	uint64_t call = run->work->call;
 
-	for (uint32_t i = 0; !error && i < twr_comm_peers(run->comm); i++) {
-		struct twr_piece piece =
-			twr_plan_piece(run->plan, chunk, twr_peer_rank(run->comm->wire.rank, i));
+	for (uint32_t left = lane->awaited; left; left &= left - 1) {
+		uint32_t from = __builtin_ctz(left);
+		struct twr_step step = twr_step_heard(wire, lane->step, from);
+		struct twr_watch watch = {
+			.peer = twr_peer_rank(wire->rank,
+					      wire->via[twr_peer_index(wire->rank, from)]),
+			.offset = twr_signal_offset(step, from),
+			.value = twr_signal_value(step.number, call),
+			.mask = TWR_STEP_MASK,
+			.call = call,
+		};
+		int come = twr_watch_look(run->comm, &watch);
 
-		memcpy(run->work->out + piece.offset, received_piece(run, step, i), piece.length);
+		if (come < 0)
+			return come;
+		lane->awaited &= ~((uint32_t)come << from);
+		if (come && watch.seen != watch.value && !lane->dissent) {
+			lane->dissenter = from;
+			lane->dissent = watch.seen;
+		}
 	}
-	return error;
+	if (lane->dissent && (!lane->awaited || wire->layout.flood_capacity))
+		return twr_watch_disagree(run->comm, call, lane->dissenter, lane->dissent);
+	return 0;
 }
 
-/* What happens to a chunk: @start begins its first step, and each of @then ends one. */
-struct schedule {
-	int (*start)(const struct run *run, uint64_t chunk);
-	int (*then[2])(const struct run *run, uint64_t chunk);
-	unsigned int steps;
-};
-
-static const struct schedule all_gather = { send_whole, { keep_whole }, 1 };
-static const struct schedule all_reduce[] = {
-	[TWR_ALGO_ONESHOT] = { send_whole, { sum_whole }, 1 },
-	[TWR_ALGO_TWOSHOT] = { scatter, { sum_and_share, gather }, 2 },
-	[TWR_ALGO_STAGED] = { send_whole, { sum_whole }, 1 },
-};
-
-/* Ends step @n of the chunks that the lanes hold, from @first on. */
-static int advance(const struct run *run, uint64_t first, unsigned int n)
+/* In a flood, the nearest rank that is missing holds up those behind it. */
+static unsigned int latest(const struct run *run)
 {
-	const struct schedule *schedule = run->schedule;
-	uint64_t lanes = run->plan->lanes, chunks = run->plan->chunks;
+	uint32_t awaited = run->lanes[__builtin_ctz(run->busy)].awaited;
+	unsigned int nearest = __builtin_ctz(awaited), least = TWR_MAX_RANKS, via;
+
+	for (; run->schedule->floods && awaited; awaited &= awaited - 1) {
+		unsigned int from = __builtin_ctz(awaited);
+		unsigned int hops =
+			twr_flood_route(&run->comm->planner->topology, run->wire->rank, from, &via);
+
+		if (hops < least) {
+			nearest = from;
+			least = hops;
+		}
+	}
+	return nearest;
+}
+
+static int run_lanes(struct run *run)
+{
+	const struct twr_counters *counters = &run->comm->counters;
+	const struct twr_backoff fresh = { .timeout_ms = run->comm->timeout_ms };
+	struct twr_backoff backoff = fresh;
 	int error = 0;
 
-	for (uint64_t chunk = first; !error && chunk < first + lanes && chunk < chunks; chunk++) {
-		error = schedule->then[n](run, chunk);
-		if (!error && n + 1 == schedule->steps && chunk + lanes < chunks)
-			error = schedule->start(run, chunk + lanes);
+	run->busy = (1U << run->plan.lanes) - 1;
+	for (uint32_t i = 0; !error && i < run->plan.lanes; i++) {
+		run->lanes[i] =
+			(struct lane){ { i, counters->steps[i], counters->floods[i] }, .chunk = i };
+		error = begin_chunk(run, &run->lanes[i]);
+	}
+	while (!error && run->busy) {
+		bool idle = true;
+
+		for (uint32_t left = run->busy; !error && left; left &= left - 1) {
+			struct lane *lane = &run->lanes[__builtin_ctz(left)];
+
+			error = listen(run, lane);
+			if (!error && !lane->awaited) {
+				error = end_step(run, lane);
+				idle = false;
+			}
+		}
+		if (!idle)
+			backoff = fresh;
+		else if (!error && !twr_backoff_pause(&backoff))
+			error = twr_watch_late(run->comm, run->work->call, latest(run));
 	}
 	return error;
 }
 
-static int run_schedule(const struct run *run)
+static int settle(struct run *run)
 {
-	const struct schedule *schedule = run->schedule;
-	int error = 0;
+	const struct twr_work *work = run->work;
+	uint32_t ranks = run->wire->layout.ranks;
+	struct twr_failure failure = { .call = work->call };
+	uint64_t largest;
 
-	for (uint64_t chunk = 0; !error && chunk < run->plan->lanes; chunk++)
-		error = schedule->start(run, chunk);
-	for (uint64_t first = 0; !error && first < run->plan->chunks; first += run->plan->lanes)
-		for (unsigned int n = 0; !error && n < schedule->steps; n++)
-			error = advance(run, first, n);
-	return error;
+	failure.reason =
+		twr_judge_rows(run->wire, &run->plan, work->in_rows, work->out_rows, &largest);
+	if (failure.reason)
+		return twr_comm_fail(run->comm, &failure);
+	twr_plan_settle(&run->plan, largest * run->plan.bytes);
+	for (uint32_t from = 0; from < ranks; from++)
+		work->received[from] = run->plan.rows[from * ranks + run->wire->rank];
+	return 0;
 }
 
 int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 {
-	bool gathers = TWR_CALL_COLLECTIVE(work->call) == TWR_COLLECTIVE_ALL_GATHER;
-	struct run run = {
-		.comm = comm,
-		.work = work,
-		.plan = &work->plan,
-		.type = twr_type_info(TWR_CALL_TYPE(work->call)),
-		.schedule = gathers ? &all_gather : &all_reduce[work->plan.algo],
-	};
+	struct run run; /* the lanes are set as they start, since a small call needs one */
 	int error = twr_comm_check(comm);
 
+	run.comm = comm;
+	run.wire = &comm->wire;
+	run.work = work;
+	run.schedule = work->schedule;
+	run.type = twr_type_info(TWR_CALL_TYPE(work->call));
+	run.plan = work->plan;
+	if (!error && run.plan.rows)
+		error = settle(&run);
 	if (!error)
-		error = run_schedule(&run);
+		error = run_lanes(&run);
 	if (error)
 		twr_poison(run.type, work->out, work->out_bytes);
+	if (error && run.plan.rows)
+		memset(work->received, 0, comm->wire.layout.ranks * sizeof(*work->received));
 	return error;
 }

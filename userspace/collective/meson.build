@@ -1,11 +1,22 @@
 # SPDX-License-Identifier: MIT
 library_sources += files(
+  'arguments.c',
+  'build.c',
+  'build_halving.c',
+  'build_ring.c',
+  'build_shots.c',
   'calls.c',
   'comm.c',
   'connect.c',
   'failure.c',
   'host.c',
+  'host_pipe.c',
+  'messages.c',
+  'model.c',
   'plan.c',
+  'planner.c',
   'sum.c',
+  'topology.c',
+  'tuning.c',
   'watch.c',
 )

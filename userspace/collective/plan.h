@@ -1,79 +1,145 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The planner: pure functions of facts that every rank shares. Both executors follow its plans.
- *
- * A message is cut into chunks, which are dealt out to lanes in turn. A lane has its own doorbell,
- * staging and signals, and moves in steps: in each, every rank puts once to every peer and waits
- * for every peer's put. Lanes never wait for each other, so while one has data on the wire,
- * others stage or sum.
- *
- * A lane's steps use its two slots in turn. A peer's signal for step n shows that it has finished
- * with step n - 1, which frees that step's requests, its source and its place at the peer.
- */
+/* A plan: how one call is cut into the chunks that a schedule (schedule.h) runs on. */
 #ifndef TWR_PLAN_H
 #define TWR_PLAN_H
 
+#include <stdbool.h>
 #include <stdint.h>
+
+#include "schedule.h"
+#include "topology.h"
 
 #ifdef __CUDACC__
 #define TWR_SHARED static __device__ __forceinline__
+#define twr_count_bits __popc
 #else
 #define TWR_SHARED static inline
+#define twr_count_bits __builtin_popcount
 #endif
 
 #define TWR_MAX_LANES 16U
 #define TWR_SLOTS 2U
 
-/* Pieces start on this boundary, in the message and in staging. */
+/* Pieces start on this boundary, in their part of the message and in staging. */
 #define TWR_PIECE_ALIGN 128U
 
-/* These numbers cross the wire. */
+/* These numbers cross the wire, as do those of the algorithms. */
+enum twr_collective {
+	TWR_COLLECTIVE_BARRIER = 1,
+	TWR_COLLECTIVE_ALL_REDUCE = 2,
+	TWR_COLLECTIVE_ALL_GATHER = 3,
+	TWR_COLLECTIVE_REDUCE_SCATTER = 4,
+	TWR_COLLECTIVE_BROADCAST = 5,
+	TWR_COLLECTIVE_ALL_TO_ALL = 6,
+	TWR_PLANNED_COLLECTIVES, /* the rest borrow the schedules of those */
+	TWR_COLLECTIVE_COUNTS = 8, /* the all-gather with which an uneven all-to-all begins */
+	TWR_COLLECTIVE_UNEVEN = 9,
+	TWR_COLLECTIVE_ALL_REDUCE_NORM = 10,
+	TWR_COLLECTIVE_MESSAGE = 11,
+};
+
 enum twr_algo {
-	TWR_ALGO_ONESHOT, /* a step per chunk: all of it goes to every peer, and each sums it */
-	TWR_ALGO_TWOSHOT, /* two steps: each rank sums its own piece, then shares the result */
+	TWR_ALGO_ONESHOT, /* one step, in which every rank gets all that it needs */
+	TWR_ALGO_TWOSHOT, /* two: each rank gets its own piece, and then shares it */
 	TWR_ALGO_STAGED, /* one-shot on one lane, in chunks so large that nothing overlaps */
+	TWR_ALGO_HALVING, /* recursive halving, and doubling */
+	TWR_ALGO_RING, /* from neighbour to neighbour, both ways at once */
 	TWR_ALGO_BY_SIZE,
 };
 
-/* A communicator's staging, fixed at creation. wire.h has the offsets. */
+/* A communicator's staging, fixed at creation. wire.h and pipe.h have the offsets. */
 struct twr_layout {
 	uint32_t ranks;
 	uint32_t lanes;
-	uint32_t capacity; /* the longest piece */
-	uint32_t send_pieces; /* in each slot */
+	uint32_t capacity; /* of a neighbour's place in a slot */
+	uint32_t send_pieces; /* a send slot holds this many times as much */
+	uint32_t links; /* the places in a slot */
+	uint32_t flood_capacity; /* of a rank's place in a flood's slot; zero on a mesh */
+	uint32_t pipes; /* to each peer */
 };
 
+struct twr_layout twr_plan_layout(unsigned int ranks, enum twr_cabling cabling, enum twr_algo algo);
+
 struct twr_plan {
-	uint64_t bytes;
+	uint64_t bytes; /* of each part; with @rows, of each row */
 	uint64_t chunks; /* at least one, so that even an empty call meets its peers */
 	uint32_t algo; /* enum twr_algo */
 	uint32_t lanes;
-	uint32_t piece; /* the bytes of one put; the message's end cuts the last ones short */
-	uint32_t pieces; /* in each chunk */
+	uint32_t piece; /* the bytes of one block; a part's end cuts the last ones short */
+	uint32_t pieces; /* in each part of a chunk */
+	const uint64_t *rows; /* only in an uneven all-to-all: rows[from * ranks + to] */
 };
 
-/* Some bytes of the message. */
+/* Some bytes of a part. */
 struct twr_piece {
 	uint64_t offset;
 	uint32_t length;
 };
 
-struct twr_layout twr_plan_layout(unsigned int ranks, enum twr_algo algo);
-struct twr_plan twr_plan_all_reduce(const struct twr_layout *layout, enum twr_algo algo,
-				    uint64_t bytes);
-/* A one-shot whose message is one rank's @bytes, and whose pieces are kept instead of summed. */
-struct twr_plan twr_plan_all_gather(const struct twr_layout *layout, uint64_t bytes);
-
-/* @index is the rank that sums the piece in a two-shot, and otherwise zero. */
-TWR_SHARED struct twr_piece twr_plan_piece(const struct twr_plan *plan, uint64_t chunk,
-					   uint32_t index)
+TWR_SHARED struct twr_piece twr_part_piece(const struct twr_plan *plan, uint64_t bytes,
+					   uint64_t chunk, uint32_t index)
 {
 	uint64_t start = (chunk * plan->pieces + index) * plan->piece;
-	uint64_t offset = start < plan->bytes ? start : plan->bytes;
-	uint64_t left = plan->bytes - offset;
+	uint64_t offset = start < bytes ? start : bytes;
+	uint64_t left = bytes - offset;
 	struct twr_piece piece = { offset, left < plan->piece ? (uint32_t)left : plan->piece };
 
 	return piece;
+}
+
+/* For a plan without @rows. */
+TWR_SHARED struct twr_piece twr_plan_piece(const struct twr_plan *plan, uint64_t chunk,
+					   uint32_t index)
+{
+	return twr_part_piece(plan, plan->bytes, chunk, index);
+}
+
+TWR_SHARED struct twr_piece twr_block_piece(const struct twr_plan *plan, uint32_t ranks,
+					    uint64_t chunk, struct twr_block block)
+{
+	uint64_t rows = plan->rows ? plan->rows[block.from * ranks + block.to] : 1;
+
+	return twr_part_piece(plan, rows * plan->bytes, chunk, block.index);
+}
+
+/* Where @block's part begins in the input of its sender. */
+TWR_SHARED uint64_t twr_block_in(const struct twr_plan *plan, uint32_t ranks,
+				 struct twr_block block)
+{
+	uint64_t rows = plan->rows ? 0 : block.to;
+
+	for (uint32_t to = 0; plan->rows && to < block.to; to++)
+		rows += plan->rows[block.from * ranks + to];
+	return rows * plan->bytes;
+}
+
+/* Where it begins in the output of its receiver. */
+TWR_SHARED uint64_t twr_block_out(const struct twr_plan *plan, uint32_t ranks,
+				  struct twr_block block)
+{
+	uint64_t rows = plan->rows ? 0 : block.from;
+
+	for (uint32_t from = 0; plan->rows && from < block.from; from++)
+		rows += plan->rows[from * ranks + block.to];
+	return rows * plan->bytes;
+}
+
+/* Below this, one more lane costs more than it hides. */
+#define TWR_LEAST_PIECE 8192U
+
+/*
+ * An uneven plan comes with every lane, and with the longest piece that fits, a power of two. Once
+ * the largest part is known, this cuts it as every other rank does. Lanes from @chunks on are idle.
+ */
+TWR_SHARED void twr_plan_settle(struct twr_plan *plan, uint64_t largest)
+{
+	uint32_t shift = twr_count_bits(TWR_PIECE_ALIGN - 1);
+
+	while (1U << shift < plan->piece &&
+	       (uint64_t)(1U << shift < TWR_LEAST_PIECE ? 1 : plan->lanes) << shift < largest)
+		shift++;
+	plan->piece = 1U << shift;
+	plan->chunks = largest ? ((largest - 1) >> shift) + 1 : 1;
 }
 
 #endif /* TWR_PLAN_H */

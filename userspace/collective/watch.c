@@ -1,94 +1,91 @@
 // SPDX-License-Identifier: MIT
 #include "watch.h"
 
+#include <errno.h>
+
 #include "lib/domain.h"
 #include "lib/wait.h"
 
-static uint32_t status_of(const struct twr_comm *comm, unsigned int index)
+static uint32_t status_of(const struct twr_comm *comm, unsigned int peer)
 {
-	uint32_t status = twr_channel_status(comm->channels[index]);
+	uint32_t status = twr_channel_status(comm->channels[twr_peer_index(comm->wire.rank, peer)]);
 
 	twr_acquire_from_device(); /* all that the peer finished landed before its status changed */
 	return status;
 }
 
-static bool has_arrived(const struct twr_comm *comm, struct twr_watch *watch, unsigned int index)
+bool twr_watch_gone(const struct twr_comm *comm, unsigned int peer)
 {
-	const struct twr_signal *row = (void *)((char *)comm->receive.address + watch->row);
-	const struct twr_signal *signal = &row[twr_peer_rank(comm->wire.rank, index)];
-	uint64_t seen = READ_ONCE(signal->word[0]);
-
-	watch->seen[index] = seen;
-	return !((seen ^ watch->value) & watch->mask) && twr_signal_arrived(signal, seen);
+	return TWR_STATUS_ENDED(status_of(comm, peer));
 }
 
-static int blame(struct twr_comm *comm, uint64_t call, enum twr_cause cause, unsigned int index,
+static int blame(struct twr_comm *comm, uint64_t call, enum twr_cause cause, unsigned int peer,
 		 uint64_t detail)
 {
-	uint32_t rank = comm->wire.rank;
-	struct twr_failure failure = {
-		.reason = twr_reason(cause, rank, twr_peer_rank(rank, index), detail),
-		.call = call,
-	};
+	struct twr_failure failure = { .reason = twr_reason(cause, comm->wire.rank, peer, detail),
+				       .call = call };
 
 	return twr_comm_fail(comm, &failure);
 }
 
 /* Only a peer that still owes its signal matters: one that has finished may leave. */
-int twr_watch(struct twr_comm *comm, struct twr_watch *watch)
+int twr_watch_look(struct twr_comm *comm, struct twr_watch *watch)
 {
-	uint32_t awaited = (1U << twr_comm_peers(comm)) - 1;
-	struct twr_backoff backoff = { .timeout_ms = comm->timeout_ms };
+	const struct twr_signal *signal = (void *)((char *)comm->receive.address + watch->offset);
+	uint32_t status = status_of(comm, watch->peer);
 
-	do {
-		for (uint32_t left = awaited; left; left &= left - 1) {
-			unsigned int index = __builtin_ctz(left);
-			uint32_t status = status_of(comm, index);
-
-			if (has_arrived(comm, watch, index))
-				awaited &= ~(1U << index);
-			else if (TWR_STATUS_ENDED(status))
-				return blame(comm, watch->call, TWR_CAUSE_LOST, index, status);
-		}
-		if (!awaited)
-			return 0;
-	} while (twr_backoff_pause(&backoff));
-	return blame(comm, watch->call, TWR_CAUSE_LATE, __builtin_ctz(awaited), comm->timeout_ms);
+	watch->seen = READ_ONCE(signal->word[0]);
+	if (!((watch->seen ^ watch->value) & watch->mask) &&
+	    twr_signal_arrived(signal, watch->seen))
+		return 1;
+	if (TWR_STATUS_ENDED(status))
+		return blame(comm, watch->call, TWR_CAUSE_LOST, watch->peer, status);
+	return 0;
 }
 
-/* Waiting for all before judging any means that no peer is still in an earlier call. */
-int twr_watch_step(struct twr_comm *comm, struct twr_step step, uint64_t call)
+int twr_watch_late(struct twr_comm *comm, uint64_t call, unsigned int peer)
 {
-	struct twr_watch watch = {
-		.row = twr_signal_offset(step, 0),
-		.value = twr_signal_value(step.number, call),
-		.mask = TWR_STEP_MASK,
+	return blame(comm, call, TWR_CAUSE_LATE, peer, comm->timeout_ms);
+}
+
+int twr_watch_disagree(struct twr_comm *comm, uint64_t call, unsigned int peer, uint64_t seen)
+{
+	struct twr_failure failure = {
+		.reason = twr_reason(TWR_CAUSE_DISAGREED, comm->wire.rank, peer, call),
 		.call = call,
+		.peer_call = seen & TWR_CALL_MASK,
 	};
-	uint32_t rank = comm->wire.rank;
-	int error = twr_watch(comm, &watch);
 
-	for (unsigned int i = 0; !error && i < twr_comm_peers(comm); i++) {
-		struct twr_failure failure = {
-			.reason =
-				twr_reason(TWR_CAUSE_DISAGREED, rank, twr_peer_rank(rank, i), call),
-			.call = call,
-			.peer_call = watch.seen[i] & TWR_CALL_MASK,
-		};
-
-		if (failure.peer_call != call)
-			error = twr_comm_fail(comm, &failure);
-	}
-	return error;
+	return twr_comm_fail(comm, &failure);
 }
 
-int twr_watch_blame(struct twr_comm *comm, uint64_t call, int error)
+/* The ring gave @error: blames the channel of one of @requests, if it has ended. */
+static int blame_requests(struct twr_comm *comm, uint64_t call, const struct twr_request *requests,
+			  unsigned int count, int error)
 {
-	for (unsigned int i = 0; i < twr_comm_peers(comm); i++) {
-		uint32_t status = status_of(comm, i);
+	for (unsigned int index = 0; index < twr_comm_peers(comm); index++) {
+		unsigned int peer = twr_peer_rank(comm->wire.rank, index);
 
-		if (TWR_STATUS_ENDED(status))
-			return blame(comm, call, TWR_CAUSE_LOST, i, status);
+		for (unsigned int i = 0; comm->channels[index] && i < count; i++)
+			if (requests[i].channel == comm->wire.channels[index] &&
+			    twr_watch_gone(comm, peer))
+				return blame(comm, call, TWR_CAUSE_LOST, peer,
+					     status_of(comm, peer));
 	}
 	return twr_comm_fail_locally(comm, error);
+}
+
+int twr_watch_put(struct twr_comm *comm, uint64_t call, unsigned int doorbell,
+		  const struct twr_request *requests, unsigned int count)
+{
+	int error = twr_put(comm->ring, doorbell, requests, count);
+
+	if (error == -EAGAIN) {
+		/* The peers have those puts already; only their acknowledgements are late. */
+		error = twr_ring_flush(comm->ring, doorbell, comm->ring->view.depth - count,
+				       comm->timeout_ms);
+		if (!error)
+			error = twr_put(comm->ring, doorbell, requests, count);
+	}
+	return error ? blame_requests(comm, call, requests, count, error) : 0;
 }

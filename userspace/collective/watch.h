@@ -1,24 +1,31 @@
 /* SPDX-License-Identifier: MIT */
-/* How the CPU waits for a signal from every peer. A failure here fails the communicator. */
+/* How the CPU looks for a peer's signal. A failure here fails the communicator. */
 #ifndef TWR_WATCH_H
 #define TWR_WATCH_H
 
 #include "communicator.h"
 
 struct twr_watch {
-	uint32_t row; /* where rank 0's signal is, in the receive region */
+	uint32_t peer; /* the rank whose channel brings the signal */
+	uint32_t offset; /* in the receive region */
 	uint64_t value; /* what a peer that agrees with this rank sends */
 	uint64_t mask; /* the bits of it that tell a new signal from the last */
 	uint64_t call; /* for the failure's text */
-	uint64_t seen[TWR_MAX_RANKS - 1]; /* out: by peer index */
+	uint64_t seen; /* out */
 };
 
-int twr_watch(struct twr_comm *comm, struct twr_watch *watch);
+/* 1 if the signal has come, 0 if it has not, or the error if it no longer can. */
+int twr_watch_look(struct twr_comm *comm, struct twr_watch *watch);
 
-/* Waits for every peer's put of @step, and checks that they all make @call. */
-int twr_watch_step(struct twr_comm *comm, struct twr_step step, uint64_t call);
+/* These return the error. */
+int twr_watch_late(struct twr_comm *comm, uint64_t call, unsigned int peer);
+int twr_watch_disagree(struct twr_comm *comm, uint64_t call, unsigned int peer, uint64_t seen);
 
-/* The ring gave @error: fails the communicator, over a channel that has ended if there is one. */
-int twr_watch_blame(struct twr_comm *comm, uint64_t call, int error);
+/* Submits requests whose slots the peers have freed. */
+int twr_watch_put(struct twr_comm *comm, uint64_t call, unsigned int doorbell,
+		  const struct twr_request *requests, unsigned int count);
+
+/* Whether the channel to @peer has ended. */
+bool twr_watch_gone(const struct twr_comm *comm, unsigned int peer);
 
 #endif /* TWR_WATCH_H */

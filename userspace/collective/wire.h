@@ -9,22 +9,20 @@
 #include "lib/rendezvous.h"
 #include "plan.h"
 
-#define TWR_COLLECTIVE_VERSION 1U
+#define TWR_COLLECTIVE_VERSION 2U
 
-/* A call, in 52 bits: the count, then four bits each for the type, reduction and collective. */
+/*
+ * A call, in 52 bits: the count, then four bits each for the type, reduction and collective.
+ * A broadcast has its root in place of the reduction.
+ */
 #define TWR_COUNT_BITS 40
 #define TWR_CALL_BITS 52
 #define TWR_MAX_COUNT ((UINT64_C(1) << TWR_COUNT_BITS) - 1)
 #define TWR_CALL_MASK ((UINT64_C(1) << TWR_CALL_BITS) - 1)
 #define TWR_CALL_COUNT(call) (TWR_MAX_COUNT & (call))
 #define TWR_CALL_TYPE(call) ((unsigned int)((call) >> TWR_COUNT_BITS) & 15U)
+#define TWR_CALL_REDUCTION(call) ((unsigned int)((call) >> (TWR_COUNT_BITS + 4)) & 15U)
 #define TWR_CALL_COLLECTIVE(call) ((unsigned int)((call) >> (TWR_COUNT_BITS + 8)) & 15U)
-
-enum twr_collective {
-	TWR_COLLECTIVE_ROUND_TRIP = 1,
-	TWR_COLLECTIVE_ALL_REDUCE = 2,
-	TWR_COLLECTIVE_ALL_GATHER = 3,
-};
 
 TWR_SHARED uint64_t twr_call(enum twr_collective collective, uint64_t count, unsigned int type,
 			     unsigned int reduction)
@@ -50,6 +48,10 @@ enum twr_cause {
 	TWR_CAUSE_LATE = 3, /* the detail is the time-out in milliseconds */
 	TWR_CAUSE_OVERLAP = 4, /* two of the reporter's calls ran at once */
 	TWR_CAUSE_LOCAL = 5, /* the reporter could not go on; the detail is an errno */
+	TWR_CAUSE_IN_ROWS = 6, /* the culprit's uneven counts exceed its input */
+	TWR_CAUSE_OUT_ROWS =
+		7, /* the detail is the rows for the reporter, which exceed its output */
+	TWR_CAUSE_BOTH_SEND = 8, /* each waits in a send for the other to receive */
 };
 
 #define TWR_REASON_CAUSE(reason) ((unsigned int)((reason) >> 60))
@@ -72,9 +74,10 @@ struct twr_failure {
 };
 
 /*
- * The send region, which no peer can write:   a struct twr_failure, pieces[lane][slot][index]
+ * The send region, which no peer can write:   a struct twr_failure, pieces[lane][slot][index], pipes
  * The receive region, exported as slot 0:     hellos[rank], signals[lane][slot][rank],
- *                                             pieces[lane][slot][peer]
+ *                                             pieces[lane][slot][neighbour],
+ *                                             floods[lane][slot][rank], pipes
  * The hellos stay where they are in every version.
  */
 #define TWR_RECEIVE_SLOT 0U
@@ -82,10 +85,21 @@ struct twr_failure {
 #define TWR_SEND_START TWR_PIECE_ALIGN
 #define TWR_RECEIVE_START ((1 + TWR_MAX_LANES * TWR_SLOTS) * TWR_SIGNAL_ROW)
 
-/* One step of one lane. Steps count from the communicator's creation, modulo 2^32. */
+#define TWR_MAX_PIPES 32U /* to all peers together */
+
+/* All that a call leaves for the next. Each counts from the communicator's creation, modulo 2^32. */
+struct twr_counters {
+	uint32_t steps[TWR_MAX_LANES];
+	uint32_t floods[TWR_MAX_LANES]; /* how many of those steps were floods */
+	uint32_t sent[TWR_MAX_PIPES]; /* chunks; see pipe.h */
+	uint32_t received[TWR_MAX_PIPES];
+};
+
+/* One step of one lane, with the lane's counters as they are before it. */
 struct twr_step {
 	uint32_t lane;
 	uint32_t number;
+	uint32_t floods;
 };
 
 /* A rank numbers its peers from 0 to ranks - 2, in rank order. */
@@ -124,23 +138,31 @@ TWR_SHARED uint32_t twr_send_offset(const struct twr_layout *layout, struct twr_
 TWR_SHARED uint32_t twr_receive_offset(const struct twr_layout *layout, struct twr_step step,
 				       uint32_t index)
 {
-	return TWR_RECEIVE_START +
-	       (twr_step_slot(step) * (layout->ranks - 1) + index) * layout->capacity;
+	return TWR_RECEIVE_START + (twr_step_slot(step) * layout->links + index) * layout->capacity;
 }
 
-/* A region ends where one more lane would begin. */
-TWR_SHARED uint32_t twr_send_size(const struct twr_layout *layout)
+TWR_SHARED uint32_t twr_flood_offset(const struct twr_layout *layout, struct twr_step step,
+				     uint32_t origin)
 {
-	struct twr_step end = { layout->lanes, 0 };
+	struct twr_step end = { layout->lanes, 0, 0 }, flood = { step.lane, step.floods, 0 };
+
+	return twr_receive_offset(layout, end, 0) +
+	       (twr_step_slot(flood) * layout->ranks + origin) * layout->flood_capacity;
+}
+
+/* The lanes' part of a region ends where one more lane would begin. */
+TWR_SHARED uint32_t twr_lanes_send_size(const struct twr_layout *layout)
+{
+	struct twr_step end = { layout->lanes, 0, 0 };
 
 	return twr_send_offset(layout, end, 0);
 }
 
-TWR_SHARED uint32_t twr_receive_size(const struct twr_layout *layout)
+TWR_SHARED uint32_t twr_lanes_receive_size(const struct twr_layout *layout)
 {
-	struct twr_step end = { layout->lanes, 0 };
+	struct twr_step end = { layout->lanes, 0, 0 };
 
-	return twr_receive_offset(layout, end, 0);
+	return twr_flood_offset(layout, end, 0);
 }
 
 /* Each lane has the doorbell of its own number. The one after them carries only the abort. */
@@ -149,16 +171,22 @@ TWR_SHARED uint32_t twr_abort_doorbell(const struct twr_layout *layout)
 	return layout->lanes;
 }
 
-/* What a rank needs in order to write requests. Arrays go by peer index. */
+/* What a rank needs in order to write requests. */
 struct twr_wire {
 	struct twr_layout layout;
 	uint32_t rank;
 	uint32_t send_region;
+	uint32_t receive_region;
+	uint32_t neighbours; /* a bit for each rank; on a mesh, all but this one */
+	uint32_t forwards; /* the requests of a flood, beyond a put to each neighbour */
+	/* These go by peer index. */
 	uint32_t channels[TWR_MAX_RANKS - 1];
-	uint32_t status_indexes[TWR_MAX_RANKS - 1];
+	uint8_t status_indexes[TWR_MAX_RANKS - 1];
+	uint8_t places[TWR_MAX_RANKS - 1]; /* this rank's place in that neighbour's slots */
+	uint8_t via[TWR_MAX_RANKS - 1]; /* the index of the neighbour that brings its floods */
 };
 
-/* The put of @step to the peer with @index, from the slot's send piece @source. */
+/* On a mesh: the put of @step to the peer with @index, from the slot's send piece @source. */
 TWR_SHARED struct twr_request twr_step_request(const struct twr_wire *wire, struct twr_step step,
 					       uint64_t call, uint32_t index, uint32_t source,
 					       uint32_t length)

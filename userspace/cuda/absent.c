@@ -42,6 +42,29 @@ bool twr_cuda_is_device_pointer(const void *address)
 	return false;
 }
 
+bool twr_cuda_is_unknown_pointer(const void *address)
+{
+	(void)address;
+	return false;
+}
+
+int twr_gpu_joined(struct twr_comm *comm)
+{
+	return twr_gpu_create(comm);
+}
+
+int twr_gpu_flow(struct twr_comm *comm, const struct twr_flows *flows, void *stream)
+{
+	(void)flows;
+	return twr_gpu_run(comm, NULL, stream);
+}
+
+uint64_t *twr_gpu_rows(struct twr_comm *comm)
+{
+	(void)comm;
+	return NULL;
+}
+
 int twr_gpu_create(struct twr_comm *comm)
 {
 	(void)comm;

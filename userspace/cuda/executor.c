@@ -81,10 +81,10 @@ static int upload_state(struct twr_comm *comm)
 {
 	struct twr_gpu *gpu = comm->gpu;
 	struct twr_gpu_state state = { .failed = twr_comm_check(comm) != 0,
-				       .released = comm->steps[0] };
+				       .released = comm->counters.steps[0] };
 	int error;
 
-	memcpy(state.steps, comm->steps, sizeof(state.steps));
+	memcpy(state.steps, comm->counters.steps, sizeof(state.steps));
 	error = TWR_CU(cuMemcpyHtoDAsync, gpu->state, &state, sizeof(state), gpu->copies);
 	if (!error)
 		error = TWR_CU(cuStreamSynchronize, gpu->copies);
@@ -214,12 +214,54 @@ static int launch_in_order(struct twr_comm *comm, const struct twr_work *work, C
 	return TWR_CU(cuEventRecord, gpu->last, stream);
 }
 
+int twr_gpu_joined(struct twr_comm *comm)
+{
+	CUstreamCaptureMode mode;
+	int error = enter(comm->gpu, &mode);
+
+	if (!error)
+		error = upload_state(comm);
+	leave(comm->gpu, &mode);
+	return error;
+}
+
+static int fail_no_kernel(void)
+{
+	return twr_fail(-EOPNOTSUPP, "the GPU has no kernel for this call; pass TWR_HOST");
+}
+
+static bool has_kernel(const struct twr_work *work)
+{
+	unsigned int collective = TWR_CALL_COLLECTIVE(work->call);
+
+	return collective <= TWR_COLLECTIVE_ALL_GATHER && TWR_CALL_TYPE(work->call) <= TWR_F32 &&
+	       TWR_CALL_REDUCTION(work->call) <= TWR_SUM && work->plan.algo <= TWR_ALGO_STAGED &&
+	       !work->schedule->floods;
+}
+
+int twr_gpu_flow(struct twr_comm *comm, const struct twr_flows *flows, void *stream)
+{
+	(void)comm;
+	(void)flows;
+	(void)stream;
+	return fail_no_kernel();
+}
+
+uint64_t *twr_gpu_rows(struct twr_comm *comm)
+{
+	(void)comm;
+	return NULL;
+}
+
 int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream)
 {
 	struct twr_gpu *gpu = comm->gpu;
 	CUstreamCaptureMode mode;
-	int error = enter(gpu, &mode);
+	int error;
 
+	if (!has_kernel(work))
+		return fail_no_kernel();
+	error = enter(gpu, &mode);
 	if (!error)
 		error = (comm->caller_orders ? launch : launch_in_order)(comm, work, stream);
 	leave(gpu, &mode);
@@ -246,7 +288,7 @@ void twr_gpu_lend_lanes(struct twr_comm *comm)
 		return;
 	}
 	gpu->host_behind = gpu->captured;
-	memcpy(comm->steps, state.steps, sizeof(comm->steps));
+	memcpy(comm->counters.steps, state.steps, sizeof(comm->counters.steps));
 	for (unsigned int lane = 0; lane < TWR_MAX_LANES; lane++)
 		if (state.busy[lane] && !twr_comm_check(comm))
 			twr_comm_fail(comm, &overlap);

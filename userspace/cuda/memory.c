@@ -66,3 +66,15 @@ bool twr_cuda_is_device_pointer(const void *address)
 		       CUDA_SUCCESS &&
 	       type == CU_MEMORYTYPE_DEVICE && !managed;
 }
+
+bool twr_cuda_is_unknown_pointer(const void *address)
+{
+	CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+	unsigned int type = 0;
+	void *value = &type;
+
+	return twr_cuda_in_use() &&
+	       twr_cuda.cuPointerGetAttributes(1, &name, &value, (CUdeviceptr)address) ==
+		       CUDA_SUCCESS &&
+	       !type;
+}

@@ -22,5 +22,7 @@ void twr_cuda_host_unregister(void *address);
 
 /* Whether only a GPU can reach @address, as with cudaMalloc. Never loads or initialises CUDA. */
 bool twr_cuda_is_device_pointer(const void *address);
+/* Whether CUDA is in use and knows nothing of @address, as with malloc(). */
+bool twr_cuda_is_unknown_pointer(const void *address);
 
 #endif /* TWR_CUDA_MEMORY_H */

@@ -39,10 +39,35 @@ enum twr_type {
 	TWR_BF16 = 1,
 	TWR_F16 = 2,
 	TWR_F32 = 3,
+	TWR_F64 = 4,
+	TWR_I8 = 5,
+	TWR_U8 = 6,
+	TWR_I16 = 7,
+	TWR_U16 = 8,
+	TWR_I32 = 9,
+	TWR_U32 = 10,
+	TWR_I64 = 11,
+	TWR_U64 = 12,
+	TWR_BYTES = 13, /* only for calls that move data, and reduce none */
 };
 
+/*
+ * Every rank gets the same bits, on every run.
+ *
+ * Floats are combined in fp32 (TWR_F64 in fp64) in rank order, and rounded once, to nearest even,
+ * whatever the size. Denormals are kept. Any NaN among the terms gives NaN, under TWR_MIN and
+ * TWR_MAX too, and a NaN result has every bit set but the sign. -0 counts as less than +0.
+ * The exception is a large sum, average or product on a ring or a line: its terms are combined in
+ * the order of the cables, and rounded to the type at every hop. "oneshot" does neither.
+ *
+ * Integers wrap, signed ones too.
+ */
 enum twr_reduction {
 	TWR_SUM = 1,
+	TWR_AVG = 2, /* the sum over the ranks' number: before the rounding, or else towards zero */
+	TWR_MIN = 3,
+	TWR_MAX = 4,
+	TWR_PROD = 5,
 };
 
 /* In place of a CUDA stream: the buffers are ordinary memory, and the call blocks. */
@@ -50,6 +75,8 @@ enum twr_reduction {
 
 /* Leave CUDA alone. Every call on the communicator must then pass TWR_HOST. */
 #define TWR_COMM_HOST_ONLY 1U
+/* On a ring, connect every two ranks now, not at their first message. All ranks must agree. */
+#define TWR_COMM_ALL_PAIRS 2U
 
 struct twr_comm_options {
 	uint32_t size;
@@ -67,12 +94,66 @@ int twr_comm_destroy(struct twr_comm *comm);
 /* The communicator's sticky failure, if any. Work on a stream or in a graph reports only here. */
 int twr_comm_check(struct twr_comm *comm);
 
-/* @stream is a CUDA stream or TWR_HOST. @out may be @in. */
+/*
+ * Collectives. Every rank makes the same ones in the same order. @stream is a CUDA stream, which
+ * may be capturing, or TWR_HOST. Buffers may overlap only as each call says.
+ */
+
+/* @out may be @in. */
 int twr_all_reduce(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, enum twr_reduction reduction, void *stream);
 /* @out gets every rank's @count elements, in rank order. @in may be this rank's part of it. */
 int twr_all_gather(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, void *stream);
+/* @in holds @count elements for each rank, in rank order. @out may be this rank's part of it. */
+int twr_reduce_scatter(struct twr_comm *comm, const void *in, void *out, size_t count,
+		       enum twr_type type, enum twr_reduction reduction, void *stream);
+/* Every @out gets @root's @in, which only @root reads. @out may be @in. */
+int twr_broadcast(struct twr_comm *comm, const void *in, void *out, size_t count,
+		  enum twr_type type, int root, void *stream);
+/* @in holds @count elements for each rank, and @out gets as many from each. @out may be @in. */
+int twr_all_to_all(struct twr_comm *comm, const void *in, void *out, size_t count,
+		   enum twr_type type, void *stream);
+/*
+ * An all-to-all of rows, each of @width elements, in which a rank need not know what it will get.
+ * @in holds @sent[r] rows for each rank r, in rank order and with no gaps. @out is filled likewise,
+ * and @received[r] is set to the rows that came from rank r. @in_rows and @out_rows are the room in
+ * the buffers: counts that exceed it fail the communicator. With a stream, @sent and @received are
+ * device memory and are used when the call runs, so each replay of a graph may have other counts.
+ */
+int twr_all_to_all_uneven(struct twr_comm *comm, const void *in, size_t in_rows,
+			  const uint64_t *sent, void *out, size_t out_rows, uint64_t *received,
+			  size_t width, enum twr_type type, void *stream);
+/* Ends on no rank before every rank has begun it. */
+int twr_barrier(struct twr_comm *comm, void *stream);
+
+/*
+ * Messages. Only the two ranks take part, and collectives may come between a send and its receive.
+ * Messages from one rank to another arrive in order, and both ends give the same count and type.
+ * The first between ranks that are not neighbours waits on the host until both have called.
+ */
+
+/* A send of at most this many bytes waits for no receive but those of the sends before it. */
+#define TWR_EAGER_BYTES (512U << 10)
+
+int twr_send_to(struct twr_comm *comm, const void *in, size_t count, enum twr_type type, int peer,
+		void *stream);
+int twr_receive_from(struct twr_comm *comm, void *out, size_t count, enum twr_type type, int peer,
+		     void *stream);
+
+struct twr_parcel {
+	void *data;
+	size_t count;
+	enum twr_type type;
+	int peer;
+};
+
+/*
+ * Sends and receives all at once, so that ranks which send to each other cannot deadlock at any
+ * size. Each list names a peer at most once; this rank may be in both, or in neither.
+ */
+int twr_send_receive(struct twr_comm *comm, const struct twr_parcel *sends, unsigned int send_count,
+		     const struct twr_parcel *receives, unsigned int receive_count, void *stream);
 
 /* Domains: what regions, rings and channels belong to */
 

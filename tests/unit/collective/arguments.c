@@ -29,8 +29,8 @@ static void creation_checks_its_arguments(void **state)
 	assert_refused(twr_comm_create(&comm, NULL, 0, 1, &usual), EINVAL, "job's name");
 	assert_refused(twr_comm_create(&comm, job, 0, 17, &usual), EINVAL, "1 to 16 ranks");
 	assert_refused(twr_comm_create(&comm, job, 2, 2, &usual), EINVAL, "rank 2 is not");
-	options.algo = "ring";
-	assert_refused(twr_comm_create(&comm, job, 0, 1, &options), EINVAL, "algorithm \"ring\"");
+	options.algo = "tree";
+	assert_refused(twr_comm_create(&comm, job, 0, 1, &options), EINVAL, "algorithm \"tree\"");
 	options.flags = 8;
 	assert_refused(twr_comm_create(&comm, job, 0, 1, &options), EINVAL, "flags");
 	options.size = 0;
@@ -64,7 +64,8 @@ static void a_refused_call_changes_nothing(void **state)
 	assert_refused(reduce(comm, data, data, SIZE_MAX / 4 + 2), EOVERFLOW, "count");
 	assert_refused(twr_all_gather(comm, data + 1, data, 2, TWR_F32, TWR_HOST), EINVAL,
 		       "overlap");
-	assert_refused(twr_all_reduce(comm, data, data, 1, 9, TWR_SUM, TWR_HOST), EINVAL, "type 9");
+	assert_refused(twr_all_reduce(comm, data, data, 1, 99, TWR_SUM, TWR_HOST), EINVAL,
+		       "type 99");
 	assert_refused(twr_all_reduce(comm, data, data, 1, TWR_F32, 0, TWR_HOST), EINVAL,
 		       "reduction 0");
 	assert_refused(twr_all_reduce(comm, data, data, 1, TWR_F32, TWR_SUM, NULL), ENODEV,

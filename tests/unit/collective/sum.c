@@ -48,7 +48,7 @@ static uint32_t library_sum(const struct known *row)
 	const struct twr_type_info *type = twr_type_info(row->type);
 	uint32_t sum = 0;
 
-	twr_sum(type, (char *)&sum, terms, row->count, type->size);
+	twr_reduce(type, TWR_SUM, 1, (char *)&sum, terms, row->count, type->size);
 	return sum;
 }
 

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* What every call does: check its arguments, plan, and hand the work to an executor. */
+#ifndef TWR_CALLS_H
+#define TWR_CALLS_H
+
+#include "communicator.h"
+#include "sum.h"
+
+/* A caller's buffer, under its argument's name. */
+struct twr_buffer {
+	const char *name;
+	const void *start;
+	size_t bytes;
+};
+
+/* Checks @comm too. Returns the bytes of one element, or an error. */
+int twr_check_elements(const struct twr_comm *comm, size_t count, enum twr_type type);
+int twr_check_rank(const struct twr_comm *comm, const char *name, int rank);
+int twr_check_stream(const struct twr_comm *comm, const void *stream);
+/* An empty buffer may be anything. */
+int twr_check_buffer(const struct twr_comm *comm, struct twr_buffer buffer, enum twr_type type,
+		     const void *stream);
+/* Fails if the two share a byte. */
+int twr_check_apart(struct twr_buffer a, struct twr_buffer b);
+
+/* Stands in for an empty buffer, which may be NULL. */
+extern char twr_nothing[];
+
+/* Between these two, the caller has the communicator and its counters. Leaving returns @error. */
+int twr_call_enter(struct twr_comm *comm, const void *stream);
+int twr_call_leave(struct twr_comm *comm, const void *stream, int error);
+/* Enters, runs @work, whose arguments have been checked, and leaves. */
+int twr_call_run(struct twr_comm *comm, const struct twr_work *work, void *stream);
+
+#endif /* TWR_CALLS_H */

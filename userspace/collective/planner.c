@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: MIT
+#include "planner.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "build.h"
+#include "comm.h"
+
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+
+const char *const twr_algo_names[] = {
+	[TWR_ALGO_ONESHOT] = "oneshot", [TWR_ALGO_TWOSHOT] = "twoshot",
+	[TWR_ALGO_STAGED] = "staged",	[TWR_ALGO_HALVING] = "halving",
+	[TWR_ALGO_RING] = "ring",	[TWR_ALGO_BY_SIZE] = NULL,
+};
+
+/*
+ * How to cut what one peer gets in a step. Each put costs the engine time, which argues for
+ * long ones; nothing overlaps the staging of the first ones, which argues for few and short.
+ */
+static const struct shape {
+	uint64_t up_to;
+	uint32_t lanes;
+	uint32_t put;
+} shapes[] = {
+	{ 128 * KIB, TWR_MAX_LANES, 8 * KIB },
+	{ 256 * KIB, TWR_MAX_LANES, 16 * KIB },
+	{ 2 * MIB, TWR_MAX_LANES, 32 * KIB },
+	{ UINT64_MAX, TWR_MAX_LANES, 64 * KIB },
+};
+
+/* @all is room for a schedule for each rank. False without memory. */
+static bool add_choice(struct twr_planner *planner, unsigned int rank,
+		       enum twr_collective collective, enum twr_algo algo, struct twr_schedule *all)
+{
+	const struct twr_topology *topology = &planner->topology;
+	struct twr_choice *choice = &planner->choices[collective][algo];
+	unsigned int roots = collective == TWR_COLLECTIVE_BROADCAST ? topology->ranks : 1;
+	unsigned int cells = 1, send_cells = 1;
+
+	for (unsigned int other = 0; other < topology->ranks; other++) {
+		if (!twr_build(&all[other], topology, other, collective, algo, 0))
+			return true;
+		cells = MAX(cells, all[other].cells);
+		send_cells = MAX(send_cells, all[other].send_cells);
+	}
+	choice->effort = twr_effort_of(all, topology);
+	choice->schedules = malloc(roots * sizeof(*all));
+	for (unsigned int root = 0; choice->schedules && root < roots; root++) {
+		twr_build(&choice->schedules[root], topology, rank, collective, algo, root);
+		choice->schedules[root].cells = cells;
+		choice->schedules[root].send_cells = send_cells;
+	}
+	return choice->schedules;
+}
+
+struct twr_planner *twr_planner_create(const struct twr_topology *topology, unsigned int rank,
+				       enum twr_algo algo)
+{
+	struct twr_planner *planner = calloc(1, sizeof(*planner));
+	struct twr_schedule *all = malloc(topology->ranks * sizeof(*all));
+	bool built = planner && all;
+
+	if (built) {
+		planner->topology = *topology;
+		planner->layout = twr_plan_layout(topology->ranks, topology->cabling, algo);
+		planner->model = twr_spark_costs;
+		planner->algo = algo;
+	}
+	for (int collective = 1; collective < TWR_PLANNED_COLLECTIVES; collective++)
+		for (int each = 0; built && each < TWR_ALGO_BY_SIZE; each++)
+			built = add_choice(planner, rank, collective, each, all);
+	free(all);
+	if (built)
+		return planner;
+	twr_planner_destroy(planner);
+	return NULL;
+}
+
+void twr_planner_destroy(struct twr_planner *planner)
+{
+	for (int collective = 0; planner && collective < TWR_PLANNED_COLLECTIVES; collective++)
+		for (int algo = 0; algo < TWR_ALGO_BY_SIZE; algo++)
+			free(planner->choices[collective][algo].schedules);
+	free(planner);
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+	while (b) {
+		uint64_t rest = a % b;
+
+		a = b;
+		b = rest;
+	}
+	return a;
+}
+
+/* What a piece must be a multiple of. */
+static uint64_t piece_unit(uint32_t granule, uint32_t pieces)
+{
+	uint64_t share = granule ? granule / common_divisor(granule, pieces) : 1;
+
+	return share / common_divisor(share, TWR_PIECE_ALIGN) * TWR_PIECE_ALIGN;
+}
+
+static uint32_t longest_piece(const struct twr_layout *layout, const struct twr_schedule *schedule)
+{
+	uint32_t place = schedule->floods ? layout->flood_capacity : layout->capacity;
+
+	return MIN(place / schedule->cells,
+		   layout->send_pieces * layout->capacity / schedule->send_cells);
+}
+
+/* False if no piece fits. */
+static bool cut(const struct twr_layout *layout, const struct twr_schedule *schedule,
+		const struct twr_need *need, struct twr_plan *plan)
+{
+	uint64_t unit = piece_unit(need->granule, schedule->pieces);
+	uint64_t longest = longest_piece(layout, schedule) / unit * unit;
+	uint64_t share = need->bytes ? howmany(need->bytes, schedule->pieces) : 1, wanted = longest;
+	const struct shape *shape = shapes;
+
+	if (!longest)
+		return false;
+	while (share * schedule->cells > shape->up_to)
+		shape++;
+	if (plan->algo != TWR_ALGO_STAGED)
+		wanted = MIN(longest, roundup(shape->put / schedule->cells, unit));
+	plan->bytes = need->bytes;
+	plan->pieces = schedule->pieces;
+	plan->piece = roundup(howmany(share, howmany(share, wanted)), unit);
+	plan->chunks = howmany(share, plan->piece);
+	plan->lanes = MIN(MIN(shape->lanes, layout->lanes), plan->chunks);
+	if (need->uneven) {
+		plan->piece = 1U << (63 - __builtin_clzll(longest));
+		plan->chunks = plan->lanes = layout->lanes;
+	}
+	return true;
+}
+
+static bool may_choose(const struct twr_planner *planner, const struct twr_need *need,
+		       enum twr_algo algo)
+{
+	const struct twr_choice *choices = planner->choices[need->collective];
+	bool mesh = planner->topology.cabling == TWR_CABLING_MESH;
+
+	if (!choices[algo].schedules)
+		return false;
+	/* Its size is not known yet, and a flood would carry every part to every rank. */
+	if (need->uneven)
+		return algo == (mesh ? TWR_ALGO_ONESHOT : TWR_ALGO_RING);
+	if (planner->algo != TWR_ALGO_BY_SIZE && choices[planner->algo].schedules)
+		return algo == planner->algo;
+	/* Where all are neighbours, the bits of a result never depend on its size. */
+	if (need->rounds && mesh)
+		return algo == TWR_ALGO_ONESHOT || algo == TWR_ALGO_TWOSHOT;
+	return algo != TWR_ALGO_STAGED;
+}
+
+uint64_t twr_plan_ns(const struct twr_planner *planner, enum twr_collective collective,
+		     const struct twr_plan *plan)
+{
+	return twr_model_ns(&planner->model, &planner->choices[collective][plan->algo].effort,
+			    plan);
+}
+
+/* The algorithms come simplest first, and a later one must win by more than the model's noise. */
+const struct twr_schedule *twr_plan(const struct twr_planner *planner, const struct twr_need *need,
+				    struct twr_plan *plan)
+{
+	const struct twr_schedule *best = NULL;
+	uint64_t least = 0;
+
+	for (enum twr_algo algo = 0; algo < TWR_ALGO_BY_SIZE; algo++) {
+		const struct twr_schedule *schedules =
+			planner->choices[need->collective][algo].schedules;
+		struct twr_plan tried = { .algo = algo };
+		uint64_t ns;
+
+		if (!may_choose(planner, need, algo) ||
+		    !cut(&planner->layout, &schedules[need->root], need, &tried))
+			continue;
+		ns = twr_plan_ns(planner, need->collective, &tried);
+		if (!best || ns < least - least / 32) {
+			best = &schedules[need->root];
+			least = ns;
+			*plan = tried;
+		}
+	}
+	return best;
+}
+
+void twr_plan_wire(const struct twr_planner *planner, struct twr_wire *wire)
+{
+	const struct twr_topology *topology = &planner->topology;
+	const struct twr_schedule *barrier =
+		planner->choices[TWR_COLLECTIVE_BARRIER][TWR_ALGO_ONESHOT].schedules;
+
+	wire->layout = planner->layout;
+	wire->neighbours = twr_topology_neighbours(topology, wire->rank);
+	wire->forwards = barrier->stages[1].orders - twr_count_bits(wire->neighbours);
+	for (unsigned int index = 0; index + 1 < topology->ranks; index++) {
+		unsigned int peer = twr_peer_rank(wire->rank, index), via = peer;
+
+		if (barrier->floods)
+			twr_flood_route(topology, wire->rank, peer, &via);
+		wire->via[index] = twr_peer_index(wire->rank, via);
+		wire->places[index] = twr_count_bits(twr_topology_neighbours(topology, peer) &
+						     (TWR_BIT(wire->rank) - 1));
+	}
+}
+
+void twr_plan_flow(const struct twr_layout *layout, struct twr_flow *flow)
+{
+	uint64_t even = roundup(howmany(flow->bytes, layout->pipes), TWR_PIECE_ALIGN);
+
+	flow->piece = MIN(MAX(even, TWR_LEAST_PIECE), TWR_PIPE_CAPACITY);
+	flow->pipes = MAX(MIN(howmany(flow->bytes, flow->piece), layout->pipes), 1);
+}

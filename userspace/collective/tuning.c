@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: MIT
+#include "tuning.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/error.h"
+
+#define MAGIC "twinrail-tuning"
+#define MACHINE_FOLDER "/var/cache/twinrail"
+#define CURE "run `twinrail bench --tune` again, or remove the file"
+#define MOST 1000000000U
+
+#define CONSTANT(field)                                   \
+	{                                                 \
+#field, offsetof(struct twr_costs, field) \
+	}
+
+const struct twr_constant twr_constants[] = {
+	CONSTANT(call_ns),     CONSTANT(step_ns),     CONSTANT(hop_ns),	     CONSTANT(put_ns),
+	CONSTANT(link_mbit_s), CONSTANT(node_mbit_s), CONSTANT(copy_mbit_s), { NULL, 0 },
+};
+
+static const struct twr_constant *unsound(const struct twr_costs *model)
+{
+	for (const struct twr_constant *constant = twr_constants; constant->name; constant++)
+		if (twr_constant_of(model, constant) - 1 >= MOST)
+			return constant;
+	return NULL;
+}
+
+bool twr_model_is_sound(const struct twr_costs *model)
+{
+	return !unsound(model);
+}
+
+static bool is_named(const char *line, const char *name)
+{
+	return !strncasecmp(line, name, strlen(name)) && isblank((unsigned char)line[strlen(name)]);
+}
+
+static bool read_number(const char *line, uint64_t *number)
+{
+	const char *digits = line + strcspn(line, " \t\n");
+	char *end;
+
+	digits += strspn(digits, " \t");
+	*number = strtoull(digits, &end, 10);
+	end += strspn(end, " \t\r");
+	return isdigit((unsigned char)*digits) && (!*end || *end == '\n');
+}
+
+/* A name that is not known belongs to a later release. */
+static void set(struct twr_costs *model, const char *line, uint64_t number)
+{
+	if (is_named(line, "measured"))
+		model->measured = number;
+	for (const struct twr_constant *constant = twr_constants; constant->name; constant++)
+		if (is_named(line, constant->name))
+			*(uint32_t *)((char *)model + constant->offset) =
+				number <= MOST ? number : 0;
+}
+
+int twr_tuning_parse(struct twr_costs *model, const char *text, const char *path)
+{
+	const struct twr_constant *missing;
+	uint64_t version = 0, number;
+
+	*model = (struct twr_costs){ .measured = 1 };
+	text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
+	for (unsigned int line = 1; *text; line++, text += *text == '\n') {
+		const char *start = text + strspn(text, " \t\r");
+
+		text = strchrnul(start, '\n');
+		if (start == text || *start == '#')
+			continue;
+		if (!read_number(start, &number) || (!version && !is_named(start, MAGIC)))
+			return twr_fail(-EBADMSG, "%s, line %u, is not tuning; " CURE, path, line);
+		if (!version)
+			version = number;
+		if (version > TWR_TUNING_VERSION)
+			return twr_fail(
+				-EPROTONOSUPPORT,
+				"%s has format version %" PRIu64
+				", newer than this release's %u; upgrade Twinrail, or remove the file",
+				path, version, TWR_TUNING_VERSION);
+		set(model, start, number);
+	}
+	missing = unsound(model);
+	if (missing)
+		return twr_fail(-EBADMSG, "%s needs a %s from 1 to %u; " CURE, path, missing->name,
+				MOST);
+	return 0;
+}
+
+static int fail(const char *verb, const char *path)
+{
+	int error = errno;
+
+	return twr_fail(-error, "cannot %s %s: %s", verb, path, strerror(error));
+}
+
+static int read_file(struct twr_costs *model, const char *path)
+{
+	int error, fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	char text[TWR_TUNING_SIZE + 1];
+	ssize_t length;
+
+	if (fd < 0)
+		return fail("open the tuning in", path);
+	length = read(fd, text, TWR_TUNING_SIZE);
+	error = length < 0 ? fail("read the tuning in", path) : 0;
+	close(fd);
+	if (length < 0)
+		return error;
+	if (length == TWR_TUNING_SIZE)
+		return twr_fail(-EBADMSG, "%s is too long to be tuning; " CURE, path);
+	text[length] = '\0';
+	return twr_tuning_parse(model, text, path);
+}
+
+/* False if the user has no home. */
+static bool find_path(char path[PATH_MAX], bool local, bool machine)
+{
+	const char *cache = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
+	const char *name = local ? "tuning-local" : "tuning";
+
+	if (machine)
+		snprintf(path, PATH_MAX, MACHINE_FOLDER "/%s", name);
+	else if (cache && *cache == '/')
+		snprintf(path, PATH_MAX, "%s/twinrail/%s", cache, name);
+	else if (home && *home == '/')
+		snprintf(path, PATH_MAX, "%s/.cache/twinrail/%s", home, name);
+	else
+		return false;
+	return true;
+}
+
+static const char *chosen_path(void)
+{
+	const char *path = secure_getenv("TWINRAIL_TUNING");
+
+	return path && *path ? path : NULL;
+}
+
+int twr_tuning_load(struct twr_costs *model, bool local)
+{
+	struct twr_costs found = { 0 };
+	char path[PATH_MAX];
+	int error;
+
+	*model = twr_spark_costs;
+	if (chosen_path()) {
+		error = read_file(model, chosen_path());
+		return error == -ENOENT ? 0 : error;
+	}
+	for (int machine = 0; machine < 2; machine++) {
+		if (!find_path(path, local, machine) || access(path, R_OK))
+			continue;
+		error = read_file(&found, path);
+		if (error)
+			return error;
+		if (found.measured > model->measured)
+			*model = found;
+	}
+	return 0;
+}
+
+static void make_folders(char *path)
+{
+	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		mkdir(path, 0755);
+		*slash = '/';
+	}
+}
+
+static bool write_text(int fd, const struct twr_costs *model)
+{
+	bool written = dprintf(fd, MAGIC " %u\nmeasured %" PRIu64 "\n", TWR_TUNING_VERSION,
+			       model->measured) > 0;
+
+	for (const struct twr_constant *constant = twr_constants; constant->name; constant++)
+		written &= dprintf(fd, "%s %u\n", constant->name,
+				   twr_constant_of(model, constant)) > 0;
+	return written && !fchmod(fd, 0644) && !fsync(fd);
+}
+
+int twr_tuning_save(const struct twr_costs *model, bool local, char path[PATH_MAX])
+{
+	char draft[PATH_MAX + 8];
+	struct twr_costs old;
+	struct stat status;
+	int fd, error = 0;
+
+	if (chosen_path())
+		snprintf(path, PATH_MAX, "%s", chosen_path());
+	else if (!find_path(path, local, !geteuid()))
+		return twr_fail(-ENOENT, "no place for the tuning: set HOME or TWINRAIL_TUNING");
+	if (!stat(path, &status) && !S_ISREG(status.st_mode))
+		return twr_fail(-EINVAL, "cannot keep the tuning in %s, which is not a file", path);
+	if (read_file(&old, path) == -EPROTONOSUPPORT)
+		return -EPROTONOSUPPORT;
+	make_folders(path);
+	snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
+	fd = mkostemp(draft, O_CLOEXEC);
+	if (fd < 0)
+		return fail("create", path);
+	if (!write_text(fd, model) || rename(draft, path)) {
+		error = fail("write", path);
+		unlink(draft);
+	}
+	close(fd);
+	return error;
+}
