@@ -41,7 +41,7 @@ static enum twr_fault await(struct twr_eng_queue *queue, const struct twr_reques
 	if (!region)
 		return TWR_FAULT_SRC_REGION;
 	if (!twr_eng_region_signal(domain->engine, region, request->signal_offset, &signal))
-		return TWR_FAULT_SIGNAL_RANGE;
+		return region->length ? TWR_FAULT_SIGNAL_RANGE : TWR_FAULT_REGION_CHANGED;
 
 	if (has_come(&signal, request)) {
 		twr_acquire_signal();

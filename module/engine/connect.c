@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * The control path, on which two ends find each other. An end repeats its offer until it is open,
- * and answers any offer from an end that is not, so any message may be lost.
+ * The control path, on which two ends find each other, and again in each epoch. An end repeats its
+ * offer until both are connected, and answers any offer that lacks that, so any message may be lost.
  */
 #include "internal.h"
 
@@ -14,11 +14,24 @@ static void address_message(const struct twr_eng_channel *channel, struct twr_wi
 	control->peer_nonce = cpu_to_le64(channel->peer_nonce);
 }
 
+static struct twr_wire_paths pack_paths(struct twr_eng_paths paths)
+{
+	return (struct twr_wire_paths){ .usable = paths.usable, .held = paths.held };
+}
+
+static struct twr_eng_paths unpack_paths(struct twr_wire_paths paths)
+{
+	return (struct twr_eng_paths){ .usable = paths.usable, .held = paths.held };
+}
+
 void twr_eng_send_offer(struct twr_eng_channel *channel)
 {
 	struct twr_wire_offer offer = {
-		.flags = cpu_to_le32((channel->connected ? TWR_OFFER_CONNECTED : 0) |
-				     (channel->state == TWR_CHANNEL_OPEN ? TWR_OFFER_OPEN : 0)),
+		.flags = cpu_to_le32((channel->made ? 0 : TWR_OFFER_UNMADE) |
+				     (channel->connected ? TWR_OFFER_CONNECTED : 0) |
+				     (twr_channel_linked(channel) ? TWR_OFFER_OPEN : 0)),
+		.paths = pack_paths(channel->healing.ours),
+		.heal_ms = cpu_to_le32(channel->healing.deadline_ms),
 	};
 
 	address_message(channel, &offer.control, TWR_WIRE_OFFER);
@@ -32,19 +45,22 @@ void twr_eng_send_offer(struct twr_eng_channel *channel)
 	channel->engine->ops->control(channel, &offer, sizeof(offer));
 }
 
-void twr_eng_send_close(struct twr_eng_channel *channel)
+void twr_eng_send_notice(struct twr_eng_channel *channel, struct twr_eng_paths paths)
 {
-	struct twr_wire_close message = { .leave = twr_wire_leave(channel) };
+	struct twr_wire_notice notice = { .paths = pack_paths(paths) };
 
-	address_message(channel, &message.control, TWR_WIRE_CLOSE);
-	channel->engine->ops->control(channel, &message, sizeof(message));
+	address_message(channel, &notice.control, TWR_WIRE_NOTICE);
+	channel->engine->ops->control(channel, &notice, sizeof(notice));
 }
 
-static void open_if_ready(struct twr_eng_channel *channel)
+/* Both ends' queue pairs have just come to be connected. */
+static void start_traffic(struct twr_eng_channel *channel)
 {
-	if (channel->state != TWR_CHANNEL_CONNECTING || channel->farewell)
+	if (channel->farewell)
 		return;
-	if (channel->connected && channel->peer_connected) {
+	if (twr_channel_healing(channel))
+		twr_eng_recover_begin(channel);
+	if (channel->state == TWR_CHANNEL_CONNECTING) {
 		channel->was_open = true;
 		twr_eng_channel_set_state(channel, TWR_CHANNEL_OPEN);
 	}
@@ -52,40 +68,87 @@ static void open_if_ready(struct twr_eng_channel *channel)
 
 void twr_eng_peer_connected(struct twr_eng_channel *channel)
 {
+	if (channel->peer_connected)
+		return;
 	channel->peer_connected = true;
-	open_if_ready(channel);
+	if (channel->connected)
+		start_traffic(channel);
 }
 
 void twr_eng_channel_connected(struct twr_eng_channel *channel)
 {
-	if (twr_channel_ended(channel))
+	if (!twr_eng_backend_answered(channel))
 		return;
 	channel->connected = true;
-	open_if_ready(channel);
+	if (channel->peer_connected)
+		start_traffic(channel);
 	twr_eng_send_offer(channel);
 }
 
-/* Both ends keep the rails that both have offered. */
-static void accept_offer(struct twr_eng_channel *channel, const struct twr_wire_offer *offer)
+void twr_eng_set_rails_in_use(struct twr_eng_channel *channel)
 {
-	channel->peer_nonce = le64_to_cpu(offer->control.nonce);
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
-		struct twr_eng_rail *rail = &channel->rails[side];
+	channel->first = &channel->rails[channel->rails[0].id == TWR_NO_RAIL];
+	channel->last = &channel->rails[channel->rails[1].id != TWR_NO_RAIL];
+}
 
-		if (le32_to_cpu(offer->rails[side].id) != rail->id)
-			rail->id = TWR_NO_RAIL;
-		if (rail->id == TWR_NO_RAIL)
-			continue;
-		rail->remote.qpn = le32_to_cpu(offer->rails[side].qpn);
-		rail->remote.psn = le32_to_cpu(offer->rails[side].psn);
-		if (!channel->first)
-			channel->first = rail;
-		channel->last = rail;
+void twr_eng_connect_if_ready(struct twr_eng_channel *channel)
+{
+	if (!channel->made || !channel->offered)
+		return;
+	twr_for_each_rail(rail, channel)
+		rail->remote = channel->far[twr_eng_rail_side(rail)];
+	channel->asked = true;
+	channel->engine->ops->connect(channel);
+}
+
+static bool offers(const struct twr_wire_offer *offer, const struct twr_eng_rail *rail)
+{
+	return rail->id != TWR_NO_RAIL &&
+	       le32_to_cpu(offer->rails[twr_eng_rail_side(rail)].id) == rail->id;
+}
+
+/* The first rails were made before the ends met, so both keep those that both have offered. */
+static bool keep_common_rails(struct twr_eng_channel *channel, const struct twr_wire_offer *offer)
+{
+	if (!offers(offer, &channel->rails[0]) && !offers(offer, &channel->rails[1])) {
+		if (channel->healing.deadline_ms &&
+		    (twr_eng_channel_paths(channel).usable & offer->paths.usable))
+			twr_eng_begin_epoch(channel, channel->epoch + 1);
+		else
+			twr_eng_channel_fail(channel, TWR_FAULT_NO_RAIL, 0);
+		return false;
 	}
-	if (channel->first)
-		channel->engine->ops->connect(channel);
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		if (!offers(offer, &channel->rails[side]))
+			channel->rails[side].id = TWR_NO_RAIL;
+	twr_eng_set_rails_in_use(channel);
+	return true;
+}
+
+static void meet(struct twr_eng_channel *channel, const struct twr_wire_offer *offer)
+{
+	struct twr_eng_healing *healing = &channel->healing;
+	u32 theirs = le32_to_cpu(offer->heal_ms);
+
+	channel->peer_nonce = le64_to_cpu(offer->control.nonce);
+	channel->met_ms = channel->engine->clock_ms;
+	healing->since_ms = channel->met_ms;
+	if (theirs < healing->deadline_ms)
+		healing->deadline_ms = theirs;
+	if (twr_channel_healing(channel) && !healing->deadline_ms)
+		twr_eng_give_up(channel);
+}
+
+/* Returns whether the channel is now in the offer's epoch. */
+static bool catch_up(struct twr_eng_channel *channel, u32 epoch)
+{
+	if (epoch == channel->epoch)
+		return true;
+	if (channel->epoch - epoch < 1U << 31)
+		twr_eng_send_offer(channel);
 	else
-		twr_eng_channel_fail(channel, TWR_FAULT_NO_RAIL, 0);
+		twr_eng_begin_epoch(channel, epoch);
+	return !channel->over && epoch == channel->epoch;
 }
 
 static void receive_offer(struct twr_eng_channel *channel, const struct twr_wire_offer *offer)
@@ -93,9 +156,23 @@ static void receive_offer(struct twr_eng_channel *channel, const struct twr_wire
 	u32 flags = le32_to_cpu(offer->flags);
 
 	if (!channel->peer_nonce)
-		accept_offer(channel, offer);
-	if (twr_channel_ended(channel))
+		meet(channel, offer);
+	if (channel->over || !catch_up(channel, le32_to_cpu(offer->control.header.epoch)))
 		return;
+	channel->healing.theirs = unpack_paths(offer->paths);
+	channel->healing.heard = true;
+	twr_eng_renew_if_ready(channel);
+
+	if (!channel->offered && !(flags & TWR_OFFER_UNMADE)) {
+		if (!twr_channel_healing(channel) && !keep_common_rails(channel, offer))
+			return;
+		for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
+			channel->far[side].qpn = le32_to_cpu(offer->rails[side].qpn);
+			channel->far[side].psn = le32_to_cpu(offer->rails[side].psn);
+		}
+		channel->offered = true;
+		twr_eng_connect_if_ready(channel);
+	}
 	if (flags & TWR_OFFER_CONNECTED)
 		twr_eng_peer_connected(channel);
 	/* An end that is not connected yet answers when it is. */
@@ -139,6 +216,7 @@ void twr_eng_control(struct twr_eng *engine, u64 peer, const void *bytes, size_t
 	union {
 		struct twr_wire_control control;
 		struct twr_wire_offer offer;
+		struct twr_wire_notice notice;
 		struct twr_wire_close close;
 	} message;
 	const struct twr_wire_header *header = &message.control.header;
@@ -149,19 +227,24 @@ void twr_eng_control(struct twr_eng *engine, u64 peer, const void *bytes, size_t
 	memset(&message, 0, sizeof(message));
 	memcpy(&message, bytes, length < sizeof(message) ? length : sizeof(message));
 	channel = twr_eng_channel_by_secret(engine, peer, message.control.secret);
-	if (!channel || is_stale(channel, &message.control))
+	if (!channel || is_stale(channel, &message.control)) {
+		twr_eng_answer_from_grave(engine, peer, &message.control);
 		return;
+	}
 	if (le16_to_cpu(header->version) != TWR_WIRE_VERSION) {
 		twr_eng_channel_fail(channel, TWR_FAULT_VERSION, le16_to_cpu(header->version));
 		return;
 	}
-	if (le32_to_cpu(header->epoch) != channel->epoch)
-		return;
 
 	switch (le16_to_cpu(header->type)) {
 	case TWR_WIRE_OFFER:
-		if (length >= sizeof(message.offer))
+		if (length >= offsetof(struct twr_wire_offer, heal_ms))
 			receive_offer(channel, &message.offer);
+		break;
+	case TWR_WIRE_NOTICE:
+		if (length >= sizeof(message.notice) &&
+		    le32_to_cpu(header->epoch) == channel->epoch)
+			twr_eng_receive_notice(channel, unpack_paths(message.notice.paths));
 		break;
 	case TWR_WIRE_CLOSE:
 		/* An end that never met this one leaves it free to wait for another. */

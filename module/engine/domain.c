@@ -28,7 +28,7 @@ int twr_eng_hello(struct twr_ioc_hello *hello)
 		return -EINVAL;
 	*hello = (struct twr_ioc_hello){
 		.version = TWR_ABI_VERSION,
-		.features = TWR_FEATURE_AWAIT,
+		.features = TWR_FEATURE_AWAIT | TWR_FEATURE_HEALING,
 		.max_regions = TWR_ENG_REGIONS,
 		.max_rings = TWR_ENG_RINGS,
 		.max_channels = TWR_ENG_CHANNELS,
@@ -168,4 +168,32 @@ int twr_eng_region_remove(struct twr_eng_domain *domain, struct twr_eng_region *
 		return -EBUSY;
 	twr_table_remove(&domain->region_table, domain->regions, TWR_ENG_REGIONS, &region->handle);
 	return 0;
+}
+
+static bool needs_region(const struct twr_eng_channel *channel, const struct twr_eng_region *region)
+{
+	const struct twr_eng_ring *ring = channel->ring;
+
+	for (u32 slot = 0; slot < TWR_ENG_SLOTS; slot++)
+		if (channel->exports[slot] == region)
+			return true;
+	for (u32 i = 0; i < TWR_ENG_LOG; i++)
+		if (channel->log[i].put && channel->log[i].put->source == region)
+			return true;
+	for (u32 i = 0; i < ring->doorbell_count; i++)
+		if (ring->queues[i].transfer.channel == channel &&
+		    ring->queues[i].transfer.put->source == region)
+			return true;
+	return false;
+}
+
+void twr_eng_region_fail(struct twr_eng_domain *domain, struct twr_eng_region *region)
+{
+	region->length = 0;
+	for (u32 i = 0; i < TWR_ENG_CHANNELS && region->users; i++) {
+		struct twr_eng_channel *channel = (struct twr_eng_channel *)domain->channels[i];
+
+		if (channel && needs_region(channel, region))
+			twr_eng_channel_fail(channel, TWR_FAULT_REGION_CHANGED, 0);
+	}
 }

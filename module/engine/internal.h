@@ -6,11 +6,14 @@
 #include "engine.h"
 #include "wire.h"
 
+#define TWR_MS 1000000ULL
+
 /* A request that has been taken and is not done. */
 struct twr_eng_put {
 	struct twr_eng_queue *queue;
 	struct twr_eng_region *source; /* NULL if it has no data */
-	u32 parts; /* in flight */
+	u32 parts; /* not known to have landed */
+	u16 dst_slot, signal_slot;
 };
 
 /* A checked request, as far as it is not posted yet. */
@@ -30,7 +33,6 @@ struct twr_eng_queue {
 	struct twr_eng_put *puts; /* by request number, modulo the depth */
 	u32 index;
 	u32 done;
-	u32 bytes_in_flight;
 	u32 rung_at_close; /* the doorbell when a channel of the ring was last removed */
 	u32 rung_at_withdrawal; /* and when a peer last withdrew an export */
 	u8 awaiting; /* looks in vain at the next request's signal, counted up to 2 */
@@ -39,11 +41,29 @@ struct twr_eng_queue {
 
 /* What a rail has yet to send, in the order in which it goes. */
 enum twr_owed {
-	TWR_OWE_CONFIRM = 1,
-	TWR_OWE_EXPORT = 2,
-	TWR_OWE_GOODBYE = 4,
-	TWR_OWE_LIVENESS = 8,
+	TWR_OWE_ANSWER = 1, /* ahead of an export, which could give the slot newer keys */
+	TWR_OWE_QUESTION = 2,
+	TWR_OWE_CONFIRM = 4,
+	TWR_OWE_EXPORT = 8,
+	TWR_OWE_GOODBYE = 16,
+	TWR_OWE_LIVENESS = 32,
 };
+
+enum twr_blocked {
+	TWR_BLOCKED_LEAVING = 1, /* the peer stops at a goodbye, and would acknowledge no more */
+	TWR_BLOCKED_HEALING = 2, /* from a fault until all that was in doubt has landed */
+	TWR_BLOCKED_REFUSED = 4, /* see the rails' @refused */
+	TWR_BLOCKED_LOG = 8, /* the next record would push out one that a verdict may need */
+};
+
+/* The records that stay in the log ahead of the oldest one in doubt, to tell what it follows. */
+#define TWR_LOG_HISTORY 128U
+
+/* The log's records from the oldest, at zero, to the newest. */
+static inline struct twr_eng_record *twr_log_at(struct twr_eng_channel *channel, u32 index)
+{
+	return &channel->log[(channel->log_tail + index) % TWR_ENG_LOG];
+}
 
 static inline bool twr_is_zero(const void *bytes, size_t length)
 {
@@ -92,6 +112,8 @@ bool twr_eng_overlaps_remote_region(struct twr_eng_domain *domain, u64 address, 
 /* ring.c */
 
 void twr_eng_ring_fail(struct twr_eng_ring *ring, u32 doorbell, enum twr_fault fault, u64 reason);
+/* Shows a failed ring's fault, and ends its channels, if they have all stopped. */
+void twr_eng_ring_settle(struct twr_eng_ring *ring);
 
 /* queue.c */
 
@@ -101,7 +123,17 @@ void twr_eng_ring_note_close(struct twr_eng_ring *ring);
 bool twr_eng_rung_before_close(const struct twr_eng_queue *queue);
 void twr_eng_ring_note_withdrawal(struct twr_eng_ring *ring);
 bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring);
-void twr_eng_part_finished(const struct twr_eng_part *part);
+void twr_eng_put_retire(struct twr_eng_put *put);
+
+static inline void twr_record_finish(struct twr_eng_record *record)
+{
+	struct twr_eng_put *put = record->put;
+
+	record->put = NULL;
+	if (!--put->parts)
+		twr_eng_put_retire(put);
+}
+
 void twr_eng_ring_drop_transfers(struct twr_eng_ring *ring, const struct twr_eng_channel *channel);
 
 /* await.c */
@@ -136,12 +168,39 @@ enum twr_progress {
 	TWR_NO_ROOM,
 	TWR_POSTED_SOME,
 	TWR_POSTED_ALL,
-	TWR_CHANNEL_ENDED, /* and the transfer has been dropped */
+	TWR_BLOCKED,
 };
 
 enum twr_progress twr_eng_transfer_post(struct twr_eng_queue *queue);
+/* Fits the rest of a transfer to its channel's new rails. All that it has posted has landed. */
+void twr_eng_transfer_refit(struct twr_eng_transfer *transfer);
 
 /* rail.c */
+
+static inline struct twr_wr twr_wr_data(u64 src, u32 lkey, u32 bytes, u64 dst, u32 rkey)
+{
+	return (struct twr_wr){
+		.op = TWR_WR_WRITE,
+		.length = bytes,
+		.address = src,
+		.lkey = lkey,
+		.rkey = rkey,
+		.remote = dst,
+	};
+}
+
+/* Sets @both words of the signal at @address, or else that of @side. */
+static inline struct twr_wr twr_wr_signal(const u64 *words, bool both, u32 side, u64 address,
+					  u32 rkey)
+{
+	return (struct twr_wr){
+		.op = TWR_WR_WRITE_INLINE,
+		.length = both ? sizeof(struct twr_signal) : sizeof(*words),
+		.bytes = words,
+		.rkey = rkey,
+		.remote = address + (both ? 0 : side * sizeof(*words)),
+	};
+}
 
 static inline bool twr_rail_has_room(const struct twr_eng_rail *rail)
 {
@@ -159,39 +218,100 @@ static inline void twr_channel_activate(struct twr_eng_channel *channel)
 		twr_list_append(&channel->engine->active, &channel->active_node);
 }
 
-/* The caller has seen that there is room. Returns false if the channel has ended instead. */
-static __always_inline bool twr_rail_submit(struct twr_eng_rail *rail, const struct twr_wr *chain,
+/*
+ * The caller has seen that there is room. A chain that is refused may have been taken in part, so
+ * it counts as in flight too, and the rail fails when the channel is next served.
+ */
+static __always_inline void twr_rail_submit(struct twr_eng_rail *rail, const struct twr_wr *chain,
 					    struct twr_eng_part part)
 {
 	struct twr_eng_channel *channel = rail->channel;
 	struct twr_eng *engine = channel->engine;
 
 	if (unlikely(engine->ops->post(rail, chain, part.slots))) {
-		twr_eng_rail_failed(rail, TWR_FAULT_RAIL_ERROR);
-		return false;
+		rail->refused = true;
+		channel->blocked |= TWR_BLOCKED_REFUSED;
 	}
 	rail->parts[rail->tail++ % TWR_ENG_SEND_DEPTH] = part;
 	rail->used_slots += part.slots;
 	engine->urgent += part.urgent;
 	twr_channel_activate(channel);
-	return true;
+}
+
+static inline void twr_rail_add_bytes(struct twr_eng_rail *rail, u32 bytes)
+{
+	if (bytes && !rail->bytes_in_flight)
+		rail->channel->engine->senders[rail->half]++;
+	rail->bytes_in_flight += bytes;
 }
 
 void twr_eng_rail_owe(struct twr_eng_rail *rail, enum twr_owed what);
-void twr_eng_rail_drop_parts(struct twr_eng_rail *rail);
+/* Halts the rails, unless they are already, and forgets their queues. The log stays. */
+void twr_eng_channel_halt(struct twr_eng_channel *channel);
 void twr_eng_channel_serve(struct twr_eng_channel *channel);
 
 /* message.c */
 
-bool twr_eng_send_owed(struct twr_eng_rail *rail);
+void twr_eng_send_owed(struct twr_eng_rail *rail);
 
 /* connect.c */
 
+/* Whether messages can go on the rails. */
+static inline bool twr_channel_linked(const struct twr_eng_channel *channel)
+{
+	return channel->connected && channel->peer_connected;
+}
+
 void twr_eng_send_offer(struct twr_eng_channel *channel);
-void twr_eng_send_close(struct twr_eng_channel *channel);
+void twr_eng_send_notice(struct twr_eng_channel *channel, struct twr_eng_paths paths);
+void twr_eng_set_rails_in_use(struct twr_eng_channel *channel);
+void twr_eng_connect_if_ready(struct twr_eng_channel *channel);
 void twr_eng_peer_connected(struct twr_eng_channel *channel);
 struct twr_eng_channel *twr_eng_channel_by_secret(struct twr_eng *engine, u64 peer,
 						  const u8 *secret);
+
+/* heal.c */
+
+static inline bool twr_channel_healing(const struct twr_eng_channel *channel)
+{
+	return channel->blocked & TWR_BLOCKED_HEALING;
+}
+
+struct twr_eng_paths twr_eng_channel_paths(const struct twr_eng_channel *channel);
+void twr_eng_begin_epoch(struct twr_eng_channel *channel, u32 epoch);
+/* Takes the next step towards new rails, if one can be taken. */
+void twr_eng_renew_if_ready(struct twr_eng_channel *channel);
+/* After an answer from the backend. Returns false if the rails are of no use any more. */
+bool twr_eng_backend_answered(struct twr_eng_channel *channel);
+void twr_eng_hold_rail(struct twr_eng_rail *rail);
+void twr_eng_channel_review(struct twr_eng_channel *channel);
+void twr_eng_receive_notice(struct twr_eng_channel *channel, struct twr_eng_paths theirs);
+void twr_eng_give_up(struct twr_eng_channel *channel);
+
+/* recover.c */
+
+void twr_eng_recover_begin(struct twr_eng_channel *channel);
+/* Writes the next question, or does what follows the last. Returns its length, or zero. */
+u32 twr_eng_recover_ask(struct twr_eng_channel *channel, union twr_wire_message *message);
+/* Takes a question or an answer. Returns false if it is malformed. */
+bool twr_eng_recover_receive(struct twr_eng_channel *channel, const union twr_wire_message *message,
+			     size_t length);
+void twr_eng_recover_serve(struct twr_eng_channel *channel);
+
+/* verdict.c */
+
+void twr_eng_verdict_begin(struct twr_eng_channel *channel);
+bool twr_eng_verdict_needs(const struct twr_eng_record *record);
+void twr_eng_verdict_weigh(struct twr_eng_channel *channel, u64 address,
+			   const struct twr_signal *holds);
+/* Leaves in each record what has to be sent again. Returns false if that cannot be known. */
+bool twr_eng_verdict_reach(struct twr_eng_channel *channel);
+/* The peer has taken back this memory, and may write the signals in it. */
+void twr_eng_log_forget(struct twr_eng_channel *channel, u64 address, u64 length);
+
+/* watch.c */
+
+void twr_eng_tick(struct twr_eng *engine, u64 now_ns);
 
 /* channel.c */
 
@@ -201,7 +321,15 @@ static inline bool twr_channel_ended(const struct twr_eng_channel *channel)
 }
 
 void twr_eng_channel_set_state(struct twr_eng_channel *channel, enum twr_channel_state state);
-void twr_eng_channel_halt(struct twr_eng_channel *channel);
+
+/* ending.c */
+
+/* Tells the process. The channel is over, and its rails have stopped. */
+void twr_eng_channel_conclude(struct twr_eng_channel *channel);
 void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_leave *leave);
+/* If @control is for a channel that has ended here, tells its sender why. */
+void twr_eng_answer_from_grave(struct twr_eng *engine, u64 peer,
+			       const struct twr_wire_control *control);
+void twr_eng_repeat_farewells(struct twr_eng *engine);
 
 #endif /* TWR_ENGINE_INTERNAL_H */

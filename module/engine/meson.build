@@ -4,11 +4,16 @@ engine_sources = files(
   'channel.c',
   'connect.c',
   'domain.c',
+  'ending.c',
+  'heal.c',
   'message.c',
   'poller.c',
   'put.c',
   'queue.c',
   'rail.c',
+  'recover.c',
   'ring.c',
+  'verdict.c',
+  'watch.c',
 )
 library_sources += engine_sources

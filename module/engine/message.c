@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * The messages that travel on the rails: exports and goodbyes. An end has one export unconfirmed
- * at most, so no more than three messages are ever on their way, and receive buffers never run out.
+ * The messages that travel on the rails. An end has one export unconfirmed and one question
+ * unanswered at most, so no more than five are ever on their way, and receive buffers never run out.
  */
 #include "internal.h"
 
@@ -16,6 +16,8 @@ int twr_eng_channel_export(struct twr_eng_channel *channel, const struct twr_ioc
 		return -EBADF;
 	if (region && !region->remote)
 		return -EACCES;
+	if (region && !region->length)
+		return -ESTALE;
 	if (twr_channel_ended(channel) || channel->farewell)
 		return -EPIPE;
 	if (channel->state != TWR_CHANNEL_OPEN)
@@ -34,7 +36,8 @@ int twr_eng_channel_export(struct twr_eng_channel *channel, const struct twr_ioc
 	channel->exporting = true;
 	channel->withdrawing = !region;
 	channel->export_slot = slot;
-	twr_eng_rail_owe(channel->first, TWR_OWE_EXPORT);
+	if (twr_channel_linked(channel))
+		twr_eng_rail_owe(channel->first, TWR_OWE_EXPORT);
 	return 0;
 }
 
@@ -52,8 +55,8 @@ static void describe_export(const struct twr_eng_channel *channel, struct twr_wi
 		message->rkey[rail->id & 1] = cpu_to_le32(region->keys[rail->half].rkey);
 }
 
-/* Sends the first thing that the rail owes. Returns false if the channel has ended instead. */
-bool twr_eng_send_owed(struct twr_eng_rail *rail)
+/* Sends the first thing that the rail owes. */
+void twr_eng_send_owed(struct twr_eng_rail *rail)
 {
 	struct twr_eng_channel *channel = rail->channel;
 	struct twr_eng_part part = { .slots = 1, .urgent = true };
@@ -64,6 +67,15 @@ bool twr_eng_send_owed(struct twr_eng_rail *rail)
 	memset(&message, 0, sizeof(message));
 	rail->owed &= ~what;
 	switch (what) {
+	case TWR_OWE_ANSWER:
+		wr.bytes = channel->healing.answer;
+		wr.length = channel->healing.answer_length;
+		break;
+	case TWR_OWE_QUESTION:
+		wr.length = twr_eng_recover_ask(channel, &message);
+		if (!wr.length)
+			return;
+		break;
 	case TWR_OWE_CONFIRM:
 		message.header = twr_wire_header(channel, TWR_WIRE_CONFIRM);
 		wr.length = sizeof(message.header);
@@ -80,10 +92,10 @@ bool twr_eng_send_owed(struct twr_eng_rail *rail)
 	default:
 		/* Liveness: an empty write needs no key, and only the peer's NIC to answer it. */
 		wr.op = TWR_WR_WRITE_INLINE;
-		part.urgent = false;
+		part.urgent = twr_channel_healing(channel);
 		break;
 	}
-	return twr_rail_submit(rail, &wr, part);
+	twr_rail_submit(rail, &wr, part);
 }
 
 static bool receive_export(struct twr_eng_channel *channel, const struct twr_wire_export *message)
@@ -94,16 +106,19 @@ static bool receive_export(struct twr_eng_channel *channel, const struct twr_wir
 
 	if (slot >= TWR_ENG_SLOTS || address + length < address)
 		return false;
-	import->address = address;
-	import->length = length;
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
-		import->rkey[side] = le32_to_cpu(message->rkey[side]);
 	if (length) {
+		*import = (struct twr_eng_import){ .address = address, .length = length };
+		for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+			import->rkey[side] = le32_to_cpu(message->rkey[side]);
 		twr_eng_rail_owe(channel->first, TWR_OWE_CONFIRM);
 		return true;
 	}
 	/* Once it is confirmed, the slot and even the key can come to mean another region. */
+	if (import->length)
+		import->withdrawn = import->length;
+	import->length = 0;
 	twr_eng_ring_note_withdrawal(channel->ring);
+	channel->withdrawn_slot = slot;
 	channel->owes_withdrawal = true;
 	twr_channel_activate(channel);
 	return true;
@@ -141,6 +156,8 @@ static bool dispatch(struct twr_eng_rail *rail, const union twr_wire_message *me
 		return false;
 	if (le32_to_cpu(message->header.epoch) != channel->epoch)
 		return true;
+	/* This can overtake the offer that says the same. */
+	twr_eng_peer_connected(channel);
 
 	switch (le16_to_cpu(message->header.type)) {
 	case TWR_WIRE_EXPORT:
@@ -153,6 +170,11 @@ static bool dispatch(struct twr_eng_rail *rail, const union twr_wire_message *me
 			return false;
 		receive_goodbye(rail, &message->goodbye);
 		return true;
+	case TWR_WIRE_ASK_KEYS:
+	case TWR_WIRE_KEYS:
+	case TWR_WIRE_ASK_SIGNALS:
+	case TWR_WIRE_SIGNALS:
+		return twr_eng_recover_receive(channel, message, length);
 	default:
 		return true;
 	}
@@ -163,11 +185,8 @@ void twr_eng_receive(struct twr_eng_rail *rail, const void *bytes, size_t length
 	struct twr_eng_channel *channel = rail->channel;
 	union twr_wire_message message;
 
-	if (twr_channel_ended(channel) || !channel->connected || rail->id == TWR_NO_RAIL)
+	if (!channel->connected || rail->id == TWR_NO_RAIL)
 		return;
-	/* This can overtake the offer that says the same. */
-	twr_eng_peer_connected(channel);
-
 	memset(&message, 0, sizeof(message));
 	memcpy(&message, bytes, length < sizeof(message) ? length : sizeof(message));
 	if (dispatch(rail, &message, length))

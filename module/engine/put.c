@@ -3,17 +3,16 @@
 #include "internal.h"
 #include "stripe.h"
 
-/*
- * What one doorbell may have in flight before it waits. Far more than a rail holds in a round
- * trip, and little enough that another doorbell's small put is not long behind it.
- */
-#define TWR_WINDOW (2 * TWR_SLICE - TWR_CUT)
-
 static const struct twr_eng_import *find_import(const struct twr_eng_channel *channel, u16 slot)
 {
 	const struct twr_eng_import *import = &channel->imports[slot & (TWR_ENG_SLOTS - 1)];
 
 	return import->length && slot < TWR_ENG_SLOTS ? import : NULL;
+}
+
+static bool stripes(const struct twr_eng_channel *channel, u64 length)
+{
+	return length >= TWR_STRIPE_MIN && channel->first != channel->last;
 }
 
 static enum twr_fault resolve_signal(struct twr_eng_transfer *transfer,
@@ -30,6 +29,7 @@ static enum twr_fault resolve_signal(struct twr_eng_transfer *transfer,
 		     (transfer->signal & (sizeof(struct twr_signal) - 1))))
 		return TWR_FAULT_SIGNAL_RANGE;
 	memcpy(transfer->signal_rkey, import->rkey, sizeof(import->rkey));
+	transfer->put->signal_slot = request->signal_slot;
 	return TWR_FAULT_NONE;
 }
 
@@ -45,7 +45,7 @@ static enum twr_fault resolve_data(struct twr_eng_transfer *transfer,
 	if (unlikely(!source))
 		return TWR_FAULT_SRC_REGION;
 	if (unlikely(!twr_within(request->src_offset, request->length, source->length)))
-		return TWR_FAULT_SRC_RANGE;
+		return source->length ? TWR_FAULT_SRC_RANGE : TWR_FAULT_REGION_CHANGED;
 	if (unlikely(!import))
 		return TWR_FAULT_DST_SLOT;
 	if (unlikely(!twr_within(request->dst_offset, request->length, import->length)))
@@ -54,6 +54,7 @@ static enum twr_fault resolve_data(struct twr_eng_transfer *transfer,
 	transfer->src = source->address + request->src_offset;
 	transfer->dst = import->address + request->dst_offset;
 	memcpy(transfer->dst_rkey, import->rkey, sizeof(import->rkey));
+	transfer->put->dst_slot = request->dst_slot;
 	transfer->put->source = source;
 	source->users++;
 	return TWR_FAULT_NONE;
@@ -87,7 +88,7 @@ enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_en
 	if (unlikely(fault))
 		return fault;
 	transfer->left = request->length;
-	transfer->striped = request->length >= TWR_STRIPE_MIN && channel->first != channel->last;
+	transfer->striped = stripes(channel, request->length);
 	transfer->channel = channel;
 	return TWR_FAULT_NONE;
 }
@@ -97,45 +98,61 @@ enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_en
  * of its own behind the data on the same queue pair, since nothing else orders the two. A striped
  * put sets this rail's word, any other put both.
  */
-static __always_inline bool post_part(struct twr_eng_transfer *transfer, struct twr_eng_rail *rail,
+static __always_inline void post_part(struct twr_eng_transfer *transfer, struct twr_eng_rail *rail,
 				      u32 bytes, bool signal)
 {
 	struct twr_eng_put *put = transfer->put;
 	const u64 words[TWR_CHANNEL_RAILS] = { transfer->value, transfer->value };
-	struct twr_eng_part part = { .put = put, .bytes = bytes, .urgent = true };
+	struct twr_eng_part part = { .urgent = true };
+	struct twr_eng_channel *channel;
 	struct twr_wr chain[TWR_ENG_CHAIN];
 	bool striped = transfer->striped;
 	u32 side = rail->id & 1;
 
 	if (bytes)
-		chain[part.slots++] = (struct twr_wr){
-			.op = TWR_WR_WRITE,
-			.length = bytes,
-			.address = transfer->src,
-			.lkey = put->source->keys[rail->half].lkey,
-			.rkey = transfer->dst_rkey[side],
-			.remote = transfer->dst,
-		};
+		chain[part.slots++] = twr_wr_data(transfer->src, put->source->keys[rail->half].lkey,
+						  bytes, transfer->dst, transfer->dst_rkey[side]);
 	if (signal)
-		chain[part.slots++] = (struct twr_wr){
-			.op = TWR_WR_WRITE_INLINE,
-			.length = striped ? sizeof(words[0]) : sizeof(words),
-			.bytes = words,
-			.rkey = transfer->signal_rkey[side],
-			.remote = transfer->signal + (striped ? side * sizeof(u64) : 0),
-		};
-	if (unlikely(!twr_rail_submit(rail, chain, part)))
-		return false;
+		chain[part.slots++] = twr_wr_signal(words, !striped, side, transfer->signal,
+						    transfer->signal_rkey[side]);
+	twr_rail_submit(rail, chain, part);
+
+	/* The chain is on its way, so none of this delays it. */
+	channel = transfer->channel;
+	part.record = twr_log_at(channel, 0);
+	*part.record = (struct twr_eng_record){
+		.put = put,
+		.src = transfer->src,
+		.dst = transfer->dst,
+		.signal = transfer->signal,
+		.value = transfer->value,
+		.bytes = bytes,
+		.side = side,
+		.words = signal ? (striped ? 1U << side : TWR_WORDS) : 0,
+		.missing = TWR_WORDS | TWR_DATA,
+	};
+	rail->parts[(rail->tail - 1) % TWR_ENG_SEND_DEPTH].record = part.record;
+	channel->log_tail++;
+	if (unlikely(twr_log_at(channel, TWR_LOG_HISTORY)->put))
+		channel->blocked |= TWR_BLOCKED_LOG;
 
 	put->parts++;
-	put->queue->bytes_in_flight += bytes;
 	transfer->src += bytes;
 	transfer->dst += bytes;
 	transfer->left -= bytes;
+	twr_rail_add_bytes(rail, bytes);
 	rail->tx_bytes += bytes;
 	rail->counters->tx_bytes += bytes;
 	rail->counters->tx_puts += signal;
-	return true;
+}
+
+/* A rail with nothing in flight may always send, so a stalled channel starves no other. */
+static bool within_window(const struct twr_eng_rail *rail, u32 bytes)
+{
+	u64 share = rail->bytes_in_flight + bytes;
+
+	return !rail->bytes_in_flight ||
+	       share * rail->channel->engine->senders[rail->half] <= TWR_WINDOW + TWR_SMALL_PUT / 4;
 }
 
 /* Posts the next slice of the queue's transfer. */
@@ -145,28 +162,42 @@ enum twr_progress twr_eng_transfer_post(struct twr_eng_queue *queue)
 	struct twr_eng_rail *first = transfer->channel->first, *last = transfer->channel->last;
 	u32 length = twr_slice_length(transfer->dst, transfer->left);
 	bool final = length == transfer->left;
-	bool posted;
 
-	/* Nothing follows a goodbye: the peer stops at it, and would never acknowledge more. */
-	if (unlikely(queue->bytes_in_flight >= TWR_WINDOW || transfer->channel->farewell))
-		return TWR_NO_ROOM;
+	if (unlikely(transfer->channel->blocked))
+		return TWR_BLOCKED;
+	if (length > TWR_SMALL_PUT) {
+		u32 share = length >> transfer->striped;
+
+		if (!within_window(first, share) || !within_window(last, share))
+			return TWR_NO_ROOM;
+	}
 
 	if (transfer->striped) {
 		u32 share = twr_stripe_length(transfer->dst, length);
 
 		if (!twr_rail_has_room(first) || !twr_rail_has_room(last))
 			return TWR_NO_ROOM;
-		posted = post_part(transfer, first, share, final) &&
-			 post_part(transfer, last, length - share, final);
+		post_part(transfer, first, share, final);
+		post_part(transfer, last, length - share, final);
 	} else {
 		/* Small puts share the load too. With two rails they are never sliced. */
 		struct twr_eng_rail *rail = last->tx_bytes < first->tx_bytes ? last : first;
 
 		if (unlikely(!twr_rail_has_room(rail)))
 			return TWR_NO_ROOM;
-		posted = post_part(transfer, rail, length, final);
+		post_part(transfer, rail, length, final);
 	}
-	if (unlikely(!posted))
-		return TWR_CHANNEL_ENDED;
 	return final ? TWR_POSTED_ALL : TWR_POSTED_SOME;
+}
+
+void twr_eng_transfer_refit(struct twr_eng_transfer *transfer)
+{
+	const struct twr_eng_channel *channel = transfer->channel;
+	const struct twr_eng_put *put = transfer->put;
+
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
+		transfer->dst_rkey[side] = channel->imports[put->dst_slot].rkey[side];
+		transfer->signal_rkey[side] = channel->imports[put->signal_slot].rkey[side];
+	}
+	transfer->striped = stripes(channel, transfer->left);
 }

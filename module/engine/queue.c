@@ -31,13 +31,9 @@ static void retire(struct twr_eng_queue *queue)
 	WRITE_ONCE(ring->done[queue->index], done);
 }
 
-void twr_eng_part_finished(const struct twr_eng_part *part)
+void twr_eng_put_retire(struct twr_eng_put *put)
 {
-	struct twr_eng_put *put = part->put;
-
-	put->queue->bytes_in_flight -= part->bytes;
-	if (!--put->parts)
-		retire(put->queue);
+	retire(put->queue);
 }
 
 static void end_transfer(struct twr_eng_queue *queue)
@@ -111,7 +107,7 @@ static void take(struct twr_eng_queue *queue, u32 number)
 enum outcome {
 	SERVED,
 	WANTS_ROOM, /* before it can do anything */
-	HELD, /* as it was before */
+	HELD, /* by something that the poller need not spin for */
 };
 
 static enum outcome serve(struct twr_eng_queue *queue, u32 doorbell)
@@ -131,7 +127,7 @@ static enum outcome serve(struct twr_eng_queue *queue, u32 doorbell)
 
 		if (!queue->transfer.channel) {
 			if (unlikely(*posted - queue->done == ring->depth))
-				return i ? SERVED : WANTS_ROOM;
+				return i ? SERVED : HELD;
 			take(queue, *posted);
 			if (unlikely(!queue->transfer.channel)) {
 				if (queue->awaiting)
@@ -144,6 +140,8 @@ static enum outcome serve(struct twr_eng_queue *queue, u32 doorbell)
 			end_transfer(queue);
 		else if (progress == TWR_NO_ROOM)
 			return i ? SERVED : WANTS_ROOM;
+		else if (progress == TWR_BLOCKED)
+			return i ? SERVED : HELD;
 	}
 	return SERVED;
 }

@@ -11,41 +11,44 @@ void twr_eng_rail_owe(struct twr_eng_rail *rail, enum twr_owed what)
 	twr_channel_activate(rail->channel);
 }
 
-static void finish_oldest(struct twr_eng_rail *rail)
+static void subtract_bytes(struct twr_eng_rail *rail, u32 bytes)
+{
+	rail->bytes_in_flight -= bytes;
+	if (bytes && !rail->bytes_in_flight)
+		rail->channel->engine->senders[rail->half]--;
+}
+
+static const struct twr_eng_part *take_oldest(struct twr_eng_rail *rail)
 {
 	const struct twr_eng_part *part = &rail->parts[rail->head++ % TWR_ENG_SEND_DEPTH];
 
 	rail->used_slots -= part->slots;
 	rail->channel->engine->urgent -= part->urgent;
-	if (part->put)
-		twr_eng_part_finished(part);
+	return part;
 }
 
-bool twr_eng_rail_reads_sources(const struct twr_eng_rail *rail)
+void twr_eng_channel_halt(struct twr_eng_channel *channel)
 {
-	for (u32 i = rail->head; i != rail->tail; i++)
-		if (rail->parts[i % TWR_ENG_SEND_DEPTH].bytes)
-			return true;
-	return false;
-}
-
-/* The rail must have been halted. */
-void twr_eng_rail_drop_parts(struct twr_eng_rail *rail)
-{
-	while (rail->head != rail->tail)
-		finish_oldest(rail);
-	rail->owed = 0;
-}
-
-void twr_eng_rail_failed(struct twr_eng_rail *rail, enum twr_fault fault)
-{
-	if (twr_channel_ended(rail->channel) || rail->id == TWR_NO_RAIL)
+	if (channel->halted)
 		return;
-	rail->counters->errors++;
-	twr_eng_channel_fail(rail->channel, fault, rail->id);
+	channel->stopping = !channel->engine->ops->halt(channel);
+	channel->halted = true;
+	twr_for_each_rail(rail, channel) {
+		while (rail->head != rail->tail)
+			take_oldest(rail);
+		subtract_bytes(rail, rail->bytes_in_flight);
+		rail->owed = 0;
+		rail->peer_left = false;
+		rail->refused = false;
+		memset(&rail->watch, 0, sizeof(rail->watch));
+	}
+	/* The peer will withdraw again, if the channel heals. */
+	channel->owes_withdrawal = false;
+	channel->blocked &= ~TWR_BLOCKED_REFUSED;
+	twr_list_remove(&channel->active_node);
 }
 
-/* Returns false if the channel has ended. */
+/* Returns false if the rail has failed. */
 static bool reap(struct twr_eng_rail *rail)
 {
 	int count = rail->channel->engine->ops->poll(rail);
@@ -55,9 +58,46 @@ static bool reap(struct twr_eng_rail *rail)
 								TWR_FAULT_RAIL_ERROR);
 		return false;
 	}
-	while (count--)
-		finish_oldest(rail);
+	while (count--) {
+		struct twr_eng_record *record = take_oldest(rail)->record;
+
+		if (likely(record)) {
+			subtract_bytes(rail, record->bytes);
+			twr_record_finish(record);
+		}
+	}
 	return true;
+}
+
+/* Returns whether the confirmation is on its way. */
+static bool confirm_withdrawal(struct twr_eng_channel *channel)
+{
+	struct twr_eng_import *import = &channel->imports[channel->withdrawn_slot];
+
+	if (!twr_eng_ring_passed_withdrawal(channel->ring))
+		return false;
+	twr_eng_log_forget(channel, import->address, import->withdrawn);
+	import->withdrawn = 0;
+	channel->owes_withdrawal = false;
+	twr_eng_rail_owe(channel->first, TWR_OWE_CONFIRM);
+	return true;
+}
+
+/* Does what may let puts flow again. Returns whether the channel needs no more serving for that. */
+static bool unblock(struct twr_eng_channel *channel)
+{
+	if (!twr_log_at(channel, TWR_LOG_HISTORY - 1)->put &&
+	    !twr_log_at(channel, TWR_LOG_HISTORY)->put)
+		channel->blocked &= ~TWR_BLOCKED_LOG;
+	if (channel->blocked & TWR_BLOCKED_REFUSED) {
+		twr_eng_rail_failed(channel->first->refused ? channel->first : channel->last,
+				    TWR_FAULT_RAIL_ERROR);
+		return false;
+	}
+	if (!twr_channel_healing(channel) || channel->farewell)
+		return true;
+	twr_eng_recover_serve(channel);
+	return !twr_channel_healing(channel);
 }
 
 /* Messages go straight after the reaping, before puts can take the room. */
@@ -65,20 +105,17 @@ void twr_eng_channel_serve(struct twr_eng_channel *channel)
 {
 	bool idle = true;
 
-	if (unlikely(channel->owes_withdrawal) && !channel->farewell) {
-		idle = twr_eng_ring_passed_withdrawal(channel->ring);
-		channel->owes_withdrawal = !idle;
-		if (idle)
-			twr_eng_rail_owe(channel->first, TWR_OWE_CONFIRM);
-	}
+	if (unlikely(channel->owes_withdrawal) && !channel->farewell)
+		idle = confirm_withdrawal(channel);
 	twr_for_each_rail(rail, channel) {
 		if (rail->head != rail->tail && !reap(rail))
 			return;
-		while (unlikely(rail->owed) && twr_rail_has_room(rail))
-			if (!twr_eng_send_owed(rail))
-				return;
+		while (unlikely(rail->owed) && twr_rail_has_room(rail) && !rail->refused)
+			twr_eng_send_owed(rail);
 		idle &= twr_rail_idle(rail);
 	}
+	if (unlikely(channel->blocked) && !unblock(channel))
+		return;
 	if (!idle)
 		return;
 	twr_list_remove(&channel->active_node);

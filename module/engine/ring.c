@@ -120,21 +120,26 @@ void twr_eng_ring_fail(struct twr_eng_ring *ring, u32 doorbell, enum twr_fault f
 {
 	ring->fault = fault;
 	stop_serving(ring);
-
-	/*
-	 * A process that sees the fault may reuse its sources. Were a rail still running, it could
-	 * deliver the changed bytes under a good signal.
-	 */
-	for (u32 i = 0; i < TWR_ENG_RING_CHANNELS; i++)
-		if (ring->channels[i])
-			twr_eng_channel_halt(ring->channels[i]);
-
 	WRITE_ONCE(ring->header->fault_doorbell, doorbell);
 	WRITE_ONCE(ring->header->fault_request, ring->posted[doorbell]);
-	twr_release_to_ring();
-	WRITE_ONCE(ring->header->fault, fault);
-
 	for (u32 i = 0; i < TWR_ENG_RING_CHANNELS; i++)
 		if (ring->channels[i])
 			twr_eng_channel_fail(ring->channels[i], fault, reason);
+	twr_eng_ring_settle(ring);
+}
+
+/*
+ * A process that sees the fault may reuse its sources. Were a rail still running, it could deliver
+ * the changed bytes under a good signal.
+ */
+void twr_eng_ring_settle(struct twr_eng_ring *ring)
+{
+	for (u32 i = 0; i < TWR_ENG_RING_CHANNELS; i++)
+		if (ring->channels[i] && (!ring->channels[i]->over || ring->channels[i]->stopping))
+			return;
+	twr_release_to_ring();
+	WRITE_ONCE(ring->header->fault, ring->fault);
+	for (u32 i = 0; i < TWR_ENG_RING_CHANNELS; i++)
+		if (ring->channels[i])
+			twr_eng_channel_conclude(ring->channels[i]);
 }

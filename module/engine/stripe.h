@@ -9,7 +9,14 @@
 #define TWR_STRIPE_MIN (8U << 10)
 
 /* A large put goes out in slices, so that other doorbells get in between them. */
-#define TWR_SLICE (512U << 10)
+#define TWR_SLICE (128U << 10)
+
+/*
+ * The data that a half may have in flight, shared among the channels that are sending on it: about
+ * four round trips' worth. A put up to TWR_SMALL_PUT is never held back, and waits behind no more.
+ */
+#define TWR_WINDOW (256U << 10)
+#define TWR_SMALL_PUT (16U << 10)
 
 /* Cuts fall on multiples of this in the destination: NCCL's LL readers poll such lines whole. */
 #define TWR_CUT 128ULL

@@ -14,10 +14,15 @@ enum twr_wire_type {
 	/* Through the control path */
 	TWR_WIRE_OFFER = 1,
 	TWR_WIRE_CLOSE = 2,
+	TWR_WIRE_NOTICE = 6,
 	/* As a SEND on a rail */
 	TWR_WIRE_EXPORT = 3,
 	TWR_WIRE_CONFIRM = 4,
 	TWR_WIRE_GOODBYE = 5,
+	TWR_WIRE_ASK_KEYS = 7,
+	TWR_WIRE_KEYS = 8,
+	TWR_WIRE_ASK_SIGNALS = 9,
+	TWR_WIRE_SIGNALS = 10,
 };
 
 /* Why an end is leaving. */
@@ -44,16 +49,33 @@ struct twr_wire_control {
 
 #define TWR_OFFER_CONNECTED 1U /* the sender's queue pairs point at the receiver's */
 #define TWR_OFFER_OPEN 2U /* and it knows the same of the receiver: no answer is needed */
+#define TWR_OFFER_UNMADE 4U /* it has no queue pairs yet in this epoch */
+
+struct twr_wire_paths {
+	u8 usable;
+	u8 held;
+	__le16 reserved;
+};
 
 struct twr_wire_offer {
 	struct twr_wire_control control;
 	__le32 flags;
-	__le32 reserved;
+	struct twr_wire_paths paths;
 	struct twr_wire_rail {
 		__le32 id;
 		__le32 qpn;
 		__le32 psn;
 	} rails[TWR_CHANNEL_RAILS];
+	/* An engine that cannot heal may end its offer here. */
+	__le32 heal_ms;
+	__le32 reserved;
+};
+
+/* The sender has rails for both halves, and the channel is using one. */
+struct twr_wire_notice {
+	struct twr_wire_control control;
+	struct twr_wire_paths paths;
+	__le32 reserved;
 };
 
 struct twr_wire_leave {
@@ -81,14 +103,47 @@ struct twr_wire_goodbye {
 	struct twr_wire_leave leave;
 };
 
+/* These four are cut off after their last item. An answer has an item for each one asked. */
+
+#define TWR_WIRE_SIGNALS_ASKED 3U
+
+struct twr_wire_ask_keys {
+	struct twr_wire_header header;
+	__le32 slots[TWR_ENG_ASKED];
+};
+
+struct twr_wire_keys {
+	struct twr_wire_header header;
+	__le32 rkeys[TWR_ENG_ASKED][TWR_CHANNEL_RAILS];
+};
+
+struct twr_wire_ask_signals {
+	struct twr_wire_header header;
+	struct twr_wire_place {
+		__le32 slot;
+		__le32 reserved;
+		__le64 address;
+	} places[TWR_WIRE_SIGNALS_ASKED];
+};
+
+struct twr_wire_signals {
+	struct twr_wire_header header;
+	__le64 words[TWR_WIRE_SIGNALS_ASKED][TWR_CHANNEL_RAILS];
+};
+
 union twr_wire_message {
 	struct twr_wire_header header;
 	struct twr_wire_export exported;
 	struct twr_wire_goodbye goodbye;
+	struct twr_wire_ask_keys ask_keys;
+	struct twr_wire_keys keys;
+	struct twr_wire_ask_signals ask_signals;
+	struct twr_wire_signals signals;
 };
 
 static_assert(sizeof(struct twr_wire_control) == 40, "wire format");
-static_assert(sizeof(struct twr_wire_offer) == 72, "wire format");
+static_assert(sizeof(struct twr_wire_offer) == 80, "wire format");
+static_assert(sizeof(struct twr_wire_notice) == 48, "wire format");
 static_assert(sizeof(struct twr_wire_close) == 56, "wire format");
 static_assert(sizeof(struct twr_wire_export) == 40, "wire format");
 static_assert(sizeof(struct twr_wire_goodbye) == 24, "wire format");

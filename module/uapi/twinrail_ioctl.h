@@ -39,6 +39,7 @@
 #define TWR_NO_RAIL 0xffU
 
 #define TWR_FEATURE_AWAIT 1U /* TWR_OP_AWAIT */
+#define TWR_FEATURE_HEALING 2U /* TWR_OPEN_NO_HEALING, heal_ms, and healing in a query */
 
 /**
  * struct twr_ioc_hello - agree on a version; must be the first call, or the others get EPROTO
@@ -134,6 +135,10 @@ struct twr_ioc_handle {
 
 /* Also use rails that are not proved yet. This is how they get proved; needs CAP_NET_ADMIN. */
 #define TWR_OPEN_UNPROVED 1U
+/* The first failure of a rail ends the channel, as a probe wants. TWR_OPEN_UNPROVED implies it. */
+#define TWR_OPEN_NO_HEALING 2U
+
+#define TWR_HEAL_MS 30000U
 
 /**
  * struct twr_ioc_open - open one end of a channel; does not wait
@@ -145,6 +150,8 @@ struct twr_ioc_handle {
  * @handle: out
  * @status_index: out: its word in the ring's status array
  * @reserved: zero
+ * @heal_ms: how long the channel may be without a path before it fails, or zero for the node's
+ *	setting, which is TWR_HEAL_MS unless changed. The shorter of the two ends' holds for both.
  *
  * EHOSTUNREACH: no such peer. ENETDOWN: no usable rail to it. ENOTCONN: no daemon is attached.
  * EADDRINUSE: a live channel to that peer has this secret. EPIPE: the ring has failed.
@@ -158,7 +165,8 @@ struct twr_ioc_open {
 	__u32 rails;
 	__u32 handle;
 	__u32 status_index;
-	__u32 reserved[5];
+	__u32 reserved[4];
+	__u32 heal_ms;
 };
 
 /**
@@ -173,6 +181,7 @@ struct twr_ioc_open {
  *
  * EAGAIN: the peer has not confirmed the last export yet. EEXIST: the slot is taken. ENOENT: it
  * is empty. EACCES: the region is not remote. ENOTCONN: still connecting. EPIPE: it has ended.
+ * ESTALE: see TWR_FAULT_REGION_CHANGED.
  */
 struct twr_ioc_export {
 	__u32 channel;
@@ -213,8 +222,10 @@ struct twr_ioc_wait {
  * @status: out: as in the ring
  * @reason: out: more about the fault; see enum twr_fault
  * @rails: out: by half. @id is TWR_NO_RAIL where the channel has none. @tx_bytes is the payload
- *	posted. @device names the local half.
+ *	posted. @device names the local half. While there is no path, they are the last in use.
  * @reserved: zero
+ * @healings: out: how often the channel has got new rails and carried on
+ * @healing: out: 1 while it is waiting to, else 0
  */
 struct twr_ioc_query {
 	__u32 channel;
@@ -226,7 +237,9 @@ struct twr_ioc_query {
 		__u64 tx_bytes;
 		char device[TWR_NAME_SIZE];
 	} rails[TWR_CHANNEL_RAILS];
-	__u64 reserved[4];
+	__u64 reserved[3];
+	__u32 healings;
+	__u32 healing;
 };
 
 /* The peer sees TWR_FAULT_PEER_ABORTED and the reason, not an orderly close. */

@@ -57,8 +57,8 @@ struct twr_signal {
  * enum twr_op - what a request asks for
  * @TWR_OP_PUT: write into the peer's region, then set a signal there
  * @TWR_OP_ABORT: fail the ring and all its channels. The peers get TWR_FAULT_PEER_ABORTED, with
- *	the request's signal_value as the reason; or, if a daemon is down, TWR_FAULT_RAIL_TIMEOUT
- *	some seconds later. The fields that only a put uses are ignored.
+ *	the request's signal_value as the reason, as soon as the daemons can carry it. The fields
+ *	that only a put uses are ignored.
  * @TWR_OP_AWAIT: hold this doorbell's queue until a signal here has signal_value, so that the puts
  *	behind it can pass on what has arrived. The signal is at signal_offset in src_region, and
  *	must keep the value until the request is done. If the channel, from which the put is to
@@ -149,7 +149,7 @@ struct twr_ring_layout {
 /**
  * enum twr_channel_state - the low byte of a status word
  * @TWR_CHANNEL_CONNECTING: the peer has not opened its end yet
- * @TWR_CHANNEL_OPEN: puts flow
+ * @TWR_CHANNEL_OPEN: puts flow, or wait for the channel to heal
  * @TWR_CHANNEL_CLOSED: the peer closed its end in good order
  * @TWR_CHANNEL_FAILED: see the fault
  *
@@ -183,6 +183,10 @@ enum twr_fault {
 	TWR_FAULT_SIGNAL_SLOT = 8, /* the peer exported nothing in that slot */
 	TWR_FAULT_SIGNAL_RANGE = 9, /* outside its region, or not aligned */
 	TWR_FAULT_ABORTED = 10, /* this process asked for it */
+	/* Its memory changed under the engine. These fail the channels that needed it. */
+	TWR_FAULT_REGION_CHANGED =
+		11, /* other pages are mapped there; as a source, fails the ring */
+	TWR_FAULT_IN_DOUBT = 12, /* no put wrote what a signal holds, so one may be lost or not */
 
 	/* The other end is the cause. */
 	TWR_FAULT_PEER_DIED = 32, /* its process ended without closing the channel */
@@ -193,11 +197,18 @@ enum twr_fault {
 	TWR_FAULT_PROTOCOL = 37, /* it sent a malformed message */
 	TWR_FAULT_NO_ANSWER = 38, /* it began to connect, and then said nothing for 30 s */
 
-	/* The path is the cause. The reason is the rail's id, where there is one. */
+	/*
+	 * The path is the cause, and the channel did not heal in time, or may not heal. The reason
+	 * is the rail's id, where there is one.
+	 */
 	TWR_FAULT_NO_RAIL = 64, /* the two ends have no rail in common */
 	TWR_FAULT_RAIL_TIMEOUT = 65, /* the peer's NIC stopped acknowledging */
 	TWR_FAULT_RAIL_ERROR = 66, /* a NIC refused a write, or a queue pair broke */
 	TWR_FAULT_NIC_REMOVED = 67, /* a half left the bus */
+	TWR_FAULT_LINK_DOWN = 68, /* this node's port lost its link */
+	TWR_FAULT_NO_PATH = 69, /* nothing is wrong at this end, but the peer cannot be reached */
 };
+
+#define TWR_FAULT_OF_PATH(fault) ((fault) >= TWR_FAULT_NO_RAIL && (fault) < 96)
 
 #endif /* TWINRAIL_RING_H */

@@ -52,7 +52,7 @@ static void reserved_in_channel_calls(struct end *end, uint32_t ring, uint32_t r
 	end->secrets = end->side;
 	next_secret(end, open.secret);
 	REFUSES_SET(TWR_IOC_CHANNEL_OPEN, open, flags);
-	REFUSES_SET(TWR_IOC_CHANNEL_OPEN, open, reserved[4]);
+	REFUSES_SET(TWR_IOC_CHANNEL_OPEN, open, reserved[3]);
 	OK(raw_call(TWR_IOC_CHANNEL_OPEN, &open));
 	export.channel = wait.channel = query.channel = close.channel = open.handle;
 
@@ -61,7 +61,7 @@ static void reserved_in_channel_calls(struct end *end, uint32_t ring, uint32_t r
 	REFUSES_SET(TWR_IOC_CHANNEL_WAIT, wait, reserved);
 	REFUSES_SET(TWR_IOC_CHANNEL_WAIT, wait, what);
 	REFUSED(raw_call(TWR_IOC_CHANNEL_WAIT, &wait), ETIMEDOUT, NULL);
-	REFUSES_SET(TWR_IOC_CHANNEL_QUERY, query, reserved[3]);
+	REFUSES_SET(TWR_IOC_CHANNEL_QUERY, query, reserved[2]);
 	OK(raw_call(TWR_IOC_CHANNEL_QUERY, &query));
 	CHECK(query.rails[0].device[0] &&
 	      strcmp(query.rails[0].device, query.rails[1].device) != 0);

@@ -37,8 +37,8 @@ MISTAKES = {
         "a_full_send_queue_waits",
     ),
     "time-outs: no liveness writes": (
-        "poller.c",
-        "if (twr_rail_idle(rail))",
+        "watch.c",
+        "if (due && twr_rail_idle(rail))",
         "if (false)",
         "channel",
         "an_end_that_only_receives_finds_a_broken_rail",

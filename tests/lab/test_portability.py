@@ -35,6 +35,7 @@ def arm_compiler():
     ("name", "needed"),
     [
         ("queue", {"oshld", "oshst"}),
+        ("await", {"oshld"}),
         ("channel", {"oshst"}),
         ("ring", {"oshst"}),
         ("poller", {"sy"}),

@@ -69,7 +69,7 @@ static void only_the_right_peer_and_secret_connect(void **state)
 	offer = sim->controls[0];
 	assert_int_equal(sim_open(end, 0, 1), 0);
 	twr_eng_control(&end->engine, 2, offer.bytes, offer.length);
-	for (size_t length = 0; length < offer.length; length++)
+	for (size_t length = 0; length < offsetof(struct twr_wire_offer, heal_ms); length++)
 		twr_eng_control(&end->engine, 1, offer.bytes, length);
 	offer.bytes[offsetof(struct twr_wire_control, secret) + TWR_SECRET_SIZE - 1] ^= 1;
 	twr_eng_control(&end->engine, 1, offer.bytes, offer.length);

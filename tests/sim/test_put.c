@@ -166,20 +166,25 @@ static void a_busy_doorbell_does_not_take_every_slot(void **state)
 	sim_destroy(sim);
 }
 
-static void a_small_put_gets_in_between_slices(void **state)
+static void a_small_put_waits_behind_one_window_however_many_doorbells(void **state)
 {
-	struct sim *sim = sim_create(1, 2, 4, 0);
+	struct sim *sim = sim_create(1, 9, 4, 0);
 	struct sim_end *end = &sim->ends[0];
 
 	(void)state;
 	sim_connect(sim, 0, 1);
-	ring_many(end, 0, 4, SIM_REGION_SIZE);
+	for (u32 doorbell = 0; doorbell < 8; doorbell++)
+		ring_many(end, doorbell, 4, doorbell % 2 ? SIM_REGION_SIZE : 64 << 10);
 	for (int i = 0; i < 200; i++)
 		twr_eng_poll(&end->engine);
-	ring_many(end, 1, 1, 10240);
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		assert_in_range(end->qps[side].counters.tx_bytes, TWR_WINDOW - TWR_SLICE / 2,
+				TWR_WINDOW + TWR_SMALL_PUT);
+	ring_many(end, 8, 1, 10240);
 	twr_eng_poll(&end->engine);
-	assert_int_equal(end->ring.posted[1], 1);
-	assert_in_range(end->qps[0].counters.tx_bytes, TWR_SLICE / 2, TWR_SLICE + 10240);
+	assert_int_equal(end->ring.posted[8], 1);
+	sim_settle(sim);
+	assert_true(twr_eng_domain_idle(&end->domain));
 	sim_destroy(sim);
 }
 
@@ -228,7 +233,7 @@ int main(void)
 		cmocka_unit_test(both_rails_carry_half),
 		cmocka_unit_test(a_full_send_queue_waits),
 		cmocka_unit_test(a_busy_doorbell_does_not_take_every_slot),
-		cmocka_unit_test(a_small_put_gets_in_between_slices),
+		cmocka_unit_test(a_small_put_waits_behind_one_window_however_many_doorbells),
 		cmocka_unit_test(counters_wrap),
 		cmocka_unit_test(a_request_is_read_once),
 	};

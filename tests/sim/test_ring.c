@@ -102,7 +102,7 @@ static void an_abort_can_pass_on_the_reason_that_caused_it(void **state)
 	static struct twr_eng_channel third = { .state = TWR_CHANNEL_FAILED,
 						.fault = TWR_FAULT_PEER_ABORTED,
 						.reason = 7,
-						.halted = true };
+						.over = true };
 	static const struct {
 		u16 flags;
 		bool third_aborted;

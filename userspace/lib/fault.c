@@ -42,6 +42,12 @@ static const struct fault faults[] = {
 	[TWR_FAULT_SIGNAL_RANGE] = { ERANGE, DETAIL_REQUEST,
 				     "a request's signal is outside its region, or not aligned to 16 bytes" },
 	[TWR_FAULT_ABORTED] = { ECANCELED, DETAIL_REQUEST, "a request aborted the ring" },
+	[TWR_FAULT_REGION_CHANGED] = { ESTALE, DETAIL_REQUEST,
+				       "a region's memory was unmapped or replaced while it was pinned",
+				       "keep it mapped until the region is removed" },
+	[TWR_FAULT_IN_DOUBT] = { EILSEQ, DETAIL_NONE,
+				 "after a fault, a signal at the peer held a value that no put wrote",
+				 "only the puts of one channel may write a signal" },
 
 	[TWR_FAULT_PEER_DIED] = { ECONNRESET, DETAIL_NONE,
 				  "the peer's process ended without closing it",
@@ -68,6 +74,10 @@ static const struct fault faults[] = {
 				   "check the cable, and the kernel log on both nodes" },
 	[TWR_FAULT_NIC_REMOVED] = { ENODEV, DETAIL_RAIL, "the NIC was removed",
 				    "see the kernel log" },
+	[TWR_FAULT_LINK_DOWN] = { ENOLINK, DETAIL_RAIL, "the link went down, and stayed down",
+				  "check the cable, and that the node is up" },
+	[TWR_FAULT_NO_PATH] = { ENOLINK, DETAIL_RAIL, "no path to the peer came back in time",
+				"check the cable, and that the node and both daemons are up" },
 };
 
 static const struct fault *find_fault(uint64_t number)

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The timers: liveness, rails that have gone quiet, repeated messages, and deadlines. */
+#include "internal.h"
+
+/* Offers are repeated, and idle rails tried, this often. A poller at rest ticks no oftener. */
+#define TWR_ROUND_MS 250U
+#define TWR_TICK_MS 50U
+/* A poller that could not run for longer than this does not hold the time against its peers. */
+#define TWR_LONGEST_TICK_MS 1000U
+#define TWR_ANSWER_MS 30000U
+
+/*
+ * A NIC takes four seconds to give up on a silent rail. With another rail to turn to, the engine
+ * gives it just long enough to repeat a lost packet, and longer if healing does not seem to help.
+ */
+#define TWR_QUIET_MS 550U
+#define TWR_UNEASY_MS 200U
+#define TWR_WITNESSES 2U
+
+static struct twr_eng_rail *sibling(struct twr_eng_rail *rail)
+{
+	return rail == rail->channel->first ? rail->channel->last : rail->channel->first;
+}
+
+static bool got_on(const struct twr_eng_rail *rail)
+{
+	return rail->head != rail->watch.head;
+}
+
+static void time_silence(struct twr_eng_rail *rail, u32 elapsed_ms)
+{
+	if (got_on(rail) || !rail->watch.busy) {
+		rail->watch.quiet_ms = 0;
+		rail->watch.witnesses = 0;
+		return;
+	}
+	rail->watch.quiet_ms += elapsed_ms;
+	rail->watch.witnesses += got_on(sibling(rail));
+}
+
+static bool has_spare(const struct twr_eng_channel *channel)
+{
+	u32 usable = channel->engine->ops->usable(channel);
+
+	return usable & ~(1U << channel->first->id | 1U << channel->last->id);
+}
+
+/* Returns false if it has failed one. */
+static bool judge_silence(struct twr_eng_channel *channel)
+{
+	u32 limit = TWR_QUIET_MS;
+
+	if (twr_channel_healing(channel))
+		limit *= 1 + channel->healing.attempts / 3;
+	twr_for_each_rail(rail, channel) {
+		bool all_quiet = sibling(rail)->watch.quiet_ms >= TWR_UNEASY_MS;
+
+		if (rail->watch.quiet_ms < limit)
+			continue;
+		if (all_quiet ? !has_spare(channel) : rail->watch.witnesses < TWR_WITNESSES)
+			continue;
+		if (all_quiet && sibling(rail) != rail)
+			twr_eng_hold_rail(sibling(rail));
+		twr_eng_rail_failed(rail, TWR_FAULT_RAIL_TIMEOUT);
+		return false;
+	}
+	return true;
+}
+
+static void watch_rails(struct twr_eng_channel *channel, u32 elapsed_ms, bool round)
+{
+	twr_for_each_rail(rail, channel)
+		time_silence(rail, elapsed_ms);
+	if (channel->healing.deadline_ms && !judge_silence(channel))
+		return;
+	twr_for_each_rail(rail, channel) {
+		/* The receiving side of a broken path gets no error, so it has to send something. */
+		bool due = round || sibling(rail)->watch.quiet_ms >= TWR_UNEASY_MS;
+
+		if (due && twr_rail_idle(rail))
+			twr_eng_rail_owe(rail, TWR_OWE_LIVENESS);
+		rail->watch.head = rail->head;
+		rail->watch.busy = !twr_rail_idle(rail);
+	}
+	twr_eng_channel_serve(channel);
+}
+
+/* An end may be any time in coming, but one that has come and gone quiet is lost. */
+static void keep_deadlines(struct twr_eng_channel *channel)
+{
+	u64 now = channel->engine->clock_ms;
+
+	if (!channel->peer_nonce)
+		return;
+	if (twr_channel_healing(channel)) {
+		if (now - channel->healing.since_ms > channel->healing.deadline_ms)
+			twr_eng_give_up(channel);
+	} else if (channel->state == TWR_CHANNEL_CONNECTING) {
+		if (now - channel->met_ms > TWR_ANSWER_MS)
+			twr_eng_channel_fail(channel, TWR_FAULT_NO_ANSWER, 0);
+	}
+}
+
+static void tick(struct twr_eng_channel *channel, u32 elapsed_ms, bool round)
+{
+	if (channel->farewell)
+		return;
+	keep_deadlines(channel);
+	if (channel->over)
+		return;
+	if (twr_channel_linked(channel)) {
+		watch_rails(channel, elapsed_ms, round);
+	} else {
+		twr_eng_renew_if_ready(channel);
+		if (round)
+			twr_eng_send_offer(channel);
+	}
+	/* Holds run out, and notices get lost. */
+	if (round && !channel->over && channel->first == channel->last)
+		twr_eng_channel_review(channel);
+}
+
+void twr_eng_tick(struct twr_eng *engine, u64 now_ns)
+{
+	u64 elapsed_ms = now_ns / TWR_MS - engine->last_tick_ns / TWR_MS;
+	bool round;
+
+	if (elapsed_ms > TWR_LONGEST_TICK_MS)
+		elapsed_ms = TWR_LONGEST_TICK_MS;
+	engine->clock_ms += elapsed_ms;
+	engine->last_tick_ns = now_ns;
+	round = engine->clock_ms >= engine->next_round_ms;
+	if (round)
+		engine->next_round_ms = engine->clock_ms + TWR_ROUND_MS;
+
+	twr_list_for_each(node, &engine->channels)
+		tick(container_of(node, struct twr_eng_channel, node), elapsed_ms, round);
+	if (round && engine->mourning)
+		twr_eng_repeat_farewells(engine);
+	engine->next_tick_ns = now_ns + (engine->asleep ? TWR_ROUND_MS : TWR_TICK_MS) * TWR_MS;
+}
