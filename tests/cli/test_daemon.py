@@ -27,7 +27,7 @@ class Node:
         self.folder, self.name, self.enter = folder, f"node{number}", enter
         self.socket, self.state = folder / "s", folder / "state"
         self.env = {**os.environ, "TWINRAIL_SOCKET": str(self.socket)}
-        self.daemon = None
+        self.daemon, self.backend = None, "kernel"
         for path, text in {
             "infiniband/rdma0/parent": "eth",
             "infiniband/rdma0/ports/1/link_layer": "Ethernet",
@@ -50,6 +50,7 @@ class Node:
     def daemon_argv(self):
         script = 'hostname "$0" && exec "$@"'
         flags = ["--root", self.folder, "--state", self.state, "--half-mbit", "77"]
+        flags += ["--backend", self.backend]
         return [*self.enter, "unshare", "--uts", "sh", "-c", script, self.name, DAEMON, *flags]
 
     def start(self):
@@ -245,6 +246,8 @@ def test_status_says_what_is_missing(nodes):
     nodes[1].start()
     status = nodes[0].status_when(lambda status: status["peers"])
     assert [(peer["name"], peer["joined"]) for peer in status.pop("peers")] == [("node1", False)]
+    assert "module" in status.pop("backend_why")
+    assert status.pop("backend_fix")
     assert status == {
         "node": "node0",
         "joined": False,

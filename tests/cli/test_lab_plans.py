@@ -167,7 +167,7 @@ def test_ib_write_bw_counts_mebibytes():
 @pytest.mark.parametrize(
     ("flags", "status", "said"),
     [
-        (["--backend", "verbs"], 2, "no verbs backend"),
+        (["--backend", "verbs,local"], 2, "is not kernel, verbs"),
         (["--topology", "pair", "--nodes", "3"], 2, "has 2 nodes, not 3"),
         (["--nodes", "9"], 2, "1 to 8 nodes"),
         (["--rate", "0"], 2, "not a positive whole number"),

@@ -1,32 +1,38 @@
 // SPDX-License-Identifier: MIT
 /*
- * The way into the local backend that a user has not got: its calls, and its behaviour on a
- * machine with cores to spare, where the second rail has a thread of its own.
+ * The way into the library's backends that a user has not got: their calls, and the local one's
+ * behaviour on a machine with cores to spare, where the second rail has a thread of its own.
  */
 #include "end.h"
 #include "lib/backend.h"
 
 static struct twr_local_options many_cores = { .cpus = 64 };
+static const struct twr_backend_ops *raw;
 static void *context;
+
+static const struct twr_backend_ops *ops_of(enum twr_backend backend)
+{
+	CHECK(backend != TWR_BACKEND_KERNEL);
+	return backend == TWR_BACKEND_LOCAL ? &twr_local_backend : &twr_verbs_backend;
+}
 
 int open_domain(struct twr_domain **domain, enum twr_backend backend)
 {
-	CHECK(backend == TWR_BACKEND_LOCAL);
-	return twr_domain_open_on(domain, &twr_local_backend, &many_cores);
+	return twr_domain_open_on(domain, ops_of(backend), &many_cores);
 }
 
 void raw_open(enum twr_backend backend)
 {
-	CHECK(backend == TWR_BACKEND_LOCAL);
-	OK(twr_local_backend.open(&context, NULL));
+	raw = ops_of(backend);
+	OK(raw->open(&context, NULL));
 }
 
 int raw_call(unsigned long number, void *arg)
 {
-	return twr_local_backend.call(context, number, arg);
+	return raw->call(context, number, arg);
 }
 
 void raw_close(void)
 {
-	twr_local_backend.close(context);
+	raw->close(context);
 }

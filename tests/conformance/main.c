@@ -3,8 +3,8 @@
  * What every backend must do. Each case runs in a fresh process at each end, and the results are
  * printed as TAP.
  *
- *   twinrail-conformance local [CASE...]                    both ends, here
- *   twinrail-conformance kernel SIDE PEER TOKEN [CASE...]   one end: SIDE is 0 or 1
+ *   twinrail-conformance local [CASE...]                          both ends, here
+ *   twinrail-conformance kernel|verbs SIDE PEER TOKEN [CASE...]   one end: SIDE is 0 or 1
  */
 #include <signal.h>
 #include <stdio.h>
@@ -119,13 +119,14 @@ int main(int argc, char **argv)
 		CHECK(getrandom(&end.token, sizeof(end.token), 0) > 0);
 		return run_all(end, argv + 2);
 	}
-	if (argc >= 5 && !strcmp(argv[1], "kernel")) {
-		end.backend = TWR_BACKEND_KERNEL;
+	if (argc >= 5 && (!strcmp(argv[1], "kernel") || !strcmp(argv[1], "verbs"))) {
+		end.backend = !strcmp(argv[1], "kernel") ? TWR_BACKEND_KERNEL : TWR_BACKEND_VERBS;
 		end.side = !strcmp(argv[2], "1");
 		end.peer = argv[3];
 		end.token = strtoull(argv[4], NULL, 0);
 		return run_all(end, argv + 5);
 	}
-	fprintf(stderr, "usage: %s local [CASE...] | kernel SIDE PEER TOKEN [CASE...]\n", argv[0]);
+	fprintf(stderr, "usage: %s local [CASE...] | kernel|verbs SIDE PEER TOKEN [CASE...]\n",
+		argv[0]);
 	return 2;
 }

@@ -25,6 +25,8 @@ conformance_internal = executable(
   'twinrail-conformance-internal',
   conformance_sources + files('internal.c'),
   dependencies: internal_dep,
+  install: true,
+  install_dir: test_bindir,
 )
 test('conformance-many-cores', conformance_internal, args: 'local', protocol: 'tap', timeout: 120)
 

@@ -4,6 +4,7 @@
  *
  *   twinrail-scenario NAME [SIDE PEER TOKEN]
  *
+ * It runs on the kernel backend, or the one that $TWINRAIL_BACKEND names.
  * A scenario says "ready", or its result, on standard output, and waits for lines on its input.
  */
 #include <linux/genetlink.h>
@@ -101,7 +102,7 @@ static void open_channel(struct end *end)
 	uint8_t secret[TWR_SECRET_SIZE] = { 1 };
 	struct twr_channel *channel;
 	struct twr_ring *ring = NULL;
-	int error = twr_domain_open(&end->domain, TWR_BACKEND_AUTO);
+	int error = twr_domain_open(&end->domain, end->backend);
 
 	if (!error)
 		error = twr_ring_create(end->domain, &ring, 1, 1, 0);
@@ -193,6 +194,8 @@ int main(int argc, char **argv)
 	struct end end = { .backend = TWR_BACKEND_KERNEL, .peer = "node1" };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (getenv("TWINRAIL_BACKEND"))
+		end.backend = TWR_BACKEND_AUTO;
 	if (argc == 5) {
 		end.side = !strcmp(argv[2], "1");
 		end.peer = argv[3];

@@ -54,9 +54,9 @@ def test_no_worker_outlives_its_benchmark(lab):
 
 
 def test_a_worker_that_cannot_start_says_why(lab):
-    lab.on(1, "chmod", "0600", "/dev/twinrail")
+    lab.on(1, "sh", "-c", "chmod 0600 /dev/twinrail /dev/infiniband/uverbs*")
     done = lab.on(0, "twinrail", "bench", "link", check=False, timeout=50)
-    lab.on(1, "chmod", "0660", "/dev/twinrail")
+    lab.on(1, "sh", "-c", "chmod 0660 /dev/twinrail && chmod 0666 /dev/infiniband/uverbs*")
     assert (done.returncode, done.stdout) == (1, "")
     assert "rank 1 on node1" in done.stderr
     assert "/dev/twinrail" in done.stderr

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: MIT
-"""The conformance suite on the kernel backend, between two nodes, on every kernel."""
+"""The conformance suite between two nodes: on the module with every kernel, on verbs, and mixed."""
 
 import itertools
 
 import pytest
 
 TOKENS = itertools.count(1)
+# The second can make the calls that the first makes on /dev/twinrail.
+PROGRAMS = {"kernel": "twinrail-conformance", "verbs": "twinrail-conformance-internal"}
+NOT_FOR_VERBS = "the_device_refuses_a_child # SKIP"
 
 
 def conform(lab, *cases, user=False):
@@ -13,14 +16,17 @@ def conform(lab, *cases, user=False):
     token = next(TOKENS)
 
     def run(node):
-        words = ["twinrail-conformance", "kernel", node, f"node{1 - node}", token, *cases]
+        backend = lab.options.backend_of(node)
+        words = [PROGRAMS[backend], backend, node, f"node{1 - node}", token, *cases]
         return lab.on(node, *words, user=user, check=False, timeout=900)
 
     ends = lab.each(run)
     report = "\n".join(f"node{n}:\n{end.stdout}{end.stderr}" for n, end in enumerate(ends))
     print(report)
     assert [end.returncode for end in ends] == [0, 0]
-    assert "SKIP" not in report
+    for node, end in enumerate(ends):
+        on_verbs = lab.options.backend_of(node) == "verbs"
+        assert "SKIP" not in (end.stdout.replace(NOT_FOR_VERBS, "") if on_verbs else end.stdout)
     passed = [
         [line.split()[2] for line in end.stdout.splitlines() if line.startswith("ok ")]
         for end in ends
@@ -43,3 +49,14 @@ def test_a_put_makes_a_system_call_only_to_wake_the_poller(lab):
 @pytest.mark.lab(debug=True)
 def test_it_takes_no_privilege(lab):
     assert conform(lab, "around_the_stripe_threshold", user=True) == ["around_the_stripe_threshold"]
+
+
+@pytest.mark.lab(kernel="uml", backend="verbs")
+def test_every_case_passes_on_verbs(lab):
+    test_every_case_passes(lab)
+    assert conform(lab, "around_the_stripe_threshold", user=True) == ["around_the_stripe_threshold"]
+
+
+@pytest.mark.lab(kernel="uml", backend="kernel,verbs")
+def test_every_case_passes_between_the_module_and_verbs(lab):
+    test_every_case_passes(lab)

@@ -75,7 +75,7 @@ def assert_both_rails_carry(lab, name):
 def test_a_bare_pair_joins_and_proves_its_rails(lab):
     assert "not running" in refusal(lab, 0, "twinrail", "status")
     lab.on(0, "labctl", "start")
-    lab.on(1, "labctl", "daemon", "start")
+    lab.on(1, "labctl", "daemon", "start", "--backend", "kernel")
     assert "no module" in refusal(lab, 1, "twinrail", "status")
     assert "has not joined" in refusal(lab, 0, CLIENT, "claim", "job", 0, 2, -1)
     eventually(lambda: [peer["joined"] for peer in status(lab, 0)["peers"]], [False])

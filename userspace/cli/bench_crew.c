@@ -48,7 +48,7 @@ int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
 	};
 	char cause[1024];
 	int error = twr_domain_open(&team.domain,
-				    bench->local ? TWR_BACKEND_LOCAL : TWR_BACKEND_KERNEL);
+				    bench->local ? TWR_BACKEND_LOCAL : TWR_BACKEND_NETWORK);
 
 	if (error)
 		return error;

@@ -4,6 +4,7 @@ cli_output_sources = files('cli.c', 'json.c', 'table.c', 'text.c')
 executable(
   'twinrail',
   files('invite.c', 'join.c', 'main.c', 'simple.c', 'status.c', 'status_jobs.c'),
+  files('status_backend.c'),
   files('env.c', 'launch.c', 'run.c', 'shell.c'),
   cli_output_sources,
   dependencies: [internal_dep, launch_dep, bench_dep],

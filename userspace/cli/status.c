@@ -7,6 +7,7 @@
 #include "json.h"
 #include "lib/daemon_status.h"
 #include "simple.h"
+#include "status_backend.h"
 #include "status_jobs.h"
 #include "table.h"
 #include "text.h"
@@ -74,6 +75,7 @@ static int print_json(const struct twr_status *status, const struct twr_job_list
 	twr_json_string(&json, "node", status->node);
 	twr_json_bool(&json, "joined", status->cluster);
 	twr_json_string(&json, "backend", status->backend);
+	twr_status_json_backend(&json, status);
 	twr_json_string(&json, "topology", status->topology);
 	twr_json_uint(&json, "half_mbit", status->half_mbit);
 	twr_json_array(&json, "peers");
@@ -172,8 +174,9 @@ static int print_plain(const struct twr_status *status, const struct twr_job_lis
 		line("%s", why_alone(status));
 	if (!status->cluster)
 		line("%s: %s", status->node, twr_no_cluster);
+	twr_status_print_backend(status);
 	if (!*status->module_fault)
-		line("module: %" PRIu64 " domains, %" PRIu64 " channels, %" PRIu64
+		line("engine: %" PRIu64 " domains, %" PRIu64 " channels, %" PRIu64
 		     " rings, %" PRIu64 " regions, %" PRIu64 " KiB pinned, %" PRIu64 " wake-ups",
 		     module->domains, module->channels, module->rings, module->regions,
 		     (module->pinned_bytes + 1023) / 1024, module->wakeups);

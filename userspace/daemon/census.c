@@ -151,7 +151,11 @@ static const char *topology(const struct twr_node *node)
 static void describe_node(struct twr_node *node, struct twr_status *status)
 {
 	twr_print(status->node, "%s", node->name);
-	twr_print(status->backend, "%s", *node->module_fault ? "none" : "kernel");
+	twr_print(status->backend, "%s",
+		  node->backend == TWR_BACKEND_VERBS ? "verbs" :
+		  *node->module_fault		     ? "none" :
+						       "kernel");
+	twr_print(status->backend_why, "%s", node->backend_why);
 	twr_print(status->topology, "%s", topology(node));
 	twr_print(status->module_fault, "%s", node->module_fault);
 	status->cluster = node->cluster;

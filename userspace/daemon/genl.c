@@ -228,8 +228,8 @@ static int take_rail(const struct nlattr *nest, void *context)
 }
 
 struct listing {
-	struct twr_node *node;
-	twr_peer_visitor *visit;
+	twr_genl_visitor *visit;
+	void *context;
 };
 
 static int take_peer(const struct nlmsghdr *message, void *context)
@@ -240,13 +240,13 @@ static int take_peer(const struct nlmsghdr *message, void *context)
 
 	get_name(attrs.of[TWR_ATTR_PEER_NAME], peer.name);
 	mnl_attr_parse(message, GENL_HDRLEN, take_rail, &peer);
-	listing->visit(listing->node, &peer);
+	listing->visit(listing->context, &peer);
 	return MNL_CB_OK;
 }
 
-int twr_genl_peer_list(struct twr_genl *genl, struct twr_node *node, twr_peer_visitor *visit)
+int twr_genl_peer_list(struct twr_genl *genl, twr_genl_visitor *visit, void *context)
 {
-	struct listing listing = { node, visit };
+	struct listing listing = { visit, context };
 	struct request request;
 	struct nlmsghdr *message = begin(&request, genl->family, TWR_CMD_PEER_GET);
 

@@ -11,12 +11,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "backends.h"
 #include "ether.h"
-#include "genl.h"
 #include "lib/error.h"
 #include "log.h"
 #include "proof.h"
 #include "server.h"
+#include "side_proof.h"
 #include "store.h"
 #include "task.h"
 #include "worker.h"
@@ -32,8 +33,10 @@ enum {
 	POLL_LINKS,
 	POLL_FAMILIES,
 	POLL_ATTACHED,
+	POLL_TENANTS,
 	POLL_SERVER,
 	MAX_POLLS = POLL_SERVER + TWR_SERVER_POLLS + TWR_MAX_TASKS,
+	DESCRIPTORS = 2 * MAX_POLLS + 2 * TWR_MAX_TENANTS,
 };
 
 struct loop {
@@ -41,6 +44,7 @@ struct loop {
 	const struct twr_settings *settings;
 	struct twr_store store;
 	struct twr_genl genl;
+	struct twr_backends backends;
 	struct twr_work work;
 	int signals, ether, links;
 	uint64_t rescan_at;
@@ -87,32 +91,32 @@ static void op_log(struct twr_node *node, const char *line)
 
 static int op_peer_set(struct twr_node *node, uint64_t peer, const char *name)
 {
-	return twr_genl_peer_set(&loop_of(node)->genl, peer, name);
+	return twr_backends_peer_set(&loop_of(node)->backends, peer, name);
 }
 
 static int op_peer_del(struct twr_node *node, uint64_t peer)
 {
-	return twr_genl_peer_del(&loop_of(node)->genl, peer);
+	return twr_backends_peer_del(&loop_of(node)->backends, peer);
 }
 
 static int op_peer_list(struct twr_node *node, twr_peer_visitor *visit)
 {
-	return twr_genl_peer_list(&loop_of(node)->genl, node, visit);
+	return twr_backends_peer_list(&loop_of(node)->backends, visit);
 }
 
 static int op_rail_set(struct twr_node *node, uint64_t peer, const struct twr_module_rail *rail)
 {
-	return twr_genl_rail_set(&loop_of(node)->genl, peer, rail);
+	return twr_backends_rail_set(&loop_of(node)->backends, peer, rail);
 }
 
 static int op_control(struct twr_node *node, uint64_t peer, const uint8_t *message, size_t size)
 {
-	return twr_genl_control(&loop_of(node)->genl, peer, message, size);
+	return twr_backends_control(&loop_of(node)->backends, peer, message, size);
 }
 
 static int op_stats(struct twr_node *node, struct twr_module_stats *stats)
 {
-	return twr_genl_stats(&loop_of(node)->genl, stats);
+	return twr_backends_stats(&loop_of(node)->backends, stats);
 }
 
 static int op_prove(struct twr_node *node, const struct twr_proof *proof)
@@ -166,12 +170,7 @@ static void rescan(struct loop *loop)
 	twr_node_set_host(&loop->node, host);
 	twr_ports_read(&ports, loop->settings->root, &loop->settings->config.ports);
 	twr_node_set_ports(&loop->node, &ports);
-	if (!loop->genl.attached) {
-		if (twr_genl_attach(&loop->genl))
-			twr_node_detached(&loop->node, twr_last_error());
-		else
-			twr_node_attached(&loop->node);
-	}
+	twr_backends_choose(&loop->backends);
 	loop->rescan_at = loop->node.now + (loop->look_again ? SECOND_LOOK_MS : RESCAN_MS);
 	loop->look_again = false;
 }
@@ -215,13 +214,19 @@ static int watch_signals(void)
 
 /* The loop */
 
+static void task_ended(struct twr_node *node, int task, const char *failure)
+{
+	twr_side_proofs_task_ended(&loop_of(node)->backends, task, failure);
+	twr_node_task_ended(node, task, failure);
+}
+
 static void take_signals(struct loop *loop)
 {
 	struct signalfd_siginfo info;
 
 	while (read(loop->signals, &info, sizeof(info)) > 0)
 		loop->stopping |= info.ssi_signo != SIGCHLD;
-	twr_tasks_reap(&loop->tasks, &loop->node);
+	twr_tasks_reap(&loop->tasks, &loop->node, task_ended);
 }
 
 static void take_module_news(struct loop *loop)
@@ -246,6 +251,7 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 		[POLL_LINKS] = loop->links,
 		[POLL_FAMILIES] = twr_genl_fd(loop->genl.families),
 		[POLL_ATTACHED] = twr_genl_fd(loop->genl.attached),
+		[POLL_TENANTS] = loop->backends.tenants.epoll,
 	};
 	struct pollfd *polls = loop->polls;
 	unsigned int first_task =
@@ -260,6 +266,8 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 	read_clocks(&loop->node);
 
 	twr_tasks_read(&loop->tasks, polls + first_task, tasks);
+	if (polls[POLL_TENANTS].revents)
+		twr_tenants_serve(&loop->backends.tenants);
 	twr_server_serve(&loop->server, polls + POLL_SERVER, &loop->node);
 	if (polls[POLL_FAMILIES].revents || polls[POLL_ATTACHED].revents)
 		take_module_news(loop);
@@ -278,9 +286,9 @@ static void allow_descriptors(void)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= 2UL * MAX_POLLS)
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= DESCRIPTORS)
 		return;
-	limit.rlim_cur = limit.rlim_max < 2UL * MAX_POLLS ? limit.rlim_max : 2UL * MAX_POLLS;
+	limit.rlim_cur = limit.rlim_max < DESCRIPTORS ? limit.rlim_max : DESCRIPTORS;
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
@@ -323,7 +331,12 @@ static int open_all(struct loop *loop)
 		error = keep(&loop->links, watch_links());
 	if (!error)
 		error = twr_genl_open(&loop->genl);
-	return error ? error : twr_server_open(&loop->server);
+	if (!error)
+		error = twr_server_open(&loop->server);
+	if (loop->settings->config.backend != TWR_CONFIG_KERNEL)
+		loop->server.tenants = &loop->backends.tenants;
+	return error ? error :
+		       twr_backends_open(&loop->backends, &loop->node, &loop->genl, loop->settings);
 }
 
 int twr_loop_run(const struct twr_settings *settings)
@@ -342,11 +355,12 @@ int twr_loop_run(const struct twr_settings *settings)
 
 		if (loop.node.now >= loop.rescan_at)
 			rescan(&loop);
-		wake_at = twr_node_turn(&loop.node);
+		wake_at = twr_backends_turn(&loop.backends, twr_node_turn(&loop.node));
 		wait_and_serve(&loop, wake_at < loop.rescan_at ? wake_at : loop.rescan_at);
 	}
 	twr_server_close(&loop.server);
 	twr_node_stop(&loop.node);
+	twr_backends_close(&loop.backends);
 	twr_tasks_stop(&loop.tasks);
 	twr_genl_close(&loop.genl);
 	twr_say("stopped; running jobs go on");

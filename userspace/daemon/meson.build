@@ -38,6 +38,9 @@ loop_sources = files(
   'worker.c',
 )
 
+# Both backends, as one module to the node.
+loop_sources += files('backends.c', 'lease.c', 'ledger.c', 'ledger_file.c', 'side_proof.c', 'tenant.c')
+
 daemon_needs = [config_dep, facts_dep, internal_dep, sodium, mnl]
 daemon_dep = declare_dependency(
   link_with: static_library('twinraild', node_sources, loop_sources, dependencies: daemon_needs),

@@ -228,7 +228,8 @@ void twr_node_hangup(struct twr_node *node, int client)
 void twr_node_attached(struct twr_node *node)
 {
 	*node->module_fault = '\0';
-	twr_log(node, "attached to the module");
+	twr_log(node, node->backend == TWR_BACKEND_VERBS ? "running on the verbs backend" :
+							   "attached to the module");
 	/* Without the key, its peers cannot be ours. They stay untouched until the node joins. */
 	if (node->cluster)
 		twr_peers_adopt(node);
@@ -240,6 +241,7 @@ void twr_node_attached(struct twr_node *node)
 
 void twr_node_detached(struct twr_node *node, const char *why)
 {
+	node->backend = TWR_BACKEND_AUTO;
 	if (!strcmp(node->module_fault, why))
 		return;
 	twr_print(node->module_fault, "%s", why);

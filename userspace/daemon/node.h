@@ -47,6 +47,7 @@ struct twr_proof {
 	unsigned int rail;
 	bool leader;
 	const uint8_t *secret;
+	enum twr_backend backend;
 };
 
 typedef void twr_peer_visitor(struct twr_node *node, const struct twr_module_peer *peer);
@@ -80,6 +81,9 @@ struct twr_node {
 	uint64_t now; /* never goes back */
 	uint64_t date; /* seconds since 1970; only for the expiry of tokens */
 	uint32_t half_mbit;
+	enum twr_backend
+		backend; /* what "the module" is, before twr_node_attached(); zero if nothing */
+	char backend_why[TWR_REASON_SIZE];
 
 	uint64_t wake_at;
 	struct twr_identity identity;

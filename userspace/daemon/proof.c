@@ -47,7 +47,7 @@ static int connect_rig(struct rig *rig, const struct twr_proof *proof)
 	struct twr_region_info memory = { .size = sizeof(memory) };
 	struct twr_region *region;
 
-	if (twr_domain_open(&rig->domain, TWR_BACKEND_KERNEL) ||
+	if (twr_domain_open(&rig->domain, proof->backend) ||
 	    twr_ring_create(rig->domain, &rig->ring, 1, 2, 0) ||
 	    twr_region_alloc(rig->domain, &region, sizeof(*rig->memory), TWR_REGION_REMOTE) ||
 	    twr_region_query(region, &memory) ||

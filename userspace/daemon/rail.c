@@ -167,6 +167,7 @@ static void start_proof(struct twr_node *node, struct twr_peer *peer, struct twr
 		.rail = twr_rail_id(peer, rail),
 		.leader = twr_leads(node, peer),
 		.secret = rail->mine.secret,
+		.backend = node->backend,
 	};
 	int result;
 

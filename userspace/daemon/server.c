@@ -14,6 +14,7 @@
 #include "jobs.h"
 #include "lib/error.h"
 #include "log.h"
+#include "tenant.h"
 
 #define CLIENTS_PER_USER 512
 #define CLIENTS_FOR_ROOT 64
@@ -148,6 +149,31 @@ static void admit(struct twr_server *server, struct twr_node *node)
 	close(fd);
 }
 
+/* Returns whether the request was a verbs domain's. The client then has no descriptor, or a refusal. */
+static bool hand_over(const struct twr_server *server, struct twr_client *client,
+		      struct twr_node *node, struct twr_unpacker request)
+{
+	int error;
+
+	if (twr_unpack(&request, 2) != TWR_SOCKET_VERSION ||
+	    twr_unpack(&request, 2) != TWR_ASK_TENANT)
+		return false;
+	if (!server->tenants) {
+		twr_refuse(node, client->fd, ENODEV, "twinraild is set to 'backend = kernel'");
+		return true;
+	}
+	error = twr_tenants_admit(server->tenants, client->fd, client->uid, client->pid);
+	if (error == -EMFILE)
+		twr_refuse(node, client->fd, EMFILE, "a user may have at most %d verbs domains",
+			   TWR_USER_TENANTS);
+	else if (error)
+		twr_refuse(node, client->fd, -error, "twinraild cannot take a verbs domain: %s",
+			   strerror(-error));
+	else
+		client->fd = -1;
+	return true;
+}
+
 static void take_request(const struct twr_server *server, struct twr_client *client,
 			 struct twr_node *node)
 {
@@ -157,6 +183,8 @@ static void take_request(const struct twr_server *server, struct twr_client *cli
 	if (size < 0)
 		return;
 	client->asked = true;
+	if (hand_over(server, client, node, (struct twr_unpacker){ .data = request, .left = size }))
+		return;
 	if (!twr_jobs_request(server, client, request, size))
 		twr_node_request(node, client->fd, !client->uid, request, size);
 }
@@ -181,7 +209,7 @@ void twr_server_serve(struct twr_server *server, const struct pollfd *polls, str
 			take_request(server, client, node);
 	}
 	for (unsigned int i = 0; i < server->count; i++) {
-		if (!(polls[1 + i].revents & ~POLLIN))
+		if (!(polls[1 + i].revents & ~POLLIN) && server->clients[i].fd >= 0)
 			server->clients[kept++] = server->clients[i];
 	}
 	server->count = kept;

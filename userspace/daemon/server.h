@@ -14,6 +14,8 @@
 struct twr_server {
 	struct sockaddr_un address;
 	int listener;
+	struct twr_tenants
+		*tenants; /* takes over the connections of verbs domains; NULL refuses them */
 	unsigned int count;
 	struct twr_client {
 		int fd;

@@ -146,7 +146,8 @@ static int bury(struct twr_tasks *tasks, unsigned int index, struct twr_task *en
 	return status;
 }
 
-void twr_tasks_reap(struct twr_tasks *tasks, struct twr_node *node)
+void twr_tasks_reap(struct twr_tasks *tasks, struct twr_node *node,
+		    void (*ended)(struct twr_node *node, int task, const char *failure))
 {
 	for (unsigned int i = tasks->count; i--;) {
 		char failure[TWR_ERROR_SIZE];
@@ -160,7 +161,7 @@ void twr_tasks_reap(struct twr_tasks *tasks, struct twr_node *node)
 		status = bury(tasks, i, &task);
 		describe(&task, status, failure);
 		if (!task.cancelled)
-			twr_node_task_ended(node, task.pid, status ? failure : NULL);
+			ended(node, task.pid, status ? failure : NULL);
 	}
 }
 

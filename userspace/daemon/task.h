@@ -37,8 +37,9 @@ bool twr_task_tie(pid_t daemon);
 /* Fills @polls, and returns how many. */
 unsigned int twr_tasks_watch(const struct twr_tasks *tasks, struct pollfd *polls);
 void twr_tasks_read(struct twr_tasks *tasks, const struct pollfd *polls, unsigned int count);
-/* After SIGCHLD. */
-void twr_tasks_reap(struct twr_tasks *tasks, struct twr_node *node);
+/* After SIGCHLD. Calls @ended for each that was not cancelled, as for twr_node_task_ended(). */
+void twr_tasks_reap(struct twr_tasks *tasks, struct twr_node *node,
+		    void (*ended)(struct twr_node *node, int task, const char *failure));
 /* Kills them all, and waits until they have let go of the module. */
 void twr_tasks_stop(struct twr_tasks *tasks);
 

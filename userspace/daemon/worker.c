@@ -55,10 +55,17 @@ static bool drop_privileges(void)
 	const struct passwd *user = getpwnam(USER);
 	uid_t uid = user && user->pw_uid ? user->pw_uid : OVERFLOW_ID;
 	gid_t gid = user && user->pw_gid ? user->pw_gid : OVERFLOW_ID;
-	struct stat device = { 0 };
-	size_t groups = !stat(TWR_DEVICE_PATH, &device);
+	struct sockaddr_un socket;
+	struct stat file;
+	gid_t groups[2];
+	size_t count = 0;
 
-	return !setgroups(groups, &device.st_gid) && !setresgid(gid, gid, gid) &&
+	if (!stat(TWR_DEVICE_PATH, &file))
+		groups[count++] = file.st_gid;
+	if (!twr_daemon_address(&socket) && !stat(socket.sun_path, &file) &&
+	    (!count || file.st_gid != groups[0]))
+		groups[count++] = file.st_gid;
+	return !setgroups(count, groups) && !setresgid(gid, gid, gid) &&
 	       !setresuid(uid, uid, uid) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 

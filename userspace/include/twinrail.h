@@ -26,9 +26,11 @@ const char *twr_last_error(void);
 const char *twr_version(void);
 
 enum twr_backend {
-	TWR_BACKEND_AUTO = 0, /* what $TWINRAIL_BACKEND names, else the kernel */
+	TWR_BACKEND_AUTO = 0, /* what $TWINRAIL_BACKEND names, else TWR_BACKEND_NETWORK */
 	TWR_BACKEND_KERNEL = 1, /* between nodes, through twinrail.ko */
 	TWR_BACKEND_LOCAL = 2, /* between one user's threads or processes on this machine */
+	TWR_BACKEND_VERBS = 3, /* between nodes, through libibverbs; mixes with the kernel's */
+	TWR_BACKEND_NETWORK = 4, /* the kernel if this process can use it, else verbs */
 };
 
 /* Communicators */
@@ -162,7 +164,7 @@ struct twr_domain;
 int twr_domain_open(struct twr_domain **domain, enum twr_backend backend);
 /* Also closes its channels in good order, and removes its rings and regions. */
 int twr_domain_close(struct twr_domain *domain);
-/* "kernel" or "local". */
+/* "kernel", "verbs" or "local". */
 int twr_domain_backend(const struct twr_domain *domain, const char **name);
 
 /* Regions */

@@ -16,14 +16,15 @@
 
 static const struct own_variable {
 	const char *name;
-	const char *one, *other; /* its values, unless it may have any */
+	const char *values[3]; /* unless it may have any */
+	const char *in_words;
 } own_variables[] = {
-	{ BACKEND, "kernel", "local" },
-	{ "TWINRAIL_LOG", "0", "1" },
-	{ "TWINRAIL_NCCL", NULL, NULL },
-	{ TWR_SOCKET_VARIABLE, NULL, NULL },
-	{ STRICT, "0", "1" },
-	{ NULL, NULL, NULL },
+	{ BACKEND, { "kernel", "verbs", "local" }, "kernel, verbs or local" },
+	{ "TWINRAIL_LOG", { "0", "1" }, "0 or 1" },
+	{ "TWINRAIL_NCCL", { NULL }, NULL },
+	{ TWR_SOCKET_VARIABLE, { NULL }, NULL },
+	{ STRICT, { "0", "1" }, "0 or 1" },
+	{ NULL, { NULL }, NULL },
 };
 
 struct draft {
@@ -51,6 +52,15 @@ bool twr_settings_local(const struct twr_words *recipe)
 	return holds(recipe, BACKEND, "local");
 }
 
+static bool may_be(const struct own_variable *ours, const char *value)
+{
+	for (size_t i = 0; i < sizeof(ours->values) / sizeof(*ours->values); i++) {
+		if (ours->values[i] && !strcmp(value, ours->values[i]))
+			return true;
+	}
+	return !ours->values[0];
+}
+
 int twr_settings_check(const struct twr_words *recipe)
 {
 	for (const struct own_variable *ours = own_variables; ours->name; ours++) {
@@ -59,10 +69,9 @@ int twr_settings_check(const struct twr_words *recipe)
 		if (value && !*value)
 			return twr_fail(-EINVAL, "%s is empty; give it a value, or unset it",
 					ours->name);
-		if (value && ours->one && strcmp(value, ours->one) != 0 &&
-		    strcmp(value, ours->other) != 0)
-			return twr_fail(-EINVAL, "%s must be %s or %s, not \"%s\"", ours->name,
-					ours->one, ours->other, value);
+		if (value && !may_be(ours, value))
+			return twr_fail(-EINVAL, "%s must be %s, not \"%s\"", ours->name,
+					ours->in_words, value);
 	}
 	return 0;
 }

@@ -41,6 +41,10 @@ struct twr_backend_ops {
 
 extern const struct twr_backend_ops twr_kernel_backend;
 extern const struct twr_backend_ops twr_local_backend;
+extern const struct twr_backend_ops twr_verbs_backend;
+
+/* 0 if this build and this machine have what the verbs backend needs. Sets the last error. */
+int twr_verbs_check(void);
 
 /* The local backend's @argument, which may be NULL. */
 struct twr_local_options {

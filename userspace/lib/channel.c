@@ -64,6 +64,8 @@ static int fail_open(const struct twr_channel *channel, const struct twr_ioc_ope
 		{ ENETDOWN, "no rail to it is usable; see `twinrail status`" },
 		{ ENOTCONN, "no daemon is running on this node; start twinraild" },
 		{ EADDRINUSE, "a channel to it with this secret is open already" },
+		{ ENODEV,
+		  "its RDMA device cannot be opened; give a container `--device /dev/infiniband`" },
 		{ EINVAL, "the options hold an unknown flag or rail" },
 		{ EDQUOT,
 		  "pinning the regions on its rails would pass the memlock limit; raise it with `ulimit -l`" },

@@ -31,6 +31,7 @@ enum twr_ask {
 	TWR_ASK_LEAVE = 9,
 	TWR_ASK_ROTATE = 10,
 	TWR_ASK_RECLAIM = 11,
+	TWR_ASK_TENANT = 16, /* see verbs/talk.h */
 	TWR_ASK_HALVES = 32,
 };
 
@@ -43,6 +44,8 @@ int twr_daemon_address(struct sockaddr_un *address);
 void twr_daemon_ask(struct twr_packer *request, enum twr_ask ask);
 /* Sends @request, allowing @patience_ms for a daemon to start. Returns the connection. */
 int twr_daemon_send(const struct twr_packer *request, int patience_ms);
+/* Asks with no more than @ask and never waits, for a connection that lasts. Returns it, or -1. */
+int twr_daemon_knock(enum twr_ask ask);
 /*
  * Waits for the reply, reads it into @buffer, and points @body at what follows its header.
  * Returns the daemon's error, -EAGAIN if nothing came in time, or -ECONNRESET if the daemon went.

@@ -92,6 +92,7 @@ void twr_status_pack(struct twr_packer *out, const struct twr_status *status)
 	twr_pack(out, status->module.pinned_bytes, 8);
 	twr_pack(out, status->module.wakeups, 8);
 	twr_pack(out, status->peer_count, 2);
+	twr_pack_text(out, status->backend_why);
 	twr_pack_end(out, begin);
 }
 
@@ -112,6 +113,9 @@ static bool unpack_node(struct twr_unpacker in, struct twr_status *status)
 	status->module.pinned_bytes = twr_unpack(&in, 8);
 	status->module.wakeups = twr_unpack(&in, 8);
 	status->peer_count = twr_unpack(&in, 2);
+	*status->backend_why = '\0';
+	if (in.left)
+		twr_unpack_text(&in, status->backend_why, sizeof(status->backend_why));
 	return !in.bad;
 }
 

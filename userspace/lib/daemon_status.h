@@ -45,7 +45,9 @@ struct twr_status {
 	uint64_t cluster; /* zero if it has not joined one */
 	uint32_t half_mbit;
 	uint8_t halves, active_halves;
-	char module_fault[TWR_REASON_SIZE]; /* empty if the daemon is attached to the module */
+	char module_fault[TWR_REASON_SIZE]; /* empty unless neither backend can run */
+	char backend_why
+		[TWR_REASON_SIZE]; /* what the daemon has to say of its backend, if anything */
 	struct twr_module_stats module;
 	uint16_t peer_count;
 	struct twr_status_peer *peers; /* the joined ones first, each kind by name */

@@ -4,12 +4,14 @@
 #include <stdlib.h>
 
 #include "error.h"
+#include "network.h"
 
 #define BACKEND_VARIABLE "TWINRAIL_BACKEND"
 
 static const struct twr_backend_ops *const backends[] = {
 	[TWR_BACKEND_KERNEL] = &twr_kernel_backend,
 	[TWR_BACKEND_LOCAL] = &twr_local_backend,
+	[TWR_BACKEND_VERBS] = &twr_verbs_backend,
 };
 
 #define BACKEND_END (sizeof(backends) / sizeof(backends[0]))
@@ -110,31 +112,34 @@ err_free:
 	return error;
 }
 
-static const struct twr_backend_ops *backend_from_environment(void)
+/* TWR_BACKEND_AUTO for a name that is none. */
+static enum twr_backend backend_from_environment(void)
 {
 	const char *name = secure_getenv(BACKEND_VARIABLE);
 
 	if (!name || !*name)
-		return &twr_kernel_backend;
+		return TWR_BACKEND_NETWORK;
 	for (size_t i = TWR_BACKEND_KERNEL; i < BACKEND_END; i++)
 		if (!strcmp(name, backends[i]->name))
-			return backends[i];
-	return NULL;
+			return i;
+	return TWR_BACKEND_AUTO;
 }
 
 int twr_domain_open(struct twr_domain **domain, enum twr_backend backend)
 {
-	const struct twr_backend_ops *ops;
-
 	if (!domain)
 		return twr_fail_null(__func__);
 	*domain = NULL;
+	if (backend == TWR_BACKEND_AUTO)
+		backend = backend_from_environment();
+	if (backend == TWR_BACKEND_AUTO)
+		return twr_fail(-EINVAL,
+				BACKEND_VARIABLE " must be \"kernel\", \"verbs\" or \"local\"");
+	if (backend == TWR_BACKEND_NETWORK)
+		return twr_network_open(domain);
 	if ((size_t)backend >= BACKEND_END)
 		return twr_fail(-EINVAL, "there is no backend number %d", (int)backend);
-	ops = backend == TWR_BACKEND_AUTO ? backend_from_environment() : backends[backend];
-	if (!ops)
-		return twr_fail(-EINVAL, BACKEND_VARIABLE " must be \"kernel\" or \"local\"");
-	return twr_domain_open_on(domain, ops, NULL);
+	return twr_domain_open_on(domain, backends[backend], NULL);
 }
 
 static int first_error(int earlier, int error)

@@ -82,13 +82,18 @@ int twr_close_on_fork(int fd)
 	return fd;
 }
 
+void twr_keep_on_fork(int fd)
+{
+	lock_marks();
+	if (fd >= 0 && fd < marked_count)
+		marked[fd].inode = 0;
+	unlock_marks();
+}
+
 void twr_fd_close(int fd)
 {
 	if (fd < 0)
 		return;
-	lock_marks();
-	if (fd < marked_count)
-		marked[fd].inode = 0;
-	unlock_marks();
+	twr_keep_on_fork(fd);
 	close(fd);
 }

@@ -13,6 +13,8 @@ void twr_fork_watch(void);
 
 /* Has children close @fd, and returns it. Passes a negative one through, with errno. */
 int twr_close_on_fork(int fd);
+/* Undoes that, for a descriptor that another library is about to close. */
+void twr_keep_on_fork(int fd);
 /* Closes @fd, unless it is negative. A socket may also be closed with plain close(). */
 void twr_fd_close(int fd);
 

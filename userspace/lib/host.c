@@ -35,13 +35,16 @@ void twr_host_unlock(struct twr_host *host)
 	twr_alarm_wake(&host->alarm);
 }
 
-void twr_host_changed(struct twr_eng_channel *channel)
+void twr_host_notify(struct twr_host *host)
 {
-	struct twr_host *host = container_of(channel->engine, struct twr_host, engine);
-
 	WRITE_ONCE(host->changes, host->changes + 1);
 	if (host->sleepers)
 		twr_futex_wake_all(&host->changes);
+}
+
+void twr_host_changed(struct twr_eng_channel *channel)
+{
+	twr_host_notify(container_of(channel->engine, struct twr_host, engine));
 }
 
 bool twr_host_await_change(struct twr_host *host, uint64_t deadline_ns)

@@ -25,14 +25,14 @@ struct twr_nic_ops {
 			     const struct twr_eng_region *shape);
 	void (*region_destroy)(struct twr_host *host, struct twr_eng_region *region);
 
-	/* These are called under it. */
+	/* These are called under it. The first two may drop it for a while. */
 
 	/* Makes a channel with the backend's fields filled, but for the nonce. */
 	int (*channel_create)(struct twr_host *host, struct twr_eng_channel **channel,
 			      const struct twr_ioc_open *arg);
 	/* The engine has removed the channel, or has refused it. */
 	void (*channel_destroy)(struct twr_eng_channel *channel);
-	/* Whether the peer of an open channel could reach the region. */
+	/* Optional. Whether the peer of an open channel could reach the region. */
 	int (*export_check)(struct twr_eng_channel *channel, const struct twr_eng_region *region);
 	const char *(*device_name)(const struct twr_eng_rail *rail);
 };
@@ -49,7 +49,7 @@ struct twr_host {
 	pthread_mutex_t lock; /* the engine, and whatever the NIC wants */
 	uint32_t contenders; /* threads waiting for the lock, which the poller keeps otherwise */
 	uint32_t admissions; /* times that one of them has got it */
-	uint32_t changes; /* calls of twr_host_changed() */
+	uint32_t changes; /* calls of twr_host_notify() */
 	uint32_t sleepers; /* threads waiting for one */
 
 	struct twr_eng engine;
@@ -72,6 +72,8 @@ int twr_host_call(struct twr_host *host, unsigned long number, void *arg);
 void twr_host_lock(struct twr_host *host);
 void twr_host_unlock(struct twr_host *host);
 
+/* Ends every twr_host_await_change(). */
+void twr_host_notify(struct twr_host *host);
 void twr_host_changed(struct twr_eng_channel *channel);
 /* Drops the lock until a channel has changed, or @deadline_ns. False if that has passed already. */
 bool twr_host_await_change(struct twr_host *host, uint64_t deadline_ns);

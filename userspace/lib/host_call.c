@@ -134,7 +134,8 @@ static int channel_export(struct twr_host *host, void *argument)
 
 	if (!channel)
 		return -EBADF;
-	if (region && region->remote && channel->state == TWR_CHANNEL_OPEN)
+	if (region && region->remote && channel->state == TWR_CHANNEL_OPEN &&
+	    host->nic->export_check)
 		error = host->nic->export_check(channel, region);
 	return error ? error : twr_eng_channel_export(channel, arg);
 }

@@ -128,23 +128,6 @@ static bool send_now(int fd, const struct twr_packer *message)
 	return send(fd, message->data, message->length, MSG_NOSIGNAL) >= 0;
 }
 
-static int find_daemon(void)
-{
-	struct twr_packer request = TWR_PACKER(8);
-	struct sockaddr_un address;
-	int fd;
-
-	if (twr_daemon_address(&address))
-		return -1;
-	fd = twr_close_on_fork(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	twr_daemon_ask(&request, TWR_ASK_REPORT);
-	if (fd < 0 || (!connect(fd, (const struct sockaddr *)&address, sizeof(address)) &&
-		       send_now(fd, &request)))
-		return fd;
-	twr_fd_close(fd);
-	return -1;
-}
-
 /* A daemon that takes reports never answers. */
 static bool daemon_listens(int fd)
 {
@@ -176,7 +159,7 @@ static void *keep_reporting(void *unused)
 	while (!__atomic_load_n(&reporter.stop, __ATOMIC_RELAXED)) {
 		if (fd < 0 || !daemon_listens(fd)) {
 			twr_fd_close(fd);
-			fd = find_daemon();
+			fd = twr_daemon_knock(TWR_ASK_REPORT);
 			last.length = 0;
 		}
 		if (fd >= 0)

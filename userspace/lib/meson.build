@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 library_sources += files(
   'channel.c',
+  'cores.c',
   'domain.c',
   'error.c',
   'fault.c',
@@ -19,6 +20,7 @@ library_sources += files(
   'local/service.c',
   'local/socket.c',
   'local/window.c',
+  'network.c',
   'pinning.c',
   'put.c',
   'region.c',
@@ -26,6 +28,8 @@ library_sources += files(
   'thread.c',
   'wait.c',
 )
+
+subdir('verbs')
 
 # The daemon's client.
 library_sources += files('daemon.c', 'daemon_pack.c', 'daemon_socket.c', 'daemon_status.c')

@@ -3,11 +3,13 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "cuda/memory.h"
 #include "error.h"
@@ -59,6 +61,68 @@ static bool this_kernel_is_broken(void)
 	read_proc("/proc/meminfo", meminfo);
 	read_proc("/proc/cmdline", cmdline);
 	return !uname(&system) && twr_pinning_broken(system.release, meminfo, cmdline);
+}
+
+/* Where the readable and writable memory that starts at @address ends; it stops at @enough. */
+static uint64_t writable_until(FILE *maps, uint64_t address, uint64_t enough)
+{
+	char *line = NULL, *rest;
+	size_t size = 0;
+
+	while (address < enough && getline(&line, &size, maps) > 0) {
+		uint64_t start = strtoull(line, &rest, 16);
+		uint64_t end = strtoull(rest + 1, &rest, 16);
+
+		if (start <= address && address < end && !strncmp(rest, " rw", 3))
+			address = end;
+	}
+	free(line);
+	return address;
+}
+
+int twr_memory_check(uint64_t address, uint64_t length)
+{
+	FILE *maps;
+	bool writable;
+
+	if (twr_cuda_is_device_pointer((void *)(uintptr_t)address))
+		return -EFAULT;
+	maps = fopen("/proc/self/maps", "re");
+	if (!maps)
+		return 0; /* with no /proc, the caller's word has to do */
+	writable = writable_until(maps, address, address + length) >= address + length;
+	fclose(maps);
+	return writable ? 0 : -EFAULT;
+}
+
+/* There a capability does not lift the limit. The first namespace maps every id. */
+static bool in_user_namespace(void)
+{
+	char map[PROC_FILE_SIZE];
+
+	read_proc("/proc/self/uid_map", map);
+	return *map && !strstr(map, "4294967295");
+}
+
+bool twr_pinning_over_limit(size_t length)
+{
+	unsigned long long page = sysconf(_SC_PAGESIZE), capabilities = 0;
+	char status[PROC_FILE_SIZE];
+	struct rlimit limit = { 0 };
+	long long pinned_kib;
+	const char *held;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	read_proc("/proc/self/status", status);
+	pinned_kib = field(status, "VmPin:");
+	held = strstr(status, "\nCapEff:");
+	if (held)
+		capabilities = strtoull(held + strlen("\nCapEff:"), NULL, 16);
+	if (limit.rlim_cur == RLIM_INFINITY ||
+	    (capabilities >> CAP_IPC_LOCK & 1 && !in_user_namespace()))
+		return false;
+	/* A range may touch a page more at each end. */
+	return (pinned_kib < 0 ? 0 : pinned_kib) * 1024ULL + length + 2 * page > limit.rlim_cur;
 }
 
 static int fail_memlock(size_t length)

@@ -17,9 +17,12 @@ boot() {
 }
 
 # Stands in for the packages: the checkout's programs are found by sudo and ssh too.
-load_module() {
+prepare() {
 	grep -q ^twinrail: /etc/group || echo twinrail:x:61000:lab >>/etc/group
 	ln -sf "$programs"/* /usr/local/bin
+}
+
+load_module() {
 	insmod "$TWINRAIL_MODULE"
 	udevadm settle
 	chgrp twinrail /dev/twinrail

@@ -34,6 +34,17 @@ def _version(text: str) -> str:
     return text
 
 
+def _backends(text: str) -> str:
+    if set(text.split(",")) - {"kernel", "verbs"}:
+        raise argparse.ArgumentTypeError(f"{text!r} is not kernel, verbs, or a list of them")
+    return text
+
+
+def _add_backend(parser: argparse.ArgumentParser) -> None:
+    text = "kernel (default), verbs, or one for each node, as in kernel,verbs"
+    parser.add_argument("--backend", type=_backends, default="kernel", metavar="NAME", help=text)
+
+
 def _parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument(
@@ -48,7 +59,7 @@ def _run_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--nodes", type=_positive, metavar="N", help="default: 2, or 3 in a ring or on a switch")
     add("--topology", choices=TOPOLOGIES, help="default: pair for 2 nodes, otherwise switch")
-    add("--backend", choices=["kernel", "verbs"], default="kernel")
+    _add_backend(parser)
     add("--rate", type=_positive, metavar="MBIT", help="shape each half to this speed")
     add("--bare", action="store_true", help="load and start nothing of Twinrail")
     add("--cpus", type=_positive, default=Options.cpus, metavar="N", help="for each node")
@@ -79,8 +90,6 @@ def _run_script(lab: Lab, script: Path, arguments: list[str]) -> int:
 def run() -> int:
     parser = _run_parser()
     args = parser.parse_args()
-    if args.backend == "verbs":
-        parser.error("there is no verbs backend in this version: use --backend kernel")
     if args.pack and args.kernel:
         parser.error("a pack holds one kernel: give --kernel to tests/lab/pack instead")
     if args.layer and not (args.system and args.layer.is_file()):
@@ -132,10 +141,12 @@ def bench() -> int:
     parser = _parser("Compares a channel with one rail and with ib_write_bw, on a shaped pair.")
     parser.add_argument("--rate", type=_positive, default=50, metavar="MBIT")
     parser.add_argument("--rounds", type=_positive, default=3, metavar="N")
+    _add_backend(parser)
     args = parser.parse_args()
-    with open_lab(Options(kernel=args.kernel, arch=args.arch, rate=args.rate)) as lab:
+    options = Options(kernel=args.kernel, arch=args.arch, rate=args.rate, backend=args.backend)
+    with open_lab(options) as lab:
         figures = speed.measure(lab, args.rounds)
-    print(f"Emulated pair on soft-RoCE, each half shaped to {args.rate} Mbit/s\n")
+    print(f"Emulated pair on soft-RoCE, each half shaped to {args.rate} Mbit/s: {args.backend}\n")
     print(speed.table(figures))
     return 0
 

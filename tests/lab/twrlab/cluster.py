@@ -45,7 +45,7 @@ def wait_until_ready(lab: Lab) -> None:
 
 def form(lab: Lab) -> None:
     try:
-        lab.each(lambda node: lab.on(node, "labctl", "start"))
+        lab.each(lambda node: lab.on(node, "labctl", "start", lab.options.backend_of(node)))
         for node in lab.nodes[1:] or [None]:
             token = lab.on(0, "twinrail", "invite").stdout.strip()
             if node:

@@ -14,6 +14,7 @@ class Options:
     kernel: str | None = None
     arch: str = field(default_factory=native_arch)
     rate: int | None = None
+    backend: str = "kernel"
     bare: bool = False
     cpus: int = 1
     memory: int = 1024
@@ -22,3 +23,8 @@ class Options:
     pack: Path | None = None
     system: bool = False
     layer: Path | None = None
+
+    def backend_of(self, node: int) -> str:
+        """`backend` lists the nodes' in turn, and starts again if there are more nodes."""
+        backends = self.backend.split(",")
+        return backends[node % len(backends)]

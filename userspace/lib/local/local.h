@@ -179,8 +179,6 @@ void twr_local_free(void *context, struct twr_memory *memory);
 /* The block that holds all of @region, if any. */
 const struct twr_block *twr_block_find(struct twr_local *local,
 				       const struct twr_eng_region *region);
-/* 0 if the CPU can read and write it all, else -EFAULT. */
-int twr_memory_check(uint64_t address, uint64_t length);
 
 /* foreign.c */
 

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -111,36 +110,4 @@ const struct twr_block *twr_block_find(struct twr_local *local, const struct twr
 			return block;
 	}
 	return NULL;
-}
-
-/* Where the readable and writable memory that starts at @address ends; it stops at @enough. */
-static uint64_t writable_until(FILE *maps, uint64_t address, uint64_t enough)
-{
-	char *line = NULL, *rest;
-	size_t size = 0;
-
-	while (address < enough && getline(&line, &size, maps) > 0) {
-		uint64_t start = strtoull(line, &rest, 16);
-		uint64_t end = strtoull(rest + 1, &rest, 16);
-
-		if (start <= address && address < end && !strncmp(rest, " rw", 3))
-			address = end;
-	}
-	free(line);
-	return address;
-}
-
-int twr_memory_check(uint64_t address, uint64_t length)
-{
-	FILE *maps;
-	bool writable;
-
-	if (twr_cuda_is_device_pointer(twr_pointer_to(address)))
-		return -EFAULT;
-	maps = fopen("/proc/self/maps", "re");
-	if (!maps)
-		return 0; /* with no /proc, the caller's word has to do */
-	writable = writable_until(maps, address, address + length) >= address + length;
-	fclose(maps);
-	return writable ? 0 : -EFAULT;
 }

@@ -30,11 +30,17 @@ static bool declines(const struct twr_ballot *ballot, int rank, struct reason *w
 			TEXT(ballot->node), TEXT(ballot->why));
 }
 
+/* The other backends mix. */
+static bool is_local(const struct twr_ballot *ballot)
+{
+	return !strncmp(ballot->backend, "local", sizeof(ballot->backend));
+}
+
 static const char *find_difference(const struct twr_ballot *a, const struct twr_ballot *b)
 {
 	if (a->version != b->version)
 		return "the release of Twinrail";
-	if (memcmp(a->backend, b->backend, sizeof(a->backend)) != 0)
+	if (is_local(a) != is_local(b))
 		return "TWINRAIL_BACKEND";
 	return a->strict != b->strict ? "TWINRAIL_STRICT" : NULL;
 }

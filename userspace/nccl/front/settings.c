@@ -10,9 +10,9 @@
 
 static const struct variable {
 	const char *name;
-	const char *values[2]; /* none means any */
+	const char *values[3]; /* none means any */
 } variables[] = {
-	{ "TWINRAIL_BACKEND", { "kernel", "local" } },
+	{ "TWINRAIL_BACKEND", { "kernel", "verbs", "local" } },
 	{ "TWINRAIL_LOG", { "0", "1" } },
 	{ "TWINRAIL_NCCL", { NULL } },
 	{ "TWINRAIL_SOCKET", { NULL } },
@@ -33,10 +33,14 @@ static int check(const struct variable *variable)
 
 	if (given && !*given)
 		return twr_fail(-EINVAL, "%s is empty; give it a value or unset it", name);
-	if (given && values[0] && !is(name, values[0]) && !is(name, values[1]))
-		return twr_fail(-EINVAL, "%s is \"%.40s\"; it must be %s or %s", name, given,
-				values[0], values[1]);
-	return 0;
+	if (!given || !values[0] || is(name, values[0]) || is(name, values[1]) ||
+	    (values[2] && is(name, values[2])))
+		return 0;
+	if (values[2])
+		return twr_fail(-EINVAL, "%s is \"%.40s\"; it must be %s, %s or %s", name, given,
+				values[0], values[1], values[2]);
+	return twr_fail(-EINVAL, "%s is \"%.40s\"; it must be %s or %s", name, given, values[0],
+			values[1]);
 }
 
 int twr_settings_read(struct twr_settings *settings)

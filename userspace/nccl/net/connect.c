@@ -327,7 +327,7 @@ static int check_handle(struct twr_net_domain *domain, const struct twr_net_hand
 	if (!domain->local && is_own_node(domain, handle->node))
 		return twr_fail(
 			-EEXIST,
-			"two ranks on node %s cannot reach each other through the module; give them one NCCL_HOSTID and one /dev/shm, or use TWINRAIL_BACKEND=local",
+			"two ranks on node %s cannot reach each other over the rails; give them one NCCL_HOSTID and one /dev/shm, or use TWINRAIL_BACKEND=local",
 			handle->node);
 	return 0;
 }

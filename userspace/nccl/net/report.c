@@ -43,7 +43,7 @@ int twr_net_report_start(twr_net_logger logger)
 	if (backend && !*backend)
 		return twr_fail(
 			-EINVAL,
-			"TWINRAIL_BACKEND is empty; unset it, or set it to kernel or local");
+			"TWINRAIL_BACKEND is empty; unset it, or set it to kernel, verbs or local");
 	if (log && strcmp(log, "0") != 0 && strcmp(log, "1") != 0)
 		return twr_fail(-EINVAL, LOG_VARIABLE " is %s; unset it, or set it to 0 or 1",
 				*log ? "not understood" : "empty");

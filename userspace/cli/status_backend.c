@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+#include "status_backend.h"
+
+#include <string.h>
+
+#include "facts/module.h"
+#include "lib/format.h"
+#include "text.h"
+
+#define WIDTH 79
+
+/* The daemon knows why it does not use a module that is loaded, and the machine why none is. */
+static struct twr_module_finding find(const struct twr_status *status)
+{
+	struct twr_module_finding found = { 0 };
+	struct twr_module_facts facts;
+
+	if (*status->backend_why || !strcmp(status->backend, "kernel")) {
+		twr_print(found.why, "%s", status->backend_why);
+		return found;
+	}
+	twr_module_facts_read(&facts, "");
+	return twr_module_why(&facts);
+}
+
+void twr_status_json_backend(struct twr_json *json, const struct twr_status *status)
+{
+	struct twr_module_finding found = find(status);
+
+	twr_json_string(json, "backend_why", *found.why ? found.why : NULL);
+	twr_json_string(json, "backend_fix", *found.cure ? found.cure : NULL);
+}
+
+/* Breaks it at spaces, but not inside a quoted command. */
+static void paragraph(const char *lead, const char *text)
+{
+	char all[2 * TWR_MODULE_TEXT_SIZE], *line = all, *space = NULL;
+	bool quoted = false;
+
+	twr_print(all, "%s%s.", lead, text);
+	for (char *at = all; *at; at++) {
+		if (*at == '\'')
+			quoted = !quoted && at > all && at[-1] == ' ';
+		if (*at == ' ' && !quoted)
+			space = at;
+		if (at - line < WIDTH || !space)
+			continue;
+		*space = '\0';
+		twr_text_print(stdout, line);
+		putchar('\n');
+		line = space + 1;
+		space = NULL;
+	}
+	twr_text_print(stdout, line);
+	putchar('\n');
+}
+
+void twr_status_print_backend(const struct twr_status *status)
+{
+	struct twr_module_finding found = find(status);
+
+	if (!*found.why)
+		return;
+	if (!strcmp(status->backend, "verbs"))
+		paragraph("Jobs run on the verbs backend, since ", found.why);
+	else
+		paragraph("Note: ", found.why);
+	if (*found.cure)
+		paragraph("To use the module, ", found.cure);
+}

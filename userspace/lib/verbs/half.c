@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: MIT
+/* The devices that a domain has open. Every region is registered on each of them. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/fork.h"
+#include "lib/pinning.h"
+#include "verbs.h"
+
+int twr_verbs_error(size_t bytes)
+{
+	int error = errno ? errno : EIO;
+
+	/* The kernel gives the first for the limit as for a lack of memory, and the second at zero. */
+	if ((error == ENOMEM || error == EPERM) && twr_pinning_over_limit(bytes))
+		return -EDQUOT;
+	return -error;
+}
+
+/* Regions */
+
+static int register_on(struct twr_verbs_region *region, const struct twr_verbs_half *half,
+		       unsigned int index)
+{
+	struct twr_eng_region *eng = &region->eng;
+	/* Never IBV_ACCESS_RELAXED_ORDERING, under which a signal can land before its data. */
+	int access = IBV_ACCESS_LOCAL_WRITE | (eng->remote ? IBV_ACCESS_REMOTE_WRITE : 0);
+	struct ibv_mr *mr =
+		twr_ibv.reg_mr(half->pd, twr_pointer_to(eng->address), eng->length, access);
+
+	if (!mr)
+		return twr_verbs_error(eng->length);
+	region->mrs[index] = mr;
+	eng->keys[index].lkey = mr->lkey;
+	eng->keys[index].rkey = mr->rkey;
+	return 0;
+}
+
+static void deregister_from(struct twr_verbs_region *region, unsigned int index)
+{
+	if (region->mrs[index])
+		twr_ibv.dereg_mr(region->mrs[index]);
+	region->mrs[index] = NULL;
+}
+
+static void release(struct twr_verbs_region *region)
+{
+	for (unsigned int i = 0; i < TWR_ENG_HALVES; i++)
+		deregister_from(region, i);
+	free(region);
+}
+
+static int register_everywhere(struct twr_verbs *verbs, struct twr_verbs_region *region)
+{
+	bool pinned = false;
+	int error = 0;
+
+	for (unsigned int i = 0; i < TWR_ENG_HALVES && !error; i++) {
+		if (!verbs->halves[i])
+			continue;
+		error = register_on(region, verbs->halves[i], i);
+		pinned |= !error;
+		/* The device has just gone, which the service is about to find. */
+		if (error == -EIO)
+			error = 0;
+	}
+	/* Drivers have several ways to refuse a bad range, and with no device there is nobody to. */
+	if ((error || !pinned) && twr_memory_check(region->eng.address, region->eng.length))
+		return -EFAULT;
+	return error;
+}
+
+int twr_verbs_region_create(struct twr_host *host, struct twr_eng_region **region,
+			    const struct twr_eng_region *shape)
+{
+	struct twr_verbs_region *created = calloc(1, sizeof(*created));
+	struct twr_verbs *verbs = twr_verbs_of(host);
+	int error;
+
+	if (!created)
+		return -ENOMEM;
+	created->eng = *shape;
+	pthread_mutex_lock(&verbs->setup);
+	error = register_everywhere(verbs, created);
+	if (error) {
+		release(created);
+	} else {
+		twr_list_append(&verbs->regions, &created->node);
+		WRITE_ONCE(verbs->pinned_bytes, verbs->pinned_bytes + shape->length);
+		*region = &created->eng;
+	}
+	pthread_mutex_unlock(&verbs->setup);
+	return error;
+}
+
+void twr_verbs_region_destroy(struct twr_host *host, struct twr_eng_region *region)
+{
+	struct twr_verbs_region *destroyed = container_of(region, struct twr_verbs_region, eng);
+	struct twr_verbs *verbs = twr_verbs_of(host);
+
+	pthread_mutex_lock(&verbs->setup);
+	twr_list_remove(&destroyed->node);
+	WRITE_ONCE(verbs->pinned_bytes, verbs->pinned_bytes - region->length);
+	release(destroyed);
+	pthread_mutex_unlock(&verbs->setup);
+}
+
+/* Devices */
+
+/* libibverbs keeps the name under which it first saw a device, and udev renames them. */
+static bool is_named(const struct ibv_device *device, const char *name)
+{
+	char path[sizeof(device->dev_path) + 8], now[TWR_NAME_SIZE] = "";
+	ssize_t length;
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/ibdev", device->dev_path);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return !strcmp(device->name, name);
+	length = read(fd, now, sizeof(now) - 1);
+	close(fd);
+	now[strcspn(now, "\n")] = '\0';
+	return length > 0 && !strcmp(now, name);
+}
+
+static struct ibv_context *open_device(const char *name)
+{
+	struct ibv_device **devices = twr_ibv.get_device_list(NULL);
+	struct ibv_context *context = NULL;
+	int error = ENODEV;
+
+	for (struct ibv_device **device = devices; device && *device && !context; device++) {
+		if (is_named(*device, name)) {
+			context = twr_ibv.open_device(*device);
+			error = errno;
+		}
+	}
+	if (devices)
+		twr_ibv.free_device_list(devices);
+	errno = error == ENOENT || error == ENXIO ? ENODEV : error;
+	return context;
+}
+
+/* The service must never block on one, and a child that kept one would keep our pages pinned. */
+static void claim_fd(int fd)
+{
+	fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+	twr_close_on_fork(fd);
+}
+
+static int open_half(struct twr_verbs_half *half)
+{
+	half->context = open_device(half->name);
+	if (!half->context)
+		return twr_verbs_error(0);
+	twr_close_on_fork(half->context->cmd_fd);
+	claim_fd(half->context->async_fd);
+	half->listed = !access(half->context->device->dev_path, F_OK);
+	half->pd = twr_ibv.alloc_pd(half->context);
+	if (half->pd)
+		half->events = twr_ibv.create_comp_channel(half->context);
+	if (!half->events)
+		return twr_verbs_error(0);
+	claim_fd(half->events->fd);
+	return 0;
+}
+
+/* A device that has left the bus refuses to destroy anything, and has freed it all already. */
+static void close_half(struct twr_verbs *verbs, struct twr_verbs_half *half, unsigned int index)
+{
+	twr_list_for_each(node, &verbs->regions)
+		deregister_from(container_of(node, struct twr_verbs_region, node), index);
+	if (half->events) {
+		int fd = half->events->fd;
+
+		twr_keep_on_fork(fd);
+		if (twr_ibv.destroy_comp_channel(half->events))
+			close(fd);
+	}
+	if (half->pd)
+		twr_ibv.dealloc_pd(half->pd);
+	if (half->context) {
+		twr_keep_on_fork(half->context->cmd_fd);
+		twr_keep_on_fork(half->context->async_fd);
+		twr_ibv.close_device(half->context);
+	}
+	free(half);
+}
+
+static void set_half(struct twr_verbs *verbs, unsigned int index, struct twr_verbs_half *half)
+{
+	twr_host_lock(&verbs->host);
+	verbs->halves[index] = half;
+	twr_host_unlock(&verbs->host);
+}
+
+static int add_half(struct twr_verbs *verbs, const char *name, unsigned int index)
+{
+	struct twr_verbs_half *half = calloc(1, sizeof(*half));
+	int error;
+
+	if (!half)
+		return -ENOMEM;
+	snprintf(half->name, sizeof(half->name), "%s", name);
+	error = open_half(half);
+	twr_list_for_each(node, &verbs->regions)
+		if (!error)
+			error = register_on(container_of(node, struct twr_verbs_region, node), half,
+					    index);
+	if (error) {
+		close_half(verbs, half, index);
+		return error;
+	}
+	set_half(verbs, index, half);
+	twr_verbs_kick(verbs);
+	return (int)index;
+}
+
+int twr_half_use(struct twr_verbs *verbs, const char *name)
+{
+	int spare = -1;
+
+	for (int i = TWR_ENG_HALVES - 1; i >= 0; i--) {
+		const struct twr_verbs_half *half = verbs->halves[i];
+
+		if (!half)
+			spare = i;
+		else if (!READ_ONCE(half->lost) &&
+			 (!strcmp(half->name, name) || is_named(half->context->device, name)))
+			return i;
+	}
+	return spare < 0 ? -EMFILE : add_half(verbs, name, spare);
+}
+
+void twr_half_close(struct twr_verbs *verbs, unsigned int index)
+{
+	struct twr_verbs_half *half = verbs->halves[index];
+
+	set_half(verbs, index, NULL);
+	close_half(verbs, half, index);
+}

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+/* The NIC as the host sees it, and the verbs backend as a domain does. */
+#include "verbs.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "lib/cores.h"
+#include "lib/error.h"
+#include "lib/fork.h"
+#include "lib/network.h"
+#include "lib/pinning.h"
+
+static void nic_changed(struct twr_eng_channel *channel)
+{
+	/* The engine calls this once, at most, for a channel that a rail has ended. */
+	if (channel->fault == TWR_FAULT_RAIL_TIMEOUT || channel->fault == TWR_FAULT_RAIL_ERROR)
+		twr_tenancy_blame(twr_verbs_channel_of(channel), channel->reason);
+	twr_host_changed(channel);
+}
+
+static int ring_check(struct twr_host *host, void *address, size_t length)
+{
+	(void)host;
+	return twr_memory_check((uintptr_t)address, length);
+}
+
+static const char *device_name(const struct twr_eng_rail *rail)
+{
+	return twr_pair_of(rail)->path.device;
+}
+
+static const struct twr_nic_ops nic = {
+	.engine = {
+		.post = twr_pair_post,
+		.poll = twr_pair_poll,
+		.connect = twr_verbs_connect,
+		.halt = twr_verbs_halt,
+		.control = twr_tenancy_control,
+		.changed = nic_changed,
+	},
+	.ring_check = ring_check,
+	.region_create = twr_verbs_region_create,
+	.region_destroy = twr_verbs_region_destroy,
+	.channel_create = twr_verbs_channel_create,
+	.channel_destroy = twr_verbs_channel_destroy,
+	.device_name = device_name,
+};
+
+static void verbs_close(void *context)
+{
+	struct twr_verbs *verbs = context;
+
+	if (verbs->host.nic) {
+		twr_host_lock(&verbs->host);
+		verbs->stopping = true;
+		twr_host_unlock(&verbs->host);
+		twr_verbs_kick(verbs);
+		twr_alarm_wake(&verbs->builder_alarm);
+		for (unsigned int i = 0; i < verbs->thread_count; i++)
+			pthread_join(verbs->threads[i], NULL);
+		for (unsigned int i = 0; i < TWR_ENG_HALVES; i++)
+			if (verbs->halves[i])
+				twr_half_close(verbs, i);
+		twr_host_stop(&verbs->host);
+	}
+	twr_list_for_each(node, &verbs->peers)
+		free(container_of(node, struct twr_verbs_peer, node));
+	twr_fd_close(verbs->daemon);
+	twr_fd_close(verbs->kick);
+	pthread_mutex_destroy(&verbs->setup);
+	free(verbs);
+}
+
+static int start_thread(struct twr_verbs *verbs, const char *name, void *(*run)(void *))
+{
+	int error = twr_thread_start(&verbs->threads[verbs->thread_count], name, run, verbs);
+
+	verbs->thread_count += !error;
+	return error;
+}
+
+static int start_threads(struct twr_verbs *verbs)
+{
+	int error;
+
+	verbs->kick = twr_close_on_fork(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	error = verbs->kick < 0 ? -errno : twr_host_start(&verbs->host, &nic, 0);
+	if (error)
+		verbs->host.nic = NULL;
+	else
+		twr_keep_to_fast_cores(verbs->host.poller);
+	if (!error)
+		error = start_thread(verbs, "twr-service", twr_verbs_service_run);
+	if (!error)
+		error = start_thread(verbs, "twr-builder", twr_builder_run);
+	return error ? twr_fail(error, "cannot start the verbs backend: %s", strerror(-error)) : 0;
+}
+
+static int fail_device(const char *device, int error)
+{
+	const char *why = strerror(-error);
+
+	if (error == -ENODEV)
+		why = "libibverbs does not find it; install ibverbs-providers, load ib_uverbs, and give a container `--device /dev/infiniband`";
+	else if (error == -EACCES || error == -EPERM)
+		why = "no permission for its file in /dev/infiniband; give a container `--device /dev/infiniband`";
+	else if (error == -EDQUOT)
+		why = "the memlock limit is too low; raise it with `ulimit -l unlimited` or `docker run --ulimit memlock=-1`";
+	return twr_fail(error, "cannot open the RDMA device %s: %s", device, why);
+}
+
+/* Opening them now tells a caller early, while it can still choose another way. */
+static int open_halves(struct twr_verbs *verbs, char devices[][TWR_NAME_SIZE], int count)
+{
+	int result = 0;
+
+	pthread_mutex_lock(&verbs->setup);
+	for (int i = 0; i < count && result >= 0; i++) {
+		result = twr_half_use(verbs, devices[i]);
+		if (result < 0)
+			fail_device(devices[i], result);
+	}
+	pthread_mutex_unlock(&verbs->setup);
+	return result < 0 ? result : 0;
+}
+
+static int verbs_open(void **context, void *argument)
+{
+	char devices[TWR_PEER_RAILS][TWR_NAME_SIZE];
+	struct twr_verbs *verbs;
+	int count, error = twr_verbs_check();
+
+	(void)argument;
+	if (error)
+		return error;
+	verbs = calloc(1, sizeof(*verbs));
+	if (!verbs)
+		return twr_fail(-ENOMEM, "cannot start the verbs backend: %s", strerror(ENOMEM));
+	verbs->daemon = verbs->kick = -1;
+	twr_list_init(&verbs->channels);
+	twr_list_init(&verbs->peers);
+	twr_list_init(&verbs->work);
+	twr_list_init(&verbs->regions);
+	pthread_mutex_init(&verbs->setup, NULL);
+
+	count = twr_tenancy_begin(verbs, devices);
+	error = count < 0 ? count : start_threads(verbs);
+	if (!error)
+		error = open_halves(verbs, devices, count);
+	if (error)
+		verbs_close(verbs);
+	else
+		*context = verbs;
+	return error;
+}
+
+static int verbs_call(void *context, unsigned long number, void *arg)
+{
+	return twr_host_call(&((struct twr_verbs *)context)->host, number, arg);
+}
+
+const struct twr_backend_ops twr_verbs_backend = {
+	.name = "verbs",
+	.open = verbs_open,
+	.close = verbs_close,
+	.call = verbs_call,
+	.alloc = twr_network_alloc,
+	.free = twr_network_free,
+	.explain_pinning = twr_pinning_explain,
+	.rendezvous = twr_network_rendezvous,
+};

@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The verbs backend: the engine in this process, on queue pairs from libibverbs. docs/verbs.md
+ * describes it.
+ *
+ * Besides the host's poller, a domain has two threads. The service listens to the daemon and to
+ * the devices, and never waits for either. The builder does what may take long: firmware commands
+ * take milliseconds, and finding a peer's MAC up to a second.
+ *
+ * @setup comes before the host's lock.
+ */
+#ifndef TWR_VERBS_H
+#define TWR_VERBS_H
+
+#include "api.h"
+#include "engine/wire.h"
+#include "lib/host.h"
+#include "talk.h"
+
+/* An open device. Its index in the domain is that of a region's keys. */
+struct twr_verbs_half {
+	char name[TWR_NAME_SIZE];
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *events; /* of every receive queue on it */
+	bool listed; /* sysfs has shown it */
+	bool lost; /* set by the service, which then leaves it to the builder */
+};
+
+struct twr_verbs_region {
+	struct twr_eng_region eng;
+	struct twr_list node;
+	struct ibv_mr *mrs[TWR_ENG_HALVES];
+};
+
+struct twr_verbs_peer {
+	struct twr_list node;
+	struct twr_talk_peer told;
+	struct twr_eng_counters counters[TWR_PEER_RAILS];
+	uint64_t reported[TWR_PEER_RAILS]; /* of their tx_bytes */
+};
+
+/* A channel's queue pair on one rail. */
+struct twr_queue_pair {
+	struct ibv_qp *qp; /* NULL unless it is open */
+	struct ibv_cq *send_cq, *recv_cq;
+	struct ibv_mr *inbox_mr;
+	uint8_t *inbox;
+	struct twr_talk_rail path;
+};
+
+struct twr_verbs_channel {
+	struct twr_eng_channel eng;
+	struct twr_queue_pair pairs[TWR_CHANNEL_RAILS]; /* by half of the port */
+	struct twr_verbs *verbs;
+	struct twr_verbs_peer *peer; /* NULL until it has its lease */
+	struct twr_list node;
+	struct twr_list work_node; /* on the builder's list */
+	bool connect_wanted, halt_wanted;
+
+	/* The lease */
+	char name[TWR_NAME_SIZE]; /* of the peer */
+	struct twr_wire_control last; /* how its last message began. The secret is always set. */
+	uint32_t serial;
+	int refusal;
+	bool known; /* to this run of the daemon */
+	bool leaving;
+};
+
+struct twr_verbs_usage {
+	uint64_t regions, rings, pinned_bytes;
+};
+
+struct twr_verbs {
+	struct twr_host host;
+
+	/* Under the host's lock */
+	struct twr_list channels, peers, work;
+	int daemon; /* the connection, or -1 */
+	bool admitted; /* the daemon has answered on it */
+	uint32_t serial;
+	struct twr_verbs_usage reported;
+	bool stopping;
+
+	/* Held while anything is made, changed or destroyed on a device. */
+	pthread_mutex_t setup;
+	struct twr_list regions;
+	uint64_t pinned_bytes; /* of those */
+	struct twr_verbs_half *halves[TWR_ENG_HALVES]; /* changed under both locks */
+
+	pthread_t threads[2]; /* the service and the builder */
+	unsigned int thread_count;
+	int kick; /* an eventfd that the service watches */
+	struct twr_alarm builder_alarm;
+};
+
+static inline struct twr_verbs *twr_verbs_of(struct twr_host *host)
+{
+	return container_of(host, struct twr_verbs, host);
+}
+
+static inline struct twr_verbs_channel *twr_verbs_channel_of(struct twr_eng_channel *channel)
+{
+	return container_of(channel, struct twr_verbs_channel, eng);
+}
+
+static inline struct twr_queue_pair *twr_pair_of(const struct twr_eng_rail *rail)
+{
+	return &twr_verbs_channel_of(rail->channel)->pairs[rail - rail->channel->rails];
+}
+
+/* half.c: devices and regions. These need @setup. */
+
+/* Opens the device if need be, with every region on it. Returns its index, or -errno. */
+int twr_half_use(struct twr_verbs *verbs, const char *name);
+/* It must have no queue pair. */
+void twr_half_close(struct twr_verbs *verbs, unsigned int index);
+
+/* These take it. */
+int twr_verbs_region_create(struct twr_host *host, struct twr_eng_region **region,
+			    const struct twr_eng_region *shape);
+void twr_verbs_region_destroy(struct twr_host *host, struct twr_eng_region *region);
+
+/* The -errno of a call that has just failed to make something, which pins about @bytes. */
+int twr_verbs_error(size_t bytes);
+
+/* queue_pair.c. These need @setup, and not the host's lock. */
+
+/* Sets @rail's local endpoint. */
+int twr_pair_open(struct twr_queue_pair *pair, struct twr_eng_rail *rail,
+		  const struct twr_verbs_half *half);
+int twr_pair_connect(struct twr_queue_pair *pair, const struct twr_eng_rail *rail);
+/* The engine must be done with it. */
+void twr_pair_close(struct twr_verbs *verbs, struct twr_queue_pair *pair);
+
+/* Either lock will do. */
+void twr_pair_halt(struct twr_queue_pair *pair);
+
+/* These need the host's lock. */
+int twr_pair_post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned int count);
+int twr_pair_poll(struct twr_eng_rail *rail);
+/* Gives the engine the messages that have come on any of the half's queue pairs. */
+void twr_pairs_receive(struct twr_verbs_half *half);
+
+/* channel.c: the host's ops for channels */
+
+int twr_verbs_channel_create(struct twr_host *host, struct twr_eng_channel **channel,
+			     const struct twr_ioc_open *arg);
+void twr_verbs_channel_destroy(struct twr_eng_channel *channel);
+
+/* builder.c */
+
+void *twr_builder_run(void *argument);
+void twr_verbs_connect(struct twr_eng_channel *channel);
+bool twr_verbs_halt(struct twr_eng_channel *channel);
+
+/* service.c */
+
+void *twr_verbs_service_run(void *argument);
+void twr_verbs_kick(struct twr_verbs *verbs);
+
+/* tenancy.c: the daemon. All but the first need the host's lock. */
+
+/* Connects, and fills @devices with those that have rails. Returns how many; sets the last error. */
+int twr_tenancy_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_NAME_SIZE]);
+/* These two drop the lock while they wait. The channel must be on the domain's list. */
+int twr_lease_take(struct twr_verbs_channel *channel, const struct twr_ioc_open *arg);
+void twr_lease_return(struct twr_verbs_channel *channel);
+void twr_tenancy_control(struct twr_eng_channel *channel, const void *message, size_t length);
+void twr_tenancy_blame(struct twr_verbs_channel *channel, unsigned int rail);
+/* Takes what the daemon has sent. */
+void twr_tenancy_listen(struct twr_verbs *verbs);
+/* Finds a daemon that has restarted, and keeps it up to date. Returns whether all is told. */
+bool twr_tenancy_keep(struct twr_verbs *verbs);
+
+#endif /* TWR_VERBS_H */
