@@ -138,7 +138,7 @@ def record(data):
 
 
 def has_joined_peer(status):
-    return any(peer["joined"] for peer in status["peers"])
+    return status["topology"] == "pair"
 
 
 def assert_fails(done, status, *parts):
@@ -147,7 +147,7 @@ def assert_fails(done, status, *parts):
         assert part in done.stderr
 
 
-@pytest.mark.parametrize("command", ["", "status", "invite", "join"])
+@pytest.mark.parametrize("command", ["", "status", "invite", "join", "leave", "remove", "rotate"])
 def test_help_mentions_json(alone, command):
     done = alone.run(TWINRAIL, *command.split(), "--help")
     assert (done.returncode, done.stderr) == (0, "")
@@ -169,6 +169,8 @@ def test_both_programs_are_one_release(alone):
         ("status -x", "unknown option -x"),
         ("status now", "unexpected argument 'now'"),
         ("join", "needs a token"),
+        ("remove", "needs a node"),
+        ("rotate node1", "unexpected argument 'node1'"),
         ("join a b", "unexpected argument 'b'"),
         ("join a --timeout", "--timeout needs a value"),
         ("invite --valid -1", "not '-1'"),
@@ -256,6 +258,9 @@ def test_status_says_what_is_missing(nodes):
         "half_mbit": 77,
         "module": None,
         "jobs": [],
+        "cabling": [],
+        "rotations": 0,
+        "refused_frames": {"truncated": 0, "forged": 0, "replayed": 0},
     }
 
 
@@ -266,7 +271,7 @@ def test_membership_survives_a_crash_of_both(joined):
         node.kill()
     for node in joined:
         node.start()
-    assert joined[1].status_when(has_joined_peer)["topology"] == "pair"
+    joined[1].status_when(has_joined_peer)
 
 
 def test_the_token_stands_alone_and_is_not_the_key(nodes):
@@ -290,7 +295,7 @@ def test_the_token_stands_alone_and_is_not_the_key(nodes):
         (lambda good: good[:-1], "is corrupt"),
         (lambda good: good + b"\n", "is corrupt"),
         (lambda good: good[:30] + bytes([good[30] ^ 1]) + good[31:], "is corrupt"),
-        (lambda good: good[:8] + b"\x02" + good[9:], "has format version 2"),
+        (lambda good: good[:8] + b"\x03" + good[9:], "has format version 3"),
     ],
 )
 def test_a_bad_state_file_is_named_and_kept(nodes, spoil, complaint):

@@ -223,7 +223,14 @@ def test_nodes_with_one_host_name_are_told_apart(lab):
 
 
 @pytest.mark.lab(topology="ring", nodes=4)
-def test_a_ring_joins_and_names_a_rank_out_of_reach(lab):
-    assert status(lab, 0)["topology"] == "ring"
-    for rank in [claim(lab, 0, "job", 0, 2), claim(lab, 2, "job", 1, 2)]:
-        assert "is not a neighbour" in rank.stderr.read()
+def test_ranks_meet_across_a_ring_with_a_cable_out(lab):
+    def hops():
+        return [peer["hops"] for peer in status(lab, 0)["peers"]]
+
+    eventually(lambda: (status(lab, 0)["topology"], hops()), ("ring", [1, 2, 1]))
+    lab.cable(0, 0, "down")
+    eventually(lambda: (status(lab, 0)["topology"], hops()), ("line", [3, 2, 1]))
+    rosters = [roster(rank) for rank in [claim(lab, 0, "job", 0, 2), claim(lab, 2, "job", 1, 2)]]
+    assert rosters[0][1][1] == rosters[1][0][1]
+    said = refusal(lab, 0, CLIENT, "launch", "node1", 30, "nonsense", user=True)
+    assert "the worker on node1 exited with status 2" in said

@@ -16,6 +16,9 @@ int twr_cmd_bench(int argc, char **argv);
 int twr_cmd_env(int argc, char **argv);
 int twr_cmd_invite(int argc, char **argv);
 int twr_cmd_join(int argc, char **argv);
+int twr_cmd_leave(int argc, char **argv);
+int twr_cmd_remove(int argc, char **argv);
+int twr_cmd_rotate(int argc, char **argv);
 int twr_cmd_run(int argc, char **argv); /* whose status may also be its command's */
 int twr_cmd_status(int argc, char **argv);
 

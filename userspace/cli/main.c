@@ -11,9 +11,12 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
-	{ "status", twr_cmd_status, "Show the neighbours, and the rails to them" },
+	{ "status", twr_cmd_status, "Show the cabling, the other nodes, and the rails to them" },
 	{ "invite", twr_cmd_invite, "Print a token with which other nodes can join" },
 	{ "join", twr_cmd_join, "Join a cluster with a token" },
+	{ "leave", twr_cmd_leave, "Take this node out of its cluster" },
+	{ "remove", twr_cmd_remove, "Shut another node out of the cluster" },
+	{ "rotate", twr_cmd_rotate, "Give the cluster a new key" },
 	{ "run", twr_cmd_run, "Run a program or a container with its NCCL on Twinrail" },
 	{ "env", twr_cmd_env, "Print what run would set, for a shell, Compose or CDI" },
 	{ "bench", twr_cmd_bench, "Measure links and collectives, across the cluster" },

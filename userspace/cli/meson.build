@@ -5,6 +5,7 @@ executable(
   'twinrail',
   files('invite.c', 'join.c', 'main.c', 'simple.c', 'status.c', 'status_jobs.c'),
   files('status_backend.c'),
+  files('leave.c', 'rotate.c', 'status_cabling.c'),
   files('env.c', 'launch.c', 'run.c', 'shell.c'),
   cli_output_sources,
   dependencies: [internal_dep, launch_dep, bench_dep],

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -6,16 +7,25 @@
 #include "cli.h"
 #include "json.h"
 #include "lib/daemon_status.h"
+#include "lib/format.h"
 #include "simple.h"
 #include "status_backend.h"
+#include "status_cabling.h"
 #include "status_jobs.h"
 #include "table.h"
 #include "text.h"
 
 static const char help[] =
 	"Usage: twinrail status [--json]\n"
-	"Shows this node's neighbours, the rails to them, what each rail has carried, and the jobs.\n"
-	"A rail is up once RDMA writes have crossed it both ways.\n";
+	"Shows the cabling, the other nodes, the rails to them, what each has carried,\n"
+	"and the jobs. A rail is up once RDMA writes have crossed it both ways.\n";
+
+/* All that is shown. */
+struct view {
+	struct twr_status status;
+	struct twr_map map; /* empty from a daemon that is too old to have one */
+	struct twr_job_list jobs;
+};
 
 static const char *or_null(const char *text)
 {
@@ -67,8 +77,9 @@ static void json_module(struct twr_json *json, const struct twr_status *status)
 	twr_json_end(json);
 }
 
-static int print_json(const struct twr_status *status, const struct twr_job_list *jobs)
+static int print_json(const struct view *view)
 {
+	const struct twr_status *status = &view->status;
 	struct twr_json json = { .out = stdout };
 
 	twr_json_object(&json, NULL);
@@ -82,8 +93,14 @@ static int print_json(const struct twr_status *status, const struct twr_job_list
 	for (unsigned int i = 0; i < status->peer_count; i++)
 		json_peer(&json, &status->peers[i]);
 	twr_json_end(&json);
+	twr_status_json_cabling(&json, &view->map);
+	twr_json_uint(&json, "rotations", status->epoch);
+	twr_json_object(&json, "refused_frames");
+	for (unsigned int cause = 0; cause < TWR_DROPS; cause++)
+		twr_json_uint(&json, twr_drop_names[cause], status->dropped[cause]);
+	twr_json_end(&json);
 	json_module(&json, status);
-	twr_status_json_jobs(&json, jobs);
+	twr_status_json_jobs(&json, &view->jobs);
 	twr_json_end(&json);
 	return TWR_EXIT_OK;
 }
@@ -102,9 +119,15 @@ static __attribute__((format(printf, 1, 2))) void line(const char *format, ...)
 
 static void peer_rows(struct twr_text_table *table, const struct twr_status_peer *peer)
 {
-	const char *bare[] = { peer->name, "", "", "", peer->joined ? "no rail" : "not joined",
-			       "",	   "" };
+	char state[TWR_WORD_SIZE] = "no rail";
+	const char *bare[] = {
+		peer->name, "", "", "", peer->joined ? state : "not joined", "", ""
+	};
 
+	if (*peer->note)
+		twr_print(state, "silent");
+	else if (peer->hops > 1)
+		twr_print(state, "%u hops", peer->hops);
 	for (unsigned int i = 0; !peer->rail_count && i < table->column_count; i++)
 		twr_table_cell(table, "%s", bare[i]);
 	for (const struct twr_status_rail *rail = peer->rails;
@@ -160,47 +183,60 @@ static const char *why_alone(const struct twr_status *status)
 	return "No neighbour heard. Check that twinraild runs at the other end of the cable.";
 }
 
-static int print_plain(const struct twr_status *status, const struct twr_job_list *jobs)
+static int print_plain(const struct view *view)
 {
+	const struct twr_status *status = &view->status;
 	const struct twr_module_stats *module = &status->module;
 	int result = TWR_EXIT_OK;
 
 	line("%s: backend %s, topology %s, %" PRIu32 " Mbit/s a healthy half", status->node,
 	     status->backend, status->topology, status->half_mbit);
 	putchar('\n');
+	twr_status_draw_cabling(stdout, &view->map, status);
 	if (status->peer_count)
 		result = print_peers(status);
 	else
 		line("%s", why_alone(status));
 	if (!status->cluster)
 		line("%s: %s", status->node, twr_no_cluster);
+	for (unsigned int cause = 0; cause < TWR_DROPS; cause++) {
+		if (status->dropped[cause])
+			line("%s frames refused: %" PRIu64 "; twinraild's log says from where",
+			     twr_drop_names[cause], status->dropped[cause]);
+	}
 	twr_status_print_backend(status);
 	if (!*status->module_fault)
 		line("engine: %" PRIu64 " domains, %" PRIu64 " channels, %" PRIu64
 		     " rings, %" PRIu64 " regions, %" PRIu64 " KiB pinned, %" PRIu64 " wake-ups",
 		     module->domains, module->channels, module->rings, module->regions,
 		     (module->pinned_bytes + 1023) / 1024, module->wakeups);
-	return result ? result : twr_status_print_jobs(jobs);
+	return result ? result : twr_status_print_jobs(&view->jobs);
+}
+
+static int look(struct view *view)
+{
+	int error = twr_daemon_status(&view->status, TWR_STATUS_COUNT);
+
+	if (!error)
+		error = twr_daemon_map(&view->map);
+	return error && error != -EOPNOTSUPP ? error : twr_daemon_jobs(&view->jobs);
 }
 
 int twr_cmd_status(int argc, char **argv)
 {
 	struct twr_simple args = { .help = help };
-	struct twr_job_list jobs;
-	struct twr_status status;
+	static struct view view;
 	int result;
 
 	if (!twr_simple_parse(&args, argc, argv))
 		return args.status;
-	if (twr_daemon_status(&status, TWR_STATUS_COUNT))
-		return twr_cli_fail("%s", twr_last_error());
-	if (twr_daemon_jobs(&jobs)) {
-		free(status.peers);
+	if (look(&view)) {
+		free(view.status.peers);
 		return twr_cli_fail("%s", twr_last_error());
 	}
-	result = args.json ? print_json(&status, &jobs) : print_plain(&status, &jobs);
-	free(jobs.jobs);
-	free(status.peers);
+	result = args.json ? print_json(&view) : print_plain(&view);
+	free(view.jobs.jobs);
+	free(view.status.peers);
 	fflush(stdout);
-	return *status.module_fault ? twr_cli_fail("%s", status.module_fault) : result;
+	return *view.status.module_fault ? twr_cli_fail("%s", view.status.module_fault) : result;
 }

@@ -245,10 +245,22 @@ void twr_accord_receive(struct twr_node *node, struct twr_peer *peer, struct twr
 		rails->of[id].theirs = views[id];
 }
 
+/* At either end, and in any phase. A member that never was a neighbour has none. */
+static bool has_rails(struct twr_peer *peer)
+{
+	twr_for_each_peer_rail(rail, peer) {
+		if (rail->mine.phase || rail->theirs.phase)
+			return true;
+	}
+	return peer->rails.owed;
+}
+
 void twr_accord_turn(struct twr_node *node, struct twr_peer *peer)
 {
 	struct twr_rails *rails = &peer->rails;
 
+	if (!peer->ways && !has_rails(peer))
+		return;
 	twr_for_each_peer_rail(rail, peer) {
 		twr_rail_watch(node, peer, rail);
 		if (!twr_leads(node, peer) && rails->their_version)

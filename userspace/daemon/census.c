@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "discovery.h"
+#include "route.h"
+#include "stranger.h"
 
 #define PATIENCE_MS 1000
 
@@ -103,14 +104,19 @@ static void describe_rail(const struct twr_peer *peer, unsigned int id, bool sil
 		twr_print(out->reason, "%s", view->reason);
 }
 
-static void pack_peer(const struct twr_node *node, const struct twr_peer *peer,
-		      struct twr_packer *reply)
+static void pack_peer(struct twr_node *node, const struct twr_peer *peer, struct twr_packer *reply)
 {
-	struct twr_status_peer out = { .joined = true, .hops = 1 };
+	struct twr_status_peer out = { .joined = true, .hops = peer->hops };
+	const struct twr_stranger *stranger = twr_stranger_find(node, peer->id);
 	bool silent = twr_peer_is_silent(node, peer);
 
 	twr_print(out.name, "%s", peer->name);
-	if (silent)
+	if (!peer->reachable && peer->ways)
+		out.hops = 1;
+	out.ports = twr_ways_ports(peer->ways);
+	if (stranger)
+		twr_stranger_describe(node, stranger, out.note, sizeof(out.note));
+	else if (silent)
 		twr_print(out.note,
 			  "not heard for %" PRIu64
 			  " s, so no new channel can open; check its cable and its twinraild",
@@ -125,27 +131,20 @@ static void pack_peer(const struct twr_node *node, const struct twr_peer *peer,
 static void pack_stranger(const struct twr_node *node, const struct twr_stranger *stranger,
 			  struct twr_packer *reply)
 {
-	struct twr_status_peer out = { .hops = 1 };
+	struct twr_status_peer out = { .hops = 1, .ports = stranger->ports };
 
 	twr_print(out.name, "%s", stranger->host);
 	twr_stranger_describe(node, stranger, out.note, sizeof(out.note));
 	twr_status_pack_peer(reply, &out);
 }
 
-/* As far as one node can tell: a switch with two nodes on it looks like a cable. */
-static const char *topology(const struct twr_node *node)
+/* A member that has another key or version is listed as a peer, with a note. */
+static const struct twr_stranger *outsider(const struct twr_node *node, unsigned int slot)
 {
-	unsigned int count = 0, used = 0;
+	const struct twr_stranger *stranger = node->strangers[slot];
+	const struct twr_peer *peer = stranger ? twr_peer_find(node, stranger->id) : NULL;
 
-	twr_for_each_peer(peer, node) {
-		if (used & twr_peer_ports(peer))
-			return "switch";
-		used |= twr_peer_ports(peer);
-		count++;
-	}
-	if (count == 1)
-		return used & (used - 1) ? "dual" : "pair";
-	return count ? "ring" : "single";
+	return peer && *peer->host ? NULL : stranger;
 }
 
 static void describe_node(struct twr_node *node, struct twr_status *status)
@@ -156,20 +155,23 @@ static void describe_node(struct twr_node *node, struct twr_status *status)
 		  *node->module_fault		     ? "none" :
 						       "kernel");
 	twr_print(status->backend_why, "%s", node->backend_why);
-	twr_print(status->topology, "%s", topology(node));
+	twr_print(status->topology, "%s", twr_map_topology(twr_node_map(node)));
 	twr_print(status->module_fault, "%s", node->module_fault);
 	status->cluster = node->cluster;
 	status->half_mbit = node->half_mbit;
+	status->epoch = node->identity.lineage.epoch;
+	memcpy(status->dropped, node->dropped, sizeof(status->dropped));
 	for (unsigned int i = 0; i < TWR_HALVES; i++) {
 		status->halves += node->ports.halves[i].present;
 		status->active_halves += node->ports.halves[i].active;
+		twr_print(status->devices[i], "%s", node->ports.halves[i].device);
 	}
 	if (!*node->module_fault)
 		node->ops->stats(node, &status->module);
 	twr_for_each_peer(peer, node)
 		status->peer_count++;
 	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
-		status->peer_count += !!node->strangers[i];
+		status->peer_count += !!outsider(node, i);
 }
 
 static void answer(struct twr_node *node, int client)
@@ -187,7 +189,7 @@ static void answer(struct twr_node *node, int client)
 	twr_for_each_peer(peer, node)
 		pack_peer(node, peer, &reply);
 	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		if (node->strangers[i])
+		if (outsider(node, i))
 			pack_stranger(node, node->strangers[i], &reply);
 	}
 	twr_reply(node, client, &reply);
@@ -219,7 +221,8 @@ static bool ask(struct twr_node *node, struct twr_census *census)
 
 	twr_pack(&out, census->serial, 8);
 	twr_for_each_peer(peer, node) {
-		if (peer->counted >= census->serial || twr_peer_is_silent(node, peer))
+		if (peer->counted >= census->serial || !peer->ways ||
+		    twr_peer_is_silent(node, peer))
 			continue;
 		if (again)
 			twr_peer_send(node, peer, TWR_FRAME_COUNT, &out);

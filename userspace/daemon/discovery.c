@@ -2,214 +2,26 @@
 #include "discovery.h"
 
 #include <sodium.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "accord.h"
+#include "hello.h"
+#include "members.h"
+#include "route.h"
 
-#define HURRY_MS 50
-#define FRESH_MS (3 * TWR_HELLO_MS + TWR_HELLO_MS / 2)
+#define PING_AFTER_MS (3 * TWR_HELLO_MS / 2)
+#define PING_MS 500
+#define HOP_MS 25
+/* A live run's frames are overtaken by a few thousand others at most, and not for this long. */
+#define STALE_MS 1000
 
-struct hello {
-	char host[TWR_HOST_SIZE];
-	unsigned int place;
-	struct twr_half half;
-};
-
-static void send_hello(struct twr_node *node, unsigned int place)
+/* What to allow for the way there and back, beyond a neighbour's. */
+static unsigned int travel_ms(const struct twr_peer *peer)
 {
-	const struct twr_half *half = &node->ports.halves[place];
-	struct twr_packer out = TWR_PACKER(256);
-
-	twr_pack_text(&out, node->host);
-	twr_pack(&out, place, 1);
-	twr_pack_text(&out, half->device);
-	twr_pack_bytes(&out, half->mac, sizeof(half->mac));
-	twr_pack(&out, half->mtu, 2);
-	for (unsigned int kind = 0; kind < TWR_GID_KINDS; kind++)
-		twr_pack_bytes(&out, half->gids[kind].raw, TWR_GID_SIZE);
-	twr_send(node, place, NULL, twr_envelope(node, TWR_FRAME_HELLO, 0), &out);
+	return peer->reachable ? (peer->hops - 1) * HOP_MS : 0;
 }
 
-static bool unpack_hello(struct twr_unpacker *in, struct hello *hello)
-{
-	char host[TWR_HOST_SIZE];
-
-	memset(hello, 0, sizeof(*hello));
-	twr_unpack_text(in, host, sizeof(host));
-	twr_host_clean(hello->host, host);
-	hello->place = twr_unpack(in, 1);
-	twr_unpack_text(in, hello->half.device, sizeof(hello->half.device));
-	twr_unpack_bytes(in, hello->half.mac, sizeof(hello->half.mac));
-	hello->half.mtu = twr_unpack(in, 2);
-	for (unsigned int kind = 0; kind < TWR_GID_KINDS; kind++)
-		twr_unpack_bytes(in, hello->half.gids[kind].raw, TWR_GID_SIZE);
-	return !in->bad && hello->place < TWR_HALVES;
-}
-
-void twr_discovery_hurry(struct twr_node *node)
-{
-	if (node->hurry_at < node->hello_at)
-		node->hello_at = node->hurry_at;
-}
-
-static void drop_stranger(struct twr_stranger **slot)
-{
-	free(*slot);
-	*slot = NULL;
-}
-
-void twr_discovery_turn(struct twr_node *node)
-{
-	if (!twr_every(node, &node->hello_at, TWR_HELLO_MS))
-		return;
-	node->hurry_at = node->now + HURRY_MS;
-	for (unsigned int place = 0; place < TWR_HALVES; place++)
-		send_hello(node, place);
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		if (node->strangers[i] && node->now >= node->strangers[i]->heard_at + TWR_SILENT_MS)
-			drop_stranger(&node->strangers[i]);
-	}
-}
-
-void twr_discovery_stop(struct twr_node *node)
-{
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
-		drop_stranger(&node->strangers[i]);
-}
-
-/* Strangers */
-
-/* Its slot, or else an empty one, or else NULL. */
-static struct twr_stranger **stranger_slot(struct twr_node *node, uint64_t id)
-{
-	struct twr_stranger **empty = NULL;
-
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		if (!node->strangers[i])
-			empty = &node->strangers[i];
-		else if (node->strangers[i]->id == id)
-			return &node->strangers[i];
-	}
-	return empty;
-}
-
-void twr_stranger_describe(const struct twr_node *node, const struct twr_stranger *stranger,
-			   char *text, size_t size)
-{
-	if (stranger->version != TWR_FRAME_VERSION)
-		twr_format(
-			text, size,
-			"incompatible version: it speaks frame version %u and this node %u; install the same release on both",
-			stranger->version, TWR_FRAME_VERSION);
-	else if (!stranger->cluster)
-		twr_format(text, size, "in no cluster; run 'twinrail join TOKEN' there");
-	else if (!node->cluster)
-		twr_format(text, size, "in a cluster; run 'twinrail invite' there for a token");
-	else if (stranger->cluster != node->cluster)
-		twr_format(text, size, "in another cluster");
-	else
-		twr_format(text, size, "has not shown that it holds this cluster's key");
-}
-
-void twr_discovery_stranger(struct twr_node *node, struct twr_message *message)
-{
-	struct twr_stranger **slot = stranger_slot(node, message->frame.source);
-	const uint8_t *mac = message->mac;
-	struct twr_stranger heard = {
-		.id = message->frame.source,
-		.cluster = message->frame.cluster,
-		.version = message->frame.version,
-		.heard_at = node->now,
-	};
-	char note[TWR_REASON_SIZE];
-	struct hello hello;
-
-	if (heard.version == TWR_FRAME_VERSION && !unpack_hello(&message->body, &hello))
-		return;
-	if (!slot)
-		return;
-	if (heard.version == TWR_FRAME_VERSION)
-		twr_print(heard.host, "%s", hello.host);
-	else if (*slot)
-		twr_print(heard.host, "%s", (*slot)->host);
-	else
-		twr_print(heard.host, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
-			  mac[3], mac[4], mac[5]);
-	if (!*slot) {
-		*slot = malloc(sizeof(heard));
-		twr_stranger_describe(node, &heard, note, sizeof(note));
-		twr_complain(node, "neighbour %s: %s", heard.host, note);
-		twr_discovery_hurry(node);
-	}
-	if (*slot)
-		**slot = heard;
-}
-
-/* Members */
-
-/* A node that was set up afresh has a new id and the old addresses. Its former self is gone. */
-static void forget_former_self(struct twr_node *node, const struct twr_peer *peer,
-			       const uint8_t mac[TWR_MAC_SIZE])
-{
-	twr_for_each_peer(other, node) {
-		bool same = false;
-
-		if (other == peer || !twr_peer_is_silent(node, other))
-			continue;
-		for (unsigned int i = 0; i < TWR_HALVES; i++)
-			same |= !memcmp(other->halves[i].mac, mac, TWR_MAC_SIZE) ||
-				!memcmp(other->rails.of[i].mine.path.remote.mac, mac, TWR_MAC_SIZE);
-		if (same) {
-			twr_log(node, "%s has joined again, as %s", other->name, peer->host);
-			twr_peer_forget(node, other, true);
-		}
-	}
-}
-
-static void learn(struct twr_node *node, struct twr_peer *peer, const struct hello *hello)
-{
-	struct twr_stranger **stranger = stranger_slot(node, peer->id);
-	struct twr_half *half = &peer->halves[hello->place];
-
-	if (stranger)
-		drop_stranger(stranger);
-	if (!*peer->host)
-		twr_log(node, "found the peer %s", hello->host);
-	if (strcmp(peer->host, hello->host) != 0) {
-		twr_print(peer->host, "%s", hello->host);
-		node->rename = true;
-	}
-	if (memcmp(half, &hello->half, sizeof(*half)) != 0) {
-		*half = hello->half;
-		twr_rails_retry(peer);
-	}
-	forget_former_self(node, peer, half->mac);
-}
-
-/* One hello may reach several halves, so each way has a counter of its own, not the window. */
-static void take_hello(struct twr_node *node, struct twr_peer *peer, struct twr_message *message)
-{
-	uint64_t counter = message->frame.counter;
-	struct twr_hearing *hearing;
-	struct hello hello;
-
-	if (!unpack_hello(&message->body, &hello) || hello.place % 2 != message->half % 2)
-		return;
-	hearing = &peer->hearings[message->half][hello.place / 2];
-	if (counter <= peer->window.floor || counter <= hearing->counter ||
-	    counter < peer->half_counters[hello.place])
-		return;
-	if (hearing->fresh_until <= node->now) {
-		twr_discovery_hurry(node);
-		twr_rails_retry(peer);
-	}
-	*hearing = (struct twr_hearing){ counter, node->now + FRESH_MS, true };
-	peer->half_counters[hello.place] = counter;
-	peer->heard_at = node->now;
-	learn(node, peer, &hello);
-}
-
+/* Back the way that @message came, which needs no map at this end. */
 static void send_nonce(struct twr_node *node, const struct twr_message *message,
 		       enum twr_frame_type type, const uint8_t nonce[TWR_NONCE_SIZE])
 {
@@ -222,11 +34,15 @@ static void send_nonce(struct twr_node *node, const struct twr_message *message,
 
 static void verify(struct twr_node *node, struct twr_peer *peer, const struct twr_frame *frame)
 {
+	/* Under a new key it is the same run, and what it has said of its rails still holds. */
+	if (memcmp(peer->run, frame->run, sizeof(peer->run)) != 0)
+		twr_accord_greet(peer);
 	peer->verified = true;
-	peer->heard_at = node->now;
+	twr_peer_heard(node, peer);
 	memcpy(peer->run, frame->run, sizeof(peer->run));
 	randombytes_buf(peer->challenge, sizeof(peer->challenge));
 	twr_window_start(&peer->window, frame->counter);
+	peer->settled = peer->settling = 0;
 	memset(peer->half_counters, 0, sizeof(peer->half_counters));
 	for (unsigned int half = 0; half < TWR_HALVES; half++) {
 		for (unsigned int port = 0; port < TWR_PORTS; port++) {
@@ -234,12 +50,42 @@ static void verify(struct twr_node *node, struct twr_peer *peer, const struct tw
 			peer->hearings[half][port].fresh_until = 0;
 		}
 	}
-	twr_accord_greet(peer);
 }
 
-static bool is_verified(const struct twr_peer *peer, const struct twr_frame *frame)
+static bool is_verified(const struct twr_peer *peer, const uint8_t run[TWR_NONCE_SIZE])
 {
-	return peer->verified && !memcmp(peer->run, frame->run, sizeof(peer->run));
+	return peer->verified && !memcmp(peer->run, run, sizeof(peer->run));
+}
+
+/* Every frame comes once on each half. Only a copy that comes long after the first is news. */
+static bool is_fresh(struct twr_node *node, struct twr_peer *peer,
+		     const struct twr_message *message)
+{
+	if (node->now >= peer->settle_at) {
+		peer->settled = peer->settling;
+		peer->settling = peer->window.top;
+		peer->settle_at = node->now + STALE_MS;
+	}
+	if (twr_window_accept(&peer->window, message->frame.counter))
+		return true;
+	if (message->frame.counter <= peer->settled)
+		twr_drop(node, message, TWR_DROP_REPLAYED);
+	return false;
+}
+
+static struct twr_peer *take(struct twr_node *node, struct twr_peer *peer,
+			     struct twr_message *message)
+{
+	if (message->frame.type == TWR_FRAME_HELLO) {
+		twr_hello_take(node, peer, message);
+		return NULL;
+	}
+	if (!*peer->name || !is_fresh(node, peer, message))
+		return NULL;
+	twr_peer_heard(node, peer);
+	if (message->frame.type == TWR_FRAME_PING)
+		twr_peer_send(node, peer, TWR_FRAME_PONG, &TWR_PACKER(1));
+	return peer;
 }
 
 struct twr_peer *twr_discovery_admit(struct twr_node *node, struct twr_message *message)
@@ -249,28 +95,59 @@ struct twr_peer *twr_discovery_admit(struct twr_node *node, struct twr_message *
 	struct twr_unpacker start = message->body;
 	uint8_t nonce[TWR_NONCE_SIZE];
 
-	if (!peer) {
-		twr_complain(node, "no room for more than %d peers", TWR_MAX_PEERS);
+	if (!peer)
 		return NULL;
-	}
 	twr_unpack_bytes(&start, nonce, sizeof(nonce));
-	if (frame->type == TWR_FRAME_CHALLENGE) {
+	if (frame->type == TWR_FRAME_CHALLENGE && frame->counter != peer->answered) {
+		peer->answered = frame->counter;
 		send_nonce(node, message, TWR_FRAME_RESPONSE, nonce);
-		twr_discovery_hurry(node);
+		twr_hello_hurry(node);
 	}
-	if (is_verified(peer, frame)) {
-		if (frame->type == TWR_FRAME_HELLO) {
-			take_hello(node, peer, message);
-		} else if (*peer->name && twr_window_accept(&peer->window, frame->counter)) {
-			peer->heard_at = node->now;
-			return peer;
-		}
-	} else if (frame->type == TWR_FRAME_RESPONSE) {
+	if (is_verified(peer, frame->run))
+		return take(node, peer, message);
+	if (frame->type == TWR_FRAME_RESPONSE) {
 		if (!sodium_memcmp(nonce, peer->challenge, sizeof(nonce)))
 			verify(node, peer, frame);
 	} else if (node->now >= peer->challenge_at) {
-		peer->challenge_at = node->now + HURRY_MS;
+		peer->challenge_at = node->now + TWR_HURRY_MS + travel_ms(peer);
 		send_nonce(node, message, TWR_FRAME_CHALLENGE, peer->challenge);
 	}
 	return NULL;
+}
+
+static void challenge(struct twr_node *node, struct twr_peer *peer)
+{
+	struct twr_packer out = TWR_PACKER(TWR_NONCE_SIZE);
+	uint8_t bytes[TWR_FRAME_MAX];
+
+	twr_pack_bytes(&out, peer->challenge, TWR_NONCE_SIZE);
+	twr_route_send(
+		node, peer, bytes,
+		twr_seal(node, bytes, twr_envelope(node, TWR_FRAME_CHALLENGE, peer->id), &out));
+	twr_peer_await(node, peer);
+	peer->challenge_at = node->now + travel_ms(peer);
+}
+
+/* Hellos may be far apart, and a distant member's never come here. A ping does not wait for one. */
+static void watch(struct twr_node *node, struct twr_peer *peer)
+{
+	bool late = peer->awaited_since && twr_due(node, peer->awaited_since + TWR_SILENT_MS);
+
+	if (!is_verified(peer, peer->advertised_run)) {
+		if (twr_due(node, peer->challenge_at) &&
+		    twr_every(node, &peer->ping_at,
+			      late ? TWR_SILENT_MS : TWR_RESEND_MS + travel_ms(peer)))
+			challenge(node, peer);
+	} else if (peer->awaited_since && twr_due(node, peer->awaited_since + PING_AFTER_MS)) {
+		if (twr_every(node, &peer->ping_at, late ? TWR_SILENT_MS : PING_MS))
+			twr_peer_send(node, peer, TWR_FRAME_PING, &TWR_PACKER(1));
+	}
+}
+
+void twr_discovery_turn(struct twr_node *node)
+{
+	twr_for_each_peer(peer, node) {
+		if (peer->reachable)
+			watch(node, peer);
+	}
 }

@@ -56,6 +56,19 @@ void twr_complain(struct twr_node *node, const char *format, ...)
 	va_end(args);
 }
 
+void twr_drop(struct twr_node *node, const struct twr_message *message, enum twr_drop cause)
+{
+	const uint8_t *mac = message->mac;
+
+	node->dropped[cause]++;
+	if (node->now < node->drop_at[cause])
+		return;
+	node->drop_at[cause] = node->now + COMPLAIN_MS;
+	twr_log(node, "refused a %s frame from %02x:%02x:%02x:%02x:%02x:%02x on %s",
+		twr_drop_names[cause], mac[0], mac[1], mac[2], mac[3], mac[4], mac[5],
+		node->ports.halves[message->half].device);
+}
+
 struct twr_envelope twr_envelope(const struct twr_node *node, enum twr_frame_type type,
 				 uint64_t destination)
 {

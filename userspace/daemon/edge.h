@@ -30,6 +30,9 @@ void twr_log(struct twr_node *node, const char *format, ...) __attribute__((form
 void twr_complain(struct twr_node *node, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* Counts a frame that is refused, and names the cause. */
+void twr_drop(struct twr_node *node, const struct twr_message *message, enum twr_drop cause);
+
 struct twr_envelope {
 	enum twr_frame_type type;
 	uint64_t destination;

@@ -50,7 +50,7 @@ int twr_frame_parse(struct twr_frame *frame, const uint8_t *bytes, size_t size)
 
 	*frame = (struct twr_frame){ 0 };
 	if (twr_unpack(&in, 4) != MAGIC)
-		return -EBADMSG;
+		return -ENOMSG;
 	frame->version = twr_unpack(&in, 1);
 	frame->type = twr_unpack(&in, 1);
 	frame->length = twr_unpack(&in, 2);

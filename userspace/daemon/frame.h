@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The frames that daemons exchange, and their protection. docs/daemon.md has the format. */
+/* The frames that daemons exchange, and their protection. docs/frames.md has the format. */
 #ifndef TWR_FRAME_H
 #define TWR_FRAME_H
 
 #include "lib/daemon_pack.h"
 
 #define TWR_ETHERTYPE 0x88b6
-#define TWR_FRAME_VERSION 1
+#define TWR_FRAME_VERSION 2
 #define TWR_FRAME_MAX 1500
 #define TWR_FRAME_HEADER 56
 #define TWR_FRAME_TAG 16
@@ -21,6 +21,7 @@ enum twr_frame_type {
 	TWR_FRAME_JOIN = 2,
 	TWR_FRAME_GRANT = 3,
 	TWR_FRAME_REFUSAL = 4,
+	TWR_FRAME_REKEY = 5,
 
 	TWR_FRAME_FIRST_ENCRYPTED = 16,
 	TWR_FRAME_CHALLENGE = 16,
@@ -28,11 +29,17 @@ enum twr_frame_type {
 	TWR_FRAME_CONTROL = 18,
 	TWR_FRAME_RAILS = 19,
 	TWR_FRAME_CLAIM = 20,
-	TWR_FRAME_STRAY = 21,
 	TWR_FRAME_LAUNCH = 22,
 	TWR_FRAME_WORKER = 23,
 	TWR_FRAME_COUNT = 24,
 	TWR_FRAME_COUNTS = 25,
+	TWR_FRAME_ADVERT = 26,
+	TWR_FRAME_SUMMARY = 27,
+	TWR_FRAME_PING = 28,
+	TWR_FRAME_PONG = 29,
+	TWR_FRAME_DEPARTURES = 30,
+	TWR_FRAME_LEAVE = 31,
+	TWR_FRAME_FAREWELL = 32,
 	TWR_FRAME_TYPES,
 };
 
@@ -50,7 +57,10 @@ struct twr_frame {
 /* Returns the frame's size. With no @key, a readable frame goes out with a tag of zeros. */
 size_t twr_frame_seal(uint8_t bytes[TWR_FRAME_MAX], const struct twr_frame *frame,
 		      const uint8_t *body, const uint8_t *key);
-/* -EBADMSG, or -EPROTONOSUPPORT, which leaves only the version and the source valid. */
+/*
+ * -ENOMSG if it is not one of ours, -EBADMSG if it is cut short, or -EPROTONOSUPPORT, which leaves
+ * only the version and the source valid.
+ */
 int twr_frame_parse(struct twr_frame *frame, const uint8_t *bytes, size_t size);
 /* Whether the parsed frame is authentic. A readable type fills @body even if not, or with no key. */
 bool twr_frame_open(uint8_t body[TWR_BODY_MAX], const struct twr_frame *frame, const uint8_t *bytes,

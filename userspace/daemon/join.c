@@ -6,18 +6,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "discovery.h"
+#include "claim.h"
+#include "hello.h"
+#include "members.h"
+#include "stranger.h"
 
 /* A refusal cannot always be authenticated, and clocks differ: a grant may still follow it. */
 #define REFUSAL_GRACE_MS 1000
 /* Long enough to have heard every neighbour. */
 #define SURVEY_MS 5000
 
-#define SEALED_KEY_SIZE (TWR_KEY_SIZE + crypto_box_SEALBYTES)
+#define GIFT_MAX 512 /* the key and its lineage */
 
 enum refusal {
 	REFUSAL_WRONG = 1,
 	REFUSAL_EXPIRED = 2,
+	REFUSAL_FULL = 3,
 };
 
 struct twr_joining {
@@ -33,44 +37,26 @@ struct twr_joining {
 	char refuser[TWR_HOST_SIZE];
 };
 
-void twr_join_assume(struct twr_node *node, const struct twr_identity *identity)
-{
-	node->identity = *identity;
-	node->cluster = twr_cluster_id(identity->key);
-	twr_derive(node->frame_key, sizeof(node->frame_key), identity->key, "frame", "", 0);
-}
-
 /* Any peers that the module still holds belong to an earlier cluster, and are removed. */
-static bool enter(struct twr_node *node, int client, const uint8_t key[TWR_KEY_SIZE])
+static bool enter(struct twr_node *node, int client, const uint8_t key[TWR_KEY_SIZE],
+		  const struct twr_lineage *lineage)
 {
-	struct twr_identity identity = { .id = node->identity.id };
-	int error;
+	struct twr_identity identity = { .id = node->identity.id, .lineage = *lineage };
 
 	memcpy(identity.key, key, sizeof(identity.key));
-	error = node->ops->save(node, &identity);
-	if (error) {
-		twr_refuse(node, client, -error,
-			   "twinraild cannot save the cluster's key: %s; its log names the file",
-			   strerror(-error));
+	memcpy(identity.secret, node->identity.secret, sizeof(identity.secret));
+	if (!twr_require_saved(node, client, &identity))
 		return false;
-	}
 	if (!*node->module_fault)
 		twr_peers_adopt(node);
 	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
 		if (node->peers[i])
 			twr_peer_forget(node, node->peers[i], true);
 	}
-	twr_join_assume(node, &identity);
-	twr_discovery_hurry(node);
+	twr_members_assume(node, &identity);
+	twr_claims_rekey(node);
+	twr_hello_hurry(node);
 	return true;
-}
-
-static bool require_idle(struct twr_node *node, int client)
-{
-	if (node->joining)
-		twr_refuse(node, client, EBUSY, "a 'twinrail join' is already running on %s",
-			   node->name);
-	return !node->joining;
 }
 
 void twr_invite_request(struct twr_node *node, int client, struct twr_unpacker *request)
@@ -82,11 +68,11 @@ void twr_invite_request(struct twr_node *node, int client, struct twr_unpacker *
 	char text[TWR_TOKEN_SIZE];
 	struct twr_token token;
 
-	if (!twr_require_whole(node, client, request) || !require_idle(node, client))
+	if (!twr_require_whole(node, client, request) || !twr_require_idle(node, client))
 		return;
 	if (created) {
 		randombytes_buf(key, sizeof(key));
-		if (!enter(node, client, key))
+		if (!enter(node, client, key, &(struct twr_lineage){ 0 }))
 			return;
 		twr_log(node, "made a new cluster");
 	}
@@ -101,13 +87,47 @@ void twr_invite_request(struct twr_node *node, int client, struct twr_unpacker *
 
 /* A member's side */
 
+static bool pack_gift(const struct twr_node *node, struct twr_packer *out,
+		      const uint8_t public_key[crypto_box_PUBLICKEYBYTES])
+{
+	uint8_t sealed[GIFT_MAX + crypto_box_SEALBYTES];
+	struct twr_packer gift = TWR_PACKER(GIFT_MAX);
+	size_t begin = twr_pack_begin(out);
+
+	twr_pack_bytes(&gift, node->identity.key, TWR_KEY_SIZE);
+	twr_lineage_pack(&gift, &node->identity.lineage);
+	if (crypto_box_seal(sealed, gift.data, gift.length, public_key))
+		return false;
+	twr_pack_bytes(out, sealed, gift.length + crypto_box_SEALBYTES);
+	twr_pack_end(out, begin);
+	return true;
+}
+
+/* Zero if there is none. */
+static enum refusal objection(const struct twr_node *node, const struct twr_token *token,
+			      uint64_t newcomer)
+{
+	unsigned int others = 1;
+
+	if (node->date > token->expires)
+		return REFUSAL_EXPIRED;
+	twr_for_each_peer(peer, node)
+		others += peer->id != newcomer;
+	return others < TWR_MAX_NODES ? 0 : REFUSAL_FULL;
+}
+
 static void answer(struct twr_node *node, struct twr_message *message)
 {
+	static const char *const causes[] = {
+		[REFUSAL_WRONG] = "with a wrong token",
+		[REFUSAL_EXPIRED] = "with an expired token",
+		[REFUSAL_FULL] = "for which there is no room",
+	};
 	struct twr_envelope envelope = twr_envelope(node, TWR_FRAME_GRANT, message->frame.source);
-	uint8_t public_key[crypto_box_PUBLICKEYBYTES], sealed[SEALED_KEY_SIZE];
-	uint8_t key[TWR_KEY_SIZE], body[TWR_BODY_MAX];
-	struct twr_packer out = TWR_PACKER(256);
+	uint8_t public_key[crypto_box_PUBLICKEYBYTES], key[TWR_KEY_SIZE], body[TWR_BODY_MAX];
+	struct twr_packer out = TWR_PACKER(TWR_BODY_MAX);
 	struct twr_token token;
+	enum refusal refusal;
 	bool authentic;
 
 	twr_token_make(&token, node->identity.key, twr_unpack(&message->body, 4));
@@ -117,17 +137,15 @@ static void answer(struct twr_node *node, struct twr_message *message)
 	twr_token_key(&token, key);
 	authentic = twr_frame_open(body, &message->frame, message->bytes, key);
 	envelope.key = authentic ? key : NULL;
+	refusal = authentic ? objection(node, &token, message->frame.source) : REFUSAL_WRONG;
 	twr_pack_bytes(&out, public_key, sizeof(public_key));
 	twr_pack_text(&out, node->host);
-	if (authentic && node->date <= token.expires) {
-		if (crypto_box_seal(sealed, node->identity.key, TWR_KEY_SIZE, public_key))
-			return;
-		twr_pack_bytes(&out, sealed, sizeof(sealed));
-	} else {
+	if (refusal) {
 		envelope.type = TWR_FRAME_REFUSAL;
-		twr_pack(&out, authentic ? REFUSAL_EXPIRED : REFUSAL_WRONG, 1);
-		twr_complain(node, "refused a node with %s token",
-			     authentic ? "an expired" : "a wrong");
+		twr_pack(&out, refusal, 1);
+		twr_complain(node, "refused a node %s", causes[refusal]);
+	} else if (!pack_gift(node, &out, public_key)) {
+		return;
 	}
 	twr_send(node, message->half, message->mac, envelope, &out);
 }
@@ -165,6 +183,10 @@ static void refuse(struct twr_node *node, int client, enum refusal refusal, cons
 		twr_refuse(node, client, EKEYEXPIRED,
 			   "the token has expired, by the clock of %s; run 'twinrail invite' again",
 			   member);
+	else if (refusal == REFUSAL_FULL)
+		twr_refuse(node, client, EUSERS,
+			   "the cluster of %s is full, at %d nodes; 'twinrail remove' makes room",
+			   member, TWR_MAX_NODES);
 	else
 		twr_refuse(node, client, EKEYREJECTED,
 			   "wrong token: %s does not accept it; run 'twinrail invite' again",
@@ -188,7 +210,7 @@ static bool require_alone(struct twr_node *node, int client)
 	twr_for_each_peer(peer, node) {
 		twr_refuse(
 			node, client, EEXIST,
-			"%s is already in another cluster, with %s; to leave it, stop twinraild and remove its state file",
+			"%s is already in another cluster, with %s; run 'twinrail leave' first. A token from before a rotation or a removal is void",
 			node->name, peer->name);
 		return false;
 	}
@@ -204,7 +226,7 @@ void twr_join_request(struct twr_node *node, int client, struct twr_unpacker *re
 	const char *mistake;
 
 	twr_unpack_text(request, text, sizeof(text));
-	if (!twr_require_whole(node, client, request) || !require_idle(node, client))
+	if (!twr_require_whole(node, client, request) || !twr_require_idle(node, client))
 		return;
 	mistake = twr_token_parse(&token, text);
 	if (mistake) {
@@ -231,16 +253,21 @@ void twr_join_request(struct twr_node *node, int client, struct twr_unpacker *re
 
 static void take_grant(struct twr_node *node, struct twr_message *message, const char *member)
 {
-	uint8_t sealed[SEALED_KEY_SIZE], key[TWR_KEY_SIZE], body[TWR_BODY_MAX];
+	struct twr_unpacker sealed = twr_unpack_record(&message->body), gift;
+	uint8_t key[TWR_KEY_SIZE], body[TWR_BODY_MAX];
 	struct twr_joining *joining = node->joining;
+	struct twr_lineage lineage = { 0 };
 
-	twr_unpack_bytes(&message->body, sealed, sizeof(sealed));
 	if (!twr_frame_open(body, &message->frame, message->bytes, joining->key) ||
-	    crypto_box_seal_open(key, sealed, sizeof(sealed), joining->public_key,
-				 joining->secret_key) ||
-	    twr_cluster_id(key) != joining->token.cluster)
+	    crypto_box_seal_open(body, sealed.data, sealed.left, joining->public_key,
+				 joining->secret_key))
 		return;
-	if (enter(node, joining->client, key)) {
+	gift = (struct twr_unpacker){ .data = body, .left = sealed.left - crypto_box_SEALBYTES };
+	twr_unpack_bytes(&gift, key, sizeof(key));
+	twr_lineage_unpack(&gift, &lineage);
+	if (gift.bad || twr_cluster_id(key) != joining->token.cluster)
+		return;
+	if (enter(node, joining->client, key, &lineage)) {
 		twr_log(node, "joined the cluster of %s", member);
 		welcome(node, joining->client, member);
 	}
@@ -329,8 +356,10 @@ static void give_up(struct twr_node *node)
 			   note);
 	}
 	if (all_elsewhere(node))
-		twr_refuse(node, joining->client, EKEYREJECTED,
-			   "wrong token: it is for a cluster that no neighbour is in: %s", heard);
+		twr_refuse(
+			node, joining->client, EKEYREJECTED,
+			"wrong token: it is for a cluster that no neighbour is in, or from before a rotation of its key: %s",
+			heard);
 	else if (*heard)
 		twr_refuse(node, joining->client, ETIMEDOUT,
 			   "no member of the token's cluster answered; the neighbours are %s",

@@ -5,9 +5,6 @@
 
 #include "edge.h"
 
-/* Takes on an identity that has been saved. */
-void twr_join_assume(struct twr_node *node, const struct twr_identity *identity);
-
 void twr_invite_request(struct twr_node *node, int client, struct twr_unpacker *request);
 void twr_join_request(struct twr_node *node, int client, struct twr_unpacker *request);
 void twr_join_hangup(struct twr_node *node, int client);

@@ -87,7 +87,7 @@ static const struct twr_peer *require_peer(struct twr_node *node, int client, co
 			return peer;
 	}
 	twr_refuse(node, client, EHOSTUNREACH,
-		   "%s is not a joined neighbour of %s; 'twinrail status' lists them", name,
+		   "%s is not in the cluster of %s; 'twinrail status' lists them", name,
 		   node->name);
 	return NULL;
 }

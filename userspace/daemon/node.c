@@ -9,16 +9,20 @@
 #include "census.h"
 #include "claim.h"
 #include "discovery.h"
+#include "gossip.h"
+#include "hello.h"
 #include "join.h"
 #include "launch.h"
+#include "leave.h"
+#include "members.h"
+#include "rekey.h"
+#include "route.h"
+#include "stranger.h"
 
 void twr_node_start(struct twr_node *node, const struct twr_identity *identity)
 {
 	randombytes_buf(node->run, sizeof(node->run));
-	if (identity)
-		twr_join_assume(node, identity);
-	while (!node->identity.id)
-		randombytes_buf(&node->identity.id, sizeof(node->identity.id));
+	twr_members_start(node, identity);
 	twr_print(node->module_fault, "twinraild has not looked for the module yet");
 }
 
@@ -28,7 +32,9 @@ void twr_node_stop(struct twr_node *node)
 	twr_launches_stop(node);
 	twr_claims_stop(node);
 	twr_join_stop(node);
-	twr_discovery_stop(node);
+	twr_leave_stop(node);
+	twr_rekey_stop(node);
+	twr_strangers_stop(node);
 	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
 		if (node->peers[i])
 			twr_peer_forget(node, node->peers[i], false);
@@ -39,14 +45,21 @@ void twr_node_stop(struct twr_node *node)
 uint64_t twr_node_turn(struct twr_node *node)
 {
 	node->wake_at = UINT64_MAX;
-	twr_discovery_turn(node);
+	twr_leave_turn(node);
+	twr_strangers_turn(node);
+	twr_hello_turn(node);
 	twr_join_turn(node);
 	twr_peers_turn(node);
 	twr_for_each_peer(peer, node)
 		twr_accord_turn(node, peer);
+	twr_members_turn(node);
+	twr_gossip_turn(node);
+	twr_route_turn(node);
+	twr_rekey_turn(node);
 	twr_claims_turn(node);
 	twr_launches_turn(node);
 	twr_census_turn(node);
+	twr_discovery_turn(node);
 	return node->wake_at;
 }
 
@@ -76,7 +89,7 @@ static void half_changed(struct twr_node *node, unsigned int place, const struct
 			peer->hearings[place][port].fresh_until = 0;
 		twr_rails_retry(peer);
 	}
-	twr_discovery_hurry(node);
+	twr_hello_hurry(node);
 }
 
 void twr_node_set_ports(struct twr_node *node, const struct twr_ports *ports)
@@ -112,11 +125,15 @@ static void receive_from_member(struct twr_node *node, struct twr_message *messa
 		[TWR_FRAME_CONTROL] = receive_control,
 		[TWR_FRAME_RAILS] = twr_accord_receive,
 		[TWR_FRAME_CLAIM] = twr_claims_receive,
-		[TWR_FRAME_STRAY] = twr_claims_receive_stray,
 		[TWR_FRAME_LAUNCH] = twr_workers_receive,
 		[TWR_FRAME_WORKER] = twr_launches_receive,
 		[TWR_FRAME_COUNT] = twr_census_receive_count,
 		[TWR_FRAME_COUNTS] = twr_census_receive_counts,
+		[TWR_FRAME_ADVERT] = twr_gossip_receive_advert,
+		[TWR_FRAME_SUMMARY] = twr_gossip_receive_summary,
+		[TWR_FRAME_DEPARTURES] = twr_departures_receive,
+		[TWR_FRAME_LEAVE] = twr_leave_receive,
+		[TWR_FRAME_FAREWELL] = twr_leave_receive_farewell,
 	};
 	struct twr_peer *peer = twr_discovery_admit(node, message);
 	unsigned int type = message->frame.type;
@@ -133,20 +150,26 @@ static void receive(struct twr_node *node, struct twr_message *message)
 	bool authentic = twr_frame_open(body, frame, message->bytes, ours ? node->frame_key : NULL);
 
 	message->body = (struct twr_unpacker){ .data = body, .left = frame->length };
-	if (frame->source == node->identity.id) {
+	if (frame->destination && frame->destination != node->identity.id) {
+		if (authentic && frame->type >= TWR_FRAME_FIRST_ENCRYPTED)
+			twr_route_forward(node, message);
+	} else if (frame->source == node->identity.id) {
 		if (authentic)
 			twr_complain(
 				node,
 				"a frame from another run has this node's id; if a neighbour's disk is a copy of this one, remove its state file and join it again");
 	} else if (frame->type >= TWR_FRAME_JOIN && frame->type <= TWR_FRAME_REFUSAL) {
 		twr_join_receive(node, message);
-	} else if (authentic) {
+	} else if (frame->type == TWR_FRAME_REKEY) {
+		twr_rekey_receive(node, message);
+	} else if (authentic && !twr_has_departed(node, frame->source)) {
 		receive_from_member(node, message);
 	} else if (frame->type == TWR_FRAME_HELLO) {
-		twr_discovery_stranger(node, message);
-	} else if (ours) {
-		twr_complain(node, "dropped a frame on %s that failed authentication",
-			     node->ports.halves[message->half].device);
+		twr_rekey_offer(node, twr_stranger_heard(node, message), message);
+	} else if (authentic && frame->type == TWR_FRAME_LEAVE) {
+		twr_leave_confirm(node, message);
+	} else if (ours && !authentic) {
+		twr_drop(node, message, TWR_DROP_FORGED);
 	}
 	message->body = (struct twr_unpacker){ 0 };
 }
@@ -159,11 +182,11 @@ void twr_node_frame(struct twr_node *node, unsigned int half, const uint8_t mac[
 	int error = twr_frame_parse(&message.frame, bytes, size);
 
 	if (error == -EPROTONOSUPPORT)
-		twr_discovery_stranger(node, &message);
+		twr_stranger_heard(node, &message);
+	else if (error == -EBADMSG)
+		twr_drop(node, &message, TWR_DROP_TRUNCATED);
 	/* A half hears its own twin. */
-	if (error || !memcmp(frame->run, node->run, sizeof(node->run)))
-		return;
-	if (!frame->destination || frame->destination == node->identity.id)
+	if (!error && memcmp(frame->run, node->run, sizeof(node->run)) != 0)
 		receive(node, &message);
 }
 
@@ -192,6 +215,10 @@ void twr_node_request(struct twr_node *node, int client, bool root, const uint8_
 		[TWR_ASK_JOIN] = { twr_join_request, "join a cluster" },
 		[TWR_ASK_CLAIM] = { twr_claim_request, NULL },
 		[TWR_ASK_LAUNCH] = { twr_launch_request, NULL },
+		[TWR_ASK_MAP] = { twr_map_request, NULL },
+		[TWR_ASK_LEAVE] = { twr_leave_request, "leave a cluster" },
+		[TWR_ASK_ROTATE] = { twr_rotate_request, "change the cluster's key" },
+		[TWR_ASK_RECLAIM] = { twr_reclaim_request, NULL },
 		[TWR_ASK_HALVES] = { list_halves, NULL },
 	};
 	struct twr_unpacker request = { .data = bytes, .left = size };
@@ -218,6 +245,8 @@ void twr_node_request(struct twr_node *node, int client, bool root, const uint8_
 void twr_node_hangup(struct twr_node *node, int client)
 {
 	twr_join_hangup(node, client);
+	twr_leave_hangup(node, client);
+	twr_rekey_hangup(node, client);
 	twr_claims_hangup(node, client);
 	twr_launches_hangup(node, client);
 	twr_census_hangup(node, client);

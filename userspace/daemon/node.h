@@ -8,21 +8,16 @@
 #ifndef TWR_NODE_H
 #define TWR_NODE_H
 
+#include "identity.h"
 #include "lib/daemon_status.h"
 #include "path.h"
 #include "token.h"
 
-#define TWR_HOST_SIZE 65
 #define TWR_MAX_STRANGERS 64
 #define TWR_MAX_LAUNCHES 128
+#define TWR_FORWARDED 1024
 
 struct twr_node;
-
-/* What is kept across restarts, from the moment that the node joins. */
-struct twr_identity {
-	uint64_t id;
-	uint8_t key[TWR_KEY_SIZE];
-};
 
 /* A rail as the module holds it. It knows nothing of the path's local end. */
 struct twr_module_rail {
@@ -57,7 +52,7 @@ struct twr_node_ops {
 	void (*send)(struct twr_node *node, unsigned int half, const uint8_t mac[TWR_MAC_SIZE],
 		     const uint8_t *frame, size_t size);
 	void (*reply)(struct twr_node *node, int client, const uint8_t *reply, size_t size);
-	int (*save)(struct twr_node *node, const struct twr_identity *identity);
+	int (*save)(struct twr_node *node, const struct twr_identity *identity); /* NULL erases */
 	void (*log)(struct twr_node *node, const char *line);
 
 	/* The module. */
@@ -87,7 +82,9 @@ struct twr_node {
 
 	uint64_t wake_at;
 	struct twr_identity identity;
-	uint64_t cluster; /* zero until it has joined */
+	uint8_t public_key[TWR_KEY_SIZE];
+	bool secret_saved, unsaved;
+	uint64_t cluster; /* zero until it has joined; changes with the key */
 	uint8_t frame_key[TWR_KEY_SIZE];
 	uint8_t run[TWR_NONCE_SIZE];
 	uint64_t counter;
@@ -96,16 +93,34 @@ struct twr_node {
 	bool rename; /* the names need another look */
 	char module_fault[TWR_REASON_SIZE]; /* empty while attached */
 	struct twr_ports ports;
-	uint64_t hello_at, hurry_at, install_at, complain_at;
+	uint64_t hello_at, hurry_at, install_at, complain_at, save_at;
+	size_t hello_size; /* the longest body yet */
+	uint64_t dropped[TWR_DROPS], drop_at[TWR_DROPS];
+
+	struct twr_advert advert;
+	uint64_t digest; /* zero while it is out of date */
+	uint64_t advertise_at, compare_at, recabled_at;
+	struct twr_map map;
+	bool mapped; /* it is up to date */
+	uint64_t forwarded[TWR_FORWARDED];
 
 	struct twr_peer *peers[TWR_MAX_PEERS];
 	struct twr_stranger *strangers[TWR_MAX_STRANGERS];
 	struct twr_joining *joining;
+	struct twr_leaving *leaving;
+	struct twr_rotation *rotation;
 	struct twr_claim *claims;
 	struct twr_census *censuses;
 	struct twr_launch *launches[TWR_MAX_LAUNCHES];
 	struct twr_worker *workers[TWR_MAX_LAUNCHES];
 };
+
+/* After a change to the members or to their adverts. */
+static inline void twr_node_remap(struct twr_node *node)
+{
+	node->mapped = false;
+	node->digest = 0;
+}
 
 /* @node is zeroed but for the driver's fields. @identity is what was saved, or NULL. */
 void twr_node_start(struct twr_node *node, const struct twr_identity *identity);

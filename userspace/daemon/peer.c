@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "members.h"
+#include "route.h"
+
 struct twr_peer *twr_peer_next(const struct twr_node *node, struct twr_peer *const **at)
 {
 	for (; *at < node->peers + TWR_MAX_PEERS; (*at)++) {
@@ -29,7 +32,9 @@ struct twr_peer *twr_peer_get(struct twr_node *node, uint64_t id)
 {
 	struct twr_peer *peer = twr_peer_find(node, id);
 
-	for (unsigned int i = 0; !peer && i < TWR_MAX_PEERS; i++) {
+	if (peer || twr_has_departed(node, id))
+		return peer;
+	for (unsigned int i = 0; !peer && i < TWR_MAX_NODES - 1; i++) {
 		if (node->peers[i])
 			continue;
 		peer = calloc(1, sizeof(*peer));
@@ -40,6 +45,8 @@ struct twr_peer *twr_peer_get(struct twr_node *node, uint64_t id)
 		randombytes_buf(peer->challenge, sizeof(peer->challenge));
 		node->peers[i] = peer;
 	}
+	if (!peer)
+		twr_complain(node, "no room for more than %d members", TWR_MAX_NODES);
 	return peer;
 }
 
@@ -52,8 +59,10 @@ void twr_peer_forget(struct twr_node *node, struct twr_peer *peer, bool uninstal
 		if (node->peers[i] == peer)
 			node->peers[i] = NULL;
 	}
-	free(peer);
+	node->unsaved |= !!*peer->host;
 	node->rename = true;
+	twr_node_remap(node);
+	free(peer);
 }
 
 const char *twr_peer_name(const struct twr_node *node, uint64_t id)
@@ -65,9 +74,44 @@ const char *twr_peer_name(const struct twr_node *node, uint64_t id)
 	return peer && *peer->name ? peer->name : "a former peer";
 }
 
+void twr_peer_set_host(struct twr_node *node, struct twr_peer *peer, const char *host)
+{
+	char clean[TWR_HOST_SIZE];
+
+	twr_host_clean(clean, host);
+	if (!strcmp(peer->host, clean))
+		return;
+	if (!*peer->host)
+		twr_log(node, "found the peer %s", clean);
+	memcpy(peer->host, clean, sizeof(clean));
+	node->rename = true;
+	node->unsaved = true;
+}
+
+void twr_peer_heard(struct twr_node *node, struct twr_peer *peer)
+{
+	peer->heard_at = node->now;
+	peer->awaited_since = 0;
+}
+
+void twr_peer_await(struct twr_node *node, struct twr_peer *peer)
+{
+	if (!peer->awaited_since)
+		peer->awaited_since = node->now;
+}
+
+static bool is_overdue(const struct twr_node *node, const struct twr_peer *peer)
+{
+	return peer->awaited_since && node->now >= peer->awaited_since + TWR_SILENT_MS;
+}
+
 bool twr_peer_is_silent(const struct twr_node *node, const struct twr_peer *peer)
 {
-	return node->now >= peer->heard_at + TWR_SILENT_MS;
+	if (is_overdue(node, peer))
+		return true;
+	if (peer->reachable && peer->hops > 1)
+		return false;
+	return node->now >= peer->heard_at + twr_silence_ms(peer->ways ? peer->period : 0);
 }
 
 unsigned int twr_peer_ports(const struct twr_peer *peer)
@@ -87,35 +131,31 @@ const struct twr_half *twr_peer_half(const struct twr_peer *peer, unsigned int h
 	return &peer->halves[2 * port + half % 2];
 }
 
-static bool send_copies(struct twr_node *node, const struct twr_peer *peer, bool stale_too,
-			const uint8_t *bytes, size_t size)
+const struct twr_half *twr_peer_way(const struct twr_node *node, const struct twr_peer *peer,
+				    unsigned int half)
 {
-	bool sent = false;
-
-	for (unsigned int half = 0; half < TWR_HALVES; half++) {
-		for (unsigned int port = 0; node->ports.halves[half].active && port < TWR_PORTS;
-		     port++) {
-			const struct twr_hearing *hearing = &peer->hearings[half][port];
-
-			if (hearing->fresh_until > node->now || (stale_too && hearing->ever)) {
-				node->ops->send(node, half, twr_peer_half(peer, half, port)->mac,
-						bytes, size);
-				sent = true;
-				break;
-			}
-		}
+	for (unsigned int port = 0; node->ports.halves[half].active && port < TWR_PORTS; port++) {
+		if (peer->hearings[half][port].fresh_until > node->now)
+			return twr_peer_half(peer, half, port);
 	}
-	return sent;
+	return NULL;
 }
 
 void twr_peer_send(struct twr_node *node, const struct twr_peer *peer, enum twr_frame_type type,
 		   const struct twr_packer *body)
 {
+	struct twr_peer *to = (struct twr_peer *)peer; /* only its liveness is touched */
 	uint8_t bytes[TWR_FRAME_MAX];
 	size_t size = twr_seal(node, bytes, twr_envelope(node, type, peer->id), body);
+	uint64_t awaited_since = peer->awaited_since;
 
-	if (size && peer->verified && !send_copies(node, peer, false, bytes, size))
-		send_copies(node, peer, true, bytes, size);
+	if (!size || !peer->verified)
+		return;
+	twr_route_send(node, to, bytes, size);
+	twr_peer_await(node, to);
+	/* Or each end would ping the other for ever. */
+	if (type == TWR_FRAME_PONG)
+		to->awaited_since = awaited_since;
 }
 
 void twr_host_clean(char host[TWR_HOST_SIZE], const char *text)
@@ -161,11 +201,13 @@ static void choose_names(struct twr_node *node)
 				twr_print(all[i].name, "+%016" PRIx64, all[i].id);
 		}
 	}
+	node->mapped &= !strcmp(node->name, all[0].name) && count == node->map.count;
 	twr_print(node->name, "%s", all[0].name);
 	for (unsigned int i = 1; i < count; i++) {
 		struct twr_peer *peer = twr_peer_find(node, all[i].id);
 
 		peer->installed &= !strcmp(peer->name, all[i].name);
+		node->mapped &= !strcmp(peer->name, all[i].name);
 		twr_print(peer->name, "%s", all[i].name);
 	}
 }
@@ -187,6 +229,23 @@ static void install(struct twr_node *node, struct twr_peer *peer)
 	twr_due(node, node->install_at);
 }
 
+static void update_ways(struct twr_node *node, struct twr_peer *peer)
+{
+	unsigned int ways = 0;
+
+	for (unsigned int half = 0; peer->ways && half < TWR_HALVES; half++) {
+		for (unsigned int port = 0; port < TWR_PORTS; port++) {
+			struct twr_hearing *hearing = &peer->hearings[half][port];
+
+			if (hearing->fresh_until && is_overdue(node, peer))
+				hearing->fresh_until = 0;
+			if (hearing->fresh_until && !twr_due(node, hearing->fresh_until))
+				ways |= TWR_WAY(half / 2, port);
+		}
+	}
+	peer->ways = ways;
+}
+
 void twr_peers_turn(struct twr_node *node)
 {
 	bool may_install = !*node->module_fault && twr_due(node, node->install_at);
@@ -201,6 +260,7 @@ void twr_peers_turn(struct twr_node *node)
 		choose_names(node);
 	node->rename = false;
 	twr_for_each_peer(peer, node) {
+		update_ways(node, peer);
 		if (!peer->installed && may_install)
 			install(node, peer);
 	}
@@ -214,8 +274,12 @@ static void adopt(struct twr_node *node, const struct twr_module_peer *held)
 		return;
 	if (!*peer->host) {
 		twr_host_clean(peer->host, held->name);
-		twr_print(peer->name, "%s", held->name);
+		node->unsaved = true;
 	}
+	if (!*peer->name)
+		twr_print(peer->name, "%s", held->name);
+	if (held->rail_count && !peer->hops)
+		peer->hops = 1;
 	peer->installed = !strcmp(peer->name, held->name);
 	for (unsigned int i = 0; i < held->rail_count; i++)
 		twr_rails_adopt(node, peer, &held->rails[i]);

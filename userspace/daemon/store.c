@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -14,10 +13,6 @@
 
 #define NAME "cluster"
 #define DRAFT NAME ".new"
-#define MAGIC "twinrail"
-#define VERSION 1
-#define CHECK_SIZE 16
-#define FILE_SIZE (8 + 4 + 8 + TWR_KEY_SIZE + CHECK_SIZE)
 
 static int fail(const struct twr_store *store, const char *verb, const char *name)
 {
@@ -41,39 +36,20 @@ int twr_store_open(struct twr_store *store, const char *path)
 	return 0;
 }
 
-static void encode(struct twr_packer *out, const struct twr_identity *identity)
-{
-	uint8_t check[CHECK_SIZE];
-
-	twr_pack_bytes(out, MAGIC, strlen(MAGIC));
-	twr_pack(out, VERSION, 4);
-	twr_pack(out, identity->id, 8);
-	twr_pack_bytes(out, identity->key, sizeof(identity->key));
-	crypto_generichash(check, sizeof(check), out->data, out->length, NULL, 0);
-	twr_pack_bytes(out, check, sizeof(check));
-}
-
 static int decode(const struct twr_store *store, struct twr_identity *identity,
 		  const uint8_t *bytes, size_t size)
 {
-	struct twr_unpacker in = { .data = bytes, .left = size };
-	struct twr_packer again = TWR_PACKER(FILE_SIZE);
-	char magic[sizeof(MAGIC)] = "";
 	unsigned int version;
+	int error = twr_identity_decode(identity, &version, bytes, size);
 
-	twr_unpack_bytes(&in, magic, strlen(MAGIC));
-	version = twr_unpack(&in, 4);
-	if (!strcmp(magic, MAGIC) && version > VERSION)
+	if (error == -EPROTONOSUPPORT)
 		return twr_fail(
-			-EPROTONOSUPPORT,
+			error,
 			"%s/" NAME
 			" has format version %u, newer than this release's %u; upgrade Twinrail",
-			store->path, version, VERSION);
-	identity->id = twr_unpack(&in, 8);
-	twr_unpack_bytes(&in, identity->key, sizeof(identity->key));
-	encode(&again, identity);
-	if (size != again.length || sodium_memcmp(bytes, again.data, size) || !identity->id)
-		return twr_fail(-EBADMSG,
+			store->path, version, TWR_STATE_VERSION);
+	if (error)
+		return twr_fail(error,
 				"%s/" NAME
 				" is corrupt; restore it, or remove it and join the cluster again",
 				store->path);
@@ -83,7 +59,7 @@ static int decode(const struct twr_store *store, struct twr_identity *identity,
 int twr_store_load(const struct twr_store *store, struct twr_identity *identity)
 {
 	int error, fd = openat(store->folder, NAME, O_RDONLY | O_CLOEXEC);
-	uint8_t bytes[FILE_SIZE + 1];
+	uint8_t bytes[TWR_STATE_MAX];
 	ssize_t size;
 
 	if (fd < 0)
@@ -109,15 +85,25 @@ static int write_draft(const struct twr_store *store, const struct twr_packer *c
 	return error;
 }
 
+static int erase(const struct twr_store *store)
+{
+	unlinkat(store->folder, DRAFT, 0);
+	if ((unlinkat(store->folder, NAME, 0) && errno != ENOENT) || fsync(store->folder))
+		return fail(store, "remove", NAME);
+	return 0;
+}
+
 int twr_store_save(const struct twr_store *store, const struct twr_identity *identity)
 {
-	struct twr_packer content = TWR_PACKER(FILE_SIZE);
+	struct twr_packer content = TWR_PACKER(TWR_STATE_MAX);
 	struct twr_identity old;
 	int error = twr_store_load(store, &old);
 
 	if (error && error != -ENOENT)
 		return error;
-	encode(&content, identity);
+	if (!identity)
+		return erase(store);
+	twr_identity_encode(&content, identity);
 	error = write_draft(store, &content);
 	if (!error && (renameat(store->folder, DRAFT, store->folder, NAME) || fsync(store->folder)))
 		error = fail(store, "replace", NAME);

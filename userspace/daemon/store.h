@@ -16,7 +16,10 @@ struct twr_store {
 int twr_store_open(struct twr_store *store, const char *path);
 /* -ENOENT if nothing has been saved. */
 int twr_store_load(const struct twr_store *store, struct twr_identity *identity);
-/* A crash leaves the old file or the new. A file that cannot be loaded is never replaced. */
+/*
+ * A crash leaves the old file or the new. NULL removes it. A file that cannot be loaded is never
+ * replaced or removed.
+ */
 int twr_store_save(const struct twr_store *store, const struct twr_identity *identity);
 
 #endif /* TWR_STORE_H */

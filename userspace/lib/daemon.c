@@ -9,6 +9,7 @@
 #include "daemon_socket.h"
 #include "daemon_status.h"
 #include "error.h"
+#include "reclaim.h"
 #include "rendezvous.h"
 
 /* How long a waiting rank allows a daemon that has gone to come back. */
@@ -20,14 +21,15 @@ static void list_peers(struct twr_cluster *cluster, const struct twr_status *sta
 	memcpy(cluster->node, status->node, sizeof(cluster->node));
 	cluster->half_mbit = status->half_mbit;
 	for (unsigned int i = 0; i < status->peer_count && i < TWR_MAX_PEERS; i++) {
+		struct twr_cluster_peer *out = &cluster->peers[cluster->peer_count];
 		const struct twr_status_peer *peer = &status->peers[i];
 
-		if (!peer->joined)
-			break;
-		memcpy(cluster->peers[i].name, peer->name, sizeof(peer->name));
+		if (!peer->joined || peer->hops != 1)
+			continue;
+		memcpy(out->name, peer->name, sizeof(peer->name));
 		for (unsigned int rail = 0; rail < peer->rail_count; rail++) {
 			if (!strcmp(peer->rails[rail].state, TWR_RAIL_UP))
-				cluster->peers[i].rails |= 1U << peer->rails[rail].id;
+				out->rails |= 1U << peer->rails[rail].id;
 		}
 		cluster->peer_count++;
 	}
@@ -111,6 +113,11 @@ static int read_roster(int fd, struct twr_roster *roster, int ranks, int64_t tim
 		twr_unpack_bytes(&record, roster->ranks[rank].secret, TWR_SECRET_SIZE);
 		if (record.bad)
 			return twr_daemon_garbled();
+		/* An older daemon says no more, and grants only ranks that are all neighbours. */
+		for (int to = 0; to < ranks; to++) {
+			roster->links[rank][to].between = twr_unpack(&record, 1);
+			roster->links[rank][to].ports = twr_unpack(&record, 1);
+		}
 	}
 	return 0;
 }
@@ -150,6 +157,7 @@ int twr_daemon_rendezvous(struct twr_roster *roster, const char *job, int rank, 
 		return twr_fail(-EINVAL, "there is no rank %d of %d; a job has 1 to %d ranks", rank,
 				ranks, TWR_MAX_RANKS);
 
+	twr_reclaim_tend();
 	error = claim(roster, job, rank, ranks, timeout_ms, 0);
 	while (error == -ECONNRESET) {
 		int64_t left = timeout_ms < 0 ? -1 : deadline - twr_daemon_now_ms();
@@ -159,5 +167,7 @@ int twr_daemon_rendezvous(struct twr_roster *roster, const char *job, int rank, 
 		error = claim(roster, job, rank, ranks, left,
 			      left >= 0 && left < RESTART_MS ? (int)left : RESTART_MS);
 	}
+	if (!error)
+		twr_reclaim_watch(roster->claim, job, rank, ranks);
 	return error ? twr_fail(error, "job \"%s\": %s", job, twr_last_error()) : 0;
 }

@@ -21,7 +21,7 @@ struct twr_cluster {
 	} peers[TWR_MAX_PEERS]; /* sorted by name */
 };
 
-/* Lists the joined peers. Fails if there is no daemon, no module or no cluster. */
+/* Lists the joined neighbours; map.h has the rest. Fails if there is no daemon, no module or no cluster. */
 int twr_daemon_cluster(struct twr_cluster *cluster);
 
 /* An argument holds only letters, digits and "%+,-./:=@_". */
@@ -30,7 +30,7 @@ int twr_daemon_cluster(struct twr_cluster *cluster);
 #define TWR_LAUNCH_SECONDS 1800
 
 /*
- * Starts `twinrail bench worker ARG...` on @peer, as an unprivileged user, with its standard
+ * Starts `twinrail bench worker ARG...` on any member, as an unprivileged user, with standard
  * output discarded. @args ends with NULL. Does not wait for the peer: @fd becomes readable when
  * the worker was refused or has ended. The worker is killed after @seconds, or once @fd is closed.
  */

@@ -115,21 +115,27 @@ int twr_daemon_send(const struct twr_packer *request, int patience_ms)
 	return fd;
 }
 
-int twr_daemon_knock(enum twr_ask ask)
+int twr_daemon_offer(const struct twr_packer *request)
 {
-	struct twr_packer request = TWR_PACKER(8);
 	struct sockaddr_un address;
 	int fd;
 
 	if (twr_daemon_address(&address))
 		return -1;
 	fd = twr_close_on_fork(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	twr_daemon_ask(&request, ask);
 	if (fd < 0 || (!connect(fd, (const struct sockaddr *)&address, sizeof(address)) &&
-		       send(fd, request.data, request.length, MSG_NOSIGNAL) >= 0))
+		       send(fd, request->data, request->length, MSG_NOSIGNAL) >= 0))
 		return fd;
 	twr_fd_close(fd);
 	return -1;
+}
+
+int twr_daemon_knock(enum twr_ask ask)
+{
+	struct twr_packer request = TWR_PACKER(8);
+
+	twr_daemon_ask(&request, ask);
+	return twr_daemon_offer(&request);
 }
 
 static bool readable(int fd, int64_t timeout_ms)

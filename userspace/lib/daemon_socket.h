@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The daemon's socket: one request and one reply on a connection. docs/daemon.md has the format. */
+/* The daemon's socket: one request and one reply on a connection. docs/frames.md has the format. */
 #ifndef TWR_DAEMON_SOCKET_H
 #define TWR_DAEMON_SOCKET_H
 
@@ -46,6 +46,8 @@ void twr_daemon_ask(struct twr_packer *request, enum twr_ask ask);
 int twr_daemon_send(const struct twr_packer *request, int patience_ms);
 /* Asks with no more than @ask and never waits, for a connection that lasts. Returns it, or -1. */
 int twr_daemon_knock(enum twr_ask ask);
+/* Likewise, with a whole request. */
+int twr_daemon_offer(const struct twr_packer *request);
 /*
  * Waits for the reply, reads it into @buffer, and points @body at what follows its header.
  * Returns the daemon's error, -EAGAIN if nothing came in time, or -ECONNRESET if the daemon went.

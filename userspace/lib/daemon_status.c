@@ -11,6 +11,12 @@
 const char twr_no_cluster[] =
 	"this node has not joined a cluster: as root, run 'twinrail invite' on one node and 'twinrail join TOKEN' on the others";
 
+const char *const twr_drop_names[TWR_DROPS] = {
+	[TWR_DROP_TRUNCATED] = "truncated",
+	[TWR_DROP_FORGED] = "forged",
+	[TWR_DROP_REPLAYED] = "replayed",
+};
+
 static void pack_rail(struct twr_packer *out, const struct twr_status_rail *rail)
 {
 	size_t begin = twr_pack_begin(out);
@@ -54,6 +60,7 @@ void twr_status_pack_peer(struct twr_packer *out, const struct twr_status_peer *
 	twr_pack(out, peer->rail_count, 1);
 	for (unsigned int i = 0; i < peer->rail_count; i++)
 		pack_rail(out, &peer->rails[i]);
+	twr_pack(out, peer->ports, 1);
 	twr_pack_end(out, begin);
 }
 
@@ -70,6 +77,7 @@ static bool unpack_peer(struct twr_unpacker in, struct twr_status_peer *peer)
 		if (!unpack_rail(twr_unpack_record(&in), &peer->rails[i]))
 			return false;
 	}
+	peer->ports = twr_unpack(&in, 1);
 	return true;
 }
 
@@ -93,6 +101,11 @@ void twr_status_pack(struct twr_packer *out, const struct twr_status *status)
 	twr_pack(out, status->module.wakeups, 8);
 	twr_pack(out, status->peer_count, 2);
 	twr_pack_text(out, status->backend_why);
+	for (unsigned int i = 0; i < TWR_PEER_RAILS; i++)
+		twr_pack_text(out, status->devices[i]);
+	twr_pack(out, status->epoch, 4);
+	for (unsigned int i = 0; i < TWR_DROPS; i++)
+		twr_pack(out, status->dropped[i], 8);
 	twr_pack_end(out, begin);
 }
 
@@ -116,7 +129,15 @@ static bool unpack_node(struct twr_unpacker in, struct twr_status *status)
 	*status->backend_why = '\0';
 	if (in.left)
 		twr_unpack_text(&in, status->backend_why, sizeof(status->backend_why));
-	return !in.bad;
+	if (in.bad)
+		return false;
+	/* An older daemon, which runs until it is restarted, ends here. */
+	for (unsigned int i = 0; i < TWR_PEER_RAILS; i++)
+		twr_unpack_text(&in, status->devices[i], sizeof(status->devices[i]));
+	status->epoch = twr_unpack(&in, 4);
+	for (unsigned int i = 0; i < TWR_DROPS; i++)
+		status->dropped[i] = twr_unpack(&in, 8);
+	return true;
 }
 
 static int compare_peers(const void *left, const void *right)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What the daemon says of the cluster: a twr_status, then a twr_status_peer for each neighbour. */
+/*
+ * What the daemon says of the cluster: a twr_status, then a twr_status_peer for each
+ * member and each other neighbour.
+ */
 #ifndef TWR_DAEMON_STATUS_H
 #define TWR_DAEMON_STATUS_H
 
@@ -13,6 +16,16 @@
 #define TWR_STATUS_COUNT 1U
 
 #define TWR_RAIL_UP "up"
+
+/* Why a frame was refused. */
+enum twr_drop {
+	TWR_DROP_TRUNCATED,
+	TWR_DROP_FORGED,
+	TWR_DROP_REPLAYED,
+	TWR_DROPS,
+};
+
+extern const char *const twr_drop_names[TWR_DROPS];
 
 struct twr_module_stats {
 	uint64_t domains, regions, rings, channels, pinned_bytes, wakeups;
@@ -32,7 +45,8 @@ struct twr_status_rail {
 struct twr_status_peer {
 	char name[TWR_NAME_SIZE];
 	bool joined;
-	uint8_t hops;
+	uint8_t hops; /* on the latest route to it; zero if there has been none */
+	uint8_t ports; /* a mask of ours that hear it now */
 	char note[TWR_REASON_SIZE];
 	uint8_t rail_count;
 	struct twr_status_rail rails[TWR_PEER_RAILS];
@@ -49,6 +63,9 @@ struct twr_status {
 	char backend_why
 		[TWR_REASON_SIZE]; /* what the daemon has to say of its backend, if anything */
 	struct twr_module_stats module;
+	char devices[TWR_PEER_RAILS][TWR_NAME_SIZE]; /* by twice the port, plus the half */
+	uint32_t epoch; /* zero until the key is rotated */
+	uint64_t dropped[TWR_DROPS];
 	uint16_t peer_count;
 	struct twr_status_peer *peers; /* the joined ones first, each kind by name */
 };

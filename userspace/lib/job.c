@@ -10,6 +10,7 @@
 
 #include "daemon_socket.h"
 #include "domain.h"
+#include "reclaim.h"
 #include "thread.h"
 #include "wait.h"
 
@@ -164,8 +165,10 @@ static void *keep_reporting(void *unused)
 		}
 		if (fd >= 0)
 			report_if_changed(fd, &last);
+		twr_reclaim_tend();
 		twr_alarm_sleep(&reporter.alarm, REPORT_EVERY_NS);
 	}
+	twr_reclaim_tend();
 	twr_fd_close(fd);
 	return unused;
 }

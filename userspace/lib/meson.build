@@ -33,7 +33,7 @@ subdir('verbs')
 
 # The daemon's client.
 library_sources += files('daemon.c', 'daemon_pack.c', 'daemon_socket.c', 'daemon_status.c')
-library_sources += files('map.c')
+library_sources += files('map.c', 'membership.c', 'reclaim.c')
 
 # What a process counts for `twinrail status`.
 library_sources += files('job.c', 'job_list.c', 'job_report.c')

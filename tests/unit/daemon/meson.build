@@ -14,7 +14,7 @@ daemon_net = static_library(
   dependencies: [daemon_dep, cmocka],
 )
 
-foreach name : ['claims', 'facts', 'frames', 'join', 'launch', 'output', 'rails']
+foreach name : ['mesh', 'rekey', 'leave', 'claims', 'facts', 'frames', 'join', 'launch', 'output', 'rails']
   program = executable(
     'daemon-' + name,
     'test_@0@.c'.format(name),
@@ -24,6 +24,15 @@ foreach name : ['claims', 'facts', 'frames', 'join', 'launch', 'output', 'rails'
   )
   test('daemon-' + name, program, timeout: 120)
 endforeach
+
+scale = executable(
+  'daemon-scale',
+  'test_scale.c',
+  c_args: daemon_test_args,
+  link_with: daemon_net,
+  dependencies: [daemon_dep, cmocka],
+)
+test('daemon-scale', scale, timeout: 300, suite: 'slow')
 
 executable(
   'twr-test-client',

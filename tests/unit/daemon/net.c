@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define EPOCH 1800000000
+#define FRAMING 18
 #define PROOF_TIMEOUT_MS 600
 #define LONGEST_WAIT_MS 120000
 
@@ -55,6 +56,7 @@ static void op_send(struct twr_node *node, unsigned int half, const uint8_t mac[
 	struct wire_frame frame = { .from = host_of(node), .half = half, .size = size };
 
 	assert_in_range(size, 1, TWR_FRAME_MAX);
+	frame.from->bytes += size + FRAMING;
 	frame.due = net.now + net_random(net.jitter_ms + 1);
 	memcpy(frame.mac, mac, TWR_MAC_SIZE);
 	memcpy(frame.bytes, bytes, size);
@@ -82,14 +84,22 @@ static int op_save(struct twr_node *node, const struct twr_identity *identity)
 	struct host *host = host_of(node);
 
 	if (!host->save_error) {
-		host->saved = true;
-		host->identity = *identity;
+		struct twr_packer file = TWR_PACKER(TWR_STATE_MAX);
+		unsigned int version;
+
+		host->saved = identity;
+		if (!identity)
+			return 0;
+		twr_identity_encode(&file, identity);
+		assert_false(
+			twr_identity_decode(&host->identity, &version, file.data, file.length));
 	}
 	return host->save_error;
 }
 
 static void op_log(struct twr_node *node, const char *line)
 {
+	twr_append(host_of(node)->log, sizeof(host_of(node)->log), "%s\n", line);
 	if (getenv("TWINRAIL_TEST_LOG"))
 		print_message("%6.2f %s: %s\n", (double)net.now / 1000, host_of(node)->name, line);
 }
@@ -135,15 +145,17 @@ static int op_peer_list(struct twr_node *node, twr_peer_visitor *visit)
 {
 	for (unsigned int i = 0; i < NET_HOSTS; i++) {
 		const struct twr_module_peer *held = &host_of(node)->peers[i];
-		struct twr_module_peer peer = *held;
+		struct twr_module_peer peer;
 
+		if (!held->id)
+			continue;
+		peer = *held;
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 			peer.rails[peer.rail_count] = held->rails[id];
 			peer.rails[peer.rail_count].path.local = (struct twr_path_end){ 0 };
 			peer.rail_count += !!*held->rails[id].device;
 		}
-		if (peer.id)
-			visit(node, &peer);
+		visit(node, &peer);
 	}
 	return 0;
 }
@@ -193,6 +205,8 @@ static struct task *find_task(struct host *host, int id)
 		task++;
 		assert_true(task < host->tasks + NET_TASKS);
 	}
+	if (task == host->tasks + host->task_count)
+		host->task_count++;
 	return task;
 }
 
@@ -255,20 +269,29 @@ static struct twr_node *wake(struct host *host)
 	return &host->node;
 }
 
-void net_inject(const struct wire_frame *frame)
+static void arrive(const struct wire_frame *frame, struct host *host, unsigned int half)
 {
 	const struct twr_half *from = &frame->from->ports.halves[frame->half];
+	const struct twr_half *to = &host->ports.halves[half];
+
+	if (to == from || !to->active || !host->running || !host->node.ports.halves[half].present ||
+	    (frame->mac[0] != 0xff && memcmp(frame->mac, to->mac, TWR_MAC_SIZE) != 0) ||
+	    net_random(100) < net.loss_percent)
+		return;
+	host->bytes += frame->size + FRAMING;
+	twr_node_frame(wake(host), half, from->mac, frame->bytes, frame->size);
+}
+
+void net_inject(const struct wire_frame *frame)
+{
 	int segment = frame->from->segments[frame->half / 2];
 
 	for (struct host *host = net.hosts; segment && host < net.hosts + net.count; host++) {
-		for (unsigned int i = 0; host->running && i < TWR_HALVES; i++) {
-			const struct twr_half *to = &host->ports.halves[i];
-
-			if (to != from && to->active && host->segments[i / 2] == segment &&
-			    host->node.ports.halves[i].present &&
-			    (frame->mac[0] == 0xff || !memcmp(frame->mac, to->mac, TWR_MAC_SIZE)) &&
-			    net_random(100) >= net.loss_percent)
-				twr_node_frame(wake(host), i, from->mac, frame->bytes, frame->size);
+		for (unsigned int port = 0; port < TWR_PORTS; port++) {
+			if (host->segments[port] != segment)
+				continue;
+			arrive(frame, host, 2 * port);
+			arrive(frame, host, 2 * port + 1);
 		}
 	}
 }
@@ -326,7 +349,10 @@ void host_end_task(struct host *host, struct task *task, const char *failure)
 static void advance_proof(struct host *host, struct task *task)
 {
 	for (struct host *other = net.hosts; other < net.hosts + net.count; other++) {
-		for (struct task *twin = other->tasks; twin < other->tasks + NET_TASKS; twin++) {
+		if (other->node.identity.id != task->peer)
+			continue;
+		for (struct task *twin = other->tasks; twin < other->tasks + other->task_count;
+		     twin++) {
 			if (other == host || !twin->id || !twin->proof ||
 			    twin->rail != task->rail ||
 			    memcmp(twin->secret, task->secret, TWR_SECRET_SIZE) != 0 ||
@@ -347,7 +373,7 @@ void net_run(unsigned int ms)
 	for (uint64_t end = net.now + ms; net.now < end; net.now += NET_STEP_MS) {
 		deliver();
 		for (struct host *host = net.hosts; host < net.hosts + net.count; host++) {
-			for (unsigned int i = 0; i < NET_TASKS; i++) {
+			for (unsigned int i = 0; i < host->task_count; i++) {
 				if (host->tasks[i].id && host->tasks[i].proof)
 					advance_proof(host, &host->tasks[i]);
 			}
@@ -468,7 +494,7 @@ int net_destroy(void **state)
 	free(flying);
 	flying = NULL;
 	flying_count = 0;
-	memset(&net, 0, sizeof(net));
+	memset(&net, 0, (char *)HOST(net.count) - (char *)&net);
 	return 0;
 }
 

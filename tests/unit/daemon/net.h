@@ -11,11 +11,12 @@
 #include <cmocka.h>
 
 #include "daemon/edge.h"
+#include "lib/membership.h"
 #include "lib/rendezvous.h"
 
-#define NET_HOSTS 8
-#define NET_TASKS 32
-#define NET_CLIENTS 64
+#define NET_HOSTS (TWR_MAX_NODES + 1)
+#define NET_TASKS 512
+#define NET_CLIENTS 80
 #define NET_PENDING (-1)
 #define NET_STEP_MS 10
 
@@ -33,8 +34,11 @@ struct host {
 	struct twr_module_peer
 		peers[NET_HOSTS]; /* a rail is at its id, and has a device if it is there */
 	unsigned int module_changes, proofs, works, controls;
+	uint64_t bytes; /* sent and received, with their Ethernet framing */
+	char log[1024]; /* the lines since it was emptied, as far as they fit */
 	char control[32]; /* the last one given to the module */
 
+	unsigned int task_count; /* none is above this */
 	struct task {
 		int id; /* zero for none */
 		bool proof;
@@ -50,7 +54,7 @@ struct client {
 	struct host *host;
 	int error; /* an errno, or NET_PENDING */
 	char text[TWR_ERROR_SIZE];
-	uint8_t bytes[8192];
+	uint8_t bytes[32768];
 	struct twr_unpacker body;
 };
 
@@ -65,7 +69,6 @@ struct wire_frame {
 
 extern struct net {
 	uint64_t now;
-	struct host hosts[NET_HOSTS];
 	unsigned int count;
 	unsigned int loss_percent, jitter_ms;
 	unsigned int
@@ -73,6 +76,7 @@ extern struct net {
 	bool recording;
 	struct wire_frame *tape;
 	size_t taped;
+	struct host hosts[NET_HOSTS]; /* last */
 } net;
 
 /* Running hosts, "node0" and up, each with two ports and no cable. */
@@ -110,6 +114,19 @@ struct client *ask_join(struct host *host, const char *token);
 const struct twr_status *ask_status(struct host *host, unsigned int flags);
 /* A mask of the rails to @other that are up. */
 unsigned int ask_up(struct host *host, const struct host *other);
+
+/* Valid until the next call. */
+const struct twr_map *ask_map(struct host *host);
+struct client *ask_claim(struct host *host, const char *job, unsigned int rank, unsigned int ranks,
+			 uint32_t timeout_ms);
+struct client *ask_leave(struct host *host);
+struct client *ask_rotate(struct host *host, const char *remove);
+
+/* Whether @from's engine can get a message to @to's. */
+bool host_reaches(struct host *from, struct host *to);
+/* Runs until every host has one map, with @rails up on each link. Returns how long that took. */
+unsigned int net_converge(unsigned int links, unsigned int rails);
+void net_cable_ring(void);
 
 /* Joins every host to the first one's cluster, and lets the rails come up. */
 void net_join(void);

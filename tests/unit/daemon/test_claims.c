@@ -7,14 +7,7 @@
 static struct client *claim_for(unsigned int host, const char *job, unsigned int rank,
 				unsigned int ranks, uint32_t timeout_ms)
 {
-	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
-
-	twr_daemon_ask(&request, TWR_ASK_CLAIM);
-	twr_pack_text(&request, job);
-	twr_pack(&request, rank, 2);
-	twr_pack(&request, ranks, 2);
-	twr_pack(&request, timeout_ms, 4);
-	return client_ask(HOST(host), false, &request);
+	return ask_claim(HOST(host), job, rank, ranks, timeout_ms);
 }
 
 static struct client *claim(unsigned int host, unsigned int rank, unsigned int ranks)
@@ -22,10 +15,15 @@ static struct client *claim(unsigned int host, unsigned int rank, unsigned int r
 	return claim_for(host, "job", rank, ranks, TWR_FOREVER_MS);
 }
 
-/* All are granted, name the right nodes, and hold one secret a pair. Returns that of 0 and 1. */
+static struct twr_roster_link links[TWR_MAX_RANKS][TWR_MAX_RANKS];
+
+/*
+ * All are granted, name the right nodes, agree on the links, and hold one secret a pair. Returns
+ * that of 0 and 1.
+ */
 static uint64_t assert_met(struct client **clients, unsigned int ranks)
 {
-	uint64_t secrets[NET_HOSTS][NET_HOSTS] = { 0 };
+	uint64_t secrets[TWR_MAX_RANKS][TWR_MAX_RANKS] = { 0 };
 
 	for (unsigned int own = 0; own < ranks; own++) {
 		client_wait(clients[own]);
@@ -37,6 +35,11 @@ static uint64_t assert_met(struct client **clients, unsigned int ranks)
 			twr_unpack_text(&record, node, sizeof(node));
 			assert_string_equal(node, clients[rank]->host->name);
 			secrets[own][rank] = twr_unpack(&record, 8);
+			twr_unpack(&record, 8);
+			assert_int_equal(record.left, ranks * sizeof(**links));
+			if (!own)
+				memcpy(links[rank], record.data, record.left);
+			assert_memory_equal(links[rank], record.data, record.left);
 		}
 		for (unsigned int rank = 0; rank < own; rank++) {
 			assert_int_equal(secrets[own][rank], secrets[rank][own]);
@@ -210,28 +213,63 @@ static void a_time_out_names_the_missing_ranks(void **state)
 	assert_refused(claim_for(0, "other", 0, 2, 0), ETIMEDOUT, "for rank 1;");
 }
 
-static void a_rank_beyond_the_neighbours_is_named(void **state)
+static void ranks_meet_round_a_ring_and_learn_their_places(void **state)
 {
-	struct client *ranks[3];
+	static const unsigned int hosts[] = { 4, 0, 1, 2 };
+	static const uint8_t between[][4] = { { 0, 1, 2, 1 }, { 1, 0, 0, 1 } };
+	struct client *ranks[4];
 
-	net_ring(4, 1);
-	ranks[0] = claim(0, 0, 2);
-	net_run(5000);
-	ranks[1] = claim(2, 1, 2);
-	assert_refused(ranks[0], EHOSTUNREACH, "rank 1 is on node2, which is not a neighbour");
-	assert_refused(ranks[1], EHOSTUNREACH, "not a neighbour");
-	net_run(100);
-	for (unsigned int rank = 0; rank < 3; rank++)
-		ranks[rank] = claim(rank, rank, 3);
-	for (unsigned int rank = 0; rank < 3; rank++)
-		assert_refused(ranks[rank], EHOSTUNREACH, "not a neighbour");
-
-	net_ring(3, 1);
-	for (unsigned int rank = 0; rank < 3; rank++) {
-		ranks[rank] = claim(rank, rank, 3);
-		net_run(5000);
+	net_ring(6, 1);
+	for (unsigned int rank = 0; rank < 4; rank++)
+		ranks[rank] = claim(hosts[rank], rank, 4);
+	assert_met(ranks, 4);
+	for (unsigned int to = 0; to < 4; to++) {
+		assert_int_equal(links[0][to].between, between[0][to]);
+		assert_int_equal(links[1][to].between, between[1][to]);
+		assert_int_equal(links[0][to].ports, 0);
 	}
-	assert_met(ranks, 3);
+	assert_int_equal(links[2][1].ports, 2);
+	assert_int_equal(links[2][3].ports, 1);
+	assert_refused(claim(5, 2, 4), EADDRINUSE, "by a process on node1");
+}
+
+static void ranks_agree_although_a_cable_goes_as_they_meet(void **state)
+{
+	for (uint64_t seed = 1; seed <= 30; seed++) {
+		struct client *ranks[4];
+
+		net_ring(4, seed);
+		net.loss_percent = 30;
+		net.jitter_ms = 30;
+		for (unsigned int rank = 0; rank < 4; rank++)
+			ranks[rank] = claim(rank, rank, 4);
+		net_run(net_random(400));
+		host_plug(HOST(3), 0, 0);
+		host_plug(HOST(0), 1, 0);
+		assert_met(ranks, 4);
+	}
+}
+
+static void a_restarted_daemon_takes_a_claim_back(void **state)
+{
+	struct twr_packer request = TWR_PACKER(32);
+	struct client *held, *ranks[2];
+
+	net_switch(3, 1);
+	twr_daemon_ask(&request, TWR_ASK_RECLAIM);
+	twr_pack_text(&request, "job");
+	twr_pack(&request, 0, 2);
+	twr_pack(&request, 2, 2);
+	twr_pack(&request, 0, 4);
+	held = client_ask(HOST(0), false, &request);
+	assert_refused(claim(0, 0, 2), EADDRINUSE, "by another process on node0");
+	assert_refused(claim(2, 0, 2), EADDRINUSE, "by a process on node0");
+	assert_refused(claim_for(1, "job", 1, 2, 3000), ETIMEDOUT, "for rank 0;");
+	assert_int_equal(held->error, NET_PENDING);
+	client_close(held);
+	ranks[0] = claim(2, 0, 2);
+	ranks[1] = claim(1, 1, 2);
+	assert_met(ranks, 2);
 }
 
 static void a_job_needs_a_module_a_cluster_and_a_rail(void **state)
@@ -290,7 +328,9 @@ int main(void)
 		net_test(of_two_claims_at_one_moment_one_is_refused),
 		net_test(ranks_that_disagree_all_learn_of_it),
 		net_test(a_time_out_names_the_missing_ranks),
-		net_test(a_rank_beyond_the_neighbours_is_named),
+		net_test(ranks_meet_round_a_ring_and_learn_their_places),
+		net_test(ranks_agree_although_a_cable_goes_as_they_meet),
+		net_test(a_restarted_daemon_takes_a_claim_back),
 		net_test(a_job_needs_a_module_a_cluster_and_a_rail),
 		net_test(a_job_started_with_the_cable_gets_both_rails),
 	};

@@ -36,7 +36,7 @@ static bool opens(const uint8_t *bytes, size_t size, const uint8_t *with)
 static void the_header_is_as_documented(void **state)
 {
 	static const uint8_t header[TWR_FRAME_HEADER] = {
-		'T', 'W', 'R', 'L', 1, 18, 9,	      0,	 1,	      2,    3,
+		'T', 'W', 'R', 'L', 2, 18, 9,	      0,	 1,	      2,    3,
 		4,   5,	  6,   7,   8, 9,  [24] = 10, [32] = 11, [48] = 0x0c, 0x0d,
 	};
 	uint8_t bytes[TWR_FRAME_MAX];
@@ -167,13 +167,46 @@ static void another_version_is_named(void **state)
 
 	net_switch(2, 1);
 	frame.from = HOST(1);
-	memcpy(frame.bytes, "TWRL\x02\x01\x00\x00\x07", 9);
+	memcpy(frame.bytes, "TWRL\x03\x01\x00\x00\x07", 9);
 	net_inject(&frame);
 	status = ask_status(HOST(0), 0);
 	assert_int_equal(status->peer_count, 2);
 	assert_false(status->peers[1].joined);
 	assert_string_equal(status->peers[1].name, "02:00:00:00:01:00");
-	assert_mentions(status->peers[1].note, "frame version 2 and this node 1");
+	assert_mentions(status->peers[1].note, "frame version 3 and this node 2");
+}
+
+static void refused_frames_are_named_and_counted(void **state)
+{
+	static const uint64_t none[TWR_DROPS];
+	struct wire_frame frame;
+
+	net_switch(2, 1);
+	net.recording = true;
+	send_control("once");
+	net.recording = false;
+	for (frame = *net.tape; frame.bytes[5] != TWR_FRAME_CONTROL;)
+		frame = net.tape[--net.taped];
+	for (unsigned int second = 0; second < 3; second++) {
+		net_run(1000);
+		send_control("more");
+	}
+	assert_memory_equal(ask_status(HOST(1), 0)->dropped, none, sizeof(none));
+
+	*HOST(1)->log = '\0';
+	net_inject(&frame);
+	assert_mentions(HOST(1)->log, "refused a replayed frame from 02:00:00:00:00:0");
+	frame.bytes[TWR_FRAME_HEADER] ^= 1;
+	net_inject(&frame);
+	assert_mentions(HOST(1)->log, "refused a forged frame");
+	frame.size--;
+	net_inject(&frame);
+	assert_mentions(HOST(1)->log, "refused a truncated frame");
+	frame.bytes[3] = 'S';
+	net_inject(&frame);
+	for (unsigned int cause = 0; cause < TWR_DROPS; cause++)
+		assert_int_equal(ask_status(HOST(1), 0)->dropped[cause], 1);
+	assert_int_equal(HOST(1)->controls, 4);
 }
 
 /* Sealed with the right key, so that every receiver gets to parse them. */
@@ -186,6 +219,9 @@ static void garbage_from_a_member_is_survived(void **state)
 
 		body.length = net_random(round % 2 ? 40 : TWR_BODY_MAX);
 		randombytes_buf(body.data, round % 3 ? body.length : body.length / 16);
+		/* These need no more than their type, or any bytes, to be meant. */
+		if (type == TWR_FRAME_LEAVE || type == TWR_FRAME_ADVERT)
+			continue;
 		if (type != TWR_FRAME_RAILS || body.length < 100)
 			twr_send(&HOST(0)->node, 0, NULL, twr_envelope(&HOST(0)->node, type, 0),
 				 &body);
@@ -221,6 +257,7 @@ int main(void)
 		net_test(a_recording_is_never_acted_on),
 		net_test(a_recording_does_not_make_a_dead_peer_look_alive),
 		net_test(another_version_is_named),
+		net_test(refused_frames_are_named_and_counted),
 		net_test(garbage_from_a_member_is_survived),
 		net_test(bad_requests_are_named),
 	};

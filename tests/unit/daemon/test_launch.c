@@ -83,7 +83,7 @@ static void only_plain_arguments_pass(void **state)
 	assert_refused(launch_on("node1", 5, TWR_LAUNCH_ARGS + 1, "a"), EINVAL, "at most");
 	assert_refused(launch_on("node1", 0, 1, "a"), EINVAL, "seconds");
 	assert_refused(launch_on("node1", TWR_LAUNCH_SECONDS + 1, 1, "a"), EINVAL, "seconds");
-	assert_refused(launch_on("node7", 5, 1, "a"), EHOSTUNREACH, "node7 is not a joined");
+	assert_refused(launch_on("node7", 5, 1, "a"), EHOSTUNREACH, "node7 is not in the cluster");
 	memset(longest, 'a', TWR_LAUNCH_BYTES);
 	assert_refused(launch_on("node1", 5, 1, longest), EINVAL, "bytes");
 	assert_int_equal(HOST(1)->works, 0);
@@ -104,6 +104,18 @@ static void a_lost_daemon_is_named(void **state)
 	assert_refused(launch(600), ETIMEDOUT, "on node1 is out of reach");
 }
 
+static void a_worker_runs_round_the_ring(void **state)
+{
+	struct client *client;
+
+	net_ring(6, 1);
+	client = launch_on("node3", 60, 1, "far");
+	net_run(2 * TWR_LEASE_MS);
+	assert_string_equal(host_worker(HOST(3))->args, "<far>");
+	host_end_task(HOST(3), host_worker(HOST(3)), NULL);
+	assert_int_equal(client_wait(client), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -112,6 +124,7 @@ int main(void)
 		net_test(time_and_number_are_bounded),
 		net_test(only_plain_arguments_pass),
 		net_test(a_lost_daemon_is_named),
+		net_test(a_worker_runs_round_the_ring),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

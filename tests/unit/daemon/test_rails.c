@@ -115,9 +115,9 @@ static void two_cables_give_four_rails_however_they_run(void **state)
 
 static void a_switch_and_a_ring(void **state)
 {
-	net_switch(NET_HOSTS, 1);
+	net_switch(8, 1);
 	assert_string_equal(ask_status(HOST(0), 0)->topology, "switch");
-	for (unsigned int a = 0; a < NET_HOSTS; a++) {
+	for (unsigned int a = 0; a < 8; a++) {
 		for (unsigned int b = 0; b < a; b++)
 			assert_int_equal(agreed(HOST(a), HOST(b)), 3);
 	}
@@ -125,7 +125,7 @@ static void a_switch_and_a_ring(void **state)
 	assert_string_equal(ask_status(HOST(0), 0)->topology, "ring");
 	for (unsigned int a = 0; a < 5; a++) {
 		assert_int_equal(__builtin_popcount(agreed(HOST(a), HOST((a + 1) % 5))), 2);
-		assert_int_equal(ask_status(HOST(a), 0)->peer_count, 2);
+		assert_int_equal(ask_status(HOST(a), 0)->peer_count, 4);
 	}
 }
 

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+/* Leaving, and what a node remembers of its cluster. */
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "net.h"
+
+static enum twr_left leave(struct host *host)
+{
+	struct client *client = ask_leave(host);
+	char name[TWR_NAME_SIZE];
+
+	assert_int_equal(client_wait(client), 0);
+	twr_unpack_text(&client->body, name, sizeof(name));
+	assert_string_equal(name, host->name);
+	assert_false(host->saved);
+	client_close(client);
+	return twr_unpack(&client->body, 1);
+}
+
+static bool knows(struct host *host, const char *name)
+{
+	bool installed = false;
+
+	for (unsigned int i = 0; i < NET_HOSTS; i++)
+		installed |= !strcmp(host->peers[i].name, name);
+	assert_int_equal(twr_map_find(ask_map(host), name) >= 0, installed);
+	return installed;
+}
+
+static void every_member_forgets_a_node_that_leaves(void **state)
+{
+	for (uint64_t seed = 1; seed <= 5; seed++) {
+		char token[TWR_TOKEN_SIZE];
+
+		net_ring(6, seed);
+		ask_invite(HOST(0), 600, token);
+		host_stop(HOST(4));
+		net.loss_percent = 30;
+		assert_int_equal(leave(HOST(1)), TWR_LEFT_CLEANLY);
+		assert_int_equal(leave(HOST(1)), TWR_LEFT_NOTHING);
+		assert_false(knows(HOST(1), "node0"));
+		net_run(3000);
+		host_stop(HOST(3));
+		host_start(HOST(3));
+		host_start(HOST(4));
+		net.loss_percent = 0;
+		net_run(3000);
+		for (unsigned int host = 0; host < 6; host++)
+			assert_true(host == 1 || !knows(HOST(host), "node1"));
+
+		assert_int_equal(client_wait(ask_join(HOST(1), token)), 0);
+		net_converge(6, 2);
+	}
+}
+
+static void a_node_that_left_unheard_is_forgotten_when_it_joins_again(void **state)
+{
+	net_switch(3, 1);
+	host_plug(HOST(2), 0, 0);
+	assert_int_equal(leave(HOST(2)), TWR_LEFT_UNHEARD);
+	assert_true(knows(HOST(0), "node2"));
+	host_plug(HOST(2), 0, 1);
+	net_join();
+	net_run(7000);
+	net_converge(3, 2);
+	assert_string_equal(HOST(2)->node.name, "node2");
+}
+
+static void leaving_needs_root_no_job_and_a_disk(void **state)
+{
+	struct twr_packer request = TWR_PACKER(16);
+	struct client *job;
+
+	net_switch(2, 1);
+	twr_daemon_ask(&request, TWR_ASK_LEAVE);
+	assert_refused(client_ask(HOST(0), false, &request), EPERM, "only root");
+	job = ask_claim(HOST(0), "job", 0, 1, 0);
+	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
+	client_close(job);
+	HOST(0)->save_error = -EROFS;
+	assert_refused(ask_leave(HOST(0)), EROFS, "cannot save");
+	assert_true(host_reaches(HOST(0), HOST(1)));
+}
+
+static void a_restored_copy_of_a_node_that_left_is_named(void **state)
+{
+	static struct twr_identity copy;
+
+	net_switch(2, 1);
+	copy = HOST(1)->identity;
+	leave(HOST(1));
+	host_stop(HOST(1));
+	HOST(1)->identity = copy;
+	HOST(1)->saved = true;
+	host_start(HOST(1));
+	net_run(7000);
+	assert_false(knows(HOST(0), "node1"));
+	assert_mentions(ask_status(HOST(0), 0)->peers[0].note, "has left this cluster");
+}
+
+static void more_departures_than_are_remembered_still_settle(void **state)
+{
+	char token[TWR_TOKEN_SIZE];
+
+	net_switch(3, 1);
+	ask_invite(HOST(0), 3600, token);
+	for (unsigned int round = 0; round < TWR_DEPARTURES + 6; round++) {
+		struct client *client;
+
+		assert_int_equal(leave(HOST(2)), TWR_LEFT_CLEANLY);
+		client = ask_join(HOST(2), token);
+		assert_int_equal(client_wait(client), 0);
+		client_close(client);
+		net_run(500);
+	}
+	net_run(2000);
+	net_converge(3, 2);
+	assert_int_equal(HOST(0)->node.digest, HOST(2)->node.digest);
+}
+
+static void a_newcomer_learns_of_members_that_are_off(void **state)
+{
+	char token[TWR_TOKEN_SIZE];
+
+	net_switch(3, 1);
+	leave(HOST(2));
+	net_run(500);
+	host_stop(HOST(1));
+	host_stop(HOST(0));
+	host_load_module(HOST(0), false);
+	host_start(HOST(0));
+	host_load_module(HOST(0), true);
+	ask_invite(HOST(0), 60, token);
+	assert_int_equal(client_wait(ask_join(HOST(2), token)), 0);
+	net_run(1000);
+	assert_true(knows(HOST(2), "node1"));
+}
+
+/* As the first release wrote it. */
+static void downgrade(struct host *host)
+{
+	struct twr_packer file = TWR_PACKER(68);
+	unsigned int version;
+	uint8_t check[16];
+
+	twr_pack_bytes(&file, "twinrail\1\0\0", 12);
+	twr_pack(&file, host->identity.id, 8);
+	twr_pack_bytes(&file, host->identity.key, TWR_KEY_SIZE);
+	crypto_generichash(check, sizeof(check), file.data, file.length, NULL, 0);
+	twr_pack_bytes(&file, check, sizeof(check));
+	assert_int_equal(twr_identity_decode(&host->identity, &version, file.data, file.length), 0);
+	assert_int_equal(version, 1);
+}
+
+static void a_cluster_of_the_first_format_carries_on_and_can_rotate(void **state)
+{
+	uint64_t id, cluster;
+
+	net_ring(4, 1);
+	id = HOST(2)->identity.id;
+	cluster = HOST(2)->node.cluster;
+	for (unsigned int i = 0; i < 4; i++) {
+		host_stop(HOST(i));
+		downgrade(HOST(i));
+		HOST(i)->save_error = i == 2 ? -ENOSPC : 0;
+		host_start(HOST(i));
+		HOST(i)->module_changes = 0;
+	}
+	net_converge(4, 2);
+	assert_int_equal(HOST(2)->node.identity.id, id);
+	assert_int_equal(HOST(2)->node.cluster, cluster);
+	assert_int_equal(HOST(2)->module_changes, 0);
+	assert_refused(ask_rotate(HOST(0), ""), EBUSY, "node2 has not shown a key of its own");
+
+	HOST(2)->save_error = 0;
+	net_run(31000);
+	assert_int_equal(client_wait(ask_rotate(HOST(0), "")), 0);
+	assert_true(HOST(2)->node.cluster != cluster);
+	net_converge(4, 2);
+}
+
+static void a_state_file_with_any_change_or_cut_is_refused(void **state)
+{
+	struct twr_packer file = TWR_PACKER(TWR_STATE_MAX);
+	static struct twr_identity read;
+	unsigned int version;
+
+	net_switch(3, 1);
+	twr_identity_encode(&file, &HOST(0)->identity);
+	for (size_t at = 0; at < file.length; at++) {
+		assert_true(twr_identity_decode(&read, &version, file.data, at));
+		file.data[at] ^= 1 << at % 8;
+		assert_true(twr_identity_decode(&read, &version, file.data, file.length));
+		file.data[at] ^= 1 << at % 8;
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		net_test(every_member_forgets_a_node_that_leaves),
+		net_test(a_node_that_left_unheard_is_forgotten_when_it_joins_again),
+		net_test(leaving_needs_root_no_job_and_a_disk),
+		net_test(a_restored_copy_of_a_node_that_left_is_named),
+		net_test(more_departures_than_are_remembered_still_settle),
+		net_test(a_newcomer_learns_of_members_that_are_off),
+		net_test(a_cluster_of_the_first_format_carries_on_and_can_rotate),
+		net_test(a_state_file_with_any_change_or_cut_is_refused),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT
+#include "cli.h"
+#include "json.h"
+#include "lib/membership.h"
+#include "simple.h"
+#include "text.h"
+
+static const char help[] =
+	"Usage: twinrail leave [--json]\n"
+	"Takes this node out of its cluster: it erases the key, and the other members\n"
+	"forget it. Its network settings stay. Needs root, and that no job runs here.\n\n"
+	"For a node that is lost, or no longer trusted, use 'twinrail remove' on another.\n";
+
+int twr_cmd_leave(int argc, char **argv)
+{
+	struct twr_simple args = { .help = help };
+	struct twr_json json = { .out = stdout };
+	char node[TWR_NAME_SIZE];
+	enum twr_left how;
+
+	if (!twr_simple_parse(&args, argc, argv))
+		return args.status;
+	if (twr_daemon_leave(node, &how))
+		return twr_cli_fail("%s", twr_last_error());
+	if (args.json) {
+		twr_json_object(&json, NULL);
+		twr_json_string(&json, "node", node);
+		twr_json_bool(&json, "left", how != TWR_LEFT_NOTHING);
+		twr_json_bool(&json, "confirmed", how != TWR_LEFT_UNHEARD);
+		twr_json_end(&json);
+		return TWR_EXIT_OK;
+	}
+	twr_text_print(stdout, node);
+	puts(how == TWR_LEFT_NOTHING ? " is in no cluster." : " has left its cluster.");
+	if (how == TWR_LEFT_UNHEARD)
+		puts("No member answered. If they still list it, run 'twinrail remove' on one of them.");
+	return TWR_EXIT_OK;
+}

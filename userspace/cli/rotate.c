@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT
+/* `twinrail rotate`, and `twinrail remove`, which is a rotation that leaves one member out. */
+#include "cli.h"
+#include "json.h"
+#include "lib/membership.h"
+#include "simple.h"
+#include "table.h"
+
+#define TIMEOUT_HELP "\n  --timeout SECONDS  How long to wait for the members that are on (15)\n"
+
+static const char rotate_help[] =
+	"Usage: twinrail rotate [--timeout SECONDS] [--json]\n"
+	"Gives the cluster a new key, which voids every token. Running jobs go on, and a\n"
+	"member that is off gets the key when it is back. Needs root.\n" TIMEOUT_HELP;
+
+static const char remove_help[] =
+	"Usage: twinrail remove NODE [--timeout SECONDS] [--json]\n"
+	"Shuts NODE out, whether it is on or off, by giving every other member a new key.\n"
+	"That voids every token, and ends the jobs that NODE is in. Needs root.\n" TIMEOUT_HELP;
+
+static const struct {
+	const char *word, *phrase;
+} outcomes[TWR_KEYED_KINDS] = {
+	[TWR_KEYED_PENDING] = { "pending", "gets the new key when a member hears it" },
+	[TWR_KEYED_DONE] = { "done", "has the new key" },
+	[TWR_KEYED_REMOVED] = { "removed", "is removed" },
+	[TWR_KEYED_DROPPED] = { "dropped", "is left out, and has to join again" },
+};
+
+static int print_json(const struct twr_rotated *rotated)
+{
+	struct twr_json json = { .out = stdout };
+
+	twr_json_object(&json, NULL);
+	twr_json_uint(&json, "rotations", rotated->epoch);
+	twr_json_array(&json, "members");
+	for (unsigned int i = 0; i < rotated->count; i++) {
+		twr_json_object(&json, NULL);
+		twr_json_string(&json, "name", rotated->members[i].name);
+		twr_json_string(&json, "state", outcomes[rotated->members[i].keyed].word);
+		twr_json_end(&json);
+	}
+	twr_json_end(&json);
+	twr_json_end(&json);
+	return TWR_EXIT_OK;
+}
+
+static int print_plain(const struct twr_rotated *rotated)
+{
+	static const struct twr_column columns[] = { { "MEMBER", false }, { "STATE", false } };
+	struct twr_text_table table = { .columns = columns, .column_count = 2 };
+
+	puts("The cluster has a new key. Tokens from before are void.");
+	if (!rotated->count)
+		return TWR_EXIT_OK;
+	putchar('\n');
+	for (unsigned int i = 0; i < rotated->count; i++) {
+		twr_table_cell(&table, "%s", rotated->members[i].name);
+		twr_table_cell(&table, "%s", outcomes[rotated->members[i].keyed].phrase);
+	}
+	return twr_table_print(&table, stdout);
+}
+
+static int run(const char *help, const char *operand_name, int argc, char **argv)
+{
+	struct twr_simple args = {
+		.help = help,
+		.seconds_option = "timeout",
+		.operand_name = operand_name,
+		.seconds = 15,
+		.operand = "",
+	};
+	struct twr_rotated rotated;
+
+	if (!twr_simple_parse(&args, argc, argv))
+		return args.status;
+	if (operand_name && !*args.operand)
+		return twr_cli_usage(argv[0], "the node's name is empty");
+	if (twr_daemon_rotate(&rotated, args.operand, args.seconds * 1000))
+		return twr_cli_fail("%s", twr_last_error());
+	return args.json ? print_json(&rotated) : print_plain(&rotated);
+}
+
+int twr_cmd_rotate(int argc, char **argv)
+{
+	return run(rotate_help, NULL, argc, argv);
+}
+
+int twr_cmd_remove(int argc, char **argv)
+{
+	return run(remove_help, "node", argc, argv);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Rotating the cluster's key. It spreads from neighbour to neighbour: whoever hears a member with
+ * an older key offers it the newer one, boxed to that member's pinned public key, together with
+ * the roll of those who are still members. So it also reaches one that was off, when it is back.
+ *
+ * Two keys that were made apart from each other are both replaced by a third, for the members that
+ * are on both rolls.
+ */
+#ifndef TWR_REKEY_H
+#define TWR_REKEY_H
+
+#include "stranger.h"
+
+void twr_rotate_request(struct twr_node *node, int client, struct twr_unpacker *request);
+void twr_rekey_hangup(struct twr_node *node, int client);
+/* @stranger, which may be NULL, has sent the hello in @message. */
+void twr_rekey_offer(struct twr_node *node, const struct twr_stranger *stranger,
+		     const struct twr_message *message);
+/* TWR_FRAME_REKEY, which it authenticates itself. */
+void twr_rekey_receive(struct twr_node *node, struct twr_message *message);
+void twr_rekey_turn(struct twr_node *node);
+/* The node is leaving: a client that waits is told so. */
+void twr_rekey_abandon(struct twr_node *node);
+void twr_rekey_stop(struct twr_node *node);
+
+#endif /* TWR_REKEY_H */
