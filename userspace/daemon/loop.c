@@ -15,6 +15,7 @@
 #include "ether.h"
 #include "lib/error.h"
 #include "log.h"
+#include "notify.h"
 #include "proof.h"
 #include "server.h"
 #include "side_proof.h"
@@ -350,6 +351,7 @@ int twr_loop_run(const struct twr_settings *settings)
 		return error;
 	twr_say("release %s has started, %s", twr_version(),
 		loop.node.cluster ? "as a member of its cluster" : "in no cluster yet");
+	twr_notify_ready();
 	while (!loop.stopping) {
 		uint64_t wake_at;
 

@@ -43,6 +43,7 @@ loop_sources = files(
   'jobs.c',
   'log.c',
   'loop.c',
+  'notify.c',
   'proof.c',
   'server.c',
   'store.c',
@@ -53,7 +54,7 @@ loop_sources = files(
 # Both backends, as one module to the node.
 loop_sources += files('backends.c', 'lease.c', 'ledger.c', 'ledger_file.c', 'side_proof.c', 'tenant.c')
 
-daemon_needs = [config_dep, facts_dep, internal_dep, sodium, mnl]
+daemon_needs = [libsystemd, config_dep, facts_dep, internal_dep, sodium, mnl]
 daemon_dep = declare_dependency(
   link_with: static_library('twinraild', node_sources, loop_sources, dependencies: daemon_needs),
   dependencies: daemon_needs,
