@@ -14,5 +14,4 @@ ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 ifneq ($(OFED),)
 NOSTDINC_FLAGS += -I$(OFED)/include -I$(OFED)/include/uapi
 ccflags-y += $(addprefix -include ,$(wildcard $(OFED)/include/linux/compat-2.6.h))
-KBUILD_EXTRA_SYMBOLS := $(OFED)/Module.symvers
 endif
