@@ -15,6 +15,7 @@ cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   subdir('unit')
   subdir('sim')
+  subdir('checker')
 else
   message('cmocka is missing: the unit and engine tests are left out')
 endif

@@ -63,19 +63,6 @@ static int check_identity(int rank, int ranks)
 	return 0;
 }
 
-/*
- * Two steps' requests are live at once, and a flood has at most two for each peer. The rest is
- * slack for acknowledgements that lag.
- */
-static unsigned int ring_depth(unsigned int peers)
-{
-	unsigned int depth = 4;
-
-	while (depth < 2 * TWR_SLOTS * peers)
-		depth *= 2;
-	return depth;
-}
-
 /* A machine without a GPU is no error until a call passes a stream. */
 static int look_for_gpu(struct twr_comm *comm, unsigned int flags, bool *found)
 {
@@ -114,7 +101,7 @@ static int add_memory(struct twr_comm *comm, bool gpu)
 	int error;
 
 	error = twr_ring_create(comm->domain, &comm->ring, twr_doorbells(layout),
-				ring_depth(twr_comm_peers(comm)), gpu ? TWR_RING_GPU : 0);
+				twr_ring_depth(layout), gpu ? TWR_RING_GPU : 0);
 	if (!error)
 		error = add_region(comm, &comm->send_region, &comm->send,
 				   MAX(twr_send_size(layout), twr_send_size(&other)), flags);

@@ -171,6 +171,16 @@ TWR_SHARED uint32_t twr_abort_doorbell(const struct twr_layout *layout)
 	return layout->lanes;
 }
 
+/* Two steps' requests are live at once, and a flood has at most two for each rank. */
+TWR_SHARED uint32_t twr_ring_depth(const struct twr_layout *layout)
+{
+	uint32_t depth = 4;
+
+	while (depth < 2 * TWR_SLOTS * layout->ranks)
+		depth *= 2;
+	return depth;
+}
+
 /* What a rank needs in order to write requests. */
 struct twr_wire {
 	struct twr_layout layout;
