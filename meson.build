@@ -95,6 +95,7 @@ subdir('userspace/config')
 subdir('userspace/daemon')
 subdir('userspace/bench')
 subdir('userspace/launch')
+subdir('userspace/setup')
 subdir('userspace/cli')
 subdir('userspace/nccl')
 if not packaged

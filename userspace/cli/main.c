@@ -11,6 +11,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "setup", twr_cmd_setup, "Make a cluster, with its addresses and MTUs, in one go" },
 	{ "status", twr_cmd_status, "Show the cabling, the other nodes, and the rails to them" },
 	{ "invite", twr_cmd_invite, "Print a token with which other nodes can join" },
 	{ "join", twr_cmd_join, "Join a cluster with a token" },

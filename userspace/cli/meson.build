@@ -8,6 +8,6 @@ executable(
   files('leave.c', 'rotate.c', 'status_cabling.c'),
   files('env.c', 'launch.c', 'run.c', 'shell.c'),
   cli_output_sources,
-  dependencies: [internal_dep, launch_dep, bench_dep],
+  dependencies: [internal_dep, launch_dep, setup_dep, bench_dep],
   install: true,
 )

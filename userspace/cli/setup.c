@@ -1,0 +1,319 @@
+// SPDX-License-Identifier: MIT
+#include "setup.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "lib/error.h"
+#include "setup/conduct.h"
+#include "setup/process.h"
+
+static const char help[] =
+	"Usage: twinrail setup [HOST...] [OPTION...]\n"
+	"Makes one cluster of this node and each HOST, which it reaches with your ssh.\n"
+	"Shows a plan for the addresses and MTUs of the RDMA ports, asks once, applies\n"
+	"it, proves every rail, and rolls back if that fails. With no HOST it takes the\n"
+	"nodes that it hears on its cables. Uses sudo on each node.\n\n"
+	"  -y, --yes      Do not ask\n"
+	"  -n, --dry-run  Show the plan, and stop\n"
+	"  --undo         Put back what was there before the first set-up\n"
+	"  --local        This node alone, with no ssh\n"
+	"  --retest-mtu   Try jumbo frames again where they were dropped before\n"
+	"  --json         The plan and the result, as JSON\n";
+
+/* The plan is part of the question, so it goes where that does. */
+static FILE *screen(const struct twr_setup_run *run)
+{
+	return run->json ? stderr : stdout;
+}
+
+static bool is_shown(const struct twr_setup_run *run)
+{
+	return !run->json || !(run->yes || run->dry_run);
+}
+
+static __attribute__((format(printf, 2, 3))) void tell(const struct twr_setup_run *run,
+						       const char *format, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	if (!run->json)
+		twr_setup_paragraph(stdout, "", text);
+	fflush(stdout);
+}
+
+static enum twr_setup_result refuse(struct twr_setup_run *run)
+{
+	twr_words_add(&run->errors, twr_last_error());
+	return TWR_SETUP_REFUSED;
+}
+
+static bool consents(struct twr_setup_run *run)
+{
+	char answer[64] = "", word[sizeof(answer)] = "";
+
+	if (run->yes)
+		return true;
+	fputs("Go ahead? [y/N] ", screen(run));
+	fflush(screen(run));
+	if (!fgets(answer, sizeof(answer), stdin) || !isatty(STDIN_FILENO))
+		fputc('\n', screen(run));
+	sscanf(answer, "%63s", word);
+	if (!strcasecmp(word, "y") || !strcasecmp(word, "yes"))
+		return true;
+	twr_words_add(&run->errors,
+		      *answer || twr_interrupted ?
+			      "nothing was changed" :
+			      "there was no answer, so nothing was changed; give --yes");
+	return false;
+}
+
+static enum twr_setup_result roll_back(struct twr_setup_run *run, bool was_committing)
+{
+	enum twr_setup_result result = TWR_SETUP_ROLLED_BACK;
+	struct twr_setup_crew *crew = &run->crew;
+	bool whole;
+
+	twr_words_add(&run->errors, twr_last_error());
+	tell(run, "That failed. Rolling back...");
+	whole = !twr_crew_order(crew, TWR_ORDER_ROLL_BACK);
+	for (unsigned int i = 0; i < crew->site.count; i++) {
+		const struct twr_hand *hand = &crew->hands[i];
+		const char *name = crew->site.nodes[i].name;
+
+		if (hand->lost && !was_committing) {
+			twr_words_format(&run->errors, "%s rolls back by itself within %d s", name,
+					 TWR_AGENT_SILENCE_MS / 1000);
+		} else if (*hand->failure) {
+			twr_words_format(
+				&run->errors,
+				"%s may not be as it was: %s; run 'twinrail setup' again, or with --undo",
+				name, hand->failure);
+			result = TWR_SETUP_FAILED;
+		}
+	}
+	twr_words_add(&run->errors,
+		      whole ? "every node is as it was" : "the other nodes are as they were");
+	return result;
+}
+
+static int try_out(struct twr_setup_run *run)
+{
+	struct twr_setup_crew *crew = &run->crew;
+	struct twr_words shown = run->plan.notes, news = { 0 };
+	int error;
+
+	run->plan.notes = news;
+	tell(run, "Applying...");
+	error = twr_conduct_try_jumbo(crew, &run->plan);
+	twr_for_each_word(note, &run->plan.notes) {
+		if (!twr_words_have(&shown, *note))
+			twr_words_add(&news, *note);
+	}
+	if (!run->json)
+		twr_setup_print_notes(stdout, &news);
+	twr_words_free(&run->plan.notes);
+	twr_words_extend(&shown, news.at);
+	twr_words_free(&news);
+	run->plan.notes = shown;
+	error = error ?: twr_conduct_apply(crew, &run->plan) ?: twr_conduct_join(crew, &run->plan);
+	if (!error)
+		tell(run, "Proving the rails...");
+	return error ?: twr_conduct_prove(crew, &run->plan, &run->rails);
+}
+
+static void conclude(const struct twr_setup_run *run, const char *what)
+{
+	if (run->crew.site.count > 1)
+		tell(run, "%s %u rail%s proved between %u nodes.", what, run->rails,
+		     run->rails == 1 ? " is" : "s are", run->crew.site.count);
+	else
+		tell(run,
+		     "%s No other node took part, so no new rail was proved. To join nodes without ssh, use 'twinrail invite' and 'twinrail join'.",
+		     what);
+}
+
+static enum twr_setup_result set_up(struct twr_setup_run *run)
+{
+	struct twr_setup_crew *crew = &run->crew;
+
+	if (!run->dry_run && twr_conduct_check_idle(crew))
+		return refuse(run);
+	if (twr_conduct_plan(crew, &run->plan))
+		return refuse(run);
+	if (crew->site.count == 1 && !crew->site.partial) {
+		twr_fail(
+			0,
+			"this node hears no other; check the cable and that Twinrail runs at its other end, or name the nodes: twinrail setup HOST...");
+		return refuse(run);
+	}
+	run->planned = true;
+	if (twr_conduct_check_idle(crew))
+		twr_words_format(&run->plan.notes, "Set-up would refuse now: %s.",
+				 twr_last_error());
+	if (is_shown(run))
+		twr_setup_print_plan(screen(run), run);
+	if (run->dry_run)
+		return TWR_SETUP_PLANNED;
+	if (twr_setup_plan_is_empty(&run->plan, &crew->site)) {
+		if (twr_conduct_prove(crew, &run->plan, &run->rails)) {
+			twr_fail(0, "the settings are right, but %s; see 'twinrail doctor'",
+				 twr_last_error());
+			return refuse(run);
+		}
+		conclude(run, "Nothing to change.");
+		return TWR_SETUP_UNCHANGED;
+	}
+	if (!consents(run))
+		return TWR_SETUP_DECLINED;
+	if (twr_crew_order(crew, TWR_ORDER_CONFIRM))
+		return refuse(run);
+	if (try_out(run))
+		return roll_back(run, false);
+	if (twr_conduct_commit(crew))
+		return roll_back(run, true);
+	conclude(run, "Done, and 'twinrail setup --undo' takes it back.");
+	return TWR_SETUP_DONE;
+}
+
+static enum twr_setup_result undo(struct twr_setup_run *run)
+{
+	struct twr_setup_crew *crew = &run->crew;
+	bool any = false;
+
+	for (unsigned int i = 0; i < crew->site.count; i++) {
+		const struct twr_survey *node = &crew->site.nodes[i];
+
+		any |= node->recorded;
+		if (*node->undo_fault) {
+			twr_fail(0, "%s: %s", node->name, node->undo_fault);
+			return refuse(run);
+		}
+	}
+	if (any && !run->dry_run && twr_conduct_check_idle(crew))
+		return refuse(run);
+	run->planned = true;
+	if (is_shown(run))
+		twr_setup_print_undo(screen(run), run);
+	if (run->dry_run || !any)
+		return run->dry_run ? TWR_SETUP_PLANNED : TWR_SETUP_UNCHANGED;
+	if (!consents(run))
+		return TWR_SETUP_DECLINED;
+	if (twr_crew_order(crew, TWR_ORDER_CONFIRM))
+		return refuse(run);
+	if (twr_crew_order(crew, TWR_ORDER_UNDO)) {
+		refuse(run);
+		return TWR_SETUP_FAILED;
+	}
+	tell(run, "Undone.");
+	return TWR_SETUP_DONE;
+}
+
+static void interrupt(int number)
+{
+	twr_interrupted = number;
+}
+
+static int carry_out(struct twr_setup_run *run)
+{
+	const struct sigaction action = { .sa_handler = interrupt };
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGHUP, &action, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	if (twr_crew_gather(&run->crew, &run->hosts, run->local, !run->undo && !run->hosts.count))
+		run->result = refuse(run);
+	else
+		run->result = run->undo ? undo(run) : set_up(run);
+	if (run->json)
+		twr_setup_print_json(run);
+	else if (!run->planned)
+		twr_setup_print_notes(stdout, &run->crew.notes);
+	fflush(stdout);
+	twr_for_each_word(error, &run->errors)
+		twr_setup_paragraph(stderr, "twinrail: ", *error);
+	twr_crew_close(&run->crew);
+	return run->errors.count ? TWR_EXIT_FAILURE : TWR_EXIT_OK;
+}
+
+/* Returns an exit status, or -1 to go on. */
+static int parse(struct twr_setup_run *run, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "yes", no_argument, NULL, 'y' },	  { "dry-run", no_argument, NULL, 'n' },
+		{ "undo", no_argument, NULL, 'u' },	  { "local", no_argument, NULL, 'l' },
+		{ "retest-mtu", no_argument, NULL, 'r' }, { "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },	  { 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":ynh", options, NULL)) != -1) {
+		if (option == 'h')
+			return fputs(help, stdout) < 0;
+		if (option == '?' || option == ':')
+			return twr_cli_bad_option(argv[0], option, argv);
+		run->yes |= option == 'y';
+		run->dry_run |= option == 'n';
+		run->undo |= option == 'u';
+		run->local |= option == 'l';
+		run->json |= option == 'j';
+		run->crew.site.retest_mtu |= option == 'r';
+	}
+	for (; optind < argc; optind++) {
+		const char *fault = twr_host_fault(argv[optind]);
+
+		if (fault)
+			return twr_cli_usage(argv[0], "'%s' is no host: %s", argv[optind], fault);
+		if (!twr_words_have(&run->hosts, argv[optind]))
+			twr_words_add(&run->hosts, argv[optind]);
+	}
+	if (run->local && run->hosts.count)
+		return twr_cli_usage(argv[0], "--local takes no HOST");
+	if (run->undo && run->crew.site.retest_mtu)
+		return twr_cli_usage(argv[0], "--undo and --retest-mtu do not go together");
+	return -1;
+}
+
+static int run_again_as_root(char **argv)
+{
+	struct twr_words command = { 0 };
+
+	twr_words_split(&command, "sudo --", " ");
+	twr_words_add(&command, twr_own_path());
+	twr_words_extend(&command, argv);
+	execvp(command.at[0], command.at);
+	twr_words_free(&command);
+	return twr_cli_fail("set-up needs root, and cannot run sudo: %s", strerror(errno));
+}
+
+int twr_cmd_setup(int argc, char **argv)
+{
+	struct twr_setup_run *run;
+	int status;
+
+	if (argc == 2 && !strcmp(argv[1], "--agent"))
+		return twr_agent_main();
+	run = calloc(1, sizeof(*run));
+	if (!run)
+		return twr_cli_fail("out of memory");
+	status = parse(run, argc, argv);
+	if (status < 0)
+		status = geteuid() ? run_again_as_root(argv) : carry_out(run);
+	twr_words_free(&run->hosts);
+	twr_words_free(&run->errors);
+	twr_words_free(&run->plan.notes);
+	free(run);
+	return status;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* One run of `twinrail setup`, and how it is shown. */
+#ifndef TWR_CLI_SETUP_H
+#define TWR_CLI_SETUP_H
+
+#include <stdio.h>
+
+#include "setup/crew.h"
+
+enum twr_setup_result {
+	TWR_SETUP_REFUSED, /* nothing was changed */
+	TWR_SETUP_PLANNED,
+	TWR_SETUP_DECLINED,
+	TWR_SETUP_UNCHANGED,
+	TWR_SETUP_DONE,
+	TWR_SETUP_ROLLED_BACK,
+	TWR_SETUP_FAILED, /* some node may be left changed */
+};
+
+struct twr_setup_run {
+	struct twr_words hosts;
+	bool yes, dry_run, undo, local, json;
+
+	struct twr_setup_crew crew;
+	struct twr_setup_plan plan;
+	bool planned;
+	unsigned int rails; /* proved */
+	enum twr_setup_result result;
+	struct twr_words errors;
+};
+
+/* Prints plain text in lines of 80 columns, with @first before the first and as much blank after. */
+void twr_setup_paragraph(FILE *out, const char *first, const char *text);
+void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run);
+void twr_setup_print_undo(FILE *out, const struct twr_setup_run *run);
+void twr_setup_print_notes(FILE *out, const struct twr_words *notes);
+void twr_setup_print_json(const struct twr_setup_run *run);
+
+#endif /* TWR_CLI_SETUP_H */

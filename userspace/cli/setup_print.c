@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: MIT
+#include <string.h>
+
+#include "json.h"
+#include "lib/format.h"
+#include "setup.h"
+#include "text.h"
+
+#define WIDTH 79
+#define LINE_SIZE 1024
+
+void twr_setup_paragraph(FILE *out, const char *first, const char *text)
+{
+	size_t indent = twr_text_print(out, first), column = indent;
+	struct twr_words words = { 0 };
+
+	twr_words_split(&words, text, " ");
+	twr_for_each_word(word, &words) {
+		if (column > indent && column + 1 + twr_text_print(NULL, *word) > WIDTH)
+			column = fprintf(out, "\n%*s", (int)indent, "") - 1;
+		else if (column > indent)
+			column += fputc(' ', out) != EOF;
+		column += twr_text_print(out, *word);
+	}
+	fputc('\n', out);
+	twr_words_free(&words);
+}
+
+void twr_setup_print_notes(FILE *out, const struct twr_words *notes)
+{
+	twr_for_each_word(note, notes)
+		twr_setup_paragraph(out, "Note: ", *note);
+}
+
+static void add_addresses(char line[LINE_SIZE], const struct twr_setting *setting)
+{
+	static const char *const origins[] = {
+		[TWR_FROM_FILE] = "",
+		[TWR_FROM_HAND] = "",
+		[TWR_FROM_DHCP] = " (DHCP)",
+		[TWR_FROM_LINK_LOCAL] = " (link-local)",
+	};
+	char text[TWR_PREFIX_TEXT];
+
+	for (unsigned int i = 0; i < setting->count; i++)
+		twr_append(line, LINE_SIZE, "%s%s%s", i ? " + " : "",
+			   twr_prefix_format(text, &setting->addresses[i].prefix),
+			   origins[setting->addresses[i].origin]);
+	if (!setting->count)
+		twr_append(line, LINE_SIZE, "no address");
+}
+
+static void describe(char line[LINE_SIZE], const struct twr_setting *from,
+		     const struct twr_setting *to)
+{
+	*line = '\0';
+	add_addresses(line, from);
+	if (!twr_setting_same_addresses(from, to)) {
+		twr_append(line, LINE_SIZE, " -> ");
+		add_addresses(line, to);
+	}
+	twr_append(line, LINE_SIZE, ", MTU %u", from->mtu);
+	if (from->mtu != to->mtu)
+		twr_append(line, LINE_SIZE, " -> %u", to->mtu);
+}
+
+static void print_row(FILE *out, const char *netdev, const char *line)
+{
+	char first[2 * IF_NAMESIZE];
+
+	twr_print(first, "  %-15s ", netdev);
+	twr_setup_paragraph(out, first, line);
+}
+
+static void print_heading(FILE *out, const struct twr_setup_run *run, unsigned int node,
+			  const char *what)
+{
+	const char *host = run->crew.hands[node].remote.host,
+		   *name = run->crew.site.nodes[node].name;
+	char line[LINE_SIZE];
+
+	twr_print(line, "%s", name);
+	if (strcmp(host, name) != 0)
+		twr_append(line, sizeof(line), " (%s)", *host ? host : "this node");
+	twr_append(line, sizeof(line), "%s", what);
+	twr_setup_paragraph(out, "", line);
+}
+
+static void print_files(FILE *out, const char *verb, struct twr_words *files)
+{
+	twr_for_each_word(file, files)
+		twr_setup_paragraph(out, verb, *file);
+	twr_words_free(files);
+	fputc('\n', out);
+}
+
+static void add_file(struct twr_words *files, const char *file)
+{
+	if (*file && !twr_words_have(files, file))
+		twr_words_add(files, file);
+}
+
+static bool takes_part(const struct twr_setup_run *run, unsigned int node, unsigned int half)
+{
+	return run->plan.changes[node][half].apply ||
+	       (*run->crew.site.nodes[node].halves[half].netdev &&
+		run->crew.site.cabling.link_of[node][half / 2] != TWR_NO_LINK);
+}
+
+static void print_half(FILE *out, const struct twr_survey_half *half,
+		       const struct twr_change *change)
+{
+	char line[LINE_SIZE];
+
+	describe(line, &half->setting, &change->setting);
+	if (!change->apply)
+		twr_append(line, sizeof(line), ": stays");
+	else if (!half->up)
+		twr_append(line, sizeof(line), ", set up");
+	print_row(out, half->netdev, line);
+	if (!change->apply)
+		return;
+	twr_print(line, "because %s", change->why);
+	if (*change->why)
+		print_row(out, "", line);
+	else if (half->unsaved)
+		print_row(out, "", "what was set by hand is made to last");
+	else if (!change->setting.count)
+		print_row(out, "", "gets an IPv6 link-local address, which is enough for a rail");
+}
+
+void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run)
+{
+	const struct twr_site *site = &run->crew.site;
+	bool to_try = false;
+
+	for (unsigned int node = 0; node < site->count; node++) {
+		struct twr_words files = { 0 };
+
+		print_heading(out, run, node,
+			      !run->plan.joins[node]	? "" :
+			      node == run->plan.inviter ? " starts the cluster" :
+							  " joins the cluster");
+		for (unsigned int half = 0; half < TWR_HALVES; half++) {
+			if (takes_part(run, node, half))
+				print_half(out, &site->nodes[node].halves[half],
+					   &run->plan.changes[node][half]);
+			if (run->plan.changes[node][half].apply)
+				add_file(&files, site->nodes[node].halves[half].file);
+		}
+		print_files(out, "  writes ", &files);
+	}
+	for (unsigned int link = 0; link < site->cabling.count; link++)
+		to_try |= run->plan.to_try[link];
+	if (to_try)
+		twr_setup_paragraph(
+			out, "Note: ",
+			"Jumbo frames are tried first. Where the path drops them, all its ends get the lowest MTU that one has now.");
+	twr_setup_print_notes(out, &run->crew.notes);
+	twr_setup_print_notes(out, &run->plan.notes);
+}
+
+void twr_setup_print_undo(FILE *out, const struct twr_setup_run *run)
+{
+	char line[LINE_SIZE];
+
+	for (unsigned int i = 0; i < run->crew.site.count; i++) {
+		const struct twr_survey *node = &run->crew.site.nodes[i];
+		struct twr_words files = { 0 };
+
+		print_heading(out, run, i,
+			      node->joined_by_setup ? " leaves the cluster" :
+			      node->undo_count	    ? "" :
+						      " has nothing to undo");
+		for (const struct twr_survey_undo *undo = node->undos;
+		     undo < node->undos + node->undo_count; undo++) {
+			describe(line, &undo->from, &undo->to);
+			print_row(out, undo->netdev, line);
+			add_file(&files, undo->file);
+		}
+		print_files(out, "  removes ", &files);
+	}
+	twr_setup_print_notes(out, &run->crew.notes);
+}
+
+/* JSON */
+
+static void json_text(struct twr_json *json, const char *key, const char *text)
+{
+	twr_json_string(json, key, *text ? text : NULL);
+}
+
+static void json_words(struct twr_json *json, const struct twr_words *words)
+{
+	twr_for_each_word(word, words)
+		twr_json_string(json, NULL, *word);
+}
+
+static void json_setting(struct twr_json *json, const char *key, const struct twr_setting *setting)
+{
+	char text[TWR_PREFIX_TEXT];
+
+	twr_json_object(json, key);
+	twr_json_uint(json, "mtu", setting->mtu);
+	twr_json_array(json, "addresses");
+	for (unsigned int i = 0; i < setting->count; i++)
+		twr_json_string(json, NULL, twr_prefix_format(text, &setting->addresses[i].prefix));
+	twr_json_end(json);
+	twr_json_end(json);
+}
+
+static void json_half(struct twr_json *json, const struct twr_survey_undo *half, bool changes,
+		      const char *why)
+{
+	twr_json_object(json, NULL);
+	twr_json_string(json, "netdev", half->netdev);
+	twr_json_bool(json, "changes", changes);
+	json_setting(json, "from", &half->from);
+	json_setting(json, "to", &half->to);
+	json_text(json, "why", why);
+	json_text(json, "file", changes ? half->file : "");
+	twr_json_end(json);
+}
+
+static void json_node(struct twr_json *json, const struct twr_setup_run *run, unsigned int index)
+{
+	const struct twr_survey *node = &run->crew.site.nodes[index];
+
+	twr_json_object(json, NULL);
+	twr_json_string(json, "name", node->name);
+	json_text(json, "host", run->crew.hands[index].remote.host);
+	twr_json_bool(json, "joins", run->plan.joins[index]);
+	twr_json_bool(json, "leaves", run->undo && node->joined_by_setup);
+	twr_json_array(json, "halves");
+	for (unsigned int i = 0; run->undo && i < node->undo_count; i++)
+		json_half(json, &node->undos[i], true, "");
+	for (unsigned int i = 0; !run->undo && i < TWR_HALVES; i++) {
+		const struct twr_change *change = &run->plan.changes[index][i];
+		struct twr_survey_undo half = { .from = node->halves[i].setting,
+						.to = change->setting };
+
+		twr_print(half.netdev, "%s", node->halves[i].netdev);
+		twr_print(half.file, "%s", node->halves[i].file);
+		if (takes_part(run, index, i))
+			json_half(json, &half, change->apply, change->why);
+	}
+	twr_json_end(json);
+	twr_json_end(json);
+}
+
+void twr_setup_print_json(const struct twr_setup_run *run)
+{
+	static const char *const results[] = {
+		[TWR_SETUP_REFUSED] = "refused",   [TWR_SETUP_PLANNED] = "planned",
+		[TWR_SETUP_DECLINED] = "declined", [TWR_SETUP_UNCHANGED] = "unchanged",
+		[TWR_SETUP_DONE] = "done",	   [TWR_SETUP_ROLLED_BACK] = "rolled-back",
+		[TWR_SETUP_FAILED] = "failed",
+	};
+	struct twr_json json = { .out = stdout };
+
+	twr_json_object(&json, NULL);
+	twr_json_string(&json, "result", results[run->result]);
+	twr_json_uint(&json, "rails", run->errors.count ? 0 : run->rails);
+	twr_json_array(&json, "nodes");
+	for (unsigned int i = 0; run->planned && i < run->crew.site.count; i++)
+		json_node(&json, run, i);
+	twr_json_end(&json);
+	twr_json_array(&json, "notes");
+	json_words(&json, &run->crew.notes);
+	json_words(&json, &run->plan.notes);
+	twr_json_end(&json);
+	twr_json_array(&json, "errors");
+	json_words(&json, &run->errors);
+	twr_json_end(&json);
+	twr_json_end(&json);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Other programs: those that set-up runs, and those that ran it. */
+#ifndef TWR_SETUP_PROCESS_H
+#define TWR_SETUP_PROCESS_H
+
+#include "launch/words.h"
+
+/* Where this program is. */
+const char *twr_own_path(void);
+
+/* Runs it with no shell. Returns 0, or -errno with what it printed in twr_last_error(). */
+int twr_program_run(const char *const *argv);
+#define twr_program(...) twr_program_run((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Adds what can be read now to the end of @text, on one line. Returns false at the end of @fd. */
+bool twr_output_collect(int fd, char *text, size_t size);
+
+/*
+ * sudo clears the environment. This finds that of the nearest process, from this one upwards, which
+ * sets @name: to @value, unless that is NULL. Returns whether there is one.
+ */
+bool twr_ancestor_environment(struct twr_words *env, const char *name, const char *value);
+
+#endif /* TWR_SETUP_PROCESS_H */
