@@ -5,6 +5,8 @@ Real daemons run in a network namespace of the test's own, on the two ends of a 
 made-up sysfs calls RDMA devices.
 """
 
+import errno
+import hashlib
 import json
 import os
 import socket
@@ -272,6 +274,58 @@ def test_membership_survives_a_crash_of_both(joined):
     for node in joined:
         node.start()
     joined[1].status_when(has_joined_peer)
+
+
+def answer(node, *words):
+    done = node.run(TWINRAIL, *words, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_node_leaves_joins_again_and_is_removed(joined):
+    first, second = joined
+    token = first.invite()
+    assert answer(second, "leave") == {"node": "node1", "left": True, "confirmed": True}
+    assert not list(second.state.iterdir())
+    first.status_when(lambda status: [peer["joined"] for peer in status["peers"]] == [False])
+    assert second.run(TWINRAIL, "leave").stdout == "node1 is in no cluster.\n"
+
+    answer(second, "join", token)
+    ends = first.status_when(has_joined_peer)["cabling"][0]["ends"]
+    assert ends == [{"node": "node0", "port": 0}, {"node": "node1", "port": 0}]
+    members = [{"name": "node0", "state": "done"}]
+    assert answer(second, "rotate") == {"rotations": 1, "members": members}
+    assert_fails(first.run(TWINRAIL, "remove", "node2"), 1, "node2 is not a member")
+    assert_fails(first.run(TWINRAIL, "remove", ""), 2, "name is empty")
+    assert "node1   is removed" in first.run(TWINRAIL, "remove", "node1").stdout
+    second.status_when(lambda status: "has been removed" in (status["peers"][0]["note"] or ""))
+    assert max(map(len, second.run(TWINRAIL, "status").stdout.splitlines())) <= 80
+
+
+def test_a_state_file_of_version_1_is_migrated(nodes):
+    old = [b"twinrail" + struct.pack("<IQ", 1, 7 + number) + b"k" * 32 for number in range(2)]
+    for node, content in zip(nodes, old, strict=True):
+        node.state.mkdir()
+        check = hashlib.blake2b(content, digest_size=16).digest()
+        (node.state / "cluster").write_bytes(content + check)
+        node.start()
+    for node, content in zip(nodes, old, strict=True):
+        node.status_when(has_joined_peer)
+        new = (node.state / "cluster").read_bytes()
+        assert new[:52] == content[:8] + struct.pack("<I", 2) + content[12:]
+
+
+def test_the_socket_that_is_open_to_all_only_shows(nodes):
+    path = Path(f"{nodes[0].start().socket}.status")
+    assert stat.S_IMODE(path.stat().st_mode) == 0o666
+    served = []
+    for kind in range(80):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as guest:
+            guest.connect(str(path))
+            guest.send(struct.pack("<HHI", 1, kind, 0))
+            if struct.unpack_from("<HH", guest.recv(1 << 18))[1] != errno.EACCES:
+                served.append(kind)
+    assert served == [1, 7, 8]
 
 
 def test_the_token_stands_alone_and_is_not_the_key(nodes):

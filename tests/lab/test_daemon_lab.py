@@ -7,6 +7,7 @@ import time
 
 import pytest
 from twrlab.cluster import wait_until_ready
+from twrlab.readiness import resident_mib
 
 CLIENT = "twr-test-client"
 HALVES = ["rocep1s0f0", "roceP2p1s0f0"]
@@ -108,6 +109,8 @@ def test_a_restart_disturbs_no_job(lab):
         for node in lab.nodes:
             crash_and_restart(lab, node)
             wait_until_ready(lab)
+            rival = [CLIENT, "claim", "reduce", node, 2, 0]
+            eventually(lambda n=node, r=rival: "already claimed" in refusal(lab, n, *r), True)
         lab.on(1, "labctl", "daemon", "stop")
         eventually(lambda: rails(lab, 0), ["silent", "silent"])
         lab.on(1, "labctl", "daemon", "start")
@@ -117,9 +120,30 @@ def test_a_restart_disturbs_no_job(lab):
     assert_both_rails_carry(lab, "restarted")
 
 
+def test_a_rotation_disturbs_no_job_and_leaving_waits_for_it(lab):
+    def rotate():
+        assert "only root" in refusal(lab, 0, "twinrail", "rotate", user=True)
+        assert "node1   has the new key" in lab.on(0, "twinrail", "rotate").stdout
+        assert "a job is running" in refusal(lab, 1, "twinrail", "leave")
+
+    reduce_during(lab, "rotate", rotate)
+    lab.on(1, "twinrail", "leave")
+    eventually(lambda: [peer["joined"] for peer in status(lab, 0)["peers"]], [False])
+    lab.on(1, "twinrail", "join", lab.on(0, "twinrail", "invite").stdout)
+    wait_until_ready(lab)
+    assert_both_rails_carry(lab, "rejoined")
+
+
+def test_status_needs_neither_root_nor_the_group(lab):
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    assert "node0 [0]=======[0] node1" in lab.on(0, *nobody, "twinrail", "status").stdout
+    assert "group twinrail" in refusal(lab, 0, *nobody, CLIENT, "claim", "job", 0, 1, 0)
+    assert resident_mib(lab, 0) < 10
+
+
 def test_a_waiting_rank_outlasts_a_restart(lab):
     first = claim(lab, 0, "patient", 0, 2)
-    eventually(lambda: lab.on(0, "cat", "/proc/net/unix").stdout.count("twinraild.sock"), 2)
+    eventually(lambda: lab.on(0, "cat", "/proc/net/unix").stdout.count("twinraild.sock\n"), 2)
     crash_and_restart(lab, 0)
     assert roster(claim(lab, 1, "patient", 1, 2))[0][1] == roster(first)[1][1]
 

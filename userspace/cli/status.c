@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "cli.h"
@@ -105,17 +104,7 @@ static int print_json(const struct view *view)
 	return TWR_EXIT_OK;
 }
 
-static __attribute__((format(printf, 1, 2))) void line(const char *format, ...)
-{
-	char text[1024];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	twr_text_print(stdout, text);
-	putchar('\n');
-}
+#define line(...) twr_text_paragraph(stdout, __VA_ARGS__)
 
 static void peer_rows(struct twr_text_table *table, const struct twr_status_peer *peer)
 {

@@ -7,8 +7,6 @@
 #include "lib/format.h"
 #include "text.h"
 
-#define WIDTH 79
-
 /* The daemon knows why it does not use a module that is loaded, and the machine why none is. */
 static struct twr_module_finding find(const struct twr_status *status)
 {
@@ -31,28 +29,9 @@ void twr_status_json_backend(struct twr_json *json, const struct twr_status *sta
 	twr_json_string(json, "backend_fix", *found.cure ? found.cure : NULL);
 }
 
-/* Breaks it at spaces, but not inside a quoted command. */
 static void paragraph(const char *lead, const char *text)
 {
-	char all[2 * TWR_MODULE_TEXT_SIZE], *line = all, *space = NULL;
-	bool quoted = false;
-
-	twr_print(all, "%s%s.", lead, text);
-	for (char *at = all; *at; at++) {
-		if (*at == '\'')
-			quoted = !quoted && at > all && at[-1] == ' ';
-		if (*at == ' ' && !quoted)
-			space = at;
-		if (at - line < WIDTH || !space)
-			continue;
-		*space = '\0';
-		twr_text_print(stdout, line);
-		putchar('\n');
-		line = space + 1;
-		space = NULL;
-	}
-	twr_text_print(stdout, line);
-	putchar('\n');
+	twr_text_paragraph(stdout, "%s%s.", lead, text);
 }
 
 void twr_status_print_backend(const struct twr_status *status)

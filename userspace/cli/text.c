@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "text.h"
 
+#include <stdarg.h>
+
+#define WIDTH 79
+
 unsigned int twr_text_decode(const char *text, uint32_t *code)
 {
 	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -51,4 +55,30 @@ size_t twr_text_print(FILE *out, const char *text)
 		}
 	}
 	return width;
+}
+
+void twr_text_paragraph(FILE *out, const char *format, ...)
+{
+	char all[2048], *line = all, *space = NULL;
+	bool quoted = false;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(all, sizeof(all), format, args);
+	va_end(args);
+	for (char *at = all; *at; at++) {
+		if (*at == '\'')
+			quoted = !quoted && at > all && at[-1] == ' ';
+		if (*at == ' ' && !quoted)
+			space = at;
+		if (at - line < WIDTH || !space)
+			continue;
+		*space = '\0';
+		twr_text_print(out, line);
+		fputc('\n', out);
+		line = space + 1;
+		space = NULL;
+	}
+	twr_text_print(out, line);
+	fputc('\n', out);
 }

@@ -8,6 +8,7 @@
 #define TWR_STATE_VERSION 2
 #define TWR_STATE_MAX 16384
 #define TWR_MARKS 32
+#define TWR_PRINT_SIZE 16
 #define TWR_DEPARTURES 64
 
 /* Where a key comes from. Each rotation draws a mark, which only those who get that key learn. */
@@ -15,6 +16,12 @@ struct twr_lineage {
 	uint32_t epoch; /* rises with each new key */
 	unsigned int count;
 	uint64_t marks[TWR_MARKS]; /* the latest first */
+};
+
+/* Who gets a key: a hash of each member's id and public key. */
+struct twr_roll {
+	unsigned int count;
+	uint8_t prints[TWR_MAX_NODES][TWR_PRINT_SIZE];
 };
 
 struct twr_identity {

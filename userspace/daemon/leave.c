@@ -9,7 +9,6 @@
 #include "hello.h"
 #include "lib/membership.h"
 #include "members.h"
-#include "rekey.h"
 
 #define PATIENCE_MS 3000
 
@@ -114,7 +113,6 @@ static void finish(struct twr_node *node, enum twr_left how)
 {
 	reply(node, node->leaving->client, node->name, how);
 	twr_leave_stop(node);
-	twr_rekey_abandon(node);
 	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
 		if (node->peers[i])
 			twr_peer_forget(node, node->peers[i], true);

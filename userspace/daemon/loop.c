@@ -2,7 +2,6 @@
 #include "loop.h"
 
 #include <errno.h>
-#include <linux/rtnetlink.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "backends.h"
+#include "changes.h"
 #include "ether.h"
 #include "lib/error.h"
 #include "log.h"
@@ -32,6 +32,7 @@ enum {
 	POLL_SIGNALS,
 	POLL_ETHER,
 	POLL_LINKS,
+	POLL_DEVICES,
 	POLL_FAMILIES,
 	POLL_ATTACHED,
 	POLL_TENANTS,
@@ -47,7 +48,7 @@ struct loop {
 	struct twr_genl genl;
 	struct twr_backends backends;
 	struct twr_work work;
-	int signals, ether, links;
+	int signals, ether, links, devices;
 	uint64_t rescan_at;
 	bool look_again;
 	bool stopping;
@@ -183,20 +184,6 @@ static void rescan_soon(struct loop *loop)
 	loop->look_again = true;
 }
 
-/* What the messages say is left to sysfs. They cover a changed MTU, and a machine with no module. */
-static int watch_links(void)
-{
-	const struct sockaddr_nl groups = {
-		.nl_family = AF_NETLINK,
-		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
-	};
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
-
-	if (fd < 0 || bind(fd, (const struct sockaddr *)&groups, sizeof(groups)))
-		return twr_fail(-errno, "cannot watch the links: %s", strerror(errno));
-	return fd;
-}
-
 static int watch_signals(void)
 {
 	sigset_t signals;
@@ -250,6 +237,7 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 		[POLL_SIGNALS] = loop->signals,
 		[POLL_ETHER] = loop->ether,
 		[POLL_LINKS] = loop->links,
+		[POLL_DEVICES] = loop->devices,
 		[POLL_FAMILIES] = twr_genl_fd(loop->genl.families),
 		[POLL_ATTACHED] = twr_genl_fd(loop->genl.attached),
 		[POLL_TENANTS] = loop->backends.tenants.epoll,
@@ -259,7 +247,6 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 		POLL_SERVER + twr_server_watch(&loop->server, polls + POLL_SERVER);
 	unsigned int tasks = twr_tasks_watch(&loop->tasks, polls + first_task);
 	uint64_t now = twr_daemon_now_ms();
-	char unread;
 
 	for (unsigned int i = 0; i < POLL_SERVER; i++)
 		polls[i] = (struct pollfd){ .fd = fixed[i], .events = POLLIN };
@@ -272,10 +259,10 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 	twr_server_serve(&loop->server, polls + POLL_SERVER, &loop->node);
 	if (polls[POLL_FAMILIES].revents || polls[POLL_ATTACHED].revents)
 		take_module_news(loop);
-	if (polls[POLL_LINKS].revents) {
-		recv(loop->links, &unread, sizeof(unread), 0);
+	if (polls[POLL_LINKS].revents && twr_changes_read(loop->links, NULL))
 		rescan_soon(loop);
-	}
+	if (polls[POLL_DEVICES].revents && twr_changes_read(loop->devices, TWR_RDMA_EVENT))
+		rescan_soon(loop);
 	if (polls[POLL_ETHER].revents)
 		twr_ether_receive(loop->ether, &loop->node);
 	if (polls[POLL_SIGNALS].revents)
@@ -329,7 +316,9 @@ static int open_all(struct loop *loop)
 	if (!error)
 		error = keep(&loop->ether, twr_ether_open());
 	if (!error)
-		error = keep(&loop->links, watch_links());
+		error = keep(&loop->links, twr_changes_of_links());
+	if (!error)
+		error = keep(&loop->devices, twr_changes_of_devices());
 	if (!error)
 		error = twr_genl_open(&loop->genl);
 	if (!error)

@@ -21,6 +21,7 @@ void twr_members_assume(struct twr_node *node, const struct twr_identity *identi
 
 	node->identity = *identity;
 	node->secret_saved = true;
+	node->roll_until = 0;
 	node->cluster = twr_cluster_id(identity->key);
 	twr_derive(node->frame_key, sizeof(node->frame_key), identity->key, "frame", "", 0);
 	/* A cluster's first key had no rotation to draw a mark for it. */
@@ -92,10 +93,13 @@ bool twr_require_saved(struct twr_node *node, int client, const struct twr_ident
 
 bool twr_require_idle(struct twr_node *node, int client)
 {
-	if (!node->joining && !node->leaving)
+	if (!node->joining && !node->leaving && !node->rotation)
 		return true;
 	twr_refuse(node, client, EBUSY, "a 'twinrail %s' is already running on %s",
-		   node->joining ? "join" : "leave", node->name);
+		   node->joining ? "join" :
+		   node->leaving ? "leave" :
+				   "rotate",
+		   node->name);
 	return false;
 }
 

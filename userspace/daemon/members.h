@@ -16,7 +16,7 @@ void twr_members_assume(struct twr_node *node, const struct twr_identity *identi
 void twr_members_draft(const struct twr_node *node, struct twr_identity *identity);
 /* Saves @identity, or refuses @client. */
 bool twr_require_saved(struct twr_node *node, int client, const struct twr_identity *identity);
-/* Refuses @client while the node joins or leaves. */
+/* Refuses @client while the node joins, leaves or rotates the key. */
 bool twr_require_idle(struct twr_node *node, int client);
 
 bool twr_is_pinned(const uint8_t public_key[TWR_KEY_SIZE]);

@@ -31,6 +31,7 @@ node_sources = files(
   'rail.c',
   'rekey.c',
   'roster.c',
+  'rotate.c',
   'route.c',
   'stranger.c',
   'token.c',
@@ -38,9 +39,11 @@ node_sources = files(
 
 # The loop drives it on a real machine.
 loop_sources = files(
+  'changes.c',
   'ether.c',
   'genl.c',
   'jobs.c',
+  'listener.c',
   'log.c',
   'loop.c',
   'notify.c',

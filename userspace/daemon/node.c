@@ -16,6 +16,7 @@
 #include "leave.h"
 #include "members.h"
 #include "rekey.h"
+#include "rotate.h"
 #include "route.h"
 #include "stranger.h"
 
@@ -33,7 +34,7 @@ void twr_node_stop(struct twr_node *node)
 	twr_claims_stop(node);
 	twr_join_stop(node);
 	twr_leave_stop(node);
-	twr_rekey_stop(node);
+	twr_rotate_stop(node);
 	twr_strangers_stop(node);
 	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
 		if (node->peers[i])
@@ -55,7 +56,7 @@ uint64_t twr_node_turn(struct twr_node *node)
 	twr_members_turn(node);
 	twr_gossip_turn(node);
 	twr_route_turn(node);
-	twr_rekey_turn(node);
+	twr_rotate_turn(node);
 	twr_claims_turn(node);
 	twr_launches_turn(node);
 	twr_census_turn(node);
@@ -246,7 +247,7 @@ void twr_node_hangup(struct twr_node *node, int client)
 {
 	twr_join_hangup(node, client);
 	twr_leave_hangup(node, client);
-	twr_rekey_hangup(node, client);
+	twr_rotate_hangup(node, client);
 	twr_claims_hangup(node, client);
 	twr_launches_hangup(node, client);
 	twr_census_hangup(node, client);

@@ -86,6 +86,8 @@ struct twr_node {
 	bool secret_saved, unsaved;
 	uint64_t cluster; /* zero until it has joined; changes with the key */
 	uint8_t frame_key[TWR_KEY_SIZE];
+	struct twr_roll roll; /* that came with the key */
+	uint64_t roll_until;
 	uint8_t run[TWR_NONCE_SIZE];
 	uint64_t counter;
 	char host[TWR_HOST_SIZE];

@@ -10,18 +10,15 @@
 #ifndef TWR_REKEY_H
 #define TWR_REKEY_H
 
+#include "peer.h"
 #include "stranger.h"
 
-void twr_rotate_request(struct twr_node *node, int client, struct twr_unpacker *request);
-void twr_rekey_hangup(struct twr_node *node, int client);
+/* Makes and saves a key for all but @without, which may be NULL. Returns 0 or -errno. */
+int twr_rekey_start(struct twr_node *node, const struct twr_peer *without);
 /* @stranger, which may be NULL, has sent the hello in @message. */
 void twr_rekey_offer(struct twr_node *node, const struct twr_stranger *stranger,
 		     const struct twr_message *message);
 /* TWR_FRAME_REKEY, which it authenticates itself. */
 void twr_rekey_receive(struct twr_node *node, struct twr_message *message);
-void twr_rekey_turn(struct twr_node *node);
-/* The node is leaving: a client that waits is told so. */
-void twr_rekey_abandon(struct twr_node *node);
-void twr_rekey_stop(struct twr_node *node);
 
 #endif /* TWR_REKEY_H */

@@ -2,85 +2,29 @@
 #include "server.h"
 
 #include <errno.h>
-#include <grp.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "edge.h"
 #include "jobs.h"
-#include "lib/error.h"
-#include "log.h"
 #include "tenant.h"
 
 #define CLIENTS_PER_USER 512
 #define CLIENTS_FOR_ROOT 64
-
-static int fail(const struct twr_server *server, const char *verb)
-{
-	return twr_fail(-errno, "cannot %s the socket %s: %s", verb, server->address.sun_path,
-			strerror(errno));
-}
-
-/* Removes the socket of a daemon that has gone, and nothing else. */
-static int clear_path(const struct twr_server *server)
-{
-	const char *path = server->address.sun_path;
-	struct stat found;
-	bool dead;
-	int fd;
-
-	if (lstat(path, &found))
-		return 0;
-	if (!S_ISSOCK(found.st_mode))
-		return twr_fail(-ENOTSOCK, "%s is in the way, and is not a socket", path);
-	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0)
-		return fail(server, "probe");
-	dead = connect(fd, (const struct sockaddr *)&server->address, sizeof(server->address)) &&
-	       errno == ECONNREFUSED;
-	close(fd);
-	if (!dead)
-		return twr_fail(-EADDRINUSE, "another twinraild is running, at %s", path);
-	return unlink(path) ? fail(server, "replace") : 0;
-}
-
-static int listen_at(struct twr_server *server)
-{
-	const struct group *group = getgrnam(TWR_GROUP);
-	struct sockaddr_un folder = server->address;
-	const char *path = server->address.sun_path;
-	mode_t mask = umask(0022);
-	int error = 0;
-
-	mkdir(dirname(folder.sun_path), 0755);
-	umask(0117);
-	if (bind(server->listener, (const struct sockaddr *)&server->address,
-		 sizeof(server->address)))
-		error = fail(server, "make");
-	umask(mask);
-	if (error)
-		return error;
-	if (!group)
-		twr_say("there is no group %s, so only root can use %s", TWR_GROUP, path);
-	else if (lchown(path, -1, group->gr_gid))
-		twr_say("cannot give %s to the group %s: %s", path, TWR_GROUP, strerror(errno));
-	return listen(server->listener, SOMAXCONN) ? fail(server, "listen on") : 0;
-}
+#define GUESTS_PER_USER 16
+#define GUESTS 128
 
 int twr_server_open(struct twr_server *server)
 {
-	int error = twr_daemon_address(&server->address);
+	int error = twr_daemon_address(&server->members.address);
 
 	if (!error)
-		error = clear_path(server);
-	if (error)
-		return error;
-	server->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	return server->listener < 0 ? fail(server, "open") : listen_at(server);
+		error = twr_listener_open(&server->members, false);
+	if (!error)
+		error = twr_daemon_guest_address(&server->guests.address);
+	return error ? error : twr_listener_open(&server->guests, true);
 }
 
 static void dismiss(struct twr_client *client)
@@ -92,24 +36,25 @@ static void dismiss(struct twr_client *client)
 
 void twr_server_close(struct twr_server *server)
 {
-	unlink(server->address.sun_path);
-	close(server->listener);
+	twr_listener_close(&server->members);
+	twr_listener_close(&server->guests);
 	while (server->count)
 		dismiss(&server->clients[--server->count]);
 }
 
 unsigned int twr_server_watch(const struct twr_server *server, struct pollfd *polls)
 {
-	polls[0] = (struct pollfd){ .fd = server->listener, .events = POLLIN };
+	polls[0] = (struct pollfd){ .fd = server->members.fd, .events = POLLIN };
+	polls[1] = (struct pollfd){ .fd = server->guests.fd, .events = POLLIN };
 	for (unsigned int i = 0; i < server->count; i++) {
 		const struct twr_client *client = &server->clients[i];
 
-		polls[1 + i] = (struct pollfd){
+		polls[TWR_LISTENERS + i] = (struct pollfd){
 			.fd = client->fd,
 			.events = client->asked && !client->job ? POLLRDHUP : POLLRDHUP | POLLIN,
 		};
 	}
-	return 1 + server->count;
+	return TWR_LISTENERS + server->count;
 }
 
 void twr_server_reply(int client, const uint8_t *reply, size_t size)
@@ -118,34 +63,40 @@ void twr_server_reply(int client, const uint8_t *reply, size_t size)
 		shutdown(client, SHUT_RDWR);
 }
 
-static bool has_room(const struct twr_server *server, uid_t uid)
+static bool has_room(const struct twr_server *server, uid_t uid, bool guest)
 {
-	unsigned int own = 0;
+	unsigned int own = 0, guests = 0;
 
-	for (unsigned int i = 0; i < server->count; i++)
+	for (unsigned int i = 0; i < server->count; i++) {
 		own += server->clients[i].uid == uid;
+		guests += server->clients[i].guest;
+	}
+	if (guest && (own >= GUESTS_PER_USER || guests >= GUESTS))
+		return false;
 	if (!uid)
 		return server->count < TWR_MAX_CLIENTS;
 	return own < CLIENTS_PER_USER && server->count < TWR_MAX_CLIENTS - CLIENTS_FOR_ROOT;
 }
 
-static void admit(struct twr_server *server, struct twr_node *node)
+static void admit(struct twr_server *server, struct twr_node *node, bool guest)
 {
-	int fd = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = accept4(guest ? server->guests.fd : server->members.fd, NULL, NULL,
+			 SOCK_NONBLOCK | SOCK_CLOEXEC);
 	struct ucred peer = { .uid = -1 };
 	socklen_t size = sizeof(peer);
 
 	if (fd < 0)
 		return;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-	if (has_room(server, peer.uid)) {
-		server->clients[server->count++] =
-			(struct twr_client){ .fd = fd, .pid = peer.pid, .uid = peer.uid };
+	if (has_room(server, peer.uid, guest)) {
+		server->clients[server->count++] = (struct twr_client){
+			.fd = fd, .pid = peer.pid, .uid = peer.uid, .guest = guest
+		};
 		return;
 	}
 	twr_refuse(node, fd, EMFILE,
 		   "twinraild has too many connections: at most %d for a user, and %d in all",
-		   CLIENTS_PER_USER, TWR_MAX_CLIENTS);
+		   guest ? GUESTS_PER_USER : CLIENTS_PER_USER, guest ? GUESTS : TWR_MAX_CLIENTS);
 	close(fd);
 }
 
@@ -183,6 +134,10 @@ static void take_request(const struct twr_server *server, struct twr_client *cli
 	if (size < 0)
 		return;
 	client->asked = true;
+	if (client->guest && !twr_guests_may_ask(request, size)) {
+		twr_refuse(node, client->fd, EACCES, "that needs root, or the group %s", TWR_GROUP);
+		return;
+	}
 	if (hand_over(server, client, node, (struct twr_unpacker){ .data = request, .left = size }))
 		return;
 	if (!twr_jobs_request(server, client, request, size))
@@ -195,7 +150,7 @@ void twr_server_serve(struct twr_server *server, const struct pollfd *polls, str
 	unsigned int kept = 0;
 
 	for (unsigned int i = 0; i < server->count; i++) {
-		if (polls[1 + i].revents & ~POLLIN) {
+		if (polls[TWR_LISTENERS + i].revents & ~POLLIN) {
 			twr_node_hangup(node, server->clients[i].fd);
 			dismiss(&server->clients[i]);
 		}
@@ -203,16 +158,18 @@ void twr_server_serve(struct twr_server *server, const struct pollfd *polls, str
 	for (unsigned int i = 0; i < server->count; i++) {
 		struct twr_client *client = &server->clients[i];
 
-		if (polls[1 + i].revents == POLLIN && client->job)
+		if (polls[TWR_LISTENERS + i].revents == POLLIN && client->job)
 			twr_jobs_receive(client);
-		else if (polls[1 + i].revents == POLLIN)
+		else if (polls[TWR_LISTENERS + i].revents == POLLIN)
 			take_request(server, client, node);
 	}
 	for (unsigned int i = 0; i < server->count; i++) {
-		if (!(polls[1 + i].revents & ~POLLIN) && server->clients[i].fd >= 0)
+		if (!(polls[TWR_LISTENERS + i].revents & ~POLLIN) && server->clients[i].fd >= 0)
 			server->clients[kept++] = server->clients[i];
 	}
 	server->count = kept;
 	if (polls[0].revents)
-		admit(server, node);
+		admit(server, node, false);
+	if (polls[1].revents)
+		admit(server, node, true);
 }

@@ -6,14 +6,15 @@
 #include <poll.h>
 #include <sys/types.h>
 
+#include "listener.h"
 #include "node.h"
 
 #define TWR_MAX_CLIENTS 2048
-#define TWR_SERVER_POLLS (1 + TWR_MAX_CLIENTS)
+#define TWR_LISTENERS 2
+#define TWR_SERVER_POLLS (TWR_LISTENERS + TWR_MAX_CLIENTS)
 
 struct twr_server {
-	struct sockaddr_un address;
-	int listener;
+	struct twr_listener members, guests;
 	struct twr_tenants
 		*tenants; /* takes over the connections of verbs domains; NULL refuses them */
 	unsigned int count;
@@ -21,6 +22,7 @@ struct twr_server {
 		int fd;
 		pid_t pid;
 		uid_t uid;
+		bool guest; /* it came by the socket that is open to all, and may only look */
 		bool asked;
 		struct twr_job_report *job; /* if it sends reports; see jobs.h */
 	} clients[TWR_MAX_CLIENTS];

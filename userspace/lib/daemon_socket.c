@@ -12,6 +12,7 @@
 
 #include "error.h"
 #include "fork.h"
+#include "format.h"
 #include "wait.h"
 
 #define RETRY_MS 50
@@ -21,18 +22,37 @@ int64_t twr_daemon_now_ms(void)
 	return (int64_t)(twr_monotonic_ns() / TWR_NS_PER_MS);
 }
 
-int twr_daemon_address(struct sockaddr_un *address)
+static int address_with(struct sockaddr_un *address, const char *suffix)
 {
+	const size_t room = sizeof(address->sun_path) - sizeof(TWR_GUEST_SUFFIX);
 	const char *path = secure_getenv(TWR_SOCKET_VARIABLE);
 
 	if (!path || !*path)
 		path = TWR_SOCKET_PATH;
 	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	if (strlen(path) >= sizeof(address->sun_path))
+	if (strlen(path) > room)
 		return twr_fail(-ENAMETOOLONG, "%s is longer than the %zu bytes of a socket's path",
-				TWR_SOCKET_VARIABLE, sizeof(address->sun_path) - 1);
-	memcpy(address->sun_path, path, strlen(path));
+				TWR_SOCKET_VARIABLE, room);
+	twr_print(address->sun_path, "%s%s", path, suffix);
 	return 0;
+}
+
+int twr_daemon_address(struct sockaddr_un *address)
+{
+	return address_with(address, "");
+}
+
+int twr_daemon_guest_address(struct sockaddr_un *address)
+{
+	return address_with(address, TWR_GUEST_SUFFIX);
+}
+
+bool twr_guests_may_ask(const uint8_t *request, size_t size)
+{
+	struct twr_unpacker in = { .data = request, .left = size };
+	unsigned int ask = twr_unpack(&in, 4) >> 16;
+
+	return ask == TWR_ASK_STATUS || ask == TWR_ASK_MAP || ask == TWR_ASK_JOBS;
 }
 
 void twr_daemon_ask(struct twr_packer *request, enum twr_ask ask)
@@ -105,6 +125,9 @@ int twr_daemon_send(const struct twr_packer *request, int patience_ms)
 	if (fd < 0)
 		return unreachable(errno, address.sun_path);
 	error = dial(fd, &address, patience_ms);
+	if (error == -EACCES && twr_guests_may_ask(request->data, request->length) &&
+	    !twr_daemon_guest_address(&address))
+		error = dial(fd, &address, 0);
 	if (error) {
 		close(fd);
 		return error;

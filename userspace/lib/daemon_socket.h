@@ -8,6 +8,7 @@
 #include "daemon_pack.h"
 
 #define TWR_SOCKET_PATH "/run/twinrail/twinraild.sock"
+#define TWR_GUEST_SUFFIX ".status"
 #define TWR_SOCKET_VARIABLE "TWINRAIL_SOCKET"
 #define TWR_SOCKET_VERSION 1
 #define TWR_GROUP "twinrail"
@@ -40,6 +41,9 @@ enum twr_ask {
 
 /* Where the socket is: $TWINRAIL_SOCKET, or TWR_SOCKET_PATH. */
 int twr_daemon_address(struct sockaddr_un *address);
+/* A second socket, beside it, is open to every user, for the requests that only look. */
+int twr_daemon_guest_address(struct sockaddr_un *address);
+bool twr_guests_may_ask(const uint8_t *request, size_t size);
 /* Starts a request. */
 void twr_daemon_ask(struct twr_packer *request, enum twr_ask ask);
 /* Sends @request, allowing @patience_ms for a daemon to start. Returns the connection. */

@@ -155,12 +155,13 @@ unsigned int net_converge(unsigned int links, unsigned int rails)
 void net_join(void)
 {
 	struct client *clients[NET_HOSTS];
+	unsigned int count = net.count;
 	char token[TWR_TOKEN_SIZE];
 
 	ask_invite(HOST(0), 3600, token);
-	for (unsigned int i = 1; i < net.count; i++)
+	for (unsigned int i = 1; i < count; i++)
 		clients[i] = ask_join(HOST(i), token);
-	for (unsigned int i = 1; i < net.count; i++) {
+	for (unsigned int i = 1; i < count; i++) {
 		assert_int_equal(client_wait(clients[i]), 0);
 		client_close(clients[i]);
 	}

@@ -9,12 +9,12 @@ daemon_test_args = [
 ]
 daemon_net = static_library(
   'daemon-net',
-  files('ask.c', 'net.c'),
+  files('ask.c', 'net.c', '../../../userspace/cli/status_cabling.c'),
   cli_output_sources,
   dependencies: [daemon_dep, cmocka],
 )
 
-foreach name : ['mesh', 'rekey', 'leave', 'claims', 'facts', 'frames', 'join', 'launch', 'output', 'rails']
+foreach name : ['cabling', 'mesh', 'rekey', 'leave', 'claims', 'facts', 'frames', 'join', 'launch', 'output', 'rails']
   program = executable(
     'daemon-' + name,
     'test_@0@.c'.format(name),

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* A listening socket, and its file. */
+#ifndef TWR_LISTENER_H
+#define TWR_LISTENER_H
+
+#include <stdbool.h>
+#include <sys/un.h>
+
+struct twr_listener {
+	struct sockaddr_un address;
+	int fd;
+};
+
+/*
+ * Listens at @listener's address, for root and the group, or for @everyone. Returns 0, or -errno
+ * with the cause in twr_last_error().
+ */
+int twr_listener_open(struct twr_listener *listener, bool everyone);
+void twr_listener_close(struct twr_listener *listener);
+
+#endif /* TWR_LISTENER_H */
