@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* Fills the buffers of some calls, makes the calls, and judges every byte that they could touch. */
 #include <assert.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "rank.h"
 #include "reference.h"
@@ -29,118 +31,180 @@ static size_t past_guard(size_t offset)
 	return (offset / GUARD_BYTES + 2) * GUARD_BYTES;
 }
 
-static size_t out_count(const struct rank *rank, const struct call *call)
-{
-	return call->gather ? call->count * rank->job->ranks : call->count;
-}
-
 void batch_add(const struct rank *rank, struct batch *batch, struct call call)
 {
-	size_t size = call.type == TWR_F32 ? 4 : 2, bytes = call.count * size;
-	size_t out_end;
+	size_t size = type_size(call.type), own = rank->number * call.count * size;
+	size_t in_bytes = in_count(rank, &call) * size, out_bytes = out_count(rank, &call) * size;
 
+	call.reduction = call.reduction ? call.reduction : TWR_SUM;
+	call.tag = call.tag ? call.tag : batch->count;
+	call.in_place &= call.kind <= ALL_TO_ALL;
 	call.start = batch->count ? batch->calls[batch->count - 1].end : 0;
 	call.out = past_guard(call.start) + call.out_skew * size;
-	out_end = call.out + out_count(rank, &call) * size;
-	call.in = call.in_place ? call.out + (call.gather ? rank->number * bytes : 0) :
-				  past_guard(out_end) + call.in_skew * size;
-	call.end = past_guard(call.in_place ? out_end : call.in + bytes);
-	assert(batch->count < MAX_CALLS && call.end <= ARENA_BYTES);
+	call.in = past_guard(call.out + out_bytes) + call.in_skew * size;
+	if (call.in_place) {
+		call.in = call.out + (call.kind == ALL_GATHER ? own : 0);
+		call.out += call.kind == REDUCE_SCATTER ? own : 0;
+	}
+	call.counts = past_guard(MAX(call.in + in_bytes, call.out + out_bytes));
+	call.end =
+		call.counts + (call.kind == UNEVEN ? 2 * sizeof(uint64_t) * rank->job->ranks : 0);
+	assert(batch->count < MAX_CALLS && call.end <= rank->arena_bytes);
 	batch->calls[batch->count++] = call;
 }
 
-/* Where in the pattern a call starts: never where an earlier one left data in staging. */
-static size_t first_place(const struct rank *rank, unsigned int index)
+static const struct pattern *pattern_of(const struct rank *rank, const struct call *call)
 {
-	return ((size_t)rank->runs * MAX_CALLS + index) * 7919 % PATTERN_PERIOD;
+	bool rounds = (call->kind == ALL_REDUCE || call->kind == REDUCE_SCATTER) &&
+		      call->reduction != TWR_MIN && call->reduction != TWR_MAX;
+
+	return pattern_for(call->type, call->reduction, rank->job->ranks, rounds && rank->reorders);
 }
 
-static uint32_t element(const char *buffer, size_t i, unsigned int size)
+/* Some elements of one rank's input, or of the result. */
+struct stretch {
+	const struct pattern *pattern;
+	const char *period;
+	size_t at, left; /* in bytes */
+};
+
+/* A call starts at a place in the pattern from which no earlier one left data in staging. */
+static struct stretch stretch_of(const struct rank *rank, const struct call *call, struct part part)
 {
-	return size == 2 ? ((const uint16_t *)buffer)[i] : ((const uint32_t *)buffer)[i];
+	const struct pattern *pattern = pattern_of(rank, call);
+	size_t place = ((size_t)rank->runs * MAX_CALLS + call->tag) * 7919 + part.first;
+
+	return (struct stretch){ pattern,
+				 part.from == REDUCED ? pattern->result : pattern->terms[part.from],
+				 place % pattern->period * pattern->size,
+				 part.count * pattern->size };
 }
 
-static void fill(const struct rank *rank, const struct call *call, size_t place)
+/* Takes the bytes up to the period's end. */
+static size_t take(struct stretch *stretch, const char **bytes)
 {
-	const struct pattern *pattern = pattern_for(call->type, rank->job->ranks);
-	void *in = rank->arena + call->in;
+	size_t length = (size_t)stretch->pattern->period * stretch->pattern->size - stretch->at;
+
+	length = MIN(length, stretch->left);
+	*bytes = stretch->period + stretch->at;
+	stretch->at = 0;
+	stretch->left -= length;
+	return length;
+}
+
+static void fill(const struct rank *rank, const struct call *call)
+{
+	struct part whole = { (int)rank->number, 0, in_count(rank, call) };
+	struct stretch stretch = stretch_of(rank, call, whole);
+	uint64_t *sent = (uint64_t *)(rank->arena + call->counts);
+	char *in = rank->arena + call->in;
+	const char *bytes;
 
 	memset(rank->arena + call->start, GUARD, call->end - call->start);
-	for (size_t i = 0; i < call->count; i++) {
-		uint32_t term = pattern->terms[rank->number][(place + i) % PATTERN_PERIOD];
-
-		if (pattern->size == 2)
-			((uint16_t *)in)[i] = term;
-		else
-			((uint32_t *)in)[i] = term;
-	}
-}
-
-static bool is_guard(const struct rank *rank, size_t from, size_t to)
-{
-	for (; from < to; from++)
-		if ((unsigned char)rank->arena[from] != GUARD)
-			return complain(rank, "byte %zu, outside the buffers, changed", from);
-	return true;
-}
-
-static bool left_alone(const struct rank *rank, const struct call *call, size_t place)
-{
-	const struct pattern *pattern = pattern_for(call->type, rank->job->ranks);
-	size_t out_end = call->out + out_count(rank, call) * pattern->size;
-
-	for (size_t i = 0; !call->in_place && i < call->count; i++)
-		if (element(rank->arena + call->in, i, pattern->size) !=
-		    pattern->terms[rank->number][(place + i) % PATTERN_PERIOD])
-			return complain(rank, "input element %zu changed", i);
-	return is_guard(rank, call->start, call->out) &&
-	       is_guard(rank, out_end, call->in_place ? call->end : call->in) &&
-	       (call->in_place ||
-		is_guard(rank, call->in + call->count * pattern->size, call->end));
+	for (size_t length; (length = take(&stretch, &bytes)); in += length)
+		memcpy(in, bytes, length);
+	for (unsigned int to = 0; call->kind == UNEVEN && to < rank->job->ranks; to++)
+		sent[to] = uneven_rows(rank, call, rank->number, to);
 }
 
 struct tally {
-	size_t numbers; /* elements that are not NaN */
+	bool failed; /* so any element of an output may be poison */
+	size_t numbers; /* elements that are not poison */
 	size_t poisoned; /* those that are, but should not be */
 };
 
-static uint32_t expected(const struct pattern *pattern, const struct call *call, size_t place,
-			 size_t i)
+static uint64_t element(const char *at, unsigned int size)
 {
-	if (call->gather)
-		return pattern->terms[i / call->count][(place + i % call->count) % PATTERN_PERIOD];
-	return pattern->sum[(place + i) % PATTERN_PERIOD];
+	uint64_t value = 0;
+
+	memcpy(&value, at, size);
+	return value;
 }
 
-static bool judge(const struct rank *rank, const struct call *call, size_t place, bool failed,
-		  struct tally *tally)
+/* Judges the bytes from @start on, and makes them guard bytes. */
+static bool judge_part(const struct rank *rank, const struct call *call, struct part part,
+		       size_t start, struct tally *tally)
 {
-	const struct pattern *pattern = pattern_for(call->type, rank->job->ranks);
+	struct stretch stretch = stretch_of(rank, call, part);
+	const struct pattern *pattern = stretch.pattern;
+	char *got = rank->arena + start;
+	const char *bytes;
 
-	for (size_t i = 0; i < out_count(rank, call); i++) {
-		uint32_t got = element(rank->arena + call->out, i, pattern->size);
-		uint32_t right = expected(pattern, call, place, i);
+	for (size_t length; (length = take(&stretch, &bytes)); got += length) {
+		bool look = tally->failed || memcmp(got, bytes, length) != 0;
 
-		if (got != right && !(failed && got == pattern->nan))
-			return complain(
-				rank,
-				"%s, type %d, count %zu, skews %u and %u%s: element %zu is %#x, not %#x",
-				call->gather ? "all-gather" : "all-reduce", call->type, call->count,
-				call->in_skew, call->out_skew, call->in_place ? ", in place" : "",
-				i, got, right);
-		tally->numbers += got != pattern->nan;
-		tally->poisoned += got != right;
+		for (size_t at = 0; look && at < length; at += pattern->size) {
+			uint64_t is = element(got + at, pattern->size);
+			uint64_t right = element(bytes + at, pattern->size);
+
+			if (is != right && !(tally->failed && is == pattern->poison))
+				return complain(
+					rank,
+					"%s, type %d, reduction %d, count %zu, skews %u and %u%s: byte %td of out is %#" PRIx64
+					", not %#" PRIx64,
+					kind_names[call->kind], call->type, call->reduction,
+					call->count, call->in_skew, call->out_skew,
+					call->in_place ? ", in place" : "",
+					got + at - (rank->arena + call->out), is, right);
+			tally->numbers += is != pattern->poison;
+			tally->poisoned += is != right;
+		}
+		memset(got, GUARD, length);
 	}
-	return left_alone(rank, call, place);
+	return true;
 }
 
-int make_call(struct rank *rank, const struct call *call, char *arena, void *stream)
+/* All of the input that is not also output must be as it was. */
+static bool judge_input(const struct rank *rank, const struct call *call)
 {
-	if (call->gather)
-		return twr_all_gather(rank->comm, arena + call->in, arena + call->out, call->count,
-				      call->type, stream);
-	return twr_all_reduce(rank->comm, arena + call->in, arena + call->out, call->count,
-			      call->type, TWR_SUM, stream);
+	size_t size = type_size(call->type), count = in_count(rank, call);
+	size_t before = call->in_place ? (MAX(call->out, call->in) - call->in) / size : count;
+	size_t after = MIN(before + out_count(rank, call), count);
+	struct part head = { (int)rank->number, 0, before },
+		    tail = { head.from, after, count - after };
+	struct tally none = { 0 };
+
+	return judge_part(rank, call, head, call->in, &none) &&
+	       judge_part(rank, call, tail, call->in + after * size, &none);
+}
+
+/* After a failure, an uneven call's whole output and its counts mean nothing. */
+static bool judge_counts(const struct rank *rank, const struct call *call, bool failed)
+{
+	unsigned int ranks = rank->job->ranks;
+	const uint64_t *counts = (uint64_t *)(rank->arena + call->counts);
+
+	for (unsigned int peer = 0; !failed && peer < ranks; peer++)
+		if (counts[peer] != uneven_rows(rank, call, rank->number, peer) ||
+		    counts[ranks + peer] != uneven_rows(rank, call, peer, rank->number))
+			return complain(rank, "the counts for rank %u are wrong", peer);
+	if (failed)
+		memset(rank->arena + call->out, GUARD,
+		       out_count(rank, call) * type_size(call->type));
+	return true;
+}
+
+static bool judge(const struct rank *rank, const struct call *call, struct tally *tally)
+{
+	const char *start = rank->arena + call->start;
+	size_t at = call->out;
+
+	for (unsigned int i = 0; i < rank->job->ranks && !(call->no_out_rows && tally->failed);
+	     i++) {
+		struct part part = out_part(rank, call, i);
+
+		if (!judge_part(rank, call, part, at, tally))
+			return false;
+		at += part.count * type_size(call->type);
+	}
+	if (!judge_input(rank, call) ||
+	    (call->kind == UNEVEN && !judge_counts(rank, call, tally->failed)))
+		return false;
+	if ((unsigned char)*start != GUARD ||
+	    memcmp(start, start + 1, call->counts - call->start - 1) != 0)
+		return complain(rank, "%s of count %zu wrote outside its output",
+				kind_names[call->kind], call->count);
+	return true;
 }
 
 static int host_run(struct rank *rank, const struct batch *batch)
@@ -158,12 +222,13 @@ enum outcome batch_run(struct rank *rank, struct batch *batch)
 	bool right = true, failed;
 
 	for (unsigned int i = 0; i < batch->count; i++)
-		fill(rank, &batch->calls[i], first_place(rank, i));
+		fill(rank, &batch->calls[i]);
 	failed = rank->device ? device_run(rank, batch) : host_run(rank, batch);
+	tally.failed = failed;
 	if (failed != (twr_comm_check(rank->comm) != 0))
 		right = complain(rank, "the calls and the check differ: %s", twr_last_error());
 	for (unsigned int i = 0; right && i < batch->count; i++)
-		right = judge(rank, &batch->calls[i], first_place(rank, i), failed, &tally);
+		right = judge(rank, &batch->calls[i], &tally);
 	batch->runs++;
 	rank->runs++;
 	if (right && failed && tally.numbers && !tally.poisoned)
@@ -173,4 +238,15 @@ enum outcome batch_run(struct rank *rank, struct batch *batch)
 	if (!failed)
 		return RIGHT;
 	return tally.numbers ? FAILED : POISONED;
+}
+
+bool repeat(struct rank *rank, struct batch *batch, unsigned int runs)
+{
+	for (unsigned int run = 0; run < runs; run++) {
+		enum outcome outcome = batch_run(rank, batch);
+
+		if (outcome != RIGHT)
+			return outcome != WRONG && complain(rank, "%s", twr_last_error());
+	}
+	return true;
 }

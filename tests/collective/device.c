@@ -26,12 +26,12 @@ int device_open(struct rank *rank)
 {
 	struct device *device = calloc(1, sizeof(*device));
 	void *mapped;
-	int error = twr_cuda_host_register(rank->arena, &mapped, ARENA_BYTES);
+	int error = twr_cuda_host_register(rank->arena, &mapped, rank->arena_bytes);
 
 	if (!device)
 		abort();
 	if (!error)
-		error = TWR_CU(cuMemAlloc, &device->arena, ARENA_BYTES);
+		error = TWR_CU(cuMemAlloc, &device->arena, rank->arena_bytes);
 	for (int i = 0; !error && i < 2; i++)
 		error = TWR_CU(cuStreamCreate, &device->streams[i], CU_STREAM_NON_BLOCKING);
 	if (error)

@@ -11,7 +11,8 @@
 static int usage(void)
 {
 	fputs("usage: twr-test-ranks [--ranks N] [--algo NAME] [--on host|streams|graph|mixed]\n"
-	      "                      [--timeout MS] [--processes | --job NAME --rank N] SCENARIO...\n",
+	      "                      [--cabling switch|ring|line] [--timeout MS]\n"
+	      "                      [--processes | --job NAME --rank N] SCENARIO...\n",
 	      stderr);
 	return 2;
 }
@@ -23,6 +24,14 @@ static int find_executor(const char *name)
 	for (int executor = ON_HOST; executor <= MIXED; executor++)
 		if (!strcmp(name, names[executor]))
 			return executor;
+	exit(usage());
+}
+
+static int find_cabling(const char *name)
+{
+	for (int cabling = 0; cabling < TWR_CABLINGS; cabling++)
+		if (!strcmp(name, twr_cabling_names[cabling]))
+			return cabling;
 	exit(usage());
 }
 
@@ -41,6 +50,7 @@ int main(int argc, char **argv)
 		{ "ranks", required_argument, NULL, 'n' },
 		{ "algo", required_argument, NULL, 'a' },
 		{ "on", required_argument, NULL, 'o' },
+		{ "cabling", required_argument, NULL, 'c' },
 		{ "processes", no_argument, NULL, 'p' },
 		{ "job", required_argument, NULL, 'j' },
 		{ "rank", required_argument, NULL, 'r' },
@@ -63,6 +73,9 @@ int main(int argc, char **argv)
 			break;
 		case 'o':
 			job.executor = find_executor(optarg);
+			break;
+		case 'c':
+			job.cabling = find_cabling(optarg);
 			break;
 		case 'p':
 			run_all = run_as_processes;

@@ -2,7 +2,17 @@
 ranks_dep = declare_dependency(
   link_with: static_library(
     'test-ranks',
-    files('batch.c', 'device.c', 'launch.c', 'reference.c', 'scenarios.c'),
+    files(
+      'batch.c',
+      'calls.c',
+      'data.c',
+      'device.c',
+      'failures.c',
+      'launch.c',
+      'messages.c',
+      'rank.c',
+      'reference.c',
+    ),
     dependencies: internal_dep,
   ),
   include_directories: '.',

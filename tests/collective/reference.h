@@ -1,28 +1,38 @@
 /* SPDX-License-Identifier: MIT */
-/* What an all-reduce must give, worked out in doubles with none of the library's code. */
+/* What a reduction must give, worked out a term at a time with none of the library's code. */
 #ifndef TWR_TEST_REFERENCE_H
 #define TWR_TEST_REFERENCE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <twinrail.h>
 
-/* A prime, so that a piece in the wrong place never holds the right values. */
+/* Periods are primes, so that a piece in the wrong place never holds the right values. */
 #define PATTERN_PERIOD 131101U
 
 /*
- * Inputs and their sum. The even places take all 65,536 values of a 16-bit type through the
- * conversions; the odd ones mix NaNs, infinities, zeros, denormals, ties and cancellations.
+ * Inputs and their result. Floats mix NaNs, infinities, zeros, denormals, ties and cancellations,
+ * and integers their extremes. Sums of the 16- and 32-bit floats have the long period, and their
+ * even places take all 65,536 values of a 16-bit type through the conversions.
+ *
+ * A tame pattern still has NaNs, infinities and both zeros, but its other values are so few-digited
+ * that no order of the terms needs rounding. It is for the algorithms that have an order of their own.
  */
 struct pattern {
 	unsigned int size; /* of an element */
-	uint32_t nan;
-	uint32_t sum[PATTERN_PERIOD];
-	uint32_t terms[][PATTERN_PERIOD]; /* by rank */
+	uint32_t period;
+	uint64_t poison;
+	char *result;
+	char *terms[16]; /* by rank */
 };
 
-/* Made once, and kept. Safe in any thread. */
-const struct pattern *pattern_for(enum twr_type type, unsigned int ranks);
+unsigned int type_size(enum twr_type type);
 
-uint32_t reference_sum(enum twr_type type, const uint32_t *terms, unsigned int count);
+/* Made once, and kept. Safe in any thread. */
+const struct pattern *pattern_for(enum twr_type type, enum twr_reduction reduction,
+				  unsigned int ranks, bool tame);
+
+uint64_t reference_reduce(enum twr_type type, enum twr_reduction reduction, const uint64_t *terms,
+			  unsigned int count);
 
 #endif /* TWR_TEST_REFERENCE_H */

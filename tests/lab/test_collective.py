@@ -7,14 +7,16 @@ import signal
 import pytest
 
 switch = pytest.mark.lab(topology="switch", nodes=3)
+ring = pytest.mark.lab(topology="ring", nodes=5)
 
 
-def run_ranks(lab, *scenarios):
+def run_ranks(lab, *scenarios, order=None):
     """Runs a rank on each node, as a user would. Returns each one's status and output."""
     job = secrets.token_hex(8)
     count = len(lab.nodes)
     command = ["twr-test-ranks", "--job", job, "--ranks", count, *scenarios]
-    ranks = [lab.start(node, *command, "--rank", node, user=True) for node in range(count)]
+    nodes = enumerate(order or range(count))
+    ranks = [lab.start(node, *command, "--rank", rank, user=True) for rank, node in nodes]
     outputs = ["".join(rank.communicate(timeout=400)) for rank in ranks]
     return [(rank.returncode, output) for rank, output in zip(ranks, outputs, strict=True)]
 
@@ -33,6 +35,23 @@ def test_results_equal_the_reference(each_lab):
 @switch
 def test_three_nodes_take_both_algorithms(lab):
     assert_passed(run_ranks(lab, "data"), "data: passed")
+
+
+@switch
+def test_every_collective_and_message_crosses_a_switch(lab):
+    assert_passed(run_ranks(lab, "collectives", "messages", "send-first"), "send-first: passed")
+
+
+@ring
+def test_a_ring_takes_its_ranks_in_any_order(lab):
+    results = run_ranks(lab, "collectives", "types", order=[3, 0, 2, 4, 1])
+    assert_passed(results, "types: passed")
+
+
+@ring
+def test_a_killed_rank_is_named_across_a_ring(lab):
+    *survivors, _ = run_ranks(lab, "killed")
+    assert_passed(survivors, "rank 4 on node4 died")
 
 
 @switch

@@ -81,6 +81,15 @@ static uint64_t root_reason(const struct twr_comm *comm, uint64_t reason)
 	return reason;
 }
 
+/* Whether this rank's call is the one that stands beside the reporter's, not an earlier or later. */
+static bool is_same_turn(const struct twr_comm *comm, const struct twr_failure *failure,
+			 uint64_t reason)
+{
+	return TWR_CALL_COLLECTIVE(reason) != TWR_COLLECTIVE_MESSAGE &&
+	       TWR_CALL_COLLECTIVE(failure->call) != TWR_COLLECTIVE_MESSAGE &&
+	       (TWR_REASON_CULPRIT(reason) == comm->wire.rank || !comm->wire.layout.flood_capacity);
+}
+
 static int explain_disagreement(const struct twr_comm *comm, const struct twr_failure *failure,
 				uint64_t reason)
 {
@@ -90,7 +99,7 @@ static int explain_disagreement(const struct twr_comm *comm, const struct twr_fa
 	if (other == comm->wire.rank) {
 		other = culprit;
 		other_call = failure->peer_call;
-	} else if (other_call == failure->call) {
+	} else if (other_call == failure->call || !is_same_turn(comm, failure, reason)) {
 		return twr_fail(-EPROTO, "ranks disagree: %s did not call %s, as %s did",
 				describe_rank(comm, culprit).is, describe_call(other_call).is,
 				describe_rank(comm, other).is);

@@ -38,6 +38,10 @@ static void creation_checks_its_arguments(void **state)
 	grown.options.size = sizeof(grown);
 	assert_refused(twr_comm_create(&comm, job, 0, 1, &grown.options), E2BIG, "newer");
 	assert_null(comm);
+	grown.options.size = 24; /* the first release's, which ends before the rest */
+	assert_ok(twr_comm_create(&comm, job, 0, 1, &grown.options));
+	assert_ok(twr_comm_destroy(comm));
+	grown.options.size = sizeof(grown);
 	grown.newer = 0;
 	assert_ok(twr_comm_create(&comm, job, 0, 1, &grown.options));
 	assert_ok(twr_comm_destroy(comm));
@@ -73,6 +77,55 @@ static void a_refused_call_changes_nothing(void **state)
 	assert_ok(reduce(comm, NULL, NULL, 0));
 	assert_ok(reduce(comm, data, data + 2, 2));
 	assert_memory_equal(data, ((float[]){ 1, 2, 1, 2 }), sizeof(data));
+	assert_ok(twr_comm_destroy(comm));
+}
+
+static void the_other_calls_name_their_arguments(void **state)
+{
+	uint64_t data[8] = { 1, 2, 3, 4, 5, 6, 7, 8 }, sent = 2, received = 0;
+	struct twr_parcel one = { data, 2, TWR_U64, 0 }, two[] = { one, one };
+	struct twr_comm *comm;
+
+	(void)state;
+	assert_ok(twr_comm_create(&comm, job, 0, 1, &usual));
+	assert_refused(twr_barrier(NULL, TWR_HOST), EINVAL, "communicator is NULL");
+	assert_refused(twr_reduce_scatter(comm, data, data, 1, TWR_BYTES, TWR_MAX, TWR_HOST),
+		       EINVAL, "TWR_BYTES cannot be reduced");
+	assert_refused(twr_reduce_scatter(comm, data, data + 1, 2, TWR_U64, TWR_MAX, TWR_HOST),
+		       EINVAL, "in and out overlap");
+	assert_refused(twr_broadcast(comm, data, data, 1, TWR_U64, -1, TWR_HOST), EINVAL,
+		       "root is -1");
+	assert_refused(twr_broadcast(comm, NULL, data, 1, TWR_U64, 0, TWR_HOST), EINVAL,
+		       "in is NULL");
+	assert_refused(twr_all_to_all(comm, data, data, SIZE_MAX, TWR_U8, TWR_HOST), EOVERFLOW,
+		       "count");
+	assert_refused(twr_all_to_all(comm, data, data, 1, 0, TWR_HOST), EINVAL, "type 0");
+
+#define UNEVEN(in_rows, counts, out, results, width)                                        \
+	twr_all_to_all_uneven(comm, data, in_rows, counts, out, 2, results, width, TWR_U64, \
+			      TWR_HOST)
+	assert_refused(UNEVEN(2, &sent, data, &received, 1), EINVAL, "in and out overlap");
+	assert_refused(UNEVEN(2, &sent, data + 4, &sent, 1), EINVAL, "sent and received overlap");
+	assert_refused(UNEVEN(2, NULL, data + 4, &received, 1), EINVAL, "sent is NULL");
+	assert_refused(UNEVEN(SIZE_MAX / 2, &sent, data + 4, &received, 4), EOVERFLOW, "in_rows");
+
+	assert_refused(twr_send_to(comm, data, 1, TWR_U64, 1, TWR_HOST), EINVAL, "peer is 1");
+	assert_refused(twr_receive_from(comm, data, 1, TWR_U64, 0, TWR_HOST), EINVAL,
+		       "peer 0 is this rank");
+	assert_refused(twr_send_receive(comm, two, 2, &one, 1, TWR_HOST), EINVAL, "peer 0 twice");
+	assert_refused(twr_send_receive(comm, &one, 1, NULL, 1, TWR_HOST), EINVAL,
+		       "receives is NULL");
+	two[0].data = data + 1;
+	assert_refused(twr_send_receive(comm, &one, 1, two, 1, TWR_HOST), EINVAL, "overlap");
+	two[0] = (struct twr_parcel){ data + 4, 1, TWR_U64, 0 };
+	assert_refused(twr_send_receive(comm, &one, 1, two, 1, TWR_HOST), EINVAL,
+		       "differ in count");
+
+	assert_ok(UNEVEN(2, &sent, data + 4, &received, 1));
+	assert_memory_equal(data, ((uint64_t[]){ 1, 2, 3, 4, 1, 2, 7, 8 }), sizeof(data));
+	sent = UINT64_MAX;
+	assert_refused(UNEVEN(2, &sent, data + 4, &received, 1), ERANGE, "more rows in sent");
+	assert_int_equal(received, 0);
 	assert_ok(twr_comm_destroy(comm));
 }
 
@@ -122,6 +175,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(creation_checks_its_arguments),
 		cmocka_unit_test(a_refused_call_changes_nothing),
+		cmocka_unit_test(the_other_calls_name_their_arguments),
 		cmocka_unit_test(another_version_is_named),
 	};
 

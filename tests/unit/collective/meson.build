@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: MIT
-foreach name : ['arguments', 'plan', 'ranks', 'sum']
+foreach name : ['arguments', 'cabled', 'choice', 'plan', 'ranks', 'sum', 'tuning']
   test(
     'collective-' + name,
     executable('test-collective-' + name, name + '.c', dependencies: [ranks_dep, cmocka]),
+    suite: name == 'cabled' ? ['slow'] : [],
     timeout: 120,
   )
 endforeach

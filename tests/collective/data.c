@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+/* Scenarios in which the collectives must give the reference's bits. */
+#include <unistd.h>
+
+#include "collective/comm.h"
+#include "rank.h"
+#include "reference.h"
+
+#define GIB (1U << 30)
+
+/* Around the ends of a vector, a piece and a chunk, in every type and at every alignment. */
+static bool small_counts(struct rank *rank)
+{
+	static const size_t counts[] = { 0, 1, 3, 7, 8, 9, 63, 65, 2047, 2049, 5120, 8193, 30720 };
+	struct batch batch = { 0 };
+
+	for (unsigned int i = 0; i < 9 * LENGTH(counts); i++)
+		batch_add(rank, &batch,
+			  (struct call){ .type = TWR_BF16 + i % 3,
+					 .count = counts[i % LENGTH(counts)],
+					 .kind = i >= 6 * LENGTH(counts) ? ALL_GATHER : ALL_REDUCE,
+					 .in_skew = i % 2 ? (i / 2 + rank->number) % 8 : 0,
+					 .out_skew = i % 4 ? (i / 4 + rank->number) % 8 : 0,
+					 .in_place = (i + rank->number) % 5 < 2 });
+	return repeat(rank, &batch, 2);
+}
+
+/* The whole pattern in each type, then enough to use every slot of every lane again. */
+static bool data(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	if (twr_comm_pinned_bytes(rank->comm) > 64U << 20)
+		return complain(rank, "%zu bytes are pinned", twr_comm_pinned_bytes(rank->comm));
+	for (enum twr_type type = TWR_BF16; type <= TWR_F32; type++)
+		batch_add(rank, &batch,
+			  (struct call){ .type = type,
+					 .count = PATTERN_PERIOD,
+					 .in_skew = rank->number % 2,
+					 .in_place = type == TWR_F16 });
+	batch_add(rank, &batch, (struct call){ .type = TWR_BF16, .count = (5U << 18) + 1 });
+	for (enum twr_type type = TWR_BF16; type <= TWR_F32; type++) /* the brief kernels */
+		batch_add(rank, &batch,
+			  (struct call){ .type = type, .count = 1U << 17 >> (type == TWR_F32) });
+	batch_add(rank, &batch,
+		  (struct call){ .type = TWR_F32, .count = 300001, .kind = ALL_GATHER });
+	return small_counts(rank) && repeat(rank, &batch, 1);
+}
+
+/* More than any algorithm can stage at once. */
+static bool bulk(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	batch_add(rank, &batch,
+		  (struct call){ .type = TWR_F32, .count = 4500001, .in_place = true });
+	batch_add(rank, &batch, (struct call){ .type = TWR_BF16, .count = 4500003, .out_skew = 1 });
+	batch_add(rank, &batch,
+		  (struct call){ .type = TWR_F16,
+				 .count = 3000000 / rank->job->ranks,
+				 .kind = ALL_GATHER,
+				 .in_place = true });
+	return repeat(rank, &batch, 2);
+}
+
+/* Enough decode steps for a signal's step number to wrap, with other block counts for staged. */
+static bool decode(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	for (unsigned int i = 0; i < MAX_CALLS; i++)
+		batch_add(rank, &batch,
+			  (struct call){ .type = TWR_BF16,
+					 .count = i % 16 ? DECODE_COUNT : 6 * DECODE_COUNT,
+					 .in_place = i % 2 });
+	twr_comm_set_staged_blocks(rank->comm, rank->number % 2 ? 1 : TWR_STAGED_MAX_BLOCKS);
+	return repeat(rank, &batch, 34);
+}
+
+/* The @i-th call of a scenario. Skews and being in place differ from rank to rank. */
+static struct call varied(const struct rank *rank, unsigned int i, enum kind kind,
+			  enum twr_type type, size_t count)
+{
+	return (struct call){ .kind = kind,
+			      .type = type,
+			      .count = kind == BARRIER ? 0 : count,
+			      .peer = i % rank->job->ranks,
+			      .width = 1 + i % 5,
+			      .in_skew = i % 2 ? (i / 2 + rank->number) % 8 : 0,
+			      .out_skew = i % 4 ? (i / 4 + rank->number) % 8 : 0,
+			      .in_place = (i + rank->number) % 5 < 2 };
+}
+
+/* Every type with every reduction, in both of the calls that reduce. */
+static bool types(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	for (unsigned int i = 0; i < 2 * TWR_U64 * TWR_PROD; i++) {
+		struct call call = varied(rank, i, i % 2 ? REDUCE_SCATTER : ALL_REDUCE,
+					  TWR_BF16 + i / 2 % TWR_U64, i % 7 ? 1031 + i : 9001);
+
+		call.reduction = TWR_SUM + i / 2 / TWR_U64;
+		batch_add(rank, &batch, call);
+	}
+	return repeat(rank, &batch, 1);
+}
+
+/* Every collective after every other, around the ends of a vector, a piece and a chunk. */
+static bool collectives(struct rank *rank)
+{
+	static const size_t counts[] = { 0, 1, 3, 15, 16, 17, 127, 129, 1025, 4095, 8193 };
+	static const enum twr_type kinds_of[] = { TWR_BF16, TWR_U8, TWR_F32, TWR_I64, TWR_F16 };
+	struct batch batch = { 0 };
+
+	for (unsigned int i = 0; i < (BARRIER + 1) * LENGTH(counts); i++) {
+		enum kind kind = i * (1 + i / (BARRIER + 1) % BARRIER) % (BARRIER + 1);
+		enum twr_type type = kinds_of[i % LENGTH(kinds_of)];
+
+		if (type == TWR_U8 && kind != ALL_REDUCE && kind != REDUCE_SCATTER)
+			type = TWR_BYTES;
+		batch_add(rank, &batch, varied(rank, i, kind, type, counts[i / (BARRIER + 1)]));
+	}
+	return repeat(rank, &batch, 3);
+}
+
+/* A call of each kind whose larger buffer has about @bytes. */
+static bool each_kind(struct rank *rank, size_t bytes, bool in_place)
+{
+	for (enum kind kind = 0; kind < BARRIER; kind++) {
+		bool whole = kind == ALL_REDUCE || kind == BROADCAST;
+		struct call call = varied(rank, kind + 3, kind, kind % 2 ? TWR_F32 : TWR_BF16, 0);
+		struct batch batch = { 0 };
+
+		call.count = bytes / type_size(call.type) / (whole ? 1 : rank->job->ranks);
+		call.in_place |= in_place;
+		if (kind == UNEVEN)
+			call.count /= call.width * (1 + in_place);
+		batch_add(rank, &batch, call);
+		if (!repeat(rank, &batch, 1))
+			return false;
+	}
+	return true;
+}
+
+/* Enough for every lane to use its slots again. */
+static bool large(struct rank *rank)
+{
+	return each_kind(rank, 300004, false) && each_kind(rank, 9000004, false);
+}
+
+static bool huge(struct rank *rank)
+{
+	return each_kind(rank, 100000004, false) && each_kind(rank, GIB, true);
+}
+
+/* Enough floods, among other steps, for their number to wrap in a signal; and ranks that lag. */
+static bool skew(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	for (unsigned int i = 0; i < MAX_CALLS; i++)
+		batch_add(rank, &batch,
+			  varied(rank, i, i % 3 ? ALL_REDUCE : i % (BARRIER + 1), TWR_BF16,
+				 i % 31 ? 512 : 40000));
+	for (unsigned int run = 0; run < 36; run++) {
+		if ((run + rank->number) % 3 == 0)
+			usleep(2000);
+		if (!repeat(rank, &batch, 1))
+			return false;
+	}
+	return true;
+}
+
+const struct scenario data_scenarios[] = {
+	{ .name = "small", .run = small_counts },
+	{ .name = "data", .run = data },
+	{ .name = "bulk", .run = bulk },
+	{ .name = "decode", .run = decode },
+	{ .name = "types", .run = types },
+	{ .name = "collectives", .run = collectives },
+	{ .name = "large", .run = large },
+	{ .name = "huge", .run = huge, .arena_bytes = GIB + (1U << 20) },
+	{ .name = "skew", .run = skew },
+	{ 0 },
+};
