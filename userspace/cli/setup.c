@@ -227,23 +227,30 @@ static void interrupt(int number)
 static int carry_out(struct twr_setup_run *run)
 {
 	const struct sigaction action = { .sa_handler = interrupt };
+	int error;
 
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 	sigaction(SIGHUP, &action, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	if (twr_crew_gather(&run->crew, &run->hosts, run->local, !run->undo && !run->hosts.count))
+	error = twr_crew_gather(&run->crew, &run->hosts, run->local,
+				!run->undo && !run->hosts.count);
+	if (error)
 		run->result = refuse(run);
 	else
 		run->result = run->undo ? undo(run) : set_up(run);
+	if (error == -EHOSTUNREACH && !run->undo)
+		twr_words_add(
+			&run->errors,
+			"if ssh cannot be made to work, run 'twinrail setup --local' on each node, then 'twinrail invite' and 'twinrail join'");
 	if (run->json)
 		twr_setup_print_json(run);
 	else if (!run->planned)
 		twr_setup_print_notes(stdout, &run->crew.notes);
 	fflush(stdout);
-	twr_for_each_word(error, &run->errors)
-		twr_setup_paragraph(stderr, "twinrail: ", *error);
+	twr_for_each_word(text, &run->errors)
+		twr_setup_paragraph(stderr, "twinrail: ", *text);
 	twr_crew_close(&run->crew);
 	return run->errors.count ? TWR_EXIT_FAILURE : TWR_EXIT_OK;
 }

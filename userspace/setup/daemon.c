@@ -8,6 +8,7 @@
 #include "lib/daemon_status.h"
 #include "lib/format.h"
 #include "lib/job_list.h"
+#include "lib/membership.h"
 #include "lib/wait.h"
 #include "netlink.h"
 
@@ -142,9 +143,8 @@ int twr_setup_join(const char *token)
 
 int twr_setup_leave(void)
 {
-	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
-	struct twr_unpacker body;
+	char node[TWR_NAME_SIZE];
+	enum twr_left how;
 
-	twr_daemon_ask(&request, TWR_ASK_LEAVE);
-	return twr_daemon_call(&request, START_MS, &TWR_PACKER(TWR_REPLY_MAX), &body, START_MS);
+	return twr_daemon_leave(node, &how);
 }

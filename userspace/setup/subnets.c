@@ -14,6 +14,7 @@ struct work {
 	struct twr_subnet_claims claims;
 	bool done[2 * TWR_SITE_LINKS];
 	bool left[2 * TWR_SITE_LINKS]; /* just as it is */
+	bool again; /* the pass is to be repeated */
 	/* The strand in hand. */
 	unsigned int number;
 	struct twr_strand strand;
@@ -51,6 +52,11 @@ static void claim_all(struct work *work, const struct twr_strand_end *end)
 		twr_subnet_claim(&work->claims, work->number, *end, &setting->addresses[i].prefix);
 }
 
+static bool is_broadcast(const struct twr_prefix *address)
+{
+	return address->length < 31 && !(~twr_ipv4_number(address) << address->length);
+}
+
 /* The address that the half can keep in @subnet, or NULL. Of two that are alike, one keeps it. */
 static const struct twr_address *keeps(const struct work *work, const struct twr_strand_end *end,
 				       const struct twr_prefix *subnet)
@@ -60,7 +66,8 @@ static const struct twr_address *keeps(const struct work *work, const struct twr
 	bool fixed = is_fixed(work, end);
 
 	for (unsigned int i = 0; !found && i < setting->count && (!i || !fixed); i++) {
-		if (twr_same_subnet(&setting->addresses[i].prefix, subnet))
+		if (twr_same_subnet(&setting->addresses[i].prefix, subnet) &&
+		    !is_broadcast(&setting->addresses[i].prefix))
 			found = &setting->addresses[i];
 	}
 	for_each_end(other, work)
@@ -206,7 +213,8 @@ static int claim_fixed(struct work *work)
 	return 0;
 }
 
-static int follow_fixed(struct work *work)
+/* A strand with a fixed end takes that end's subnet, or else is left. */
+static void follow_fixed(struct work *work, bool may_settle)
 {
 	const struct twr_strand_end *cause = NULL;
 	const struct twr_prefix *subnet;
@@ -220,12 +228,25 @@ static int follow_fixed(struct work *work)
 			cause = end;
 	}
 	if (!cause)
-		return 0;
+		return;
 	subnet = choose(work, &points);
-	if (subnet && half_at(work, cause)->hold != TWR_HOLD_ALL)
-		settle(work, subnet, false);
-	else
+	if (!subnet || half_at(work, cause)->hold == TWR_HOLD_ALL)
 		leave(work, cause, points == 2 * work->strand.count);
+	else if (may_settle)
+		settle(work, subnet, false);
+}
+
+/* What one that is left keeps may be in the way of another, so this is repeated. */
+static int leave_stuck(struct work *work)
+{
+	follow_fixed(work, false);
+	work->again |= work->done[work->number];
+	return 0;
+}
+
+static int extend_fixed(struct work *work)
+{
+	follow_fixed(work, true);
 	return 0;
 }
 
@@ -255,6 +276,24 @@ static int mend(struct work *work)
 	return 0;
 }
 
+/* Whether another end is to have it too, and has the better right. */
+static bool is_double(const struct work *work, const struct twr_strand_end *end,
+		      const struct twr_prefix *address)
+{
+	for_each_end(other, work)
+	{
+		const struct twr_setting *theirs = &change_at(work, other)->setting;
+		unsigned int count = other < end || is_fixed(work, other) ? theirs->count : 1;
+
+		for (unsigned int i = 0; other != end && i < count; i++) {
+			if (twr_ipv4_number(&theirs->addresses[i].prefix) ==
+			    twr_ipv4_number(address))
+				return true;
+		}
+	}
+	return false;
+}
+
 /* Further addresses stay, unless they are in something's way. */
 static int sift(struct work *work)
 {
@@ -268,6 +307,10 @@ static int sift(struct work *work)
 		change->setting.count = 1;
 		for (const struct twr_address *at = old.addresses + 1;
 		     at < old.addresses + old.count; at++) {
+			if (is_double(work, end, &at->prefix)) {
+				twr_print(change->why, "another node has the same address");
+				continue;
+			}
 			if (twr_subnet_clashes(&work->claims, work->number, &at->prefix,
 					       change->why))
 				continue;
@@ -280,8 +323,8 @@ static int sift(struct work *work)
 
 int twr_setup_plan_subnets(struct twr_setup_plan *plan, const struct twr_site *site)
 {
-	static int (*const passes[])(struct work *) = { claim_fixed, follow_fixed, keep_sound, mend,
-							sift };
+	static int (*const passes[])(struct work *) = { claim_fixed, leave_stuck, extend_fixed,
+							keep_sound,  mend,	  sift };
 	struct work *work = calloc(1, sizeof(*work));
 	int error = 0;
 
@@ -290,7 +333,8 @@ int twr_setup_plan_subnets(struct twr_setup_plan *plan, const struct twr_site *s
 	work->plan = plan;
 	work->site = site;
 	work->claims.site = site;
-	for (size_t pass = 0; pass < sizeof(passes) / sizeof(*passes); pass++) {
+	for (size_t pass = 0; pass < sizeof(passes) / sizeof(*passes); pass += !work->again) {
+		work->again = false;
 		for (work->number = 0; !error && work->number < 2 * site->cabling.count;
 		     work->number++) {
 			twr_cabling_strand(&work->strand, &site->cabling, site->nodes,

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: MIT
+if not have_setup
+  subdir_done()
+endif
+
+cut_calls = []
+foreach call : ['fsync', 'mkdir', 'rename', 'rmdir', 'symlink', 'unlink', 'write']
+  cut_calls += '-Wl,--wrap=' + call
+endforeach
+
+foreach name : ['facts', 'plan', 'power', 'properties']
+  test(
+    'setup-' + name,
+    executable(
+      'setup-' + name,
+      ['test_@0@.c'.format(name), 'world.c'],
+      c_args: '-Wno-unused-parameter',
+      link_args: name == 'power' ? cut_calls : [],
+      dependencies: [setup_core_dep, cmocka],
+    ),
+  )
+endforeach
