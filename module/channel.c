@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Channels: the engine's channel, and the rails that carry it. */
+/* The calls on channels. What the engine asks of their rails is in ops.c. */
 #include "channel.h"
 
+#include <linux/module.h>
 #include <linux/random.h>
-#include <linux/workqueue.h>
 
 #include "netlink.h"
+#include "ops.h"
 #include "peer.h"
 #include "poller.h"
 #include "quota.h"
@@ -14,174 +15,80 @@
 /* How long a close waits for its goodbye to be acknowledged. */
 #define TWR_CLOSE_MS 2000
 
-struct twr_channel {
-	struct twr_eng_channel eng;
-	struct twr_domain *domain;
-	struct list_head node;
-	struct work_struct connect, halt;
-	struct twr_rail rails[TWR_CHANNEL_RAILS];
-};
+static unsigned int heal_ms = TWR_HEAL_MS;
+module_param(heal_ms, uint, 0644);
+MODULE_PARM_DESC(heal_ms, "how long a new channel may be without a path; 0 turns healing off");
 
-static struct twr_channel *to_channel(struct twr_eng_channel *eng)
-{
-	return container_of(eng, struct twr_channel, eng);
-}
-
-static struct twr_rail *to_rail(struct twr_eng_rail *eng)
-{
-	return &to_channel(eng->channel)->rails[eng->id & 1];
-}
-
-static int op_post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned int count)
-{
-	return twr_rail_post(to_rail(rail), chain, count);
-}
-
-static int op_poll(struct twr_eng_rail *rail)
-{
-	return twr_rail_poll(to_rail(rail));
-}
-
-/* Firmware commands take milliseconds, which the poller cannot spare. */
-static void op_connect(struct twr_eng_channel *eng)
-{
-	queue_work(system_long_wq, &to_channel(eng)->connect);
-}
-
-/* So every other job waits only for a rail that is cut off in the middle of a put. */
-static bool op_halt(struct twr_eng_channel *eng)
-{
-	twr_for_each_rail(rail, eng)
-		if (twr_eng_rail_reads_sources(rail))
-			twr_rail_halt(to_rail(rail));
-	queue_work(system_long_wq, &to_channel(eng)->halt);
-	return true;
-}
-
-static void op_control(struct twr_eng_channel *eng, const void *message, size_t length)
-{
-	twr_netlink_control(eng->peer, message, length);
-}
-
-static void op_changed(struct twr_eng_channel *eng)
-{
-	/* The engine calls this once, at most, for a channel that a rail has ended. */
-	if (eng->fault == TWR_FAULT_RAIL_TIMEOUT || eng->fault == TWR_FAULT_RAIL_ERROR)
-		twr_netlink_rail_failed(eng->peer, eng->reason, eng->fault);
-	wake_up_all(&to_channel(eng)->domain->waiters);
-}
-
-const struct twr_eng_ops twr_channel_ops = {
-	.post = op_post,
-	.poll = op_poll,
-	.connect = op_connect,
-	.halt = op_halt,
-	.control = op_control,
-	.changed = op_changed,
-	.read = twr_region_read,
-};
-
-/* Needs no lock: the far endpoints no longer change, and close_rails() waits for it. */
-static void connect_rails(struct work_struct *work)
-{
-	struct twr_channel *channel = container_of(work, struct twr_channel, connect);
-	struct twr_eng_rail *failed = NULL;
-
-	twr_for_each_rail(rail, &channel->eng)
-		if (!failed && twr_rail_connect(to_rail(rail)))
-			failed = rail;
-
-	twr_engine_lock();
-	if (failed)
-		twr_eng_rail_failed(failed, TWR_FAULT_RAIL_ERROR);
-	else
-		twr_eng_channel_connected(&channel->eng);
-	twr_engine_unlock_and_wake();
-}
-
-/* A queue pair that still acknowledged liveness writes would hide the end from the peer. */
-static void halt_rails(struct work_struct *work)
-{
-	struct twr_channel *channel = container_of(work, struct twr_channel, halt);
-
-	flush_work(&channel->connect);
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
-		twr_rail_halt(&channel->rails[side]);
-}
-
-/* The channel has ended, or was never given to the engine. */
-static void close_rails(struct twr_channel *channel)
-{
-	cancel_work_sync(&channel->halt);
-	cancel_work_sync(&channel->connect);
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
-		twr_rail_close(&channel->rails[side]);
-}
-
+/* The engine has removed the channel, or never had it. */
 static void release(struct twr_channel *channel)
 {
-	close_rails(channel);
+	cancel_work_sync(&channel->work);
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		twr_rail_close(&channel->rails[side]);
 	twr_quota_return(channel->domain->user, TWR_KIND_CHANNEL, 0);
+	mutex_destroy(&channel->lock);
 	kvfree(channel);
 }
 
+/* -EAGAIN if a rail is on a half where the regions have no keys. */
 static int choose_rails(struct twr_channel *channel, const struct twr_ioc_open *arg)
 {
 	struct twr_peer *peer = twr_peer_named(arg->peer);
-	int error = -ENETDOWN;
+	u32 usable;
 
 	if (!twr_netlink_attached())
 		return -ENOTCONN;
 	if (!peer)
 		return -EHOSTUNREACH;
+	usable = twr_peer_usable(peer, ~0UL, arg->flags & TWR_OPEN_UNPROVED) & channel->allowed;
+	if (!usable)
+		return -ENETDOWN;
 	channel->eng.peer = peer->id;
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
-		u8 id = twr_peer_choose_rail(peer, side, arg);
+		u32 ids = usable & (side ? TWR_RAILS_HALF_B : TWR_RAILS_HALF_A);
+		struct twr_path *path = &channel->paths[side];
 
-		channel->eng.rails[side].id = id;
-		channel->rails[side].eng = &channel->eng.rails[side];
-		if (id == TWR_NO_RAIL)
-			continue;
-		channel->rails[side].path = peer->paths[id];
-		error = 0;
-	}
-	return error;
-}
-
-static int open_rails(struct twr_channel *channel)
-{
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
-		struct twr_rail *rail = &channel->rails[side];
-		struct ib_pd *pd;
-		int error;
-
-		if (!rail->path.half)
-			continue;
-		pd = twr_domain_pd(channel->domain, rail->path.half);
-		if (IS_ERR(pd))
-			return PTR_ERR(pd);
-		error = twr_regions_use_half(channel->domain, rail->path.half);
-		if (!error)
-			error = twr_rail_open(rail, pd);
-		if (error)
-			return error;
+		channel->eng.rails[side].id = ids ? __ffs(ids) : TWR_NO_RAIL;
+		*path = ids ? peer->paths[__ffs(ids)] : (struct twr_path){};
+		if (ids && !test_bit(path->half->index, &channel->domain->halves_ready))
+			return -EAGAIN;
 	}
 	return 0;
+}
+
+static int open_rails(struct twr_channel *channel, const struct twr_ioc_open *arg)
+{
+	int error, mend_error;
+
+	do {
+		mend_error = twr_regions_mend(channel->domain);
+		twr_engine_lock();
+		error = choose_rails(channel, arg);
+		twr_engine_unlock();
+	} while (error == -EAGAIN && !mend_error);
+	if (error)
+		return error == -EAGAIN ? mend_error : error;
+
+	for (int side = 0; side < TWR_CHANNEL_RAILS && !error; side++) {
+		const struct twr_path *path = &channel->paths[side];
+
+		if (path->half)
+			error = twr_rail_open(&channel->rails[side], path,
+					      channel->domain->pds[path->half->index]);
+	}
+	return error;
 }
 
 /* The peer may have gone while the rails were being opened. */
 static int give_to_engine(struct twr_channel *channel, struct twr_ioc_open *arg)
 {
-	struct twr_peer *peer = twr_peer_find(channel->eng.peer);
-
-	if (!peer)
+	channel->peer = twr_peer_find(channel->eng.peer);
+	if (!channel->peer)
 		return -EHOSTUNREACH;
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
-		struct twr_eng_rail *rail = &channel->eng.rails[side];
-
-		if (rail->id != TWR_NO_RAIL)
-			rail->counters = &peer->counters[rail->id];
-	}
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		if (channel->rails[side].qp)
+			twr_ops_present_rail(channel, side);
+	twr_engine.heal_ms = READ_ONCE(heal_ms);
 	return twr_eng_channel_open(&channel->domain->eng, &channel->eng, arg);
 }
 
@@ -205,14 +112,10 @@ int twr_channel_open(struct twr_domain *domain, struct twr_ioc_open *arg)
 	}
 	channel->domain = domain;
 	channel->eng.nonce = get_random_u64() | 1;
-	INIT_WORK(&channel->connect, connect_rails);
-	INIT_WORK(&channel->halt, halt_rails);
+	channel->allowed = arg->rails ?: ~0U;
+	twr_ops_init_channel(channel);
 
-	twr_engine_lock();
-	error = choose_rails(channel, arg);
-	twr_engine_unlock();
-	if (!error)
-		error = open_rails(channel);
+	error = open_rails(channel, arg);
 	if (!error) {
 		twr_engine_lock();
 		error = give_to_engine(channel, arg);
@@ -260,7 +163,7 @@ int twr_channel_query(struct twr_domain *domain, struct twr_ioc_query *arg)
 	eng = twr_eng_channel_find(&domain->eng, arg->channel);
 	error = eng ? twr_eng_channel_query(eng, arg) : -EBADF;
 	for (int side = 0; side < TWR_CHANNEL_RAILS && !error; side++)
-		strscpy(arg->rails[side].device, to_channel(eng)->rails[side].device_name,
+		strscpy(arg->rails[side].device, twr_channel_of(eng)->devices[side],
 			sizeof(arg->rails[side].device));
 	twr_engine_unlock();
 	return error;
@@ -269,17 +172,24 @@ int twr_channel_query(struct twr_domain *domain, struct twr_ioc_query *arg)
 /* The domain is locked. */
 static int remove_handle(struct twr_domain *domain, u32 handle)
 {
+	struct twr_channel *channel;
 	struct twr_eng_channel *eng;
 
 	twr_engine_lock();
 	eng = twr_eng_channel_find(&domain->eng, handle);
 	if (eng)
-		twr_eng_channel_remove(eng);
+		twr_eng_channel_stop(eng);
 	twr_engine_unlock_and_wake();
 	if (!eng)
 		return -EBADF;
-	list_del(&to_channel(eng)->node);
-	release(to_channel(eng));
+
+	channel = twr_channel_of(eng);
+	flush_work(&channel->work);
+	twr_engine_lock();
+	twr_eng_channel_remove(eng);
+	twr_engine_unlock_and_wake();
+	list_del(&channel->node);
+	release(channel);
 	return 0;
 }
 
@@ -335,22 +245,4 @@ void twr_channels_abandon(struct twr_domain *domain, unsigned int timeout_ms)
 	twr_domain_wait(domain, check_all_left, NULL, timeout_ms, TASK_UNINTERRUPTIBLE);
 	list_for_each_entry_safe(channel, next, &domain->channels, node)
 		remove_handle(domain, channel->eng.handle);
-}
-
-void twr_channels_forget_half(struct twr_domain *domain, const struct twr_half *half)
-{
-	struct twr_channel *channel;
-
-	list_for_each_entry(channel, &domain->channels, node) {
-		for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
-			struct twr_rail *rail = &channel->rails[side];
-
-			if (!rail->qp || rail->path.half != half)
-				continue;
-			twr_engine_lock();
-			twr_eng_channel_fail(&channel->eng, TWR_FAULT_NIC_REMOVED, rail->eng->id);
-			twr_engine_unlock_and_wake();
-			close_rails(channel);
-		}
-	}
 }

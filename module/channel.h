@@ -2,13 +2,35 @@
 #ifndef TWR_CHANNEL_H
 #define TWR_CHANNEL_H
 
+#include <linux/workqueue.h>
+
 #include "domain.h"
+#include "rail.h"
 
-extern const struct twr_eng_ops twr_channel_ops;
+struct twr_channel {
+	struct twr_eng_channel eng;
+	struct twr_domain *domain;
+	struct list_head node;
 
-/* The caller has the domain locked, or has it to itself. */
+	/* Under the engine lock: */
+	struct twr_peer *peer; /* until the channel is over */
+	u32 allowed; /* a mask of rail ids */
+	struct twr_path paths[TWR_CHANNEL_RAILS]; /* what the engine's rails stand for */
+	char devices[TWR_CHANNEL_RAILS][IB_DEVICE_NAME_MAX]; /* for messages; outlive the halves */
+	unsigned int chores; /* what the engine has asked of @work */
+
+	struct work_struct work;
+	struct mutex lock; /* held to open, connect, halt or close a rail */
+	struct twr_rail rails[TWR_CHANNEL_RAILS];
+};
+
+static inline struct twr_channel *twr_channel_of(const struct twr_eng_channel *eng)
+{
+	return container_of(eng, struct twr_channel, eng);
+}
+
+/* The caller has the domain locked. */
 int twr_channel_open(struct twr_domain *domain, struct twr_ioc_open *arg);
-void twr_channels_forget_half(struct twr_domain *domain, const struct twr_half *half);
 void twr_channels_abandon(struct twr_domain *domain, unsigned int timeout_ms);
 
 /* The caller holds no lock. */

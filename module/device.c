@@ -8,6 +8,7 @@
 #include <linux/uaccess.h>
 
 #include "channel.h"
+#include "mend.h"
 #include "poller.h"
 #include "region.h"
 #include "ring.h"
@@ -22,6 +23,7 @@ union twr_ioc {
 	struct twr_ioc_wait wait;
 	struct twr_ioc_query query;
 	struct twr_ioc_close close;
+	struct twr_ioc_mend mend;
 };
 
 static int greet(struct twr_domain *domain, struct twr_ioc_hello *hello)
@@ -73,6 +75,8 @@ static int dispatch(struct twr_domain *domain, unsigned int command, union twr_i
 		return twr_channel_query(domain, &arg->query);
 	case TWR_IOC_CHANNEL_CLOSE:
 		return twr_channel_close(domain, &arg->close);
+	case TWR_IOC_MEND:
+		return twr_mend(domain, &arg->mend);
 	default:
 		error = twr_domain_lock(domain);
 		if (error)

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A domain's life, and the two ways in which it loses everything: its process or a NIC goes. */
+/* A domain's life, and what it gives up when its process or a NIC goes. */
 #include "domain.h"
 
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "channel.h"
+#include "ops.h"
 #include "poller.h"
 #include "quota.h"
 #include "region.h"
@@ -55,10 +56,10 @@ struct twr_domain *twr_domain_create(void)
 
 int twr_domain_lock(struct twr_domain *domain)
 {
-	if (down_read_killable(&twr_halves_rwsem))
+	if (mutex_lock_killable(&domain->lock))
 		return -EINTR;
-	if (mutex_lock_killable(&domain->lock)) {
-		up_read(&twr_halves_rwsem);
+	if (down_read_killable(&twr_halves_rwsem)) {
+		mutex_unlock(&domain->lock);
 		return -EINTR;
 	}
 	if (domain->shut) {
@@ -70,8 +71,8 @@ int twr_domain_lock(struct twr_domain *domain)
 
 void twr_domain_unlock(struct twr_domain *domain)
 {
-	mutex_unlock(&domain->lock);
 	up_read(&twr_halves_rwsem);
+	mutex_unlock(&domain->lock);
 }
 
 struct ib_pd *twr_domain_pd(struct twr_domain *domain, const struct twr_half *half)
@@ -88,10 +89,13 @@ struct ib_pd *twr_domain_pd(struct twr_domain *domain, const struct twr_half *ha
 
 static void free_pd(struct twr_domain *domain, unsigned int index)
 {
-	if (domain->pds[index])
-		ib_dealloc_pd(domain->pds[index]);
+	if (!domain->pds[index])
+		return;
+	twr_engine_lock();
+	__clear_bit(index, &domain->halves_ready);
+	twr_engine_unlock();
+	ib_dealloc_pd(domain->pds[index]);
 	domain->pds[index] = NULL;
-	__clear_bit(index, &domain->halves_in_use);
 }
 
 int twr_domain_wait(struct twr_domain *domain, int (*check)(struct twr_domain *, void *), void *arg,
@@ -136,8 +140,8 @@ void twr_domain_shut(struct twr_domain *domain)
 {
 	drain(domain);
 
-	down_read(&twr_halves_rwsem);
 	mutex_lock(&domain->lock);
+	down_read(&twr_halves_rwsem);
 	domain->shut = true;
 	twr_channels_abandon(domain, TWR_GOODBYE_MS);
 	twr_rings_destroy(domain);
@@ -168,7 +172,7 @@ void twr_domains_forget_half(const struct twr_half *half)
 	struct twr_domain *domain;
 
 	list_for_each_entry(domain, &domains, node) {
-		twr_channels_forget_half(domain, half);
+		twr_ops_forget_half(domain, half);
 		twr_regions_forget_half(domain, half);
 		free_pd(domain, half->index);
 	}

@@ -20,7 +20,10 @@ struct twr_domain {
 	bool shut;
 	struct list_head regions, rings, channels;
 	struct ib_pd *pds[TWR_ENG_HALVES];
-	unsigned long halves_in_use; /* every region is registered on these */
+
+	/* Changed under the engine lock too. These have a PD, and every sound region's keys. */
+	unsigned long halves_ready;
+	bool mending_stopped;
 
 	wait_queue_head_t waiters; /* woken when a channel changes */
 	struct twr_eng_domain eng;
@@ -31,7 +34,7 @@ struct twr_domain *twr_domain_create(void);
 void twr_domain_shut(struct twr_domain *domain);
 void twr_domain_destroy(struct twr_domain *domain);
 
-/* Takes twr_halves_rwsem and domain->lock, unless the domain is shut or the caller is killed. */
+/* Takes domain->lock and twr_halves_rwsem, unless the domain is shut or the caller is killed. */
 int twr_domain_lock(struct twr_domain *domain);
 void twr_domain_unlock(struct twr_domain *domain);
 

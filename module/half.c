@@ -4,6 +4,7 @@
 
 #include "domain.h"
 #include "netlink.h"
+#include "ops.h"
 #include "peer.h"
 #include "poller.h"
 
@@ -14,46 +15,65 @@ static struct ib_client client;
 
 struct twr_half *twr_half_at(unsigned int index)
 {
-	return halves[index];
+	/* Pairs with the release in insert(), which does not wait for readers. */
+	struct twr_half *half = smp_load_acquire(&halves[index]);
+
+	return half && !READ_ONCE(half->gone) ? half : NULL;
 }
 
 struct twr_half *twr_half_named(const char *name)
 {
 	for (int i = 0; i < TWR_ENG_HALVES; i++)
-		if (halves[i] && !strncmp(halves[i]->device->name, name, IB_DEVICE_NAME_MAX))
+		if (twr_half_at(i) && !strncmp(halves[i]->device->name, name, IB_DEVICE_NAME_MAX))
 			return halves[i];
 	return NULL;
 }
 
+/* A NIC takes seconds to give up on a write, and tells a receiver nothing. */
+static void set_link(struct twr_half *half, bool up, enum twr_fault fault)
+{
+	twr_engine_lock();
+	half->down = !up;
+	if (!up)
+		twr_ops_half_failed(half, fault);
+	twr_eng_paths_changed(&twr_engine);
+	twr_engine_unlock_and_wake();
+}
+
 static void handle_event(struct ib_event_handler *handler, struct ib_event *event)
 {
+	struct twr_half *half = container_of(handler, struct twr_half, events);
+
 	switch (event->event) {
 	case IB_EVENT_DEVICE_FATAL:
-	case IB_EVENT_GID_CHANGE:
+		set_link(half, false, TWR_FAULT_RAIL_ERROR);
+		break;
 	case IB_EVENT_PORT_ACTIVE:
 	case IB_EVENT_PORT_ERR:
-		twr_netlink_half_event(TWR_EVENT_HALF_CHANGED, handler->device->name);
+		set_link(half, event->event == IB_EVENT_PORT_ACTIVE, TWR_FAULT_LINK_DOWN);
+		break;
+	case IB_EVENT_GID_CHANGE:
 		break;
 	default:
-		break;
+		return;
 	}
+	twr_netlink_half_event(TWR_EVENT_HALF_CHANGED, handler->device->name);
 }
 
 static int insert(struct twr_half *half)
 {
 	int error = -ENOSPC;
 
-	down_write(&twr_halves_rwsem);
 	twr_engine_lock();
 	for (int i = 0; i < TWR_ENG_HALVES && error; i++) {
 		if (halves[i])
 			continue;
 		half->index = i;
-		halves[i] = half;
+		/* Pairs with the acquire in twr_half_at(). */
+		smp_store_release(&halves[i], half);
 		error = 0;
 	}
 	twr_engine_unlock();
-	up_write(&twr_halves_rwsem);
 	return error;
 }
 
@@ -88,12 +108,19 @@ static void remove_device(struct ib_device *device, void *data)
 
 	ib_unregister_event_handler(&half->events);
 
-	down_write(&twr_halves_rwsem);
+	/* Channels move off it first, without waiting for any set-up call. */
 	twr_engine_lock();
-	halves[half->index] = NULL;
+	WRITE_ONCE(half->gone, true);
 	twr_peers_forget_half(half);
-	twr_engine_unlock();
+	twr_ops_half_failed(half, TWR_FAULT_NIC_REMOVED);
+	twr_eng_paths_changed(&twr_engine);
+	twr_engine_unlock_and_wake();
+
+	down_write(&twr_halves_rwsem);
 	twr_domains_forget_half(half);
+	twr_engine_lock();
+	WRITE_ONCE(halves[half->index], NULL);
+	twr_engine_unlock();
 	up_write(&twr_halves_rwsem);
 
 	twr_netlink_half_event(TWR_EVENT_HALF_REMOVED, device->name);

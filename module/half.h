@@ -11,6 +11,8 @@
 struct twr_half {
 	struct ib_device *device;
 	u8 index; /* below TWR_ENG_HALVES */
+	bool down; /* under the engine lock: it has no link */
+	bool gone; /* it is being removed, and has no rails */
 	struct ib_event_handler events;
 };
 
@@ -19,7 +21,7 @@ extern struct rw_semaphore twr_halves_rwsem;
 int twr_halves_init(void);
 void twr_halves_exit(void);
 
-/* The caller holds twr_halves_rwsem or the engine lock; the half lasts for as long. */
+/* The caller holds twr_halves_rwsem or the engine lock; the half lasts for as long. NULL if it is gone. */
 struct twr_half *twr_half_at(unsigned int index);
 struct twr_half *twr_half_named(const char *name);
 

@@ -2,21 +2,22 @@
 /*
  * Twinrail bonds the two PCIe halves of a ConnectX port into one RDMA channel.
  *
- * There are three locks, taken in this order:
+ * There are four locks, taken in this order:
  *
- *   twr_halves_rwsem   read across any set-up call that touches a NIC; written to add or remove
- *                      a half, which therefore has every domain to itself
- *   domain->lock       one domain's set-up calls, which may be slow
+ *   domain->lock       one domain's set-up calls, which a page fault may stall for ever
+ *   twr_halves_rwsem   read across a set-up call, except while it faults pages in; written to
+ *                      remove a half, which therefore has every domain to itself
+ *   channel->lock      one channel's queue pairs, across commands to the NIC's firmware
  *   the engine lock    the engine, the peers, and the lists of halves and domains. The poller
  *                      holds it while it works, so whoever else takes it must be brief.
  */
 #include <linux/module.h>
 #include <net/genetlink.h>
 
-#include "channel.h"
 #include "device.h"
 #include "half.h"
 #include "netlink.h"
+#include "ops.h"
 #include "peer.h"
 #include "poller.h"
 #include "quota.h"
@@ -25,9 +26,12 @@ static int __init twr_init(void)
 {
 	int error;
 
-	error = twr_poller_init(&twr_channel_ops);
+	error = twr_ops_init();
 	if (error)
 		return error;
+	error = twr_poller_init(&twr_ops);
+	if (error)
+		goto stop_ops;
 	error = twr_netlink_init();
 	if (error)
 		goto stop_poller;
@@ -46,6 +50,8 @@ stop_netlink:
 	twr_peers_exit();
 stop_poller:
 	twr_poller_exit();
+stop_ops:
+	twr_ops_exit();
 	return error;
 }
 
@@ -56,6 +62,7 @@ static void __exit twr_exit(void)
 	twr_netlink_exit();
 	twr_peers_exit();
 	twr_poller_exit();
+	twr_ops_exit();
 	twr_quota_check_empty();
 }
 

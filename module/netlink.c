@@ -5,6 +5,8 @@
 #include <linux/module.h>
 #include <net/genetlink.h>
 
+#include "mend.h"
+#include "ops.h"
 #include "peer.h"
 #include "poller.h"
 #include "quota.h"
@@ -15,6 +17,7 @@ static struct genl_family family;
 
 /* The attached socket's port, or zero. */
 static atomic_t daemon_port;
+static bool leaving;
 
 static const struct nla_policy policy[TWR_ATTR_MAX + 1] = {
 	[TWR_ATTR_PEER_ID] = { .type = NLA_U64 },
@@ -133,6 +136,7 @@ static int store_path(struct genl_info *info, struct twr_path *path)
 		return -ENOENT;
 	if (!path) {
 		peer->paths[id].half = NULL;
+		twr_ops_path_changed(peer, id);
 		return 0;
 	}
 	path->half = twr_half_named(nla_data(info->attrs[TWR_ATTR_DEVICE]));
@@ -140,7 +144,12 @@ static int store_path(struct genl_info *info, struct twr_path *path)
 		GENL_SET_ERR_MSG(info, "no such RoCE device");
 		return -ENODEV;
 	}
+	/* It has just carried traffic, whatever event may have been missed. */
+	if (path->proved && !peer->paths[id].proved)
+		path->half->down = false;
 	peer->paths[id] = *path;
+	twr_ops_path_changed(peer, id);
+	twr_menders_wake();
 	return 0;
 }
 
@@ -166,7 +175,7 @@ static int rail_set(struct sk_buff *skb, struct genl_info *info)
 
 	twr_engine_lock();
 	error = store_path(info, &path);
-	twr_engine_unlock();
+	twr_engine_unlock_and_wake();
 	return error;
 }
 
@@ -178,7 +187,7 @@ static int rail_del(struct sk_buff *skb, struct genl_info *info)
 		return -EINVAL;
 	twr_engine_lock();
 	error = store_path(info, NULL);
-	twr_engine_unlock();
+	twr_engine_unlock_and_wake();
 	return error;
 }
 
@@ -286,7 +295,7 @@ static int stats_get(struct sk_buff *request, struct genl_info *info)
 
 void twr_netlink_control(u64 peer, const void *message, size_t length)
 {
-	u32 port = atomic_read(&daemon_port);
+	u32 port = leaving ? 0 : atomic_read(&daemon_port);
 	struct sk_buff *skb;
 
 	skb = port ? new_message(TWR_CMD_CONTROL, TWR_SMALL_MESSAGE + length, 0, 0) : NULL;
@@ -364,6 +373,10 @@ int __init twr_netlink_init(void)
 
 void twr_netlink_exit(void)
 {
+	/* The poller may be repeating a farewell, which it does under the engine lock. */
+	twr_engine_lock();
+	leaving = true;
+	twr_engine_unlock();
 	genl_unregister_family(&family);
 	netlink_unregister_notifier(&socket_notifier);
 }

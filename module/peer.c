@@ -73,17 +73,18 @@ unsigned int twr_peer_channels(const struct twr_peer *peer)
 	return count;
 }
 
-u8 twr_peer_choose_rail(const struct twr_peer *peer, int side, const struct twr_ioc_open *open)
+u32 twr_peer_usable(const struct twr_peer *peer, unsigned long halves, bool unproved)
 {
-	for (int id = side; id < TWR_PEER_RAILS; id += TWR_CHANNEL_RAILS) {
+	u32 ids = 0;
+
+	for (int id = 0; id < TWR_PEER_RAILS; id++) {
 		const struct twr_path *path = &peer->paths[id];
 
-		if (open->rails && !(open->rails & BIT(id)))
-			continue;
-		if (path->half && (path->proved || (open->flags & TWR_OPEN_UNPROVED)))
-			return id;
+		if (path->half && (halves & BIT(path->half->index)) &&
+		    (unproved || (path->proved && !path->half->down)))
+			ids |= BIT(id);
 	}
-	return TWR_NO_RAIL;
+	return ids;
 }
 
 unsigned long twr_peers_halves(void)

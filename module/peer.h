@@ -22,8 +22,8 @@ struct twr_peer *twr_peer_named(const char *name);
 int twr_peer_set(u64 id, const char *name);
 void twr_peer_delete(struct twr_peer *peer);
 unsigned int twr_peer_channels(const struct twr_peer *peer);
-/* The rail that a channel would get on one half of a port, or TWR_NO_RAIL. */
-u8 twr_peer_choose_rail(const struct twr_peer *peer, int side, const struct twr_ioc_open *open);
+/* A mask of the ids of its rails that can be used, of those on @halves. */
+u32 twr_peer_usable(const struct twr_peer *peer, unsigned long halves, bool unproved);
 
 /* A mask of the indexes of the halves that have a rail. */
 unsigned long twr_peers_halves(void);

@@ -6,17 +6,22 @@
 #include <linux/sched.h>
 #include <linux/slab.h>
 
+#include "half.h"
 #include "quota.h"
 
 /* Pages at a time, with a chance to reschedule in between. */
 #define TWR_PIN_BATCH 4096UL
 
+/* Returns how many it pinned, at least one, or an error. */
 static int pin_some(u64 address, unsigned long count, struct page **pages)
 {
-	int pinned =
-		pin_user_pages_fast(address & PAGE_MASK, count, FOLL_WRITE | FOLL_LONGTERM, pages);
+	int pinned;
 
+	up_read(&twr_halves_rwsem);
+	pinned = pin_user_pages_fast(address & PAGE_MASK, min(count, TWR_PIN_BATCH),
+				     FOLL_WRITE | FOLL_LONGTERM, pages);
 	cond_resched();
+	down_read(&twr_halves_rwsem);
 	return pinned ?: -EFAULT;
 }
 
@@ -37,8 +42,7 @@ int twr_pin_take(struct twr_pin *pin, struct mm_struct *mm, u64 address, u64 len
 	if (!pin->pages)
 		goto uncharge;
 	for (; done < count; done += error) {
-		error = pin_some(address + done * PAGE_SIZE,
-				 min_t(u64, count - done, TWR_PIN_BATCH), pin->pages + done);
+		error = pin_some(address + done * PAGE_SIZE, count - done, pin->pages + done);
 		if (error < 0)
 			goto unpin;
 	}
@@ -53,6 +57,26 @@ unpin:
 	pin->pages = NULL;
 uncharge:
 	atomic64_sub(count, &mm->pinned_vm);
+	return error;
+}
+
+int twr_pin_check(const struct twr_pin *pin, u64 address)
+{
+	struct page **pages =
+		kvmalloc_array(min(pin->count, TWR_PIN_BATCH), sizeof(*pages), GFP_KERNEL);
+	int error = pages ? 0 : -ENOMEM, pinned;
+
+	for (unsigned long done = 0; done < pin->count && !error; done += pinned) {
+		pinned = pin_some(address + done * PAGE_SIZE, pin->count - done, pages);
+		if (pinned < 0) {
+			error = pinned == -EFAULT ? -ESTALE : pinned;
+			break;
+		}
+		if (memcmp(pages, pin->pages + done, pinned * sizeof(*pages)))
+			error = -ESTALE;
+		unpin_user_pages(pages, pinned);
+	}
+	kvfree(pages);
 	return error;
 }
 

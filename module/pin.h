@@ -13,10 +13,13 @@ struct twr_pin {
 };
 
 /*
- * Pins and charges the caller's memory. A page fault can take for ever, so the caller holds no
- * lock that another process needs.
+ * These two work on the caller's own memory, with its domain locked. A page fault can take for
+ * ever, so they let go of twr_halves_rwsem meanwhile: any half may have gone when they return.
  */
 int twr_pin_take(struct twr_pin *pin, struct mm_struct *mm, u64 address, u64 length);
+/* -ESTALE if @address no longer leads to the pinned pages. */
+int twr_pin_check(const struct twr_pin *pin, u64 address);
+
 /* Harmless if nothing is pinned. */
 void twr_pin_release(struct twr_pin *pin);
 /* Pages that something else has charged for need not be counted twice. */

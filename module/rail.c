@@ -50,14 +50,14 @@ static void received(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 
 	twr_engine_lock();
-	/* Once the channel is halted, twr_rail_close() may be destroying the queue pair. */
-	if (!rail->eng->channel->halted) {
+	/* Once it has stopped listening, twr_rail_close() may be destroying the queue pair. */
+	if (rail->listening) {
 		ib_dma_sync_single_for_cpu(cq->device, rail->inbox_dma + offset, TWR_INBOX_STRIDE,
 					   DMA_FROM_DEVICE);
 		twr_eng_receive(rail->eng, rail->inbox + offset,
 				min_t(u32, wc->byte_len, TWR_INBOX_STRIDE));
 	}
-	if (!rail->eng->channel->halted && post_receive(rail, index))
+	if (rail->listening && post_receive(rail, index))
 		twr_eng_rail_failed(rail->eng, TWR_FAULT_RAIL_ERROR);
 	twr_engine_unlock_and_wake();
 }
@@ -111,7 +111,7 @@ static int create_qp(struct twr_rail *rail, struct ib_pd *pd)
 	return error;
 }
 
-int twr_rail_open(struct twr_rail *rail, struct ib_pd *pd)
+int twr_rail_open(struct twr_rail *rail, const struct twr_path *path, struct ib_pd *pd)
 {
 	struct ib_cq_init_attr send_cq = { .cqe = TWR_ENG_SEND_DEPTH };
 	struct ib_device *device = pd->device;
@@ -136,10 +136,8 @@ int twr_rail_open(struct twr_rail *rail, struct ib_pd *pd)
 	if (error)
 		goto free_recv_cq;
 
-	strscpy(rail->device_name, device->name, sizeof(rail->device_name));
-	rail->eng->half = rail->path.half->index;
-	rail->eng->local.qpn = rail->qp->qp_num;
-	rail->eng->local.psn = get_random_u32() & TWR_24_BITS;
+	rail->path = *path;
+	rail->psn = get_random_u32() & TWR_24_BITS;
 	return 0;
 
 free_recv_cq:
@@ -153,7 +151,6 @@ free_inbox:
 	return error;
 }
 
-/* The channel has ended, or was never given to the engine. */
 void twr_rail_close(struct twr_rail *rail)
 {
 	struct ib_device *device;
@@ -196,7 +193,7 @@ static int ready_to_send(struct twr_rail *rail)
 {
 	struct ib_qp_attr attr = {
 		.qp_state = IB_QPS_RTS,
-		.sq_psn = rail->eng->local.psn,
+		.sq_psn = rail->psn,
 		.timeout = TWR_ACK_TIMEOUT,
 		.retry_cnt = TWR_RETRIES,
 		.rnr_retry = TWR_RNR_RETRIES,
@@ -210,6 +207,8 @@ static int ready_to_send(struct twr_rail *rail)
 
 int twr_rail_connect(struct twr_rail *rail)
 {
+	if (!rail->qp)
+		return -ENODEV;
 	return ready_to_receive(rail) ?: ready_to_send(rail);
 }
 
@@ -259,7 +258,7 @@ int twr_rail_poll(struct twr_rail *rail)
 		enum ib_wc_status status = rail->completions[i].status;
 
 		if (unlikely(status != IB_WC_SUCCESS)) {
-			pr_warn_ratelimited("%s: %s\n", rail->device_name,
+			pr_warn_ratelimited("%s: %s\n", rail->qp->device->name,
 					    ib_wc_status_msg(status));
 			return status == IB_WC_RETRY_EXC_ERR ? -ETIMEDOUT : -EIO;
 		}

@@ -20,8 +20,9 @@ struct twr_path {
 /* A channel's queue pair on one rail. */
 struct twr_rail {
 	struct twr_eng_rail *eng;
+	bool listening; /* under the engine lock: its messages go to the engine */
 	struct twr_path path;
-	char device_name[IB_DEVICE_NAME_MAX]; /* outlives the half, for error messages */
+	u32 psn;
 	struct ib_qp *qp; /* NULL unless the rail is open */
 	struct ib_cq *send_cq, *recv_cq;
 	u8 *inbox;
@@ -30,14 +31,15 @@ struct twr_rail {
 	struct ib_wc completions[TWR_ENG_POLL_BATCH];
 };
 
-/* These three sleep, and run without the engine lock. Open needs @eng and @path set. */
-int twr_rail_open(struct twr_rail *rail, struct ib_pd *pd);
+/* These sleep, and run without the engine lock. */
+int twr_rail_open(struct twr_rail *rail, const struct twr_path *path, struct ib_pd *pd);
 int twr_rail_connect(struct twr_rail *rail);
+void twr_rail_halt(struct twr_rail *rail);
+/* It must not be listening. On return nothing more lands from it. */
 void twr_rail_close(struct twr_rail *rail);
 
-/* These serve the engine's ops. Halting sleeps too. */
+/* These serve the engine's ops. */
 int twr_rail_post(struct twr_rail *rail, const struct twr_wr *chain, unsigned int count);
 int twr_rail_poll(struct twr_rail *rail);
-void twr_rail_halt(struct twr_rail *rail);
 
 #endif /* TWR_RAIL_H */

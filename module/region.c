@@ -14,6 +14,7 @@
 struct twr_region {
 	struct twr_eng_region eng;
 	struct list_head node;
+	u64 length; /* the engine's is zero once the region has failed */
 	struct twr_pin pin; /* charged only while no registration is */
 	struct ib_mr *mrs[TWR_ENG_HALVES];
 };
@@ -31,7 +32,7 @@ static int register_on(struct twr_domain *domain, struct twr_region *region,
 	struct ib_pd *pd;
 	struct ib_mr *mr;
 
-	if (region->mrs[half->index])
+	if (region->mrs[half->index] || !eng->length)
 		return 0;
 	/* The core enforces this too, but with an error that could mean anything. */
 	if (!region->pin.charged &&
@@ -72,7 +73,7 @@ static int register_everywhere(struct twr_domain *domain, struct twr_region *reg
 	int error = 0;
 
 	twr_engine_lock();
-	wanted = twr_peers_halves() | domain->halves_in_use;
+	wanted = twr_peers_halves() | domain->halves_ready;
 	twr_engine_unlock();
 
 	for (int i = 0; i < TWR_ENG_HALVES && !error; i++) {
@@ -81,7 +82,7 @@ static int register_everywhere(struct twr_domain *domain, struct twr_region *reg
 		/* With no rail yet, any half will do to find out now if the memory can be pinned. */
 		if (half && !wanted)
 			wanted = BIT(i);
-		if (wanted & BIT(i))
+		if (half && (wanted & BIT(i)))
 			error = register_on(domain, region, half);
 	}
 	return error;
@@ -92,7 +93,7 @@ static void release(struct twr_domain *domain, struct twr_region *region)
 	for (int i = 0; i < TWR_ENG_HALVES; i++)
 		deregister_from(region, i);
 	twr_pin_release(&region->pin);
-	twr_quota_return(domain->user, TWR_KIND_REGION, region->eng.length);
+	twr_quota_return(domain->user, TWR_KIND_REGION, region->length);
 	kfree(region);
 }
 
@@ -113,6 +114,7 @@ int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg)
 		return error;
 	}
 
+	region->length = arg->length;
 	error = twr_pin_take(&region->pin, domain->mm, arg->address, arg->length);
 	if (!error)
 		error = register_everywhere(domain, region);
@@ -166,20 +168,75 @@ struct twr_signal twr_region_read(const struct twr_eng_region *eng, u64 address)
 	return signal;
 }
 
-int twr_regions_use_half(struct twr_domain *domain, const struct twr_half *half)
+static bool lacks_keys(const struct twr_region *region, unsigned long halves)
 {
+	unsigned int index;
+
+	for_each_set_bit(index, &halves, TWR_ENG_HALVES)
+		if (!region->mrs[index])
+			return region->eng.length;
+	return false;
+}
+
+/* A NIC would be given other pages than the peers have been writing to. */
+static int fail_if_changed(struct twr_domain *domain, struct twr_region *region)
+{
+	int error = twr_pin_check(&region->pin, region->eng.address);
+
+	if (error != -ESTALE)
+		return error;
+	twr_engine_lock();
+	twr_eng_region_fail(&domain->eng, &region->eng);
+	twr_engine_unlock_and_wake();
+	return 0;
+}
+
+static int make_ready(struct twr_domain *domain, const struct twr_half *half)
+{
+	int error = PTR_ERR_OR_ZERO(twr_domain_pd(domain, half));
 	struct twr_region *region;
 
-	if (test_bit(half->index, &domain->halves_in_use))
-		return 0;
 	list_for_each_entry(region, &domain->regions, node) {
-		int error = register_on(domain, region, half);
+		error = error ?: register_on(domain, region, half);
+		cond_resched();
+	}
+	if (error)
+		return error;
+	twr_engine_lock();
+	__set_bit(half->index, &domain->halves_ready);
+	twr_engine_unlock();
+	return 0;
+}
 
+int twr_regions_mend(struct twr_domain *domain)
+{
+	struct twr_region *region;
+	unsigned long wanted;
+	unsigned int index;
+	int error = 0;
+
+	twr_engine_lock();
+	wanted = twr_peers_halves() & ~domain->halves_ready;
+	twr_engine_unlock();
+	if (!wanted)
+		return 0;
+
+	list_for_each_entry(region, &domain->regions, node) {
+		error = lacks_keys(region, wanted) ? fail_if_changed(domain, region) : 0;
 		if (error)
 			return error;
 	}
-	__set_bit(half->index, &domain->halves_in_use);
-	return 0;
+	for_each_set_bit(index, &wanted, TWR_ENG_HALVES) {
+		const struct twr_half *half = twr_half_at(index);
+
+		if (half)
+			error = make_ready(domain, half) ?: error;
+	}
+
+	twr_engine_lock();
+	twr_eng_paths_changed(&twr_engine);
+	twr_engine_unlock_and_wake();
+	return error;
 }
 
 void twr_regions_forget_half(struct twr_domain *domain, const struct twr_half *half)

@@ -8,8 +8,11 @@
 
 int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg);
 int twr_region_remove(struct twr_domain *domain, const struct twr_ioc_handle *arg);
-/* Registers every region on @half. Only the domain's own process may: it pins what that maps. */
-int twr_regions_use_half(struct twr_domain *domain, const struct twr_half *half);
+/*
+ * Makes ready every half that has a rail, as far as it can. Only the domain's own process may: it
+ * pins what that maps. Halves may come and go meanwhile.
+ */
+int twr_regions_mend(struct twr_domain *domain);
 
 /* No channel uses the half any more. */
 void twr_regions_forget_half(struct twr_domain *domain, const struct twr_half *half);

@@ -10,6 +10,7 @@ subdir('collective')
 subdir('conformance')
 subdir('net')
 subdir('front')
+subdir('steady')
 
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()

@@ -15,6 +15,7 @@ static_assert(sizeof(struct twr_ioc_export) == 16, "ABI");
 static_assert(sizeof(struct twr_ioc_wait) == 32, "ABI");
 static_assert(sizeof(struct twr_ioc_query) == 224, "ABI");
 static_assert(sizeof(struct twr_ioc_close) == 16, "ABI");
+static_assert(sizeof(struct twr_ioc_mend) == 8, "ABI");
 
 static_assert(offsetof(struct twr_eng_region, handle) == 0, "tables point at the handle");
 static_assert(offsetof(struct twr_eng_ring, handle) == 0, "tables point at the handle");

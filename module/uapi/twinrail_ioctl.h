@@ -79,8 +79,8 @@ struct twr_ioc_hello {
  * @handle: out
  * @reserved: zero
  *
- * The region is registered on every half that has a rail now, and on any other when a channel
- * first needs it. Each registration is charged to RLIMIT_MEMLOCK. Keep the mapping in place
+ * The region is registered on every half that has a rail now, and on any other that gets one
+ * while the domain has a channel. Each registration is charged to RLIMIT_MEMLOCK. Keep the mapping in place
  * until the region is removed.
  *
  * EFAULT: not ordinary writable memory. EDQUOT: over RLIMIT_MEMLOCK. ENOMEM: the kernel could not
@@ -259,6 +259,26 @@ struct twr_ioc_close {
 	__u64 reason;
 };
 
+/* Does not sleep, but ends every such call on the domain, now and later. */
+#define TWR_MEND_STOP 1U
+
+/**
+ * struct twr_ioc_mend - lend this thread to the domain, so that it can use a NIC that comes back
+ * @flags: TWR_MEND_*
+ * @reserved: zero
+ *
+ * Only the process itself can register its regions. This call sleeps, does that whenever a half
+ * gets a rail, and returns 0 once it is stopped. A region whose address no longer leads to the
+ * pages that were pinned fails with TWR_FAULT_REGION_CHANGED. Without such a thread, channels heal
+ * only onto halves that have been there since the last one was opened.
+ *
+ * EINTR. ENOTTY: the engine is in the process, or is older, and needs no such thread.
+ */
+struct twr_ioc_mend {
+	__u32 flags;
+	__u32 reserved;
+};
+
 #define TWR_IOC_TYPE 0xb9
 
 #define TWR_IOC_HELLO _IOWR(TWR_IOC_TYPE, 0x80, struct twr_ioc_hello)
@@ -272,5 +292,6 @@ struct twr_ioc_close {
 #define TWR_IOC_CHANNEL_WAIT _IOWR(TWR_IOC_TYPE, 0x88, struct twr_ioc_wait)
 #define TWR_IOC_CHANNEL_QUERY _IOWR(TWR_IOC_TYPE, 0x89, struct twr_ioc_query)
 #define TWR_IOC_CHANNEL_CLOSE _IOW(TWR_IOC_TYPE, 0x8a, struct twr_ioc_close)
+#define TWR_IOC_MEND _IOW(TWR_IOC_TYPE, 0x8b, struct twr_ioc_mend)
 
 #endif /* TWINRAIL_IOCTL_H */

@@ -31,7 +31,8 @@
  * @TWR_CMD_PEER_GET: dump only. Each message has PEER_ID, PEER_NAME, CHANNELS, and one RAIL for
  *	each rail, nesting what RAIL_SET gave and TX_BYTES, TX_PUTS and ERRORS.
  * @TWR_CMD_RAIL_SET: PEER_ID, RAIL_ID, DEVICE, GID_INDEX, REMOTE_GID, REMOTE_MAC, MTU, and PROVED
- *	if it is. Adds or replaces. Channels that exist keep the path they were opened on.
+ *	if it is. Adds or replaces. A channel leaves a rail that is no longer proved if it has
+ *	another to go to, and moves to a rail's new path once that is proved.
  * @TWR_CMD_RAIL_DEL: PEER_ID, RAIL_ID. A rail also goes when its device does.
  * @TWR_CMD_STATS_GET: the reply has DOMAINS, REGIONS, RINGS, CHANNELS, PINNED_BYTES and WAKEUPS.
  * @TWR_CMD_EVENT: multicast. EVENT and what that event lists.
@@ -65,7 +66,7 @@ enum twr_attr {
 	TWR_ATTR_PROVED = 12, /* flag: ordinary channels may use the rail */
 	TWR_ATTR_TX_BYTES = 13, /* u64: payload posted. The receiver of a put counts nothing. */
 	TWR_ATTR_TX_PUTS = 14, /* u64: puts that took this rail, wholly or in part */
-	TWR_ATTR_ERRORS = 15, /* u64: channels that this rail's failure ended */
+	TWR_ATTR_ERRORS = 15, /* u64: times that this rail has failed under a channel */
 	TWR_ATTR_DOMAINS = 16, /* u32 */
 	TWR_ATTR_REGIONS = 17, /* u32 */
 	TWR_ATTR_RINGS = 18, /* u32 */
@@ -83,7 +84,7 @@ enum twr_event {
 	TWR_EVENT_HALF_ADDED = 1, /* DEVICE */
 	TWR_EVENT_HALF_REMOVED = 2, /* DEVICE; its rails are gone */
 	TWR_EVENT_HALF_CHANGED = 3, /* DEVICE; its port went up or down, or its GIDs changed */
-	TWR_EVENT_RAIL_FAILED = 4, /* PEER_ID, RAIL_ID, FAULT; it ended a channel */
+	TWR_EVENT_RAIL_FAILED = 4, /* PEER_ID, RAIL_ID, FAULT; under a channel */
 };
 
 #endif /* TWINRAIL_NETLINK_H */

@@ -92,6 +92,7 @@ def test_the_module_breaks_no_rule(lab):
 def test_a_nic_in_a_fatal_state_fails_the_job_by_name(lab, how):
     start(lab, [build(lab)] * 2)
     cluster.wait_until_ready(lab)
+    lab.on(0, "sh", "-c", f"echo 1000 >{PARAMETERS}/heal_ms")
     job = lab.start(0, "twinrail", "bench", "link")
     assert eventually(lambda: int(lab.on(0, "cat", f"{PARAMETERS}/fullest").stdout) > 4)
     lab.on(0, "sh", "-c", f"echo {how} >{PARAMETERS}/fatal")

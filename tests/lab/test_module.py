@@ -14,6 +14,7 @@ pytestmark = pytest.mark.lab(debug=True)
 
 NOTHING = {"domains": 0, "regions": 0, "rings": 0, "channels": 0, "pinned_bytes": 0}
 TOKENS = itertools.count(1)
+SHORT_DEADLINE = "TWINRAIL_HEAL_MS=1500"
 
 
 def stats(lab, node):
@@ -45,7 +46,7 @@ class Scenario:
 
     def __init__(self, lab, node, name, token):
         self.lab, self.node = lab, node
-        words = ["twinrail-scenario", name, node, f"node{1 - node}", token]
+        words = ["env", SHORT_DEADLINE, "twinrail-scenario", name, node, f"node{1 - node}", token]
         self.process = lab.start(node, *words, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def await_ready(self):
@@ -142,13 +143,12 @@ def test_a_channel_outlives_the_daemon_but_cannot_be_opened_without_it(lab):
     wait_until_ready(lab)
 
 
-def test_a_pulled_cable_ends_the_channel_at_both_ends(lab):
-    """A NIC retries until it times out; soft-RoCE may also refuse at once, having no route."""
+def test_a_cable_that_stays_out_ends_the_channel_at_both_ends(lab):
     ends = start(lab, "traffic")
     lab.cable(0, 0, "down")
     for end in ends:
         assert re.match(
-            rf"(ENOLINK|EIO) the channel to node node{1 - end.node} has failed: .* "
+            rf"ENOLINK the channel to node node{1 - end.node} has failed: .* "
             r"\(rail [01], device roce\w+\); check the cable",
             end.result(),
         )
@@ -160,9 +160,10 @@ def test_a_pulled_cable_ends_the_channel_at_both_ends(lab):
 
 def test_nic_removal_under_traffic_releases_everything(lab):
     sender, receiver = start(lab, "traffic")
+    pinned = sender.pinned_kib()
     lab.nic(0, "remove")
     assert re.match(r"ENODEV .* the NIC was removed \(rail [01], device roce", sender.result())
-    assert sender.pinned_kib() < 1024, "only its rings may stay pinned"
+    assert sender.pinned_kib() < pinned * 2 / 3, "a region now counts once, not on each half"
     assert re.match("(ENOLINK|EREMOTEIO) the channel to node node0 has failed", receiver.result())
     assert open_channel(lab).startswith("ENETDOWN cannot open a channel to node node1: no rail")
     sender.close_domain()

@@ -71,5 +71,6 @@ extern const struct test_case message_cases[], setup_cases[], ending_cases[], na
 
 void quiet_data_path(void);
 void measure_rate(void);
+void carry_steadily(void);
 
 #endif /* TWR_TEST_NET_DRIVER_H */

@@ -329,5 +329,6 @@ const struct test_case named_cases[] = {
 	{ "dead_receiver", the_receiver_dies },
 	{ "dead_listener", the_listener_dies },
 	{ "rate", measure_rate },
+	{ "steady", carry_steadily },
 	{ 0 },
 };

@@ -20,6 +20,7 @@ static const struct own_variable {
 	const char *in_words;
 } own_variables[] = {
 	{ BACKEND, { "kernel", "verbs", "local" }, "kernel, verbs or local" },
+	{ "TWINRAIL_HEAL_MS", { NULL }, NULL },
 	{ "TWINRAIL_LOG", { "0", "1" }, "0 or 1" },
 	{ "TWINRAIL_NCCL", { NULL }, NULL },
 	{ TWR_SOCKET_VARIABLE, { NULL }, NULL },

@@ -9,6 +9,7 @@
 
 /* A confirmation needs only the peer's engine, so this is spent only if that has stopped. */
 #define CONFIRM_TIMEOUT_MS 30000
+#define DEADLINE_VARIABLE "TWINRAIL_HEAL_MS"
 
 static int call(struct twr_channel *channel, unsigned long number, void *arg)
 {
@@ -50,6 +51,28 @@ static int read_options(struct twr_ioc_open *arg, const struct twr_channel_optio
 					"a channel option is set that is newer than this library");
 	arg->flags = options->flags;
 	arg->rails = options->rails;
+	return 0;
+}
+
+/* An engine that cannot heal knows neither the flag nor the deadline, and needs neither. */
+static int read_deadline(struct twr_ioc_open *arg, const struct twr_domain *domain)
+{
+	const char *text = secure_getenv(DEADLINE_VARIABLE);
+	unsigned long long ms;
+	char *end;
+
+	if (text && *text) {
+		ms = strtoull(text, &end, 10);
+		if (*text < '0' || *text > '9' || *end || ms > UINT32_MAX)
+			return twr_fail(-EINVAL, DEADLINE_VARIABLE
+					" must be a whole number of milliseconds, such as 30000, or 0 for no healing");
+		arg->heal_ms = ms;
+		arg->flags |= ms ? 0 : TWR_OPEN_NO_HEALING;
+	}
+	if (!(domain->limits.features & TWR_FEATURE_HEALING)) {
+		arg->heal_ms = 0;
+		arg->flags &= ~TWR_OPEN_NO_HEALING;
+	}
 	return 0;
 }
 
@@ -105,6 +128,8 @@ int twr_channel_open(struct twr_ring *ring, struct twr_channel **channel, const 
 	if (!*peer || strlen(peer) >= TWR_NAME_SIZE)
 		return twr_fail(-EINVAL, "a node's name has 1 to %d bytes", TWR_NAME_SIZE - 1);
 	error = read_options(&arg, options);
+	if (!error)
+		error = read_deadline(&arg, ring->domain);
 	if (error)
 		return error;
 	opened = calloc(1, sizeof(*opened));

@@ -10,11 +10,13 @@
 #include "backend.h"
 #include "error.h"
 #include "fork.h"
+#include "mender.h"
 #include "network.h"
 #include "pinning.h"
 
 struct device {
 	int fd;
+	struct twr_mender mender;
 };
 
 static int fail_open(int error)
@@ -49,7 +51,7 @@ static int kernel_open(void **context, void *argument)
 		twr_fd_close(fd);
 		return fail_open(-ENOMEM);
 	}
-	device->fd = fd;
+	*device = (struct device){ .fd = fd, .mender.fd = fd };
 	*context = device;
 	return 0;
 }
@@ -58,14 +60,18 @@ static void kernel_close(void *context)
 {
 	struct device *device = context;
 
+	twr_mender_stop(&device->mender);
 	twr_fd_close(device->fd);
 	free(device);
 }
 
 static int kernel_call(void *context, unsigned long number, void *arg)
 {
-	const struct device *device = context;
+	struct device *device = context;
+	int error = number == TWR_IOC_CHANNEL_OPEN ? twr_mender_start(&device->mender) : 0;
 
+	if (error)
+		return error;
 	return ioctl(device->fd, number, arg) < 0 ? -errno : 0;
 }
 

@@ -20,6 +20,7 @@ library_sources += files(
   'local/service.c',
   'local/socket.c',
   'local/window.c',
+  'mender.c',
   'network.c',
   'pinning.c',
   'put.c',

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef TWR_MEND_H
+#define TWR_MEND_H
+
+#include "domain.h"
+
+/* TWR_IOC_MEND. The caller holds no lock. */
+int twr_mend(struct twr_domain *domain, const struct twr_ioc_mend *arg);
+/* A half may have got its first rail. The caller holds the engine lock. */
+void twr_menders_wake(void);
+
+#endif /* TWR_MEND_H */
