@@ -121,6 +121,9 @@ static void pack_peer(struct twr_node *node, const struct twr_peer *peer, struct
 			  "not heard for %" PRIu64
 			  " s, so no new channel can open; check its cable and its twinraild",
 			  (node->now - peer->heard_at) / 1000);
+	else if (!peer->reachable && peer->hops > 1 && !peer->ways)
+		twr_print(out.note,
+			  "out of reach: a cable or a twinraild on the way to it is down");
 	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 		if (peer->rails.of[id].mine.phase != TWR_PHASE_NONE)
 			describe_rail(peer, id, silent, &out.rails[out.rail_count++]);

@@ -64,8 +64,9 @@ static int read_deadline(struct twr_ioc_open *arg, const struct twr_domain *doma
 	if (text && *text) {
 		ms = strtoull(text, &end, 10);
 		if (*text < '0' || *text > '9' || *end || ms > UINT32_MAX)
-			return twr_fail(-EINVAL, DEADLINE_VARIABLE
-					" must be a whole number of milliseconds, such as 30000, or 0 for no healing");
+			return twr_fail(
+				-EINVAL, DEADLINE_VARIABLE
+				" must be a whole number of milliseconds, such as 30000, or 0 for no healing");
 		arg->heal_ms = ms;
 		arg->flags |= ms ? 0 : TWR_OPEN_NO_HEALING;
 	}
@@ -84,7 +85,8 @@ static int fail_open(const struct twr_channel *channel, const struct twr_ioc_ope
 	} reasons[] = {
 		{ EHOSTUNREACH,
 		  "unknown peer; `twinrail status` lists the nodes that have joined" },
-		{ ENETDOWN, "no rail to it is usable; see `twinrail status`" },
+		{ ENETDOWN,
+		  "no rail to it is usable, or it is not a neighbour; see `twinrail status`" },
 		{ ENOTCONN, "no daemon is running on this node; start twinraild" },
 		{ EADDRINUSE, "a channel to it with this secret is open already" },
 		{ ENODEV,

@@ -100,6 +100,7 @@ static void frames_go_the_other_way_when_a_cable_or_a_daemon_goes(void **state)
 	host_stop(HOST(1));
 	net_run(4000);
 	assert_true(host_reaches(HOST(0), HOST(2)));
+	assert_mentions(ask_status(HOST(4), 0)->peers[1].note, "out of reach");
 	net_run(5000);
 	assert_mentions(ask_status(HOST(4), 0)->peers[1].note, "not heard");
 
