@@ -41,7 +41,7 @@ static int choose_rails(struct twr_channel *channel, const struct twr_ioc_open *
 	if (!peer)
 		return -EHOSTUNREACH;
 	usable = twr_peer_usable(peer, ~0UL, arg->flags & TWR_OPEN_UNPROVED) & channel->allowed;
-	if (!usable)
+	if (!usable && !(arg->flags & TWR_OPEN_DETOUR))
 		return -ENETDOWN;
 	channel->eng.peer = peer->id;
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
@@ -137,6 +137,18 @@ int twr_channel_export(struct twr_domain *domain, const struct twr_ioc_export *a
 	twr_engine_lock();
 	eng = twr_eng_channel_find(&domain->eng, arg->channel);
 	error = eng ? twr_eng_channel_export(eng, arg) : -EBADF;
+	twr_engine_unlock_and_wake();
+	return error;
+}
+
+int twr_channel_detour(struct twr_domain *domain, struct twr_ioc_detour *arg)
+{
+	struct twr_eng_channel *eng;
+	int error;
+
+	twr_engine_lock();
+	eng = twr_eng_channel_find(&domain->eng, arg->channel);
+	error = eng ? twr_eng_channel_detour(eng, arg) : -EBADF;
 	twr_engine_unlock_and_wake();
 	return error;
 }

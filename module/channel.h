@@ -35,6 +35,7 @@ void twr_channels_abandon(struct twr_domain *domain, unsigned int timeout_ms);
 
 /* The caller holds no lock. */
 int twr_channel_export(struct twr_domain *domain, const struct twr_ioc_export *arg);
+int twr_channel_detour(struct twr_domain *domain, struct twr_ioc_detour *arg);
 int twr_channel_wait(struct twr_domain *domain, struct twr_ioc_wait *arg);
 int twr_channel_query(struct twr_domain *domain, struct twr_ioc_query *arg);
 int twr_channel_close(struct twr_domain *domain, struct twr_ioc_close *arg);

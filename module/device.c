@@ -23,6 +23,7 @@ union twr_ioc {
 	struct twr_ioc_wait wait;
 	struct twr_ioc_query query;
 	struct twr_ioc_close close;
+	struct twr_ioc_detour detour;
 	struct twr_ioc_mend mend;
 };
 
@@ -73,6 +74,8 @@ static int dispatch(struct twr_domain *domain, unsigned int command, union twr_i
 		return twr_channel_wait(domain, &arg->wait);
 	case TWR_IOC_CHANNEL_QUERY:
 		return twr_channel_query(domain, &arg->query);
+	case TWR_IOC_CHANNEL_DETOUR:
+		return twr_channel_detour(domain, &arg->detour);
 	case TWR_IOC_CHANNEL_CLOSE:
 		return twr_channel_close(domain, &arg->close);
 	case TWR_IOC_MEND:

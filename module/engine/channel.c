@@ -5,7 +5,8 @@
 int twr_eng_channel_check(const struct twr_ioc_open *arg)
 {
 	if (strnlen(arg->peer, sizeof(arg->peer)) == sizeof(arg->peer) ||
-	    (arg->flags & ~(TWR_OPEN_UNPROVED | TWR_OPEN_NO_HEALING)) ||
+	    (arg->flags & ~(TWR_OPEN_UNPROVED | TWR_OPEN_NO_HEALING) &&
+	     arg->flags != TWR_OPEN_DETOUR) ||
 	    arg->rails >> TWR_PEER_RAILS || !twr_is_zero(arg->reserved, sizeof(arg->reserved)))
 		return -EINVAL;
 	return 0;
@@ -47,8 +48,12 @@ int twr_eng_channel_open(struct twr_eng_domain *domain, struct twr_eng_channel *
 	channel->epoch = 1;
 	channel->made = true;
 	memcpy(channel->secret, arg->secret, sizeof(channel->secret));
-	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		channel->rails[side].channel = channel;
+		channel->rails[side].ops = engine->ops;
+	}
+	if (arg->flags & TWR_OPEN_DETOUR)
+		twr_eng_detour_allow(channel);
 	ring->channels[index] = channel;
 	twr_list_init(&channel->active_node);
 	twr_list_append(&engine->channels, &channel->node);

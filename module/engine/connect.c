@@ -16,12 +16,16 @@ static void address_message(const struct twr_eng_channel *channel, struct twr_wi
 
 static struct twr_wire_paths pack_paths(struct twr_eng_paths paths)
 {
-	return (struct twr_wire_paths){ .usable = paths.usable, .held = paths.held };
+	return (struct twr_wire_paths){ .usable = paths.usable,
+					.held = paths.held,
+					.detour = paths.detour };
 }
 
 static struct twr_eng_paths unpack_paths(struct twr_wire_paths paths)
 {
-	return (struct twr_eng_paths){ .usable = paths.usable, .held = paths.held };
+	return (struct twr_eng_paths){ .usable = paths.usable,
+				       .held = paths.held,
+				       .detour = paths.detour };
 }
 
 void twr_eng_send_offer(struct twr_eng_channel *channel)
@@ -98,7 +102,10 @@ void twr_eng_connect_if_ready(struct twr_eng_channel *channel)
 	twr_for_each_rail(rail, channel)
 		rail->remote = channel->far[twr_eng_rail_side(rail)];
 	channel->asked = true;
-	channel->engine->ops->connect(channel);
+	if (twr_channel_detoured(channel))
+		twr_eng_channel_connected(channel);
+	else
+		channel->engine->ops->connect(channel);
 }
 
 static bool offers(const struct twr_wire_offer *offer, const struct twr_eng_rail *rail)
@@ -112,7 +119,8 @@ static bool keep_common_rails(struct twr_eng_channel *channel, const struct twr_
 {
 	if (!offers(offer, &channel->rails[0]) && !offers(offer, &channel->rails[1])) {
 		if (channel->healing.deadline_ms &&
-		    (twr_eng_channel_paths(channel).usable & offer->paths.usable))
+		    (channel->detour.allowed ||
+		     (twr_eng_channel_paths(channel).usable & offer->paths.usable)))
 			twr_eng_begin_epoch(channel, channel->epoch + 1);
 		else
 			twr_eng_channel_fail(channel, TWR_FAULT_NO_RAIL, 0);

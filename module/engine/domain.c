@@ -5,7 +5,7 @@
 /* These sizes are in the ioctl numbers and in every ring. */
 static_assert(sizeof(struct twr_request) == 64, "ABI");
 static_assert(sizeof(struct twr_signal) == 16, "ABI");
-static_assert(sizeof(struct twr_ring_header) == 16, "ABI");
+static_assert(sizeof(struct twr_ring_header) == 20, "ABI");
 static_assert(sizeof(struct twr_ioc_hello) == 64, "ABI");
 static_assert(sizeof(struct twr_ioc_region) == 32, "ABI");
 static_assert(sizeof(struct twr_ioc_ring) == 80, "ABI");
@@ -15,6 +15,7 @@ static_assert(sizeof(struct twr_ioc_export) == 16, "ABI");
 static_assert(sizeof(struct twr_ioc_wait) == 32, "ABI");
 static_assert(sizeof(struct twr_ioc_query) == 224, "ABI");
 static_assert(sizeof(struct twr_ioc_close) == 16, "ABI");
+static_assert(sizeof(struct twr_ioc_detour) == 664, "ABI");
 static_assert(sizeof(struct twr_ioc_mend) == 8, "ABI");
 
 static_assert(offsetof(struct twr_eng_region, handle) == 0, "tables point at the handle");
@@ -29,7 +30,7 @@ int twr_eng_hello(struct twr_ioc_hello *hello)
 		return -EINVAL;
 	*hello = (struct twr_ioc_hello){
 		.version = TWR_ABI_VERSION,
-		.features = TWR_FEATURE_AWAIT | TWR_FEATURE_HEALING,
+		.features = TWR_FEATURE_DETOUR | TWR_FEATURE_AWAIT | TWR_FEATURE_HEALING,
 		.max_regions = TWR_ENG_REGIONS,
 		.max_rings = TWR_ENG_RINGS,
 		.max_channels = TWR_ENG_CHANNELS,

@@ -73,7 +73,8 @@ struct twr_eng_ops {
 	 * The channel is halted, and the engine has set each rail's id anew. In any context, destroy
 	 * the old rails, so that nothing more can land from them: that is the fence. Make the new
 	 * ones and fill their "backend" fields. Then call twr_eng_rail_failed() for any that could
-	 * not be made, and always twr_eng_channel_renewed(). connect() follows, as at first.
+	 * not be made, and always twr_eng_channel_renewed(). connect() follows, as at first, unless
+	 * there is no new rail because the channel is taking its detour.
 	 *
 	 * Until a renew() or connect() is answered, the ids and far endpoints stay as they are, and
 	 * halt() comes only if the channel ends, after which no answer is needed.
@@ -85,7 +86,7 @@ struct twr_eng_ops {
 	void (*failed)(struct twr_eng_rail *rail, enum twr_fault fault);
 };
 
-/* The rails in use. There are none until the peer's offer has arrived. */
+/* The rails in use. There are none until the peer's offer has arrived. Ops never see a detour. */
 #define twr_for_each_rail(rail, channel) \
 	for (struct twr_eng_rail *rail = (channel)->first; rail && rail <= (channel)->last; rail++)
 
@@ -151,6 +152,7 @@ int twr_eng_channel_open(struct twr_eng_domain *domain, struct twr_eng_channel *
 int twr_eng_channel_export(struct twr_eng_channel *channel, const struct twr_ioc_export *arg);
 /* Does not sleep: -EAGAIN means not yet. */
 int twr_eng_channel_wait(const struct twr_eng_channel *channel, struct twr_ioc_wait *arg);
+int twr_eng_channel_detour(struct twr_eng_channel *channel, struct twr_ioc_detour *arg);
 /* Fills all but the devices' names. */
 int twr_eng_channel_query(const struct twr_eng_channel *channel, struct twr_ioc_query *arg);
 

@@ -23,7 +23,8 @@
 
 struct twr_eng_paths twr_eng_channel_paths(const struct twr_eng_channel *channel)
 {
-	struct twr_eng_paths paths = { .usable = channel->engine->ops->usable(channel) };
+	struct twr_eng_paths paths = { .usable = channel->engine->ops->usable(channel),
+				       .detour = channel->detour.ready };
 
 	for (int id = 0; id < TWR_PEER_RAILS; id++)
 		if (channel->healing.holds[id].until_ms > channel->engine->clock_ms)
@@ -31,13 +32,17 @@ struct twr_eng_paths twr_eng_channel_paths(const struct twr_eng_channel *channel
 	return paths;
 }
 
-/* A mask of the lowest rail on each half that both ends have. */
+#define TWR_DETOUR (1U << TWR_DETOUR_RAIL)
+
+/* A mask of the lowest rail on each half that both ends have. A detour beats only held ones. */
 static u32 choose(struct twr_eng_paths ours, struct twr_eng_paths theirs)
 {
 	u32 common = ours.usable & theirs.usable, trusted = common & ~(ours.held | theirs.held);
 	u32 pool = trusted ? trusted : common;
 	u32 a = pool & TWR_RAILS_HALF_A, b = pool & TWR_RAILS_HALF_B;
 
+	if (!trusted && ours.detour && theirs.detour)
+		return TWR_DETOUR;
 	return (a & -a) | (b & -b);
 }
 
@@ -99,6 +104,8 @@ void twr_eng_renew_if_ready(struct twr_eng_channel *channel)
 	u32 rails = choose(healing->ours, healing->theirs);
 	u64 now = channel->engine->clock_ms;
 
+	if (channel->spoiled && healing->heard && !rails)
+		twr_eng_detour_alert(channel);
 	if (!channel->spoiled || channel->asked || channel->stopping || channel->farewell ||
 	    !healing->heard || !rails)
 		return;
@@ -113,6 +120,8 @@ void twr_eng_renew_if_ready(struct twr_eng_channel *channel)
 		if (rails & 1U << id)
 			channel->rails[id & 1].id = id;
 	twr_eng_set_rails_in_use(channel);
+	if (rails == TWR_DETOUR)
+		twr_eng_detour_begin(channel);
 	channel->spoiled = false;
 	channel->halted = false;
 	channel->asked = true;
@@ -133,8 +142,16 @@ bool twr_eng_backend_answered(struct twr_eng_channel *channel)
 
 void twr_eng_channel_renewed(struct twr_eng_channel *channel)
 {
-	if (!twr_eng_backend_answered(channel))
+	struct twr_eng_detour *detour = &channel->detour;
+
+	/* The fence is whole only when the process, too, writes nothing of an older epoch. */
+	detour->fencing = channel->asked && detour->seen != detour->epoch;
+	if (detour->fencing || !twr_eng_backend_answered(channel))
 		return;
+	if (detour->epoch) {
+		channel->first = &detour->rail;
+		channel->last = &detour->rail;
+	}
 	channel->made = true;
 	twr_eng_send_offer(channel);
 	twr_eng_connect_if_ready(channel);
@@ -165,6 +182,11 @@ void twr_eng_rail_failed(struct twr_eng_rail *rail, enum twr_fault fault)
 
 	if (channel->over || rail->id == TWR_NO_RAIL)
 		return;
+	if (rail->id == TWR_DETOUR_RAIL) {
+		if (!channel->spoiled)
+			twr_eng_begin_epoch(channel, channel->epoch + 1);
+		return;
+	}
 	if (weight(fault) >= weight(healing->cause)) {
 		healing->cause = fault;
 		healing->cause_rail = rail->id;
@@ -186,18 +208,24 @@ static bool could_gain_a_rail(const struct twr_eng_channel *channel)
 	       !channel->farewell;
 }
 
+static bool is_gain(const struct twr_eng_channel *channel, u32 rails)
+{
+	return twr_channel_detoured(channel) ? rails & ~TWR_DETOUR : has_both_halves(rails);
+}
+
 /* Traffic stops for a second rail only when both ends are known to have one. */
 void twr_eng_receive_notice(struct twr_eng_channel *channel, struct twr_eng_paths theirs)
 {
 	if (could_gain_a_rail(channel) &&
-	    has_both_halves(choose(twr_eng_channel_paths(channel), theirs)))
+	    is_gain(channel, choose(twr_eng_channel_paths(channel), theirs)))
 		twr_eng_begin_epoch(channel, channel->epoch + 1);
 }
 
 static bool wants_other_rails(const struct twr_eng_channel *channel, struct twr_eng_paths paths)
 {
 	if (channel->spoiled)
-		return paths.usable != channel->healing.ours.usable;
+		return paths.usable != channel->healing.ours.usable ||
+		       paths.detour != channel->healing.ours.detour;
 	/* A rail that has lost its proof may still work, and is kept if there is no other. */
 	return paths.usable && (rails_made(channel) & ~paths.usable);
 }
@@ -212,7 +240,7 @@ void twr_eng_channel_review(struct twr_eng_channel *channel)
 	paths = twr_eng_channel_paths(channel);
 	if (wants_other_rails(channel, paths)) {
 		twr_eng_begin_epoch(channel, channel->epoch + 1);
-	} else if (!could_gain_a_rail(channel) || !has_both_halves(choose(paths, paths))) {
+	} else if (!could_gain_a_rail(channel) || !is_gain(channel, choose(paths, paths))) {
 		healing->notices = 0;
 	} else {
 		if (healing->notices < TWR_NOTICES || !(healing->notices % TWR_NOTICES))

@@ -228,7 +228,7 @@ static __always_inline void twr_rail_submit(struct twr_eng_rail *rail, const str
 	struct twr_eng_channel *channel = rail->channel;
 	struct twr_eng *engine = channel->engine;
 
-	if (unlikely(engine->ops->post(rail, chain, part.slots))) {
+	if (unlikely(rail->ops->post(rail, chain, part.slots))) {
 		rail->refused = true;
 		channel->blocked |= TWR_BLOCKED_REFUSED;
 	}
@@ -287,6 +287,19 @@ void twr_eng_hold_rail(struct twr_eng_rail *rail);
 void twr_eng_channel_review(struct twr_eng_channel *channel);
 void twr_eng_receive_notice(struct twr_eng_channel *channel, struct twr_eng_paths theirs);
 void twr_eng_give_up(struct twr_eng_channel *channel);
+
+/* detour.c */
+
+static inline bool twr_channel_detoured(const struct twr_eng_channel *channel)
+{
+	return channel->first == &channel->detour.rail;
+}
+
+void twr_eng_detour_allow(struct twr_eng_channel *channel);
+/* Has the process look at its detours. */
+void twr_eng_detour_alert(struct twr_eng_channel *channel);
+void twr_eng_detour_begin(struct twr_eng_channel *channel);
+void twr_eng_detour_end(struct twr_eng_channel *channel);
 
 /* recover.c */
 

@@ -3,6 +3,7 @@ engine_sources = files(
   'await.c',
   'channel.c',
   'connect.c',
+  'detour.c',
   'domain.c',
   'ending.c',
   'heal.c',

@@ -27,21 +27,28 @@ static const struct twr_eng_part *take_oldest(struct twr_eng_rail *rail)
 	return part;
 }
 
+static void forget_queue(struct twr_eng_rail *rail)
+{
+	while (rail->head != rail->tail)
+		take_oldest(rail);
+	subtract_bytes(rail, rail->bytes_in_flight);
+	rail->owed = 0;
+	rail->peer_left = false;
+	rail->refused = false;
+	memset(&rail->watch, 0, sizeof(rail->watch));
+}
+
 void twr_eng_channel_halt(struct twr_eng_channel *channel)
 {
 	if (channel->halted)
 		return;
+	if (twr_channel_detoured(channel))
+		forget_queue(channel->first);
+	twr_eng_detour_end(channel);
 	channel->stopping = !channel->engine->ops->halt(channel);
 	channel->halted = true;
-	twr_for_each_rail(rail, channel) {
-		while (rail->head != rail->tail)
-			take_oldest(rail);
-		subtract_bytes(rail, rail->bytes_in_flight);
-		rail->owed = 0;
-		rail->peer_left = false;
-		rail->refused = false;
-		memset(&rail->watch, 0, sizeof(rail->watch));
-	}
+	twr_for_each_rail(rail, channel)
+		forget_queue(rail);
 	/* The peer will withdraw again, if the channel heals. */
 	channel->owes_withdrawal = false;
 	channel->blocked &= ~TWR_BLOCKED_REFUSED;
@@ -51,7 +58,7 @@ void twr_eng_channel_halt(struct twr_eng_channel *channel)
 /* Returns false if the rail has failed. */
 static bool reap(struct twr_eng_rail *rail)
 {
-	int count = rail->channel->engine->ops->poll(rail);
+	int count = rail->ops->poll(rail);
 
 	if (unlikely(count < 0 || (u32)count > rail->tail - rail->head)) {
 		twr_eng_rail_failed(rail, count == -ETIMEDOUT ? TWR_FAULT_RAIL_TIMEOUT :

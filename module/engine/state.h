@@ -23,6 +23,10 @@
 #define TWR_ENG_CHAIN 2U /* the most work requests in one post */
 #define TWR_ENG_POLL_BATCH 16U /* the most completions asked for in one poll */
 
+/* The detour counts as one more rail, on one more half, whose keys are all zero. */
+#define TWR_DETOUR_RAIL (TWR_PEER_RAILS + 1U)
+#define TWR_DETOUR_HALF TWR_ENG_HALVES
+
 #define TWR_ENG_LOG 512U /* the parts of puts that a channel remembers */
 #define TWR_ENG_GRAVES 256U /* the ended channels that an engine answers for */
 #define TWR_ENG_ASKED 6U /* the most slots or signals in one question to the peer */
@@ -52,7 +56,7 @@ struct twr_eng {
 	u64 clock_ms; /* moves at ticks, and stands still while the poller cannot run */
 	u64 next_round_ms; /* of liveness writes and repeated messages */
 	u32 heal_ms; /* the node's setting; a backend may change it at any time */
-	u32 senders[TWR_ENG_HALVES]; /* rails with data in flight */
+	u32 senders[TWR_DETOUR_HALF + 1]; /* rails with data in flight */
 	u32 burials;
 	bool mourning; /* a grave has repeats left */
 	struct twr_eng_grave graves[TWR_ENG_GRAVES];
@@ -82,7 +86,7 @@ struct twr_eng_region {
 	/* backend: valid for every half that one of the domain's live channels uses */
 	struct {
 		u32 lkey, rkey;
-	} keys[TWR_ENG_HALVES];
+	} keys[TWR_DETOUR_HALF + 1];
 };
 
 struct twr_eng_ring {
@@ -90,6 +94,7 @@ struct twr_eng_ring {
 	u32 doorbell_count;
 	u32 depth;
 	u32 first_doorbell; /* where a scan starts */
+	u32 detour_news;
 	bool gpu;
 	enum twr_fault fault;
 	u64 address, length; /* in the process */
@@ -146,6 +151,7 @@ struct twr_eng_rail {
 	struct twr_eng_endpoint remote;
 	struct twr_eng_counters *counters; /* backend; rails may share them */
 	struct twr_eng_channel *channel;
+	const struct twr_eng_ops *ops; /* for posting and polling */
 	u64 tx_bytes; /* since the channel last healed */
 	u64 tx_before;
 	u32 bytes_in_flight;
@@ -173,6 +179,19 @@ struct twr_eng_import {
 struct twr_eng_paths {
 	u8 usable;
 	u8 held; /* they failed lately, and are taken only if there is no other */
+	bool detour; /* it is ready */
+};
+
+struct twr_eng_detour {
+	bool allowed;
+	bool ready;
+	bool fencing; /* the backend has renewed its rails, and the process has not caught up */
+	u32 epoch; /* nonzero from when it is chosen until it is halted */
+	u32 seen; /* the epoch that the process is in */
+	u32 head, tail, completed;
+	struct twr_eng_rail rail;
+	struct twr_eng_counters counters;
+	struct twr_detour_work work[TWR_ENG_SEND_DEPTH];
 };
 
 struct twr_eng_healing {
@@ -243,6 +262,7 @@ struct twr_eng_channel {
 	struct twr_eng_rail *first, *last; /* the rails in use; the same if there is one */
 	struct twr_eng_rail rails[TWR_CHANNEL_RAILS]; /* by half of the port: id & 1 */
 	struct twr_eng_healing healing;
+	struct twr_eng_detour detour;
 	struct twr_eng_record log[TWR_ENG_LOG]; /* in the order of posting */
 	struct twr_eng_import imports[TWR_ENG_SLOTS];
 	struct twr_eng_region *exports[TWR_ENG_SLOTS];

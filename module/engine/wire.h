@@ -54,7 +54,8 @@ struct twr_wire_control {
 struct twr_wire_paths {
 	u8 usable;
 	u8 held;
-	__le16 reserved;
+	u8 detour;
+	u8 reserved;
 };
 
 struct twr_wire_offer {

@@ -40,6 +40,7 @@
 
 #define TWR_FEATURE_AWAIT 1U /* TWR_OP_AWAIT */
 #define TWR_FEATURE_HEALING 2U /* TWR_OPEN_NO_HEALING, heal_ms, and healing in a query */
+#define TWR_FEATURE_DETOUR 4U /* TWR_OPEN_DETOUR */
 
 /**
  * struct twr_ioc_hello - agree on a version; must be the first call, or the others get EPROTO
@@ -137,6 +138,8 @@ struct twr_ioc_handle {
 #define TWR_OPEN_UNPROVED 1U
 /* The first failure of a rail ends the channel, as a probe wants. TWR_OPEN_UNPROVED implies it. */
 #define TWR_OPEN_NO_HEALING 2U
+/* It needs no rail, since the process will carry a detour: see struct twr_ioc_detour. */
+#define TWR_OPEN_DETOUR 4U
 
 #define TWR_HEAL_MS 30000U
 
@@ -279,6 +282,61 @@ struct twr_ioc_mend {
 	__u32 reserved;
 };
 
+#define TWR_DETOUR_INLINE 56
+#define TWR_DETOUR_BATCH 8
+
+enum twr_detour_op {
+	TWR_DETOUR_WRITE = 1, /* from @address, to @remote in the peer's process */
+	TWR_DETOUR_STORE = 2, /* the same from @bytes */
+	TWR_DETOUR_MESSAGE = 3, /* @bytes, for the peer's engine */
+};
+
+/* This ends a chain. A chain is complete once the peer's process has carried it out. */
+#define TWR_DETOUR_LAST 1U
+
+struct twr_detour_work {
+	__u16 op;
+	__u16 flags;
+	__u32 length;
+	__u64 remote;
+	union {
+		__u64 address;
+		__u8 bytes[TWR_DETOUR_INLINE];
+	};
+};
+
+#define TWR_DETOUR_READY 1U /* in: the process has a way to the peer's process */
+#define TWR_DETOUR_REFUSED 2U /* in: that has not carried out some work of this epoch */
+#define TWR_DETOUR_WANTED 4U /* out: the channel has no other rail, or is on the detour */
+
+/**
+ * struct twr_ioc_detour - act as the NIC of a channel that has no rail; does not wait
+ * @channel: one opened with TWR_OPEN_DETOUR
+ * @flags: TWR_DETOUR_*
+ * @epoch: out: nonzero while the detour is the channel's rail, and the same at both ends. in: the
+ *	last that came out, which promises that no work of another will be carried out here.
+ * @completed: in: chains of that epoch, since the last call
+ * @message_length: in: of @message, or zero
+ * @count: in: room in @work. out: how much is there.
+ * @message: in: a TWR_DETOUR_MESSAGE of that epoch from the peer
+ * @reserved: zero
+ * @work: out: to be carried out at the peer in this order, and only within exported regions
+ *
+ * The engine changes detour_news in the ring's header when the answer may have changed: for work,
+ * only when there was none left. A source that is read before news of another epoch is still good.
+ */
+struct twr_ioc_detour {
+	__u32 channel;
+	__u32 flags;
+	__u32 epoch;
+	__u32 completed;
+	__u32 message_length;
+	__u32 count;
+	__u8 message[TWR_DETOUR_INLINE];
+	__u64 reserved;
+	struct twr_detour_work work[TWR_DETOUR_BATCH];
+};
+
 #define TWR_IOC_TYPE 0xb9
 
 #define TWR_IOC_HELLO _IOWR(TWR_IOC_TYPE, 0x80, struct twr_ioc_hello)
@@ -293,5 +351,6 @@ struct twr_ioc_mend {
 #define TWR_IOC_CHANNEL_QUERY _IOWR(TWR_IOC_TYPE, 0x89, struct twr_ioc_query)
 #define TWR_IOC_CHANNEL_CLOSE _IOW(TWR_IOC_TYPE, 0x8a, struct twr_ioc_close)
 #define TWR_IOC_MEND _IOW(TWR_IOC_TYPE, 0x8b, struct twr_ioc_mend)
+#define TWR_IOC_CHANNEL_DETOUR _IOWR(TWR_IOC_TYPE, 0x90, struct twr_ioc_detour)
 
 #endif /* TWINRAIL_IOCTL_H */

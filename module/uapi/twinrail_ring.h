@@ -120,12 +120,14 @@ struct twr_request {
  *	have stopped. Written after the two fields below, and just before their status words.
  * @fault_doorbell: the doorbell whose request was refused
  * @fault_request: that request's number, as the doorbell counts, from zero
+ * @detour_news: see struct twr_ioc_detour
  */
 struct twr_ring_header {
 	__u32 flags;
 	__u32 fault;
 	__u32 fault_doorbell;
 	__u32 fault_request;
+	__u32 detour_news;
 };
 
 /**

@@ -36,6 +36,8 @@ static int run_links(struct twr_bench *bench, const struct twr_cluster *cluster)
 		const struct twr_cluster_peer *peer = &cluster->peers[i];
 		struct twr_link_result *link = &links[count];
 
+		if (peer->hops > 1)
+			continue;
 		if (!peer->rails) {
 			status = no_rail(peer);
 			continue;
@@ -64,7 +66,7 @@ static int run_reduce(struct twr_bench *bench, const struct twr_cluster *cluster
 		return twr_cli_fail("the cluster has %u nodes, and a communicator at most %d ranks",
 				    bench->ranks, TWR_MAX_RANKS);
 	for (unsigned int i = 0; i < cluster->peer_count; i++) {
-		if (!cluster->peers[i].rails)
+		if (!cluster->peers[i].rails && cluster->peers[i].hops <= 1)
 			return no_rail(&cluster->peers[i]);
 	}
 	twr_bench_crew(bench, bench->local ? NULL : cluster->peers, &result);

@@ -17,6 +17,7 @@
 #include "log.h"
 #include "notify.h"
 #include "proof.h"
+#include "relay.h"
 #include "server.h"
 #include "side_proof.h"
 #include "store.h"
@@ -48,6 +49,7 @@ struct loop {
 	struct twr_genl genl;
 	struct twr_backends backends;
 	struct twr_work work;
+	int relay;
 	int signals, ether, links, devices;
 	uint64_t rescan_at;
 	bool look_again;
@@ -134,6 +136,11 @@ static int op_work(struct twr_node *node, const char *const *args)
 	return twr_task_start(&loop->tasks, twr_worker_run, &loop->work, false);
 }
 
+static int op_relay(struct twr_node *node, const struct twr_relay_order *order)
+{
+	return twr_relay_give(&loop_of(node)->relay, order);
+}
+
 static void op_cancel(struct twr_node *node, int task)
 {
 	twr_task_cancel(&loop_of(node)->tasks, task);
@@ -144,6 +151,7 @@ static const struct twr_node_ops ops = {
 	.reply = op_reply,
 	.save = op_save,
 	.log = op_log,
+	.relay = op_relay,
 	.peer_set = op_peer_set,
 	.peer_del = op_peer_del,
 	.peer_list = op_peer_list,

@@ -7,6 +7,7 @@
 #include "lib/error.h"
 #include "log.h"
 #include "loop.h"
+#include "relay.h"
 #include "store.h"
 
 #define EXIT_USAGE 2
@@ -97,6 +98,8 @@ int main(int argc, char **argv)
 		.flags.backend = UNSET,
 	};
 
+	if (argc == 2 && !strcmp(argv[1], TWR_RELAY_FLAG))
+		return twr_relay_main();
 	for (int at = optind; at < argc; at = optind) {
 		int option = getopt_long(argc, argv, "+:h", options, NULL);
 

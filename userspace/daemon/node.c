@@ -19,6 +19,7 @@
 #include "rotate.h"
 #include "route.h"
 #include "stranger.h"
+#include "relay_order.h"
 
 void twr_node_start(struct twr_node *node, const struct twr_identity *identity)
 {
@@ -135,6 +136,7 @@ static void receive_from_member(struct twr_node *node, struct twr_message *messa
 		[TWR_FRAME_DEPARTURES] = twr_departures_receive,
 		[TWR_FRAME_LEAVE] = twr_leave_receive,
 		[TWR_FRAME_FAREWELL] = twr_leave_receive_farewell,
+		[TWR_FRAME_RELAY] = twr_relay_receive,
 	};
 	struct twr_peer *peer = twr_discovery_admit(node, message);
 	unsigned int type = message->frame.type;
@@ -221,6 +223,7 @@ void twr_node_request(struct twr_node *node, int client, bool root, const uint8_
 		[TWR_ASK_ROTATE] = { twr_rotate_request, "change the cluster's key" },
 		[TWR_ASK_RECLAIM] = { twr_reclaim_request, NULL },
 		[TWR_ASK_HALVES] = { list_halves, NULL },
+		[TWR_ASK_RELAY] = { twr_relay_request, NULL },
 	};
 	struct twr_unpacker request = { .data = bytes, .left = size };
 	unsigned int version = twr_unpack(&request, 2);

@@ -45,6 +45,12 @@ struct twr_proof {
 	enum twr_backend backend;
 };
 
+/* To join the legs that two neighbours open with this secret. */
+struct twr_relay_order {
+	uint8_t secret[TWR_SECRET_SIZE];
+	char peers[2][TWR_NAME_SIZE];
+};
+
 typedef void twr_peer_visitor(struct twr_node *node, const struct twr_module_peer *peer);
 
 /* Those that return an int give -errno on failure. */
@@ -54,6 +60,7 @@ struct twr_node_ops {
 	void (*reply)(struct twr_node *node, int client, const uint8_t *reply, size_t size);
 	int (*save)(struct twr_node *node, const struct twr_identity *identity); /* NULL erases */
 	void (*log)(struct twr_node *node, const char *line);
+	int (*relay)(struct twr_node *node, const struct twr_relay_order *order);
 
 	/* The module. */
 	int (*peer_set)(struct twr_node *node, uint64_t peer, const char *name);

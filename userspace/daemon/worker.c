@@ -69,6 +69,12 @@ static bool drop_privileges(void)
 	       !setresuid(uid, uid, uid) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
+bool twr_become_worker(void)
+{
+	allow_pinning();
+	return !chdir("/") && drop_privileges();
+}
+
 int twr_worker_run(const void *argument)
 {
 	static const char *const environment[] = { "PATH=/usr/bin:/bin", NULL };
@@ -82,8 +88,7 @@ int twr_worker_run(const void *argument)
 	for (unsigned int i = 0; i < TWR_LAUNCH_ARGS && work->args[i]; i++)
 		argv[3 + i] = work->args[i];
 	signal(SIGPIPE, SIG_DFL);
-	allow_pinning();
-	if (chdir("/") || !drop_privileges() || !twr_task_tie(work->daemon))
+	if (!twr_become_worker() || !twr_task_tie(work->daemon))
 		return cannot("become the user", USER);
 	fexecve(program, (char *const *)argv, (char *const *)environment);
 	return cannot("run", work->program);

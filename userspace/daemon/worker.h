@@ -3,6 +3,7 @@
 #define TWR_WORKER_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct twr_work {
@@ -13,6 +14,8 @@ struct twr_work {
 
 /* Finds the `twinrail` beside this program, while its path still leads there. 0 or -errno. */
 int twr_work_init(struct twr_work *work);
+/* Becomes the user nobody, who may use Twinrail and pin memory, and nothing more. */
+bool twr_become_worker(void);
 /* A task's body, for a struct twr_work: becomes `twinrail bench worker ARG...`, unprivileged. */
 int twr_worker_run(const void *argument);
 

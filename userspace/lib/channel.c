@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "detour/carrier.h"
 #include "domain.h"
 #include "error.h"
 #include "fault.h"
@@ -34,7 +35,8 @@ static int fail_ended(struct twr_channel *channel)
 		return error;
 	if (!TWR_STATUS_ENDED(state.status))
 		return twr_fail(-EPIPE, "the channel to node %s is ending", channel->peer);
-	return twr_fail_channel(channel->peer, &state, channel->ring->view.header);
+	error = twr_fail_channel(channel->peer, &state, channel->ring->view.header);
+	return twr_detour_explain(channel, error);
 }
 
 static int read_options(struct twr_ioc_open *arg, const struct twr_channel_options *options)
@@ -112,6 +114,7 @@ static int close_end(struct twr_channel *channel, uint32_t flags, uint64_t reaso
 	struct twr_ioc_close arg = { .channel = channel->handle, .flags = flags, .reason = reason };
 	int error = call(channel, TWR_IOC_CHANNEL_CLOSE, &arg);
 
+	twr_detour_remove(channel);
 	free(channel);
 	return error ? twr_domain_fail(error, "close the channel") : 0;
 }
@@ -144,6 +147,8 @@ int twr_channel_open(struct twr_ring *ring, struct twr_channel **channel, const 
 	}
 	memcpy(arg.secret, secret, TWR_SECRET_SIZE);
 	arg.ring = ring->handle;
+	if (twr_detour_suits(ring->domain, &arg))
+		arg.flags |= TWR_OPEN_DETOUR;
 
 	error = call(opened, TWR_IOC_CHANNEL_OPEN, &arg);
 	if (error) {
@@ -153,9 +158,13 @@ int twr_channel_open(struct twr_ring *ring, struct twr_channel **channel, const 
 	}
 	opened->handle = arg.handle;
 	opened->status_index = arg.status_index;
-	if (arg.status_index >= TWR_RING_CHANNELS) {
+	if (arg.status_index >= TWR_RING_CHANNELS)
+		error = -EMFILE;
+	else if (arg.flags & TWR_OPEN_DETOUR)
+		error = twr_detour_add(opened, &arg);
+	if (error) {
 		close_end(opened, 0, 0);
-		return twr_domain_fail(-EMFILE, "open a channel");
+		return twr_domain_fail(error, "open a channel");
 	}
 	twr_ring_attach(opened);
 	twr_job_add_channel(opened);
@@ -253,19 +262,28 @@ static int wait_for_confirmation(struct twr_channel *channel)
 	return error;
 }
 
+int twr_channel_offer(struct twr_channel *channel, unsigned int slot, struct twr_region *region)
+{
+	struct twr_ioc_export arg = { .channel = channel->handle,
+				      .slot = slot,
+				      .region = region ? region->handle : 0 };
+
+	if (channel->detour && region && !twr_domain_inherited(channel->ring->domain))
+		return twr_detour_export(channel, &arg, region);
+	return call(channel, TWR_IOC_CHANNEL_EXPORT, &arg);
+}
+
 int twr_channel_export(struct twr_channel *channel, unsigned int slot, struct twr_region *region)
 {
-	struct twr_ioc_export arg = { .slot = slot, .region = region ? region->handle : 0 };
 	int error;
 
 	if (!channel)
 		return twr_fail_null(__func__);
 	if (region && region->domain != channel->ring->domain)
 		return twr_fail(-EINVAL, "the region and the channel belong to different domains");
-	arg.channel = channel->handle;
 	error = check_slot(channel, slot);
 	while (!error) {
-		error = call(channel, TWR_IOC_CHANNEL_EXPORT, &arg);
+		error = twr_channel_offer(channel, slot, region);
 		if (!error)
 			return wait_for_confirmation(channel);
 		if (error != -EAGAIN)

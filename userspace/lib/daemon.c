@@ -24,8 +24,9 @@ static void list_peers(struct twr_cluster *cluster, const struct twr_status *sta
 		struct twr_cluster_peer *out = &cluster->peers[cluster->peer_count];
 		const struct twr_status_peer *peer = &status->peers[i];
 
-		if (!peer->joined || peer->hops != 1)
+		if (!peer->joined || !peer->hops)
 			continue;
+		out->hops = peer->hops;
 		memcpy(out->name, peer->name, sizeof(peer->name));
 		for (unsigned int rail = 0; rail < peer->rail_count; rail++) {
 			if (!strcmp(peer->rails[rail].state, TWR_RAIL_UP))

@@ -17,6 +17,7 @@ struct twr_cluster {
 	unsigned int peer_count;
 	struct twr_cluster_peer {
 		char name[TWR_NAME_SIZE]; /* for twr_channel_open() and twr_daemon_launch() */
+		uint32_t hops; /* above 1, it is reached through other nodes */
 		uint32_t rails; /* a mask of the ids of the rails that are up; may be empty */
 	} peers[TWR_MAX_PEERS]; /* sorted by name */
 };

@@ -34,6 +34,7 @@ enum twr_ask {
 	TWR_ASK_RECLAIM = 11,
 	TWR_ASK_TENANT = 16, /* see verbs/talk.h */
 	TWR_ASK_HALVES = 32,
+	TWR_ASK_RELAY = 36,
 };
 
 /* Time that a client allows the daemon, beyond what the request itself may take. */

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "detour/carrier.h"
 #include "error.h"
 #include "network.h"
 
@@ -164,6 +165,7 @@ int twr_domain_close(struct twr_domain *domain)
 			error = first_error(error, twr_channel_close(ring->channels[i]));
 		error = first_error(error, twr_ring_destroy(ring));
 	}
+	twr_carrier_stop(domain);
 	twr_list_for_each(node, &domain->regions)
 		error = first_error(error,
 				    twr_region_remove(container_of(node, struct twr_region, node)));

@@ -19,6 +19,7 @@ struct twr_domain {
 	struct twr_ioc_hello limits;
 	pthread_mutex_t lock; /* the lists, and each ring's @channels */
 	struct twr_list regions, rings;
+	struct twr_carrier *carrier; /* once a channel has had a detour */
 };
 
 struct twr_region {
@@ -55,6 +56,7 @@ struct twr_channel {
 	struct twr_list job_node; /* see job.h */
 	uint32_t handle;
 	uint32_t status_index;
+	struct twr_detour *detour; /* if it may need one */
 	bool loss_reported; /* by a flush */
 	char peer[TWR_NAME_SIZE]; /* safe to print */
 };
@@ -90,6 +92,8 @@ static inline uint32_t twr_channel_status(const struct twr_channel *channel)
 	return READ_ONCE(channel->ring->view.status[channel->status_index]);
 }
 
+/* An export that waits for no confirmation, with the errors of its call. Sets no text. */
+int twr_channel_offer(struct twr_channel *channel, unsigned int slot, struct twr_region *region);
 /* Closes at once. The peer's channel fails with TWR_FAULT_PEER_ABORTED and @reason. */
 int twr_channel_abort(struct twr_channel *channel, uint64_t reason);
 

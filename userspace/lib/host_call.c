@@ -169,6 +169,14 @@ static int channel_query(struct twr_host *host, void *argument)
 	return error;
 }
 
+static int channel_detour(struct twr_host *host, void *argument)
+{
+	struct twr_ioc_detour *arg = argument;
+	struct twr_eng_channel *channel = twr_eng_channel_find(&host->domain, arg->channel);
+
+	return channel ? twr_eng_channel_detour(channel, arg) : -EBADF;
+}
+
 static int channel_close(struct twr_host *host, void *argument)
 {
 	const struct twr_ioc_close *arg = argument;
@@ -203,6 +211,7 @@ static const struct call {
 	{ TWR_IOC_CHANNEL_EXPORT, channel_export, true },
 	{ TWR_IOC_CHANNEL_WAIT, channel_wait, true },
 	{ TWR_IOC_CHANNEL_QUERY, channel_query, true },
+	{ TWR_IOC_CHANNEL_DETOUR, channel_detour, true },
 	{ TWR_IOC_CHANNEL_CLOSE, channel_close, true },
 };
 

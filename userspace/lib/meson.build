@@ -32,6 +32,15 @@ library_sources += files(
 
 subdir('verbs')
 
+# Channels through other nodes.
+library_sources += files(
+  'detour/carrier.c',
+  'detour/cell.c',
+  'detour/detour.c',
+  'detour/leg.c',
+  'detour/tunnel.c',
+)
+
 # The daemon's client.
 library_sources += files('daemon.c', 'daemon_pack.c', 'daemon_socket.c', 'daemon_status.c')
 library_sources += files('map.c', 'membership.c', 'reclaim.c')

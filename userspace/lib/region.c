@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "detour/carrier.h"
 #include "domain.h"
 #include "error.h"
 
@@ -111,6 +112,7 @@ int twr_region_remove(struct twr_region *region)
 	if (error)
 		return twr_domain_fail(error, "remove the region");
 
+	twr_detour_forget(region);
 	pthread_mutex_lock(&domain->lock);
 	twr_list_remove(&region->node);
 	pthread_mutex_unlock(&domain->lock);

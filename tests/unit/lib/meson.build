@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 foreach name, link_args : {
+  'cells': [],
   'device_memory': ['-Wl,--wrap=twr_cuda_is_device_pointer'],
   'errors': [],
   'one_process': [],

@@ -106,20 +106,16 @@ static int open_candidates(struct twr_net_end *end, bool last_try)
 	return last_try && !any ? error : 0;
 }
 
-/* Unlike twr_channel_export(), this does not wait for the peer's engine. */
 static int offer_mailbox(struct twr_net_end *end)
 {
 	struct twr_domain *domain = end->domain->domain;
-	struct twr_ioc_export arg = { .channel = end->channel_handle,
-				      .slot = TWR_NET_MAILBOX_SLOT };
 	int error = twr_region_alloc(domain, &end->mailbox_region,
 				     TWR_NET_REQUESTS * sizeof(*end->mailbox), TWR_REGION_REMOTE);
 
 	if (error)
 		return error;
 	end->mailbox = end->mailbox_region->memory.address;
-	arg.region = end->mailbox_region->handle;
-	error = twr_domain_call(domain, TWR_IOC_CHANNEL_EXPORT, &arg);
+	error = twr_channel_offer(end->channel, TWR_NET_MAILBOX_SLOT, end->mailbox_region);
 	if (error && twr_channel_check(end->channel))
 		return twr_channel_check(end->channel);
 	return error ? twr_domain_fail(error, "export a connection's mailbox") : 0;
