@@ -33,6 +33,7 @@ struct gpu_rig {
 	CUmodule module;
 	CUfunction kernels[KERNELS];
 	CUgraphExec graph;
+	CUevent replayed; /* a rank sleeps on it, which leaves its core to the wire */
 	CUdeviceptr memory;
 	unsigned int blocks; /* that fill the GPU */
 	struct twr_tally *report;
@@ -56,6 +57,9 @@ static int open_device(struct twr_rig *rig, struct gpu_rig *gpu)
 	if (!error)
 		error = TWR_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
 	rig->stream = stream;
+	if (!error)
+		error = TWR_CU(cuEventCreate, &gpu->replayed,
+			       CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING);
 	gpu->blocks = (unsigned int)multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
 	if (!error)
 		error = TWR_CU(cuModuleLoadData, &gpu->module, twr_bench_image);
@@ -113,6 +117,8 @@ static void gpu_close(struct twr_rig *rig)
 	if (!gpu)
 		return;
 	drop_graph(gpu);
+	if (gpu->replayed)
+		twr_cuda.cuEventDestroy(gpu->replayed);
 	if (gpu->report)
 		twr_cuda_host_free(gpu->report);
 	if (gpu->memory)
@@ -209,7 +215,9 @@ static int gpu_sample(void *context, struct twr_sample *sample)
 	int error = TWR_CU(cuGraphLaunch, gpu->graph, rig->stream);
 
 	if (!error)
-		error = TWR_CU(cuStreamSynchronize, rig->stream);
+		error = TWR_CU(cuEventRecord, gpu->replayed, rig->stream);
+	if (!error)
+		error = TWR_CU(cuEventSynchronize, gpu->replayed);
 	sample->ns = gpu->report->ns;
 	sample->wrong = gpu->report->wrong;
 	return error ? error : twr_comm_check(rig->comm);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "bench/sampler.h"
 
+#include "lib/backend.h"
+
 #define WARM_UP_LAST_ROUND 64
 
 struct sampler {
@@ -45,14 +47,18 @@ int twr_sample_team(struct twr_team *team, twr_sample_fn *take, void *context, u
 		    unsigned int calls, struct twr_timing *timing)
 {
 	struct sampler sampler = { .team = team, .take = take, .context = context };
-	uint64_t each_ns = 0;
+	uint64_t each_ns = 0, wire_ns;
 	int error = twr_team_barrier(team);
 
 	if (!error)
 		error = warm_up(&sampler, budget_ns, &each_ns);
 	timing->samples = twr_samples_for(budget_ns, each_ns);
+	wire_ns = twr_local_busy_ns(team->domain);
 	if (!error)
 		error = take_samples(&sampler, timing->samples);
+	wire_ns = twr_local_busy_ns(team->domain) - wire_ns;
+	if (!error)
+		error = twr_team_pool(team, &wire_ns, 1, TWR_POOL_MAX);
 	if (!error)
 		error = twr_team_pool(team, sampler.samples, timing->samples, TWR_POOL_MAX);
 	if (!error)
@@ -61,6 +67,7 @@ int twr_sample_team(struct twr_team *team, twr_sample_fn *take, void *context, u
 		return error;
 	timing->p50_us = (double)twr_percentile(sampler.samples, timing->samples, 50) / 1e3 / calls;
 	timing->p99_us = (double)twr_percentile(sampler.samples, timing->samples, 99) / 1e3 / calls;
+	timing->wire_us = (double)wire_ns / timing->samples / 1e3 / calls;
 	timing->wrong = sampler.wrong;
 	return 0;
 }

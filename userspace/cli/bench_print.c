@@ -95,6 +95,7 @@ struct line {
 	const struct twr_reduce_case *of;
 	const struct twr_reduce_row *row;
 	double us; /* of one all-reduce */
+	double wire_us; /* likewise; zero unless the ranks are local */
 	double bus_mbit_s;
 	bool compared;
 	double vs_staged;
@@ -119,6 +120,7 @@ static struct line line_at(const struct twr_bench *bench, const struct twr_reduc
 
 	line.row = baseline ? &line.of->baseline : &line.of->row;
 	line.us = all_reduce_us(bench, report, line.row);
+	line.wire_us = line.row->timing.wire_us / (bench->plan.model ? line.of->calls : 1);
 	line.bus_mbit_s = twr_bus_mbit_s(line.of->bytes, (int)bench->ranks, line.us);
 	line.compared = report->compared && !baseline;
 	if (line.compared)
@@ -139,6 +141,8 @@ static void line_json(struct twr_json *json, const struct line *line, bool decod
 		twr_json_double(json, "all_reduce_us", line->us, 2);
 	else
 		twr_json_double(json, "busbw_mbit_s", line->bus_mbit_s, 3);
+	if (line->wire_us > 0)
+		twr_json_double(json, "wire_us", line->wire_us, 2);
 	twr_json_uint(json, "wrong", timing->wrong);
 	twr_json_uint(json, "samples", timing->samples);
 	twr_json_uint(json, "calls", line->of->calls);
@@ -191,6 +195,10 @@ static void line_cells(struct twr_text_table *table, const struct line *line, bo
 	twr_table_cell(table, "%.1f", row->timing.p50_us);
 	twr_table_cell(table, "%.1f", row->timing.p99_us);
 	twr_table_cell(table, "%.1f", decode ? line->us : line->bus_mbit_s);
+	if (line->wire_us > 0)
+		twr_table_cell(table, "%.1f", line->wire_us);
+	else
+		twr_table_cell(table, "-");
 	twr_table_cell(table, "%u", row->timing.samples);
 	twr_table_cell(table, "%" PRIu64, row->timing.wrong);
 	if (line->compared)
@@ -216,6 +224,8 @@ static void reduce_notes(const struct twr_bench *bench, const struct twr_reduce_
 	} else {
 		puts("A sample is one call, on the slowest rank.");
 	}
+	if (first->row.timing.wire_us > 0)
+		puts("WIRE is how long the local backend copied for one call, on the busiest rank.");
 	if (report->compared || first->row.blocks)
 		puts("staged/N is staged at N blocks, its best count in this run.");
 }
@@ -230,6 +240,7 @@ int twr_bench_print_reduce(const struct twr_bench *bench, const char *backend,
 		{ "P50 US", true },
 		{ "P99 US", true },
 		{ plan->model ? "EACH US" : "BUS MBIT/S", true },
+		{ "WIRE US", true },
 		{ "SAMPLES", true },
 		{ "WRONG", true },
 		{ "VS STAGED", true },

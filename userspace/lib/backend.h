@@ -51,6 +51,9 @@ struct twr_local_options {
 	unsigned int cpus; /* behave as on a machine with so many */
 };
 
+/* How long the local backend has had data to copy for @domain, in all. Zero on any other. */
+uint64_t twr_local_busy_ns(const struct twr_domain *domain);
+
 int twr_domain_open_on(struct twr_domain **domain, const struct twr_backend_ops *backend,
 		       void *argument);
 

@@ -62,11 +62,11 @@ bool twr_host_await_change(struct twr_host *host, uint64_t deadline_ns)
 	return true;
 }
 
-bool twr_host_has_cores(const struct twr_host *host, unsigned int threads)
+int twr_host_spare_cores(const struct twr_host *host, unsigned int elsewhere)
 {
-	unsigned int ranks = READ_ONCE(host_count);
+	unsigned int ranks = READ_ONCE(host_count) + elsewhere;
 
-	return host->cpus >= threads * (ranks < 2 ? 2 : ranks);
+	return (int)(host->cpus / (ranks < 2 ? 2 : ranks)) - THREADS_PER_RANK;
 }
 
 /* A mutex is not fair, and a thread that took it straight back would never lose it. */
@@ -88,7 +88,7 @@ static bool should_yield(const struct twr_host *host, uint64_t now, uint64_t yie
 {
 	if (READ_ONCE(host->contenders))
 		return true;
-	if (twr_host_has_cores(host, THREADS_PER_RANK))
+	if (twr_host_spare_cores(host, 0) >= 0)
 		return now - yielded_ns >= YIELD_EVERY_NS &&
 		       now - host->engine.last_busy_ns >= YIELD_EVERY_NS;
 	return host->engine.last_busy_ns != now || now - yielded_ns >= YIELD_EVERY_NS;

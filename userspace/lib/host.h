@@ -78,7 +78,7 @@ void twr_host_changed(struct twr_eng_channel *channel);
 /* Drops the lock until a channel has changed, or @deadline_ns. False if that has passed already. */
 bool twr_host_await_change(struct twr_host *host, uint64_t deadline_ns);
 
-/* Whether the machine has cores for @threads spinning threads in every rank. */
-bool twr_host_has_cores(const struct twr_host *host, unsigned int threads);
+/* Each rank's cores beyond its own thread's and its poller's, with ranks in processes @elsewhere. */
+int twr_host_spare_cores(const struct twr_host *host, unsigned int elsewhere);
 
 #endif /* TWR_HOST_H */

@@ -11,6 +11,7 @@ library_sources += files(
   'host_call.c',
   'kernel.c',
   'local/copier.c',
+  'local/copy.c',
   'local/foreign.c',
   'local/link.c',
   'local/local.c',

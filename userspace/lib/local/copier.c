@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* A half of the NIC: a thread that copies while the poller goes on serving doorbells. */
+/*
+ * The NIC's DMA engines: as many threads as there are cores to spare, which share every large
+ * copy while the poller goes on serving doorbells. The poller keeps the rest for its next poll.
+ *
+ * A small copy is all waiting: for the source, which a GPU or another core wrote, and for the
+ * stores to drain. So a copier takes its jobs in batches, and waits for each of the two once.
+ */
 #include <sched.h>
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
+#include <sys/param.h>
 
 #include "lib/wait.h"
 #include "local.h"
@@ -11,61 +15,84 @@
 /* As long as the poller stays up, since decoding has gaps. */
 #define SPIN_NS TWR_NS_PER_S
 #define SPINS_PER_YIELD 2048U
-#define LINE 64UL
-#define PREFETCH_BYTES 1024UL
+/* Less than this is done before another core would have heard of it. */
+#define THREAD_BYTES 2048U
+/* Nor is a part worth less, as the poller must then wait for all parts, and signal itself. */
+#define PART_BYTES 4096U
+/* A batch ends once it has so much, so that its first job's signal is not long held up. */
+#define BATCH_BYTES 16384U
+#define BATCH_JOBS 16U
 
-/*
- * A GPU across PCIe reads lines that a core holds dirty at less than half the speed of memory.
- * On arm64 the GPU is coherent, and plain stores do.
- */
-void twr_copy_as_nic(char *to, const char *from, size_t length)
+static struct twr_job *job_at(struct twr_copier *copier, uint32_t number)
 {
-#ifdef __x86_64__
-	size_t head = -(uintptr_t)to % LINE;
-	bool apart = (uintptr_t)to - (uintptr_t)from >= length &&
-		     (uintptr_t)from - (uintptr_t)to >= length;
+	return &copier->jobs[number % TWR_COPIER_JOBS];
+}
 
-	if (apart && length >= PREFETCH_BYTES) {
-		memcpy(to, from, head);
-		to += head;
-		from += head;
-		for (length -= head; length >= LINE; length -= LINE, to += LINE, from += LINE) {
-			if (length > 2 * PREFETCH_BYTES)
-				__builtin_prefetch(from + 2 * PREFETCH_BYTES, 0, 2);
-#pragma GCC unroll 4
-			for (size_t i = 0; i < LINE / sizeof(__m128i); i++)
-				_mm_stream_si128((__m128i *)to + i,
-						 _mm_loadu_si128((const __m128i *)from + i));
-		}
+/* Pairs with the release in give(). */
+static bool is_ready(struct twr_copier *copier, uint32_t number)
+{
+	return __atomic_load_n(&job_at(copier, number)->ready, __ATOMIC_ACQUIRE) == number + 1;
+}
+
+/* Whether job @number is the batch's first at its gate. */
+static bool opens_gate(struct twr_copier *copier, uint32_t number)
+{
+	uint32_t first = copier->done;
+
+	while (job_at(copier, first)->rail->gate != job_at(copier, number)->rail->gate)
+		first++;
+	return first == number;
+}
+
+static void write_signal(const struct twr_job *job)
+{
+	const uint64_t words[TWR_CHANNEL_RAILS] = { job->value, job->value };
+	struct twr_step signal = job->data;
+
+	signal.op = TWR_WR_WRITE_INLINE;
+	signal.to = job->signal;
+	signal.from = words;
+	signal.length = job->signal_length;
+	if (signal.length)
+		twr_step_write(job->rail, &signal);
+}
+
+static void run_batch(struct twr_copier *copier)
+{
+	uint32_t start = copier->done, end = start, bytes = 0;
+
+	for (; end - start < BATCH_JOBS && bytes < BATCH_BYTES && is_ready(copier, end); end++) {
+		const struct twr_job *job = job_at(copier, end);
+
+		if (opens_gate(copier, end))
+			twr_gate_enter(job->rail->gate, copier->index);
+		if (copier->index)
+			twr_step_prefetch(&job->data);
+		bytes += job->data.length;
 	}
-#endif
-	memmove(to, from, length);
-}
+	for (uint32_t number = start; number != end; number++) {
+		const struct twr_job *job = job_at(copier, number);
 
-/* Pairs with the release in twr_copier_give(). */
-static bool is_ready(const struct twr_copier *copier, uint32_t number)
-{
-	return __atomic_load_n(&copier->jobs[number % TWR_COPIER_JOBS].ready, __ATOMIC_ACQUIRE) ==
-	       number + 1;
-}
-
-/* Another core wrote the chain, and perhaps a GPU the source: their misses had better overlap. */
-static void prefetch_job(const struct twr_copier *copier, uint32_t number)
-{
-	const struct twr_job *job = &copier->jobs[number % TWR_COPIER_JOBS];
-
-	for (size_t at = 0; at < sizeof(struct twr_chain); at += LINE)
-		__builtin_prefetch((const char *)job->chain + at);
-	for (size_t at = 0; at < PREFETCH_BYTES; at += LINE)
-		__builtin_prefetch((const char *)job->from + at, 0, 2);
+		twr_step_write(job->rail, &job->data);
+	}
+	twr_release_to_device(); /* the data, before any signal */
+	for (uint32_t number = start; number != end; number++)
+		write_signal(job_at(copier, number));
+	twr_release_to_device(); /* all of it, before the gates are left */
+	for (uint32_t number = start; number != end; number++)
+		if (opens_gate(copier, number))
+			twr_gate_leave(job_at(copier, number)->rail->gate, copier->index);
+	/* Pairs with has_done(). */
+	__atomic_store_n(&copier->done, end, __ATOMIC_RELEASE);
 }
 
 /* False once the copier is to stop. */
 static bool await_job(struct twr_copier *copier)
 {
 	uint64_t idle_since = 0;
+	uint32_t next = copier->done;
 
-	for (unsigned int spins = 1; !is_ready(copier, copier->taken); spins++) {
+	for (unsigned int spins = 1; !is_ready(copier, next); spins++) {
 		twr_cpu_relax();
 		if (spins % SPINS_PER_YIELD)
 			continue;
@@ -73,61 +100,158 @@ static bool await_job(struct twr_copier *copier)
 			return false;
 		if (!idle_since)
 			idle_since = twr_monotonic_ns();
-		if (copier->taken && twr_monotonic_ns() - idle_since < SPIN_NS)
+		if (next && twr_monotonic_ns() - idle_since < SPIN_NS) {
 			sched_yield();
-		else
-			twr_alarm_sleep(&copier->alarm, UINT64_MAX);
+			continue;
+		}
+		WRITE_ONCE(copier->drowsy, true);
+		twr_alarm_sleep(&copier->alarm, UINT64_MAX);
+		WRITE_ONCE(copier->drowsy, false);
 	}
 	return true;
 }
 
 static void *run_copier(void *argument)
 {
-	struct twr_copier *copier = argument;
-
-	while (await_job(copier)) {
-		prefetch_job(copier, copier->taken);
-		if (is_ready(copier, copier->taken + 1))
-			prefetch_job(copier, copier->taken + 1);
-		__builtin_prefetch(&copier->jobs[(copier->taken + 2) % TWR_COPIER_JOBS]);
-		twr_rail_copy_next(copier->jobs[copier->taken % TWR_COPIER_JOBS].rail);
-		/* Pairs with the acquire in twr_copier_give(), which then reuses the place. */
-		__atomic_store_n(&copier->taken, copier->taken + 1, __ATOMIC_RELEASE);
-	}
+	while (await_job(argument))
+		run_batch(argument);
 	return NULL;
 }
 
-bool twr_copier_give(struct twr_copier *copier, struct twr_local_rail *rail,
-		     const struct twr_chain *chain)
+/* Whether it has done @count jobs. Their data has then landed, and their places are free. */
+static bool has_done(struct twr_copier *copier, uint32_t count)
 {
-	uint32_t given = copier->given;
-	struct twr_job *job = &copier->jobs[given % TWR_COPIER_JOBS];
+	if (copier->given - copier->done_seen <= copier->given - count)
+		return true;
+	if (!copier->index)
+		run_batch(copier);
+	copier->done_seen = __atomic_load_n(&copier->done, __ATOMIC_ACQUIRE);
+	return copier->given - copier->done_seen <= copier->given - count;
+}
 
-	if (given - copier->taken_seen == TWR_COPIER_JOBS)
-		copier->taken_seen = __atomic_load_n(&copier->taken, __ATOMIC_ACQUIRE);
-	if (given - copier->taken_seen == TWR_COPIER_JOBS)
-		return false;
+static bool has_room(struct twr_copier *copier)
+{
+	return has_done(copier, copier->given + 1 - TWR_COPIER_JOBS);
+}
+
+/* Whether a job with all of @data can hold the chain's signal, and need wait for no other. */
+static bool can_signal(const struct twr_local_rail *rail, const struct twr_chain *chain,
+		       const struct twr_step *data)
+{
+	const struct twr_step *signal = &chain->last;
+	const size_t word = sizeof(uint64_t);
+
+	return signal->to && !rail->unsignalled && signal->window == data->window &&
+	       (signal->length == word ||
+		(signal->length == 2 * word && !memcmp(chain->bytes, chain->bytes + word, word)));
+}
+
+static void give(struct twr_local_rail *rail, struct twr_chain *chain, unsigned int index,
+		 const struct twr_step *step, bool whole)
+{
+	struct twr_copier *copiers = rail->link->local->copiers, *copier = &copiers[index];
+	struct twr_job *job;
+
+	/* The first always has room for the asking. */
+	while (!has_room(copier))
+		copier = copiers;
+	job = job_at(copier, copier->given);
+	job->data = *step;
 	job->rail = rail;
-	job->chain = chain;
-	job->from = chain->steps[0].from;
+	job->signal_length = 0;
+	if (whole && can_signal(rail, chain, step)) {
+		job->signal = chain->last.to;
+		job->signal_length = chain->last.length;
+		memcpy(&job->value, chain->bytes, sizeof(job->value));
+		chain->last.to = NULL;
+	}
 	__atomic_store_n(&job->ready, ++copier->given, __ATOMIC_RELEASE);
-	twr_alarm_wake(&copier->alarm);
-	return true;
+	chain->copiers |= 1U << copier->index;
+	chain->until[copier->index] = copier->given;
+	if (!copier->index)
+		twr_step_prefetch(step);
 }
 
-int twr_copier_start(struct twr_copier *copier)
+static unsigned int usable_threads(const struct twr_local *local)
 {
-	int error = twr_thread_start(&copier->thread, "twr-copier", run_copier, copier);
+	int spare = twr_host_spare_cores(&local->host, local->other_processes);
 
-	copier->running = !error;
-	return error;
+	return MIN((unsigned int)MAX(spare, 0), local->threads);
 }
 
-void twr_copier_stop(struct twr_copier *copier)
+/* Copies that overlap their source must stay whole. */
+static unsigned int count_parts(const struct twr_step *data, unsigned int threads)
 {
-	if (!copier->running)
+	uintptr_t gap = (uintptr_t)data->to - (uintptr_t)data->from;
+
+	if (!data->foreign && (gap < data->length || -gap < data->length))
+		return 1;
+	return MAX(MIN(data->length / PART_BYTES, threads), 1U);
+}
+
+void twr_copiers_give(struct twr_local_rail *rail, struct twr_chain *chain,
+		      const struct twr_step *data)
+{
+	struct twr_local *local = rail->link->local;
+	unsigned int threads = data->length < THREAD_BYTES ? 0 : usable_threads(local);
+	struct twr_step part = *data;
+	uint32_t left = data->length;
+
+	if (!threads) {
+		give(rail, chain, 0, data, true);
 		return;
-	WRITE_ONCE(copier->stopping, true);
-	twr_alarm_wake(&copier->alarm);
-	pthread_join(copier->thread, NULL);
+	}
+	for (unsigned int parts = count_parts(data, threads); parts; parts--) {
+		/* Cuts fall on the destination's lines, which readers may poll whole. */
+		uintptr_t end = roundup((uintptr_t)part.to + left / parts, TWR_RING_ALIGN);
+
+		part.length = MIN(end - (uintptr_t)part.to, left);
+		local->last_thread = local->last_thread >= threads ? 1 : local->last_thread + 1;
+		give(rail, chain, local->last_thread, &part, part.length == data->length);
+		part.to += part.length;
+		part.from = (const char *)part.from + part.length;
+		left -= part.length;
+	}
+}
+
+/* This is called until it says yes, so a copier that was just falling asleep is woken too. */
+bool twr_copiers_done(struct twr_local *local, struct twr_chain *chain)
+{
+	for (unsigned int left = chain->copiers; left; left &= left - 1) {
+		struct twr_copier *copier = &local->copiers[__builtin_ctz(left)];
+
+		if (unlikely(READ_ONCE(copier->drowsy)))
+			twr_alarm_wake(&copier->alarm);
+		if (has_done(copier, chain->until[copier->index]))
+			chain->copiers &= ~(1U << copier->index);
+	}
+	return !chain->copiers;
+}
+
+int twr_copiers_start(struct twr_local *local)
+{
+	int spare = MIN(twr_host_spare_cores(&local->host, 0), (int)TWR_COPIERS - 1);
+
+	for (int index = 1; index <= spare; index++) {
+		struct twr_copier *copier = &local->copiers[index];
+		int error;
+
+		copier->index = index;
+		error = twr_thread_start(&copier->thread, "twr-copier", run_copier, copier);
+		if (error)
+			return error;
+		local->threads++;
+	}
+	return 0;
+}
+
+void twr_copiers_stop(struct twr_local *local)
+{
+	for (; local->threads; local->threads--) {
+		struct twr_copier *copier = &local->copiers[local->threads];
+
+		WRITE_ONCE(copier->stopping, true);
+		twr_alarm_wake(&copier->alarm);
+		pthread_join(copier->thread, NULL);
+	}
 }

@@ -134,14 +134,32 @@ static int meet(struct twr_link *link)
 	return fd < 0 ? fd : greet(link, fd);
 }
 
+/* One that has left stays counted until the next hello. */
+static void count_processes(struct twr_local *local)
+{
+	local->other_processes = 0;
+	twr_list_for_each(node, &local->links) {
+		pid_t pid = container_of(node, struct twr_link, node)->claimed_pid;
+		struct twr_list *first = local->links.next;
+
+		while (container_of(first, struct twr_link, node)->claimed_pid != pid)
+			first = first->next;
+		local->other_processes += pid && first == node;
+	}
+}
+
 static int receive_hello(struct twr_link *link, const struct twr_packet *packet, int fd)
 {
 	pid_t self = getpid();
 
 	link->same_process = (pid_t)packet->number == self && twr_socket_peer(link->socket) == self;
+	link->claimed_pid = link->same_process ? 0 : (pid_t)packet->number;
+	count_processes(link->local);
 	link->peer_gate = twr_shared_map(fd, 0, sizeof(*link->peer_gate));
 	if (!link->peer_gate)
 		return -errno;
+	for (unsigned int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		link->rails[side].gate = link->peer_gate;
 	if (!link->same_process)
 		twr_foreign_probe(link, (pid_t)packet->number, packet->window.address);
 	return 0;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "engine/wire.h"
+#include "lib/domain.h"
 #include "lib/error.h"
 #include "lib/pinning.h"
 
@@ -103,7 +104,6 @@ static int channel_create(struct twr_host *host, struct twr_eng_channel **channe
 		rail->half = side;
 		rail->counters = &local->counters;
 		link->rails[side].link = link;
-		link->rails[side].side = side;
 	}
 	twr_list_append(&local->links, &link->node);
 	*channel = &link->channel;
@@ -157,15 +157,12 @@ static int start_threads(struct twr_local *local, unsigned int cpus)
 
 	if (error)
 		return error;
-	for (unsigned int side = 0; !error && side < TWR_CHANNEL_RAILS; side++)
-		if (twr_host_has_cores(&local->host, TWR_THREADS_WITH_COPIER(side)))
-			error = twr_copier_start(&local->copiers[side]);
+	error = twr_copiers_start(local);
 	if (!error)
 		error = twr_service_start(local);
 	if (error) {
 		twr_host_stop(&local->host);
-		for (unsigned int side = 0; side < TWR_CHANNEL_RAILS; side++)
-			twr_copier_stop(&local->copiers[side]);
+		twr_copiers_stop(local);
 	}
 	return error;
 }
@@ -195,14 +192,20 @@ static void local_close(void *context)
 
 	twr_service_stop(local);
 	twr_host_stop(&local->host);
-	for (unsigned int side = 0; side < TWR_CHANNEL_RAILS; side++)
-		twr_copier_stop(&local->copiers[side]);
+	twr_copiers_stop(local);
 	free(local);
 }
 
 static int local_call(void *context, unsigned long number, void *arg)
 {
 	return twr_host_call(&((struct twr_local *)context)->host, number, arg);
+}
+
+uint64_t twr_local_busy_ns(const struct twr_domain *domain)
+{
+	const struct twr_local *local = domain->context;
+
+	return domain->backend == &twr_local_backend ? READ_ONCE(local->busy_ns) : 0;
 }
 
 const struct twr_backend_ops twr_local_backend = {

@@ -2,7 +2,7 @@
 /*
  * The local backend: a NIC made of memcpy(), between one user's threads or processes.
  *
- *   poller, copiers  writes go straight into the peer's memory     rail.c, copier.c
+ *   poller, copiers  writes go straight into the peer's memory     rail.c, copier.c, copy.c
  *   service thread   all else goes over one unix socket a channel  service.c, link.c
  *
  * An exported region is a window: the same address in this process, a mapped memfd in another, or
@@ -20,12 +20,11 @@
 #define TWR_CACHE_ALIGNED __attribute__((aligned(TWR_RING_ALIGN)))
 
 /* Of the gate and of everything sent on a socket. The engine's messages have their own. */
-#define TWR_LOCAL_VERSION 1
+#define TWR_LOCAL_VERSION 2
 #define TWR_LOCAL_PEER 1 /* the engine's number for every peer: the secret alone finds one */
 #define TWR_LOCAL_PAYLOAD 128 /* the longest message of the engine's */
 #define TWR_COPIER_JOBS 256U
-/* The threads that a rank has if rail @side gets a copier. The second rail is the first to. */
-#define TWR_THREADS_WITH_COPIER(side) (4 - (side))
+#define TWR_COPIERS 7U /* the first is whoever holds the lock; the others are threads */
 
 /*
  * Shared memory by which an end keeps the peer out of its regions, as destroying a queue pair or a
@@ -35,7 +34,7 @@
 struct twr_gate {
 	struct {
 		uint32_t count;
-	} TWR_CACHE_ALIGNED writers[TWR_CHANNEL_RAILS];
+	} TWR_CACHE_ALIGNED writers[TWR_COPIERS];
 	uint32_t shut;
 	uint32_t reachable; /* set by the peer: it may write to this process by address */
 	uint64_t token; /* random; the peer reads it by address too, to be sure of the process */
@@ -64,21 +63,24 @@ struct twr_step {
 	bool foreign; /* as its window is */
 };
 
+/* What is left of a post once its data has gone to the copiers. */
 struct twr_chain {
-	unsigned int count;
-	struct twr_step steps[TWR_ENG_CHAIN];
-	unsigned char bytes[TWR_ENG_CHAIN]
-			   [TWR_ENG_MESSAGE_SIZE]; /* what waiting steps had inline */
+	unsigned int copiers; /* a bit for each that has yet to finish its part */
+	uint32_t until[TWR_COPIERS]; /* the count of jobs that it will then have done */
+	bool has_data, unsignalled;
+	bool announced; /* the service thread knows of its message */
+	struct twr_step last; /* a signal or a message, if any */
+	unsigned char bytes[TWR_ENG_MESSAGE_SIZE]; /* what that had inline */
 };
 
-/* Chains are counted as they go: reaped <= finished <= started <= posted. */
-struct twr_local_rail { /* NOLINT(clang-analyzer-optin.performance.Padding): a line per thread */
+/* Chains are counted as they go: reaped <= finished <= posted. */
+struct twr_local_rail { /* NOLINT(clang-analyzer-optin.performance.Padding): copiers read a line */
 	struct twr_link *link;
-	unsigned int side;
-	uint32_t posted, started, reaped;
-	bool with_copier; /* who has the started ones: it, or else the service thread */
-	TWR_CACHE_ALIGNED uint32_t finished; /* from here on, shared with the copier */
-	int stopped; /* why no more will finish, as a -errno */
+	struct twr_gate *gate; /* the peer's */
+	int stopped; /* why no more will finish, as a -errno; shared with the copiers */
+	TWR_CACHE_ALIGNED uint32_t posted;
+	uint32_t finished, reaped;
+	unsigned int unsignalled; /* unfinished chains of data alone, which later signals cover */
 	struct twr_chain queue[TWR_ENG_SEND_DEPTH];
 };
 
@@ -91,6 +93,7 @@ struct twr_link {
 	int listener, socket, peer_pidfd; /* each -1 if there is none */
 	bool readable, peer_exited, connect_wanted;
 	bool same_process;
+	pid_t claimed_pid; /* only to count the ranks that share the cores */
 	pid_t peer_pid; /* zero unless its memory can be written by address */
 	bool lent_addresses; /* the peer has had a window that is foreign to it */
 	size_t control_length; /* of the newest control message, until it is sent */
@@ -104,20 +107,26 @@ struct twr_link {
 	struct twr_local_rail rails[TWR_CHANNEL_RAILS];
 };
 
+/* One cache line says it all, since each line that another core wrote is a miss. */
 struct twr_job {
 	uint32_t ready; /* its number, counted from one; written last */
+	uint32_t signal_length; /* zero if the poller writes the signal, or there is none */
+	struct twr_step data;
 	struct twr_local_rail *rail;
-	const void *chain, *from; /* only to prefetch */
-} TWR_CACHE_ALIGNED;
+	char *signal; /* in the data's window */
+	uint64_t value;
+} __attribute__((aligned(64)));
 
-/* A thread for one rail's large copies. The holder of the lock gives it jobs. */
+/* The holder of the lock gives it jobs, which it does in order. */
 struct twr_copier { /* NOLINT(clang-analyzer-optin.performance.Padding): a line per thread */
-	bool running, stopping;
+	unsigned int index;
+	bool stopping, drowsy;
 	pthread_t thread;
-	TWR_CACHE_ALIGNED struct twr_alarm alarm;
-	uint32_t given, taken_seen;
-	TWR_CACHE_ALIGNED uint32_t taken;
-	struct twr_job jobs[TWR_COPIER_JOBS];
+	struct twr_alarm alarm;
+	TWR_CACHE_ALIGNED uint32_t given;
+	uint32_t done_seen;
+	TWR_CACHE_ALIGNED uint32_t done;
+	TWR_CACHE_ALIGNED struct twr_job jobs[TWR_COPIER_JOBS];
 };
 
 /* Memory that the backend allocated, and so can show to another process. */
@@ -136,7 +145,11 @@ struct twr_local {
 	pthread_t service;
 	int epoll, event;
 	bool kicked, stopping;
-	struct twr_copier copiers[TWR_CHANNEL_RAILS]; /* by side */
+	unsigned int other_processes; /* that have a link to this domain */
+	unsigned int threads, last_thread; /* copiers that run, and the last to get a job */
+	unsigned int unfinished; /* chains with data */
+	uint64_t busy_since_ns, busy_ns; /* the time with any of those; anyone may read the sum */
+	struct twr_copier copiers[TWR_COPIERS];
 };
 
 static inline struct twr_link *twr_link_of(struct twr_eng_channel *channel)
@@ -200,24 +213,34 @@ void twr_windows_release(struct twr_link *link);
 
 int twr_rail_post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned int count);
 int twr_rail_poll(struct twr_eng_rail *rail);
-/* Carries out the oldest started chain. */
-void twr_rail_copy_next(struct twr_local_rail *rail);
 /* The message that waits for the service thread, if any, which then calls sent. */
 const struct twr_step *twr_rail_message(const struct twr_local_rail *rail);
 void twr_rail_message_sent(struct twr_local_rail *rail);
-/* Waits until the copier has nothing of the link's. */
+/* Waits until no copier has anything of the link's. */
 void twr_rails_settle(struct twr_link *link);
 void twr_rails_halt(struct twr_link *link);
 
 /* copier.c */
 
-int twr_copier_start(struct twr_copier *copier);
-void twr_copier_stop(struct twr_copier *copier);
-/* Has it call twr_rail_copy_next() once. False if it has too much to do already. */
-bool twr_copier_give(struct twr_copier *copier, struct twr_local_rail *rail,
-		     const struct twr_chain *chain);
-/* memmove(), but past the caches where it can, as a NIC writes. A release must follow. */
-void twr_copy_as_nic(char *to, const char *from, size_t length);
+int twr_copiers_start(struct twr_local *local);
+void twr_copiers_stop(struct twr_local *local);
+/* Shares @data out among the copiers, and notes in @chain which. One may take its signal too. */
+void twr_copiers_give(struct twr_local_rail *rail, struct twr_chain *chain,
+		      const struct twr_step *data);
+/* Whether all of @chain's data has landed. Does some of the first copier's jobs if need be. */
+bool twr_copiers_done(struct twr_local *local, struct twr_chain *chain);
+
+/* copy.c */
+
+/* The gate is shut, or we halted. Nothing failed: news of the channel's end is on its way. */
+#define TWR_STOPPED_QUIETLY (-ESHUTDOWN)
+
+/* A writer is inside a gate from the first until the second, which needs a release before it. */
+void twr_gate_enter(struct twr_gate *gate, unsigned int copier);
+void twr_gate_leave(struct twr_gate *gate, unsigned int copier);
+/* From inside the gate. A rail that has stopped, or that this stops, writes nothing. */
+void twr_step_write(struct twr_local_rail *rail, const struct twr_step *step);
+void twr_step_prefetch(const struct twr_step *step);
 
 /* link.c */
 

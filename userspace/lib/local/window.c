@@ -25,8 +25,8 @@ static void wait_for_writers(struct twr_link *link)
 {
 	struct twr_backoff backoff = { .timeout_ms = link->same_process ? -1 : WRITER_PATIENCE_MS };
 
-	for (unsigned int side = 0; side < TWR_CHANNEL_RAILS && !link->peer_exited; side++) {
-		const uint32_t *count = &link->gate->writers[side].count;
+	for (unsigned int copier = 0; copier < TWR_COPIERS && !link->peer_exited; copier++) {
+		const uint32_t *count = &link->gate->writers[copier].count;
 		/* Pairs with a writer's entry: it sees our change, or we see it inside. */
 		uint32_t seen = __atomic_load_n(count, __ATOMIC_SEQ_CST);
 
