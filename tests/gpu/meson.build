@@ -1,7 +1,31 @@
 # SPDX-License-Identifier: MIT
 subdir('bridge')
 
+crew_sources = files('crew.c')
 if have_cuda
+  crew_sources += custom_target(
+    input: 'probes.cu',
+    output: 'probes_image.c',
+    depfile: 'probes_image.d',
+    command: cuda_embed + ['twr_probes_image'],
+  )
+endif
+crew_program = {
+  'link_with': static_library('crew', crew_sources, dependencies: internal_dep),
+  'dependencies': [internal_dep, cc.find_library('m')],
+  'install': true,
+  'install_dir': test_bindir,
+}
+test('norm', executable('twr-test-norm', 'norm.c', kwargs: crew_program), timeout: 120)
+
+if have_cuda
+  executable('twr-test-soak', 'soak.c', kwargs: crew_program)
+  executable(
+    'twr-bench-norm',
+    'bench_norm.c',
+    '../../userspace/bench/stats.c',
+    kwargs: crew_program,
+  )
   executable(
     'twr-test-device',
     'device.c',

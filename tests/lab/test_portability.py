@@ -62,12 +62,13 @@ def test_the_library_orders_memory_against_devices(arm_cc, source, function, nee
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="the CUDA Toolkit is not installed")
-def test_every_kernel_rings_and_waits_at_system_scope(tmp_path):
-    source, ptx = CHECKOUT / "userspace/cuda/kernels.cu", tmp_path / "kernels.ptx"
+@pytest.mark.parametrize("kernels", ["decode", "pipe", "schedule", "staged"])
+def test_every_kernel_rings_and_waits_at_system_scope(tmp_path, kernels):
+    source, ptx = CHECKOUT / f"userspace/cuda/{kernels}.cu", tmp_path / "kernels.ptx"
     output("nvcc", "-ptx", "-std=c++20", "-arch=compute_90", *INCLUDES, "-o", ptx, source)
-    kernels = ptx.read_text().split(".entry ")[1:]
-    assert kernels
-    for code in kernels:
+    entries = ptx.read_text().split(".entry ")[1:]
+    assert entries
+    for code in entries:
         name = code.partition("(")[0]
         assert re.search(r"st\.release\.sys|fence\.(acq_rel|release|sc)\.sys", code), name
         assert re.search(r"ld\.acquire\.sys|fence\.(acq_rel|acquire|sc)\.sys", code), name

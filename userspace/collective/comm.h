@@ -55,6 +55,10 @@ size_t twr_comm_pinned_bytes(const struct twr_comm *comm);
  */
 int twr_comm_set_staged_blocks(struct twr_comm *comm, unsigned int blocks);
 
+/* What twr_all_reduce_rmsnorm() does to the sum, here in @data, as a call of its own. */
+int twr_comm_rmsnorm(struct twr_comm *comm, void *data, void *residual, const void *weight,
+		     size_t rows, size_t hidden, enum twr_type type, float epsilon, void *stream);
+
 /*
  * The floor under any collective: one kernel puts a bare signal to every peer and waits for
  * theirs. A collective call like any other: it takes a stream or TWR_HOST, and can be captured.

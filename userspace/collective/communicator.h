@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "comm.h"
+#include "norm.h"
 #include "pipe.h"
 #include "planner.h"
 #include "step.h"
@@ -58,6 +59,7 @@ struct twr_work {
 	 */
 	uint64_t in_rows, out_rows;
 	uint64_t *received;
+	struct twr_norm norm; /* follows the schedule; a work that is only a norm has none */
 };
 
 static inline unsigned int twr_comm_peers(const struct twr_comm *comm)
@@ -78,6 +80,8 @@ int twr_comm_reach(struct twr_comm *comm, uint32_t ranks);
 /* The CPU executor, in host.c and host_pipe.c. It blocks, and poisons all output if it fails. */
 int twr_host_run(struct twr_comm *comm, const struct twr_work *work);
 int twr_host_flow(struct twr_comm *comm, const struct twr_flows *flows);
+/* host_norm.c: the norm, on the sum that twr_host_run() has left in the output. */
+void twr_host_normalise(const struct twr_work *work);
 
 /* failure.c: makes a failure that the host found sticky, and tells the peers. Returns the error. */
 int twr_comm_fail(struct twr_comm *comm, const struct twr_failure *failure);

@@ -208,7 +208,7 @@ static int agree_on_model(struct twr_comm *comm)
 	if (twr_host_run(comm, &work))
 		return twr_comm_check(comm);
 	for (unsigned int rank = 0; rank < comm->wire.layout.ranks; rank++)
-		if (models[rank].measured > comm->planner->model.measured &&
+		if ((!rank || models[rank].measured > comm->planner->model.measured) &&
 		    twr_model_is_sound(&models[rank]))
 			comm->planner->model = models[rank];
 	return 0;

@@ -44,6 +44,13 @@ static struct text describe_call(uint64_t call)
 	if (!names[collective] || !type || collective == TWR_COLLECTIVE_BARRIER ||
 	    collective == TWR_COLLECTIVE_COUNTS)
 		return text;
+	if (collective == TWR_COLLECTIVE_ALL_REDUCE_NORM) {
+		twr_append(text.is, sizeof(text.is),
+			   " with rows %" PRIu64 ", hidden %u and type %s",
+			   TWR_CALL_COUNT(call) >> TWR_HIDDEN_BITS,
+			   (unsigned int)call & TWR_MAX_HIDDEN, type->name);
+		return text;
+	}
 	if (collective == TWR_COLLECTIVE_BROADCAST)
 		twr_append(text.is, sizeof(text.is), " from root %u", detail);
 	else if (collective != TWR_COLLECTIVE_MESSAGE && twr_reduction_name(detail))

@@ -15,6 +15,16 @@ const struct twr_costs twr_spark_costs = {
 	.copy_mbit_s = 1200000,
 };
 
+const struct twr_costs twr_local_costs = {
+	.call_ns = 1000,
+	.step_ns = 5500,
+	.hop_ns = 1500,
+	.put_ns = 250,
+	.link_mbit_s = 56000,
+	.node_mbit_s = 56000,
+	.copy_mbit_s = 400000,
+};
+
 static uint32_t moved_cells(const struct twr_schedule *schedule)
 {
 	uint32_t cells = 0;

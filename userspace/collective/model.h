@@ -20,6 +20,8 @@ struct twr_costs {
 
 /* What we expect of Sparks. docs/collectives.md says where each constant comes from. */
 extern const struct twr_costs twr_spark_costs;
+/* Ranks on one machine, whose wire is one core's copying, and who may share a GPU's PCIe link. */
+extern const struct twr_costs twr_local_costs;
 
 /* What a chunk of a schedule costs the rank or the link that does the most. */
 struct twr_effort {

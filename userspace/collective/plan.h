@@ -23,6 +23,10 @@
 /* Pieces start on this boundary, in their part of the message and in staging. */
 #define TWR_PIECE_ALIGN 128U
 
+/* A GPU's fastest all-reduces keep a piece of every rank in this much shared memory. */
+#define TWR_TILE_BYTES (64U << 10)
+#define TWR_NORM_TILE_BYTES (92U << 10) /* with a norm, for those and the chunk's residual */
+
 /* These numbers cross the wire, as do those of the algorithms. */
 enum twr_collective {
 	TWR_COLLECTIVE_BARRIER = 1,

@@ -25,9 +25,8 @@ static const struct shape {
 	uint32_t lanes;
 	uint32_t put;
 } shapes[] = {
-	{ 128 * KIB, TWR_MAX_LANES, 8 * KIB },
-	{ 256 * KIB, TWR_MAX_LANES, 16 * KIB },
-	{ 2 * MIB, TWR_MAX_LANES, 32 * KIB },
+	{ 12 * KIB, TWR_MAX_LANES, 12 * KIB },	 { 32 * KIB, TWR_MAX_LANES, 8 * KIB },
+	{ 256 * KIB, TWR_MAX_LANES, 16 * KIB },	 { 2 * MIB, TWR_MAX_LANES, 32 * KIB },
 	{ UINT64_MAX, TWR_MAX_LANES, 64 * KIB },
 };
 
@@ -114,6 +113,17 @@ static uint32_t longest_piece(const struct twr_layout *layout, const struct twr_
 		   layout->send_pieces * layout->capacity / schedule->send_cells);
 }
 
+/* The longest piece that suits a tile. Once lanes take several turns, long puts matter more. */
+static uint64_t tiled_piece(const struct twr_layout *layout, const struct twr_schedule *schedule,
+			    const struct twr_need *need, uint64_t share)
+{
+	uint64_t piece = TWR_TILE_BYTES / layout->ranks / TWR_PIECE_ALIGN * TWR_PIECE_ALIGN;
+
+	if (need->granule)
+		return MIN(piece, TWR_NORM_TILE_BYTES / (layout->ranks + schedule->pieces));
+	return share <= piece * layout->lanes ? piece : UINT64_MAX;
+}
+
 /* False if no piece fits. */
 static bool cut(const struct twr_layout *layout, const struct twr_schedule *schedule,
 		const struct twr_need *need, struct twr_plan *plan)
@@ -128,7 +138,10 @@ static bool cut(const struct twr_layout *layout, const struct twr_schedule *sche
 	while (share * schedule->cells > shape->up_to)
 		shape++;
 	if (plan->algo != TWR_ALGO_STAGED)
-		wanted = MIN(longest, roundup(shape->put / schedule->cells, unit));
+		wanted = MIN(longest, roundup(shape->put / schedule->cells, TWR_PIECE_ALIGN));
+	if (plan->algo < TWR_ALGO_STAGED && need->collective == TWR_COLLECTIVE_ALL_REDUCE)
+		wanted = MIN(wanted, tiled_piece(layout, schedule, need, share));
+	wanted = MAX(wanted / unit, 1) * unit;
 	plan->bytes = need->bytes;
 	plan->pieces = schedule->pieces;
 	plan->piece = roundup(howmany(share, howmany(share, wanted)), unit);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "modes.h"
 #include "vector.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -22,24 +23,6 @@ struct arithmetic {
 	twr_floats (*divide)(twr_floats value, unsigned int by);
 	twr_bits (*narrow)(struct twr_wide wide);
 };
-
-/*
- * The thread's floating-point modes. A framework may have turned on flush-to-zero, which would
- * give this rank other bits than its peers.
- */
-#if defined(__aarch64__)
-#define DEFAULT_MODES 0U
-#define MODE_BITS (~0U)
-#define get_modes __builtin_aarch64_get_fpcr
-#define set_modes __builtin_aarch64_set_fpcr
-#elif defined(__x86_64__)
-#define DEFAULT_MODES 0x1f80U
-#define MODE_BITS 0xffc0U
-#define get_modes __builtin_ia32_stmxcsr
-#define set_modes __builtin_ia32_ldmxcsr
-#else
-#error "Twinrail runs on arm64 and x86-64"
-#endif
 
 ALWAYS_INLINE twr_bits load(const char *from, size_t length)
 {
@@ -216,14 +199,11 @@ void twr_reduce(const struct twr_type_info *type, enum twr_reduction reduction,
 		size_t bytes)
 {
 	struct twr_terms all = { reduction, divisor, count, NULL, terms, bytes };
-	unsigned int modes = get_modes();
+	unsigned int modes = twr_modes_reset();
 
 	all.out = out;
-	if ((modes & MODE_BITS) != DEFAULT_MODES)
-		set_modes(DEFAULT_MODES);
 	type->reduce(&all);
-	if ((modes & MODE_BITS) != DEFAULT_MODES)
-		set_modes(modes);
+	twr_modes_restore(modes);
 }
 
 void twr_poison(const struct twr_type_info *type, char *out, size_t bytes)

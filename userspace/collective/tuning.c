@@ -156,7 +156,7 @@ int twr_tuning_load(struct twr_costs *model, bool local)
 	char path[PATH_MAX];
 	int error;
 
-	*model = twr_spark_costs;
+	*model = local ? twr_local_costs : twr_spark_costs;
 	if (chosen_path()) {
 		error = read_file(model, chosen_path());
 		return error == -ENOENT ? 0 : error;

@@ -54,6 +54,18 @@ static inline twr_bits twr_round_bf16(twr_floats value)
 
 #include <arm_neon.h>
 
+/* Element @index of the eight that a 16-bit type was widened from. */
+static inline float twr_wide_element(struct twr_wide wide, unsigned int index)
+{
+	return index < 4 ? wide.a[index] : wide.b[index - 4];
+}
+
+/* sqrtf() would need libm, for the sake of errno. */
+static inline float twr_square_root(float value)
+{
+	return vget_lane_f32(vsqrt_f32(vdup_n_f32(value)), 0);
+}
+
 static inline struct twr_wide twr_widen_bf16(twr_bits bits)
 {
 	uint16x8_t halves = (uint16x8_t)bits;
@@ -84,6 +96,18 @@ static inline twr_bits twr_narrow_f16(struct twr_wide wide)
 }
 
 #else
+
+#include <xmmintrin.h>
+
+static inline float twr_wide_element(struct twr_wide wide, unsigned int index)
+{
+	return index % 2 ? wide.b[index / 2] : wide.a[index / 2];
+}
+
+static inline float twr_square_root(float value)
+{
+	return _mm_cvtss_f32(_mm_sqrt_ss(_mm_set_ss(value)));
+}
 
 static inline struct twr_wide twr_widen_bf16(twr_bits bits)
 {

@@ -10,10 +10,7 @@
 #ifndef TWR_CUDA_FLOW_CUH
 #define TWR_CUDA_FLOW_CUH
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-#include "launch.h"
+#include "floats.cuh"
 
 constexpr uint32_t VECTOR = TWR_GPU_VECTOR;
 
@@ -36,12 +33,30 @@ template <typename Visit> TWR_SHARED void for_each_vector(uint32_t length, Visit
 		visit(at);
 }
 
-TWR_SHARED uint4 &in_tile(uint32_t span, uint32_t index, uint32_t at)
+TWR_SHARED char *tile_start()
 {
 	/* Off this boundary, the hardware cuts each read of host memory into several. */
 	extern __shared__ __align__(TWR_PIECE_ALIGN) char tile[];
 
-	return *reinterpret_cast<uint4 *>(tile + index * span + at);
+	return tile;
+}
+
+TWR_SHARED uint4 &vector_at(char *address)
+{
+	return *reinterpret_cast<uint4 *>(address);
+}
+
+TWR_SHARED uint4 &in_tile(uint32_t span, uint32_t index, uint32_t at)
+{
+	return vector_at(tile_start() + index * span + at);
+}
+
+TWR_SHARED void fetch_vector(uint4 &to, const char *from)
+{
+	asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+		     :
+		     : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&to))), "l"(from)
+		     : "memory");
 }
 
 /* How much of @length is in the tile that starts at @base. */
@@ -53,19 +68,25 @@ TWR_SHARED uint32_t clip(uint32_t length, uint32_t base, uint32_t span)
 /* Starts to copy @length bytes, in whole and aligned vectors, to the tile's place @index. */
 TWR_SHARED void fetch_vectors(uint32_t span, uint32_t index, const char *from, uint32_t length)
 {
-	for_each_vector(length, [&](uint32_t at) {
-		uint32_t to = __cvta_generic_to_shared(&in_tile(span, index, at));
-
-		asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-			     :
-			     : "r"(to), "l"(from + at)
-			     : "memory");
-	});
+	for_each_vector(length,
+			[&](uint32_t at) { fetch_vector(in_tile(span, index, at), from + at); });
 }
 
 TWR_SHARED void await_tile()
 {
 	asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+/* The vector at @at of a caller's buffer, with zeros for what is past @length. */
+TWR_SHARED uint4 load_words(const char *buffer, uint32_t length, uint32_t at)
+{
+	auto words = reinterpret_cast<const uint16_t *>(buffer + at);
+	auto pair = [&](uint32_t i) -> uint32_t {
+		return (at + 4 * i < length ? words[2 * i] : 0) |
+		       (at + 4 * i + 2 < length ? words[2 * i + 1] : 0) << 16;
+	};
+
+	return { pair(0), pair(1), pair(2), pair(3) };
 }
 
 /* Starts to copy source @index's part of the tile, reading nothing past the source's end. */
@@ -79,14 +100,8 @@ TWR_SHARED void fetch(uint32_t span, uint32_t index, source from, uint32_t base)
 	if (__builtin_expect(whole == length, 1))
 		return;
 	for_each_vector(length, [&](uint32_t at) {
-		auto words = reinterpret_cast<const uint16_t *>(start + at);
-		auto pair = [&](uint32_t i) -> uint32_t {
-			return (at + 4 * i < length ? words[2 * i] : 0) |
-			       (at + 4 * i + 2 < length ? words[2 * i + 1] : 0) << 16;
-		};
-
 		if (at >= whole)
-			in_tile(span, index, at) = { pair(0), pair(1), pair(2), pair(3) };
+			in_tile(span, index, at) = load_words(start, length, at);
 	});
 }
 
@@ -140,55 +155,6 @@ TWR_SHARED void flow(uint32_t span, uint32_t count, SourceOf source_of, Meanwhil
 			});
 	});
 }
-
-/* The types. Each turns a 32-bit word into floats and back; the hardware's NaN is our canonical. */
-
-struct bf16 {
-	static constexpr uint32_t nan = 0x7fff7fff;
-
-	TWR_SHARED float2 widen(uint32_t word)
-	{
-		return { __uint_as_float(word << 16), __uint_as_float(word & 0xffff0000) };
-	}
-
-	TWR_SHARED uint32_t narrow(float2 value)
-	{
-		__nv_bfloat162_raw pair = __float22bfloat162_rn(value);
-
-		return pair.x | static_cast<uint32_t>(pair.y) << 16;
-	}
-};
-
-struct fp16 {
-	static constexpr uint32_t nan = 0x7fff7fff;
-
-	TWR_SHARED float2 widen(uint32_t word)
-	{
-		return __half22float2(__half2_raw{ static_cast<uint16_t>(word),
-						   static_cast<uint16_t>(word >> 16) });
-	}
-
-	TWR_SHARED uint32_t narrow(float2 value)
-	{
-		__half2_raw pair = __float22half2_rn(value);
-
-		return pair.x | static_cast<uint32_t>(pair.y) << 16;
-	}
-};
-
-struct fp32 {
-	static constexpr uint32_t nan = 0x7fffffff;
-
-	TWR_SHARED float2 widen(uint32_t word)
-	{
-		return { __uint_as_float(word), 0 };
-	}
-
-	TWR_SHARED uint32_t narrow(float2 value)
-	{
-		return isnan(value.x) ? nan : __float_as_uint(value.x);
-	}
-};
 
 /* Adds the tile's @count vectors at @at in fp32, first to last. */
 template <typename Type> TWR_SHARED uint4 sum_vectors(uint32_t span, uint32_t count, uint32_t at)

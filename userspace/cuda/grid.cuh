@@ -17,48 +17,55 @@ TWR_SHARED bool arrives_last(const twr_launch &launch)
 	if (threadIdx.x == 0)
 		asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
 			     : "=r"(earlier)
-			     : "l"(&launch.state->arrivals), "r"(gridDim.x - 1)
+			     : "l"(&launch.port.state->arrivals), "r"(gridDim.x - 1)
 			     : "memory");
 	return __shfl_sync(WHOLE_WARP, earlier, 0) == gridDim.x - 1;
 }
 
 /* The polling block's time-out comes first; this one is for a block that never starts. */
-TWR_SHARED uint64_t await_release(const twr_launch &launch, twr_step step)
+TWR_SHARED verdict await_release(const twr_launch &launch, twr_step step)
 {
-	uint64_t deadline = twr_device_now_ns() + launch.timeout_ms * 2000000ULL;
-	uint32_t rank = launch.wire.rank, released;
+	uint64_t deadline = twr_device_now_ns() + launch.port.timeout_ms * 2000000ULL;
+	uint32_t released;
 
 	for (uint32_t polls = 1;; polls++) {
 		asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
 			     : "=r"(released)
-			     : "l"(&launch.state->released)
+			     : "l"(&launch.port.state->released)
 			     : "memory");
 		if (released == step.number + 1)
-			return 0;
+			return {};
 		if (polls % TWR_DEVICE_POLLS == 0 &&
-		    (load_state(launch.state->failed) || twr_device_now_ns() > deadline))
-			return twr_reason(TWR_CAUSE_LOCAL, rank, rank, ETIMEDOUT);
+		    (load_state(launch.port.state->failed) || twr_device_now_ns() > deadline))
+			return blame(launch.port, TWR_CAUSE_LOCAL, launch.port.wire.rank,
+				     ETIMEDOUT);
 	}
 }
 
-/* For exchange(). */
-TWR_SHARED uint64_t meet_as_grid(const twr_launch &launch, twr_step step, uint64_t *seen)
+TWR_SHARED verdict meet_as_grid(const twr_launch &launch, twr_step step)
 {
-	uint64_t reason;
+	verdict why;
 
 	if (gridDim.x > 1 && !arrives_last(launch))
-		return threadIdx.x == 0 ? await_release(launch, step) : 0;
-	reason = meet_as_block(launch, step, seen);
-	if (gridDim.x == 1 || __any_sync(WHOLE_WARP, reason != 0))
-		return reason;
+		return threadIdx.x == 0 ? await_release(launch, step) : verdict{};
+	why = ring_and_wait<true>(launch, step, false);
+	if (gridDim.x == 1 || __any_sync(WHOLE_WARP, why.reason != 0))
+		return why;
 	__syncwarp();
 	/* Passes the warp's acquire of the signals on to await_release(). */
 	if (threadIdx.x == 0)
 		asm volatile("st.release.gpu.global.u32 [%0], %1;"
 			     :
-			     : "l"(&launch.state->released), "r"(step.number + 1)
+			     : "l"(&launch.port.state->released), "r"(step.number + 1)
 			     : "memory");
-	return 0;
+	return {};
+}
+
+/* Like exchange(). */
+TWR_SHARED bool exchange_as_grid(const twr_launch &launch, lane &lane)
+{
+	return convene(launch.port, launch.call, lane,
+		       [&] { return meet_as_grid(launch, lane.step); });
 }
 
 #endif /* TWR_CUDA_GRID_CUH */

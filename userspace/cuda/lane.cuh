@@ -1,185 +1,118 @@
 /* SPDX-License-Identifier: MIT */
-/* A block's side of a lane's steps: requests, the doorbell, the wait, and failure. */
+/*
+ * A block's side of a lane's steps. With @MESH, a kernel is for that cabling alone, and leaves out
+ * all that floods need. At the decode sizes, each instruction adds to the latency.
+ */
 #ifndef TWR_CUDA_LANE_CUH
 #define TWR_CUDA_LANE_CUH
 
-#include <twinrail_device.cuh>
+#include "port.cuh"
 
-#include "launch.h"
-
-constexpr uint32_t WARP = 32;
-constexpr uint32_t WHOLE_WARP = ~0U;
-
-struct lane {
+struct lane : hold {
 	twr_step step;
-	bool entered;
-	bool failed; /* as far as this thread knows; the block agrees after each step */
-	bool overlaps; /* thread 0: another kernel holds the lane */
-	uint64_t reason; /* if this thread saw the step fail */
-	uint64_t seen; /* the signal that it waited for */
 };
 
-TWR_SHARED uint32_t peers_of(const twr_launch &launch)
+TWR_SHARED uint32_t peers_of(const twr_port &port)
 {
-	return launch.wire.layout.ranks - 1;
+	return port.wire.layout.ranks - 1;
 }
 
-TWR_SHARED uint32_t load_state(const uint32_t &word)
+/* Call it with the input's loads under way, and the two trips to device memory are one. */
+template <bool MESH> TWR_SHARED lane enter_lane(const twr_port &port, uint32_t number)
 {
-	uint32_t value;
+	const twr_counters &counters = port.state->counters;
+	twr_step step = { number, load_state(counters.steps[number]),
+			  MESH ? 0 : load_state(counters.floods[number]) };
 
-	asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(&word) : "memory");
-	return value;
+	return { take_doorbell(port, number, blockIdx.x == number), step };
 }
 
 /*
- * Call it with the input's loads under way, and the two trips to device memory are one.
- *
  * A fence waits for the whole GPU's writes to host memory. If all lanes staged at once, none could
  * ring until the last had finished, so each holds back for as long as the wire will be busy with
  * the lanes before it.
  */
-TWR_SHARED void enter_lane(const twr_launch &launch, lane &lane)
+TWR_SHARED void await_turn(const twr_launch &launch)
 {
-	twr_gpu_state *state = launch.state;
-	uint32_t failed, busy = 0, delay_ns = lane.step.lane * launch.pace_ns;
-
-	if (lane.entered)
-		return;
-	lane.step.number = load_state(state->steps[lane.step.lane]);
-	failed = load_state(state->failed);
-	if (threadIdx.x == 0 && blockIdx.x == lane.step.lane)
-		busy = atomicExch(&state->busy[lane.step.lane], 1);
-	if (delay_ns)
-		for (uint64_t start = twr_device_now_ns(); twr_device_now_ns() - start < delay_ns;)
-			;
-	lane.entered = true;
-	lane.failed = failed;
-	lane.overlaps = busy;
+	if (blockIdx.x)
+		pause_ns(blockIdx.x * launch.pace_ns);
 }
 
-/* The first thread to fail tells the host and the peers. The others find state->failed set. */
-TWR_SHARED void report(const twr_launch &launch, uint64_t reason, uint64_t peer_call)
+/* Requests are the work of the last warp, which has the least to stage. */
+TWR_SHARED uint32_t request_index()
 {
-	volatile twr_failure *failure = reinterpret_cast<twr_failure *>(launch.send);
-	uint32_t doorbell = twr_abort_doorbell(&launch.wire.layout);
-	uint32_t rung;
-
-	if (atomicExch(&launch.state->failed, 1))
-		return;
-	failure->call = launch.call;
-	failure->peer_call = peer_call;
-	/* Pairs with the acquire of the reason in twr_comm_check(). */
-	__threadfence_system();
-	failure->reason = reason;
-	rung = *const_cast<volatile uint32_t *>(&launch.ring.doorbells[doorbell]);
-	twr_device_write(launch.ring, doorbell, rung,
-			 twr_request{ .op = TWR_OP_ABORT,
-				      .flags = TWR_ABORT_PASS_ON,
-				      .signal_value = reason });
-	twr_device_ring(launch.ring, doorbell, rung + 1);
-#pragma unroll 1
-	for (uint32_t ms = 0; ms < failure->hold_ms; ms++)
-		for (uint64_t end = twr_device_now_ns() + 1000000; twr_device_now_ns() < end;)
-			;
+	return blockDim.x - 1 - threadIdx.x;
 }
 
-TWR_SHARED void leave_lane(const twr_launch &launch, const lane &lane)
-{
-	uint32_t rank = launch.wire.rank;
-
-	if (lane.failed && (lane.reason || lane.overlaps))
-		report(launch,
-		       lane.overlaps ? twr_reason(TWR_CAUSE_OVERLAP, rank, rank, 0) : lane.reason,
-		       lane.seen & TWR_CALL_MASK);
-	if (threadIdx.x == 0 && blockIdx.x == lane.step.lane)
-		launch.state->busy[lane.step.lane] = 0;
-}
-
-/*
- * Writes the step's requests, on the last warp, which has the least to stage. With @scatter each
- * peer gets a send piece of its own; length_for(index) says how much of it.
- */
+/* On a mesh. With @scatter each peer gets a send piece of its own, and length_for(index) of it. */
 template <typename LengthFor>
-TWR_SHARED void write_requests(const twr_launch &launch, const lane &lane, bool scatter,
-			       LengthFor length_for)
+TWR_SHARED void write_puts(const twr_launch &launch, const lane &lane, bool scatter,
+			   LengthFor length_for)
 {
-	uint32_t index = blockDim.x - 1 - threadIdx.x;
+	const twr_port &port = launch.port;
+	uint32_t index = request_index();
 
-	if (index < peers_of(launch) && !lane.failed)
-		twr_device_write(launch.ring, lane.step.lane,
-				 lane.step.number * peers_of(launch) + index,
-				 twr_step_request(&launch.wire, lane.step, launch.call, index,
+	if (index < peers_of(port) && !lane.failed)
+		twr_device_write(port.ring, lane.step.lane,
+				 lane.step.number * peers_of(port) + index,
+				 twr_step_request(&port.wire, lane.step, launch.call, index,
 						  scatter ? index : 0, length_for(index)));
 }
 
-/*
- * The first warp waits, a thread for each peer, so that one trip to host memory polls them all.
- * Returns why the step failed, on at least one thread, or zero on all. As on the CPU, a peer
- * whose signal has come may leave, and calls are compared only once all have come.
- */
-TWR_SHARED uint64_t await_peers(const twr_launch &launch, twr_step step, uint64_t *seen)
+TWR_SHARED void write_orders(const twr_schedule_launch &all, const twr_plan &plan, const lane &lane,
+			     uint64_t chunk, uint32_t stage)
 {
-	uint32_t rank = launch.wire.rank, peer = twr_peer_rank(rank, threadIdx.x);
-	auto signal = reinterpret_cast<const twr_signal *>(launch.receive +
-							   twr_signal_offset(step, peer));
-	uint64_t value = twr_signal_value(step.number, launch.call), deadline = 0;
-	bool arrived = threadIdx.x >= peers_of(launch);
+	const twr_port &port = all.launch.port;
+	uint32_t order = all.schedule.stages[stage].orders + request_index();
 
-	*seen = value;
-	for (;;) {
-		uint32_t status = 0;
-		uint64_t reason = 0;
-
-		/* After a status that has ended, the polls are the last look that the ring asks for. */
-		if (deadline && !arrived)
-			status = twr_device_status(launch.ring,
-						   launch.wire.status_indexes[threadIdx.x]);
-#pragma unroll 1
-		for (uint32_t polls = 0; polls < TWR_DEVICE_POLLS; polls++) {
-			if (!arrived)
-				arrived = twr_device_test(signal, value, TWR_STEP_MASK, seen);
-			if (__all_sync(WHOLE_WARP, arrived))
-				return *seen == value ? 0 :
-							twr_reason(TWR_CAUSE_DISAGREED, rank, peer,
-								   launch.call);
-		}
-		if (!deadline)
-			deadline = twr_device_now_ns() + launch.timeout_ms * 1000000ULL;
-		/* If another block has failed, report() ignores this reason. */
-		if (!arrived && (TWR_STATUS_ENDED(status) || load_state(launch.state->failed)))
-			reason = twr_reason(TWR_CAUSE_LOST, rank, peer, status);
-		else if (!arrived && twr_device_now_ns() > deadline)
-			reason = twr_reason(TWR_CAUSE_LATE, rank, peer, launch.timeout_ms);
-		if (__any_sync(WHOLE_WARP, reason != 0))
-			return reason;
-	}
+	if (order < all.schedule.stages[stage + 1].orders && !lane.failed)
+		twr_device_write(port.ring, lane.step.lane,
+				 twr_step_first_request(&port.wire, lane.step) + request_index(),
+				 twr_order_request(&port.wire, &plan, &all.schedule, lane.step,
+						   chunk, all.launch.call,
+						   all.schedule.orders[order]));
 }
 
-/* For exchange(), where a block has the lane to itself. */
-TWR_SHARED uint64_t meet_as_block(const twr_launch &launch, twr_step step, uint64_t *seen)
+/* On a mesh, calls are compared only once all have come, as on the CPU. */
+template <bool MESH>
+TWR_SHARED verdict ring_and_wait(const twr_launch &launch, twr_step step, bool flood)
 {
+	const twr_port &port = launch.port;
+	const twr_wire *wire = &port.wire;
+	twr_step next = twr_step_next(step, flood);
+	twr_step heard = MESH ? step : twr_step_heard(wire, step, threadIdx.x);
+	watch watch = { static_cast<bool>(twr_step_awaited(wire, flood) >> threadIdx.x & 1),
+			twr_signal_offset(heard, threadIdx.x),
+			twr_signal_value(heard.number, launch.call), TWR_STEP_MASK };
+	verdict why;
+
 	if (threadIdx.x == 0) {
-		twr_device_ring(launch.ring, step.lane, (step.number + 1) * peers_of(launch));
-		launch.state->steps[step.lane] = step.number + 1;
+		twr_device_ring(port.ring, step.lane,
+				MESH ? next.number * peers_of(port) :
+				       twr_step_first_request(wire, next));
+		port.state->counters.steps[step.lane] = next.number;
+		if (flood)
+			port.state->counters.floods[step.lane] = next.floods;
 	}
 	__syncwarp();
-	return await_peers(launch, step, seen);
+	why = await_signals(
+		port, watch, !MESH && wire->layout.flood_capacity,
+		[&](uint32_t from) { return wire->via[twr_peer_index(wire->rank, from)]; },
+		[](uint64_t) { return verdict{}; });
+	if (__builtin_expect(!why.reason && why.seen && why.seen != watch.value, 0))
+		why.reason = blame(port, TWR_CAUSE_DISAGREED, threadIdx.x, launch.call).reason;
+	return why;
 }
 
 /*
- * Carries out the step that the block has staged, by having the first warp call meet(). The peers'
- * puts are there on return, unless lane.failed. The caller then moves on to the next step.
+ * Carries out the step that the block has staged. If that succeeds, the peers' puts are there, and
+ * the caller moves on to the next step.
  */
-template <typename Meet> TWR_SHARED void exchange(const twr_launch &launch, lane &lane, Meet meet)
+template <bool MESH>
+TWR_SHARED bool exchange(const twr_launch &launch, lane &lane, bool flood = false)
 {
-	/* Puts every thread's staging, and its reads of the last step, before the doorbell. */
-	lane.failed = __syncthreads_or(lane.failed || lane.overlaps);
-	lane.reason = lane.seen = 0;
-	if (threadIdx.x < WARP && !lane.failed)
-		lane.reason = meet(launch, lane.step, &lane.seen);
-	/* Puts the first warp's acquire before every thread's reads. */
-	lane.failed = __syncthreads_or(lane.failed || lane.reason);
+	return convene(launch.port, launch.call, lane,
+		       [&] { return ring_and_wait<MESH>(launch, lane.step, flood); });
 }
 
 #endif /* TWR_CUDA_LANE_CUH */

@@ -33,13 +33,15 @@ if have_cuda
     '@OUTPUT@',
     '@DEPFILE@',
   ]
-  library_sources += files('driver.c', 'executor.c', 'memory.c')
-  library_sources += custom_target(
-    input: 'kernels.cu',
-    output: 'kernels_image.c',
-    depfile: 'kernels_image.d',
-    command: cuda_embed + ['twr_kernels_image', '-Xptxas=--warn-on-local-memory-usage'],
-  )
+  library_sources += files('driver.c', 'executor.c', 'kernels.c', 'memory.c')
+  foreach name : ['decode', 'norm', 'pipe', 'schedule', 'staged']
+    library_sources += custom_target(
+      input: name + '.cu',
+      output: name + '_image.c',
+      depfile: name + '_image.d',
+      command: cuda_embed + ['twr_@0@_image'.format(name), '-Xptxas=--warn-on-local-memory-usage'],
+    )
+  endforeach
 else
   library_sources += files('absent.c')
 endif

@@ -1,50 +1,162 @@
 // SPDX-License-Identifier: MIT
+/* A block takes no more of a multiprocessor than its part needs. */
 #include "shape.h"
 
 #include <sys/param.h>
 
 #include "launch.h"
 
-#define WARP 32U
-#define MAX_THREADS 512U
+/* Enough loads in flight for a lane. Few lanes get twice as many, as latency decides there. */
+#define MOVING_WARPS 8U
 
-const char *const twr_kernel_names[TWR_KERNELS] = {
-	[TWR_KERNEL_ONESHOT] = "oneshot",
-	[TWR_KERNEL_TWOSHOT] = "twoshot",
-	[TWR_KERNEL_STAGED] = "staged",
-	[TWR_KERNEL_BRIEF_ONESHOT] = "brief_oneshot",
-	[TWR_KERNEL_BRIEF_STAGED] = "brief_staged",
-	[TWR_KERNEL_ALL_GATHER] = "all_gather",
-};
-
-static bool is_brief(const struct twr_plan *plan, const struct twr_shape *shape)
+/* One warp more than the data needs is free to write the requests. */
+static unsigned int threads_for(unsigned int bytes, unsigned int most)
 {
-	return plan->algo != TWR_ALGO_TWOSHOT && plan->chunks == plan->lanes &&
-	       shape->span == shape->slice && plan->bytes % TWR_GPU_VECTOR == 0;
+	return MIN(roundup(bytes / TWR_GPU_VECTOR, TWR_WARP) + TWR_WARP, most);
 }
 
-/* A block takes no more of a multiprocessor than its part needs. */
-struct twr_shape twr_shape_of(enum twr_collective collective, const struct twr_plan *plan,
-			      unsigned int ranks, unsigned int staged_blocks, bool aligned)
+static bool sums_floats(uint64_t call)
 {
-	struct twr_shape shape = { .kernel = (enum twr_kernel)plan->algo, .blocks = plan->lanes };
-	unsigned int lines = plan->piece / TWR_PIECE_ALIGN;
-	bool staged = plan->algo == TWR_ALGO_STAGED;
+	unsigned int collective = TWR_CALL_COLLECTIVE(call);
 
-	if (staged) {
-		shape.blocks = MIN(staged_blocks, lines);
-		lines = howmany(lines, shape.blocks);
-	} else if (plan->lanes > TWR_CHANNEL_RAILS) {
-		/* With a rail for each lane, none would wait for the wire. */
-		shape.paced_bytes = plan->piece * (ranks - 1);
+	return (collective == TWR_COLLECTIVE_ALL_REDUCE ||
+		collective == TWR_COLLECTIVE_ALL_REDUCE_NORM) &&
+	       TWR_CALL_REDUCTION(call) == TWR_SUM && TWR_CALL_TYPE(call) <= TWR_F32;
+}
+
+static bool is_in_vectors(const struct twr_work *work)
+{
+	return ((uintptr_t)work->in | (uintptr_t)work->out | work->plan.bytes) % TWR_GPU_VECTOR ==
+	       0;
+}
+
+static struct twr_shape shape_staged(const struct twr_work *work, unsigned int ranks,
+				     unsigned int blocks)
+{
+	unsigned int lines = work->plan.piece / TWR_PIECE_ALIGN;
+	struct twr_shape shape = { .blocks = MIN(blocks, lines), .rows = 1 };
+	bool brief;
+
+	shape.slice = howmany(lines, shape.blocks) * TWR_PIECE_ALIGN;
+	shape.span = MIN(shape.slice, TWR_TILE_BYTES / TWR_PIECE_ALIGN / ranks * TWR_PIECE_ALIGN);
+	shape.threads = threads_for(shape.span, TWR_MAX_THREADS);
+	shape.shared_bytes = ranks * shape.span;
+	brief = is_in_vectors(work) && work->plan.chunks == 1 && shape.span == shape.slice;
+	shape.kernel = (brief ? TWR_KERNEL_BRIEF_STAGED : TWR_KERNEL_STAGED) +
+		       TWR_CALL_TYPE(work->call) - TWR_BF16;
+	return shape;
+}
+
+/* What the norm adds to a tile, or zero if no kernel could do it with the all-reduce. */
+static uint64_t norm_bytes(const struct twr_work *work)
+{
+	const struct twr_norm *norm = &work->norm;
+	uint64_t chunk = (uint64_t)work->plan.piece * work->plan.pieces;
+
+	if (!norm->row || (work->plan.chunks > 1 && chunk % norm->row) ||
+	    ((uintptr_t)norm->residual | (uintptr_t)norm->weight | norm->row) % TWR_GPU_VECTOR)
+		return 0;
+	return chunk + chunk / norm->row * twr_norm_groups(norm->row) * sizeof(float);
+}
+
+/* False if none of decode.cu's kernels can do it. A barrier is an empty sum to them. */
+static bool shape_decode(struct twr_shape *shape, const struct twr_work *work, unsigned int ranks)
+{
+	const struct twr_plan *plan = &work->plan;
+	bool barrier = TWR_CALL_COLLECTIVE(work->call) == TWR_COLLECTIVE_BARRIER;
+	uint64_t tile = (uint64_t)plan->piece * ranks, more = norm_bytes(work);
+
+	if (!(barrier || sums_floats(work->call)) || !is_in_vectors(work) ||
+	    plan->algo > TWR_ALGO_STAGED || plan->chunks > INT32_MAX || tile > TWR_TILE_BYTES)
+		return false;
+	shape->kernel = plan->algo == TWR_ALGO_TWOSHOT ? TWR_KERNEL_TWOSHOT :
+			work->schedule->floods	       ? TWR_KERNEL_FLOOD :
+							 TWR_KERNEL_ONESHOT;
+	if (more && tile + more <= TWR_MAX_SHARED_BYTES) {
+		shape->kernel += TWR_KERNEL_ONESHOT_NORM;
+		tile += more;
 	}
-	shape.slice = lines * TWR_PIECE_ALIGN;
-	shape.span = MIN(lines, TWR_MAX_SHARED_BYTES / TWR_PIECE_ALIGN / ranks) * TWR_PIECE_ALIGN;
-	/* One warp more than the data needs is free to write the requests. */
-	shape.threads = MIN(roundup(shape.span / TWR_GPU_VECTOR, WARP) + WARP, MAX_THREADS);
-	if (collective == TWR_COLLECTIVE_ALL_GATHER)
-		shape.kernel = TWR_KERNEL_ALL_GATHER;
-	else if (aligned && is_brief(plan, &shape))
-		shape.kernel = staged ? TWR_KERNEL_BRIEF_STAGED : TWR_KERNEL_BRIEF_ONESHOT;
+	shape->shared_bytes = tile;
+	/* The norm is many instructions, all on the way out. */
+	shape->threads = threads_for(plan->piece * plan->pieces,
+				     TWR_MAX_THREADS << twr_kernel_is_fused(shape->kernel));
+	return true;
+}
+
+/* A warp for each slice of the stage that has the most. */
+static void shape_schedule(struct twr_shape *shape, const struct twr_work *work)
+{
+	const struct twr_schedule *schedule = work->schedule;
+	unsigned int most = work->plan.lanes > TWR_MAX_LANES / 2 ? MOVING_WARPS : 2 * MOVING_WARPS;
+	unsigned int warps = 2;
+
+	for (unsigned int stage = 0; stage <= schedule->steps && warps < most; stage++) {
+		unsigned int slices = 0;
+
+		for (unsigned int i = schedule->stages[stage].moves;
+		     i < schedule->stages[stage + 1].moves; i++)
+			slices += 1 + ((work->plan.piece - 1) >>
+				       twr_slice_shift(twr_count_bits(schedule->moves[i].terms)));
+		while (warps <= slices && warps < most)
+			warps *= 2;
+	}
+	shape->kernel = TWR_KERNEL_SCHEDULE;
+	shape->threads = warps * TWR_WARP;
+	shape->shared_bytes = warps * TWR_WARP_TILE;
+}
+
+static unsigned int first_step_bytes(const struct twr_work *work)
+{
+	const struct twr_schedule *schedule = work->schedule;
+	unsigned int cells = 0;
+
+	for (unsigned int i = schedule->stages[0].orders; i < schedule->stages[1].orders; i++)
+		if (schedule->orders[i].kind == TWR_ORDER_PUT)
+			cells += schedule->cargoes[schedule->orders[i].cargo].cells;
+	return cells * work->plan.piece;
+}
+
+struct twr_shape twr_shape_of(const struct twr_work *work, unsigned int ranks,
+			      unsigned int staged_blocks)
+{
+	struct twr_shape shape = { .blocks = work->plan.lanes, .rows = 1 };
+
+	if (work->plan.algo == TWR_ALGO_STAGED && sums_floats(work->call) &&
+	    !work->schedule->floods)
+		return shape_staged(work, ranks, staged_blocks);
+	if (!shape_decode(&shape, work, ranks))
+		shape_schedule(&shape, work);
+	/* An uneven call's pieces are not known yet. */
+	if (!work->plan.rows)
+		shape.paced_bytes = first_step_bytes(work);
+	return shape;
+}
+
+struct twr_shape twr_shape_of_norm(const struct twr_work *work)
+{
+	unsigned int groups = twr_norm_groups(work->norm.row);
+
+	return (struct twr_shape){
+		.kernel = TWR_KERNEL_NORM,
+		.blocks = work->out_bytes / work->norm.row,
+		.rows = 1,
+		.threads = MIN(groups, 2 * TWR_MAX_THREADS / TWR_WARP) * TWR_WARP,
+		.shared_bytes = groups * sizeof(float),
+	};
+}
+
+/* Each block may wait for any block of a peer, so all must be resident. */
+struct twr_shape twr_shape_of_flows(const struct twr_flows *flows)
+{
+	struct twr_shape shape = { .kernel = TWR_KERNEL_PIPE, .blocks = 1, .rows = flows->count };
+	unsigned int warps = 1;
+
+	for (unsigned int i = 0; i < flows->count; i++) {
+		shape.blocks = MAX(shape.blocks, flows->flows[i].pipes);
+		warps = MAX(warps,
+			    MIN(howmany(flows->flows[i].piece, TWR_WARP_TILE), MOVING_WARPS));
+	}
+	shape.threads = warps * TWR_WARP;
+	shape.shared_bytes = warps * TWR_WARP_TILE;
 	return shape;
 }

@@ -130,6 +130,19 @@ int twr_all_to_all_uneven(struct twr_comm *comm, const void *in, size_t in_rows,
 int twr_barrier(struct twr_comm *comm, void *stream);
 
 /*
+ * An all-reduce, and what follows it in a transformer, on @rows rows of @hidden elements:
+ *
+ *	residual = the sum of every rank's in, as twr_all_reduce() gives it, + residual
+ *	out = residual * (1 / sqrt(the mean of the row's squares + epsilon)) * weight
+ *
+ * Each line is worked out in fp32 and rounded once. @type is TWR_BF16, TWR_F16 or TWR_F32, and that
+ * of all four buffers. @weight is one row. @out may be @in.
+ */
+int twr_all_reduce_rmsnorm(struct twr_comm *comm, const void *in, void *out, void *residual,
+			   const void *weight, size_t rows, size_t hidden, enum twr_type type,
+			   float epsilon, void *stream);
+
+/*
  * Messages. Only the two ranks take part, and collectives may come between a send and its receive.
  * Messages from one rank to another arrive in order, and both ends give the same count and type.
  * The first between ranks that are not neighbours waits on the host until both have called.

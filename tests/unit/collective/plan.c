@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The planner, the layout and the launch shapes, for every rank count and algorithm. */
+/* The planner and the layout, for every rank count and algorithm. */
 #include "../lib/test.h"
 #include "collective/planner.h"
-#include "cuda/shape.h"
+#include "collective/pipe.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare */
 #define for_each_layout(ranks, algo)                                  \
@@ -49,19 +49,6 @@ static void check_plan(const struct twr_layout *layout, const struct twr_plan *p
 	assert_int_equal(covered, bytes);
 }
 
-static void check_shape(const struct twr_plan *plan, unsigned int ranks, unsigned int blocks)
-{
-	struct twr_shape shape = twr_shape_of(TWR_COLLECTIVE_ALL_REDUCE, plan, ranks, blocks, true);
-
-	assert_in_range(shape.span * ranks, 1, TWR_MAX_SHARED_BYTES);
-	assert_in_range(shape.threads, 32, 1024);
-	assert_int_equal(shape.threads % 32, 0);
-	assert_true(shape.slice * (plan->algo == TWR_ALGO_STAGED ? shape.blocks : 1) >=
-		    plan->piece);
-	if (shape.kernel == TWR_KERNEL_BRIEF_ONESHOT || shape.kernel == TWR_KERNEL_BRIEF_STAGED)
-		assert_true((uint64_t)shape.blocks * shape.span >= plan->bytes);
-}
-
 static void pieces_cover_each_byte_once_and_fit(void **state)
 {
 	(void)state;
@@ -72,8 +59,6 @@ static void pieces_cover_each_byte_once_and_fit(void **state)
 			struct twr_plan plan = plan_sum(planner, bytes);
 
 			check_plan(&planner->layout, &plan, bytes);
-			if (plan.algo <= TWR_ALGO_STAGED)
-				check_shape(&plan, ranks, 1 + bytes % 63);
 		}
 		twr_planner_destroy(planner);
 	}

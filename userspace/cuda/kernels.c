@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT
+#include "kernels.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "collective/build.h"
+
+/* What lanes are paced by: a 200G port, or on the local backend a share of one GPU's PCIe link. */
+#define PORT_BYTES_PER_US 25000U
+#define PCIE_BYTES_PER_US 50000U
+
+extern const unsigned long long twr_decode_image[], twr_staged_image[], twr_norm_image[],
+	twr_schedule_image[], twr_pipe_image[];
+
+/* In the order of enum twr_kernel. */
+static const struct image {
+	const unsigned long long *code;
+	const char *names[7];
+} images[TWR_IMAGES] = {
+	{ twr_decode_image,
+	  { "oneshot", "flood", "twoshot", "oneshot_norm", "flood_norm", "twoshot_norm" } },
+	{ twr_staged_image,
+	  { "staged_bf16", "staged_fp16", "staged_fp32", "brief_staged_bf16", "brief_staged_fp16",
+	    "brief_staged_fp32" } },
+	{ twr_norm_image, { "norm" } },
+	{ twr_schedule_image, { "schedule" } },
+	{ twr_pipe_image, { "pipe" } },
+};
+
+static int load_function(CUmodule module, const char *name, CUfunction *function)
+{
+	char symbol[64];
+	int error;
+
+	snprintf(symbol, sizeof(symbol), "twr_%s", name);
+	error = twr_cuda_kernel(module, symbol, function);
+	if (error)
+		return error;
+	return TWR_CU(cuFuncSetAttribute, *function,
+		      CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, TWR_MAX_SHARED_BYTES);
+}
+
+int twr_kernels_load(struct twr_kernels *kernels)
+{
+	CUfunction *function = kernels->functions;
+	int error = 0;
+
+	for (int i = 0; !error && i < TWR_IMAGES; i++) {
+		error = TWR_CU(cuModuleLoadData, &kernels->modules[i], images[i].code);
+		for (const char *const *name = images[i].names; !error && *name; name++)
+			error = load_function(kernels->modules[i], *name, function++);
+	}
+	return error;
+}
+
+void twr_kernels_unload(struct twr_kernels *kernels)
+{
+	for (int i = 0; i < TWR_IMAGES; i++)
+		if (kernels->modules[i])
+			twr_cuda.cuModuleUnload(kernels->modules[i]);
+}
+
+/* Ranks on the local backend may all be on this GPU. */
+static int fit_staged(struct twr_kernels *kernels, unsigned int sharers)
+{
+	int multiprocessors = 0, each = 0;
+	CUdevice device = 0;
+	int error = TWR_CU(cuCtxGetDevice, &device);
+
+	if (!error)
+		error = TWR_CU(cuDeviceGetAttribute, &multiprocessors,
+			       CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+	if (!error)
+		error = TWR_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each,
+			       kernels->functions[TWR_KERNEL_STAGED], TWR_MAX_THREADS,
+			       TWR_TILE_BYTES);
+	kernels->staged_blocks = MAX(multiprocessors * each / sharers, 1);
+	return error;
+}
+
+int twr_kernels_attach(struct twr_kernels *kernels, const struct twr_comm *comm,
+		       struct twr_gpu_state *state)
+{
+	const struct twr_topology *topology = &comm->planner->topology;
+	struct twr_port *port = &kernels->port;
+	bool local = !strcmp(twr_comm_backend(comm), "local");
+	int error = fit_staged(kernels, local ? topology->ranks : 1);
+	unsigned int via;
+
+	kernels->wire_bytes_per_us =
+		local ? PCIE_BYTES_PER_US / topology->ranks : PORT_BYTES_PER_US;
+	port->state = state;
+	port->send = comm->send.gpu_address;
+	port->receive = comm->receive.gpu_address;
+	port->timeout_ms = comm->timeout_ms;
+	for (unsigned int rank = 0; rank < topology->ranks; rank++)
+		if (topology->cabling != TWR_CABLING_MESH && rank != comm->wire.rank)
+			port->hops[rank] = twr_flood_route(topology, comm->wire.rank, rank, &via);
+	return error ? error : twr_ring_query(comm->ring, NULL, &port->ring);
+}
+
+/* All but the baseline overlap their launch with the kernel before, and wait for it themselves. */
+static int launch(const struct twr_kernels *kernels, struct twr_shape shape, void *argument,
+		  CUstream stream)
+{
+	CUlaunchAttribute early = {
+		.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+		.value.programmaticStreamSerializationAllowed = 1,
+	};
+	CUlaunchConfig config = {
+		.gridDimX = shape.blocks,
+		.gridDimY = shape.rows,
+		.gridDimZ = 1,
+		.blockDimX = shape.threads,
+		.blockDimY = 1,
+		.blockDimZ = 1,
+		.sharedMemBytes = shape.shared_bytes,
+		.hStream = stream,
+		.attrs = &early,
+		.numAttrs = !twr_kernel_is_staged(shape.kernel),
+	};
+
+	return TWR_CU(cuLaunchKernelEx, &config, kernels->functions[shape.kernel], &argument, NULL);
+}
+
+int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *comm,
+		    const void *what, CUstream stream)
+{
+	const struct twr_work *work = what;
+	struct twr_schedule_launch all; /* most kernels take only its start */
+	struct twr_shape shape = { .kernel = TWR_KERNEL_NORM };
+	int error = 0;
+
+	if (work->schedule)
+		shape = twr_shape_of(work, comm->wire.layout.ranks,
+				     MIN(comm->staged_blocks, kernels->staged_blocks));
+	all.launch = (struct twr_launch){
+		.in = work->in,
+		.out = work->out,
+		.call = work->call,
+		.plan = work->plan,
+		.span = shape.span,
+		.slice = shape.slice,
+		.pace_ns = shape.paced_bytes * UINT64_C(1000) / kernels->wire_bytes_per_us,
+		.port = kernels->port,
+		.norm = work->norm,
+	};
+	all.launch.port.wire = comm->wire;
+	all.out_bytes = work->out_bytes;
+	all.in_rows = work->in_rows;
+	all.out_rows = work->out_rows;
+	all.received = work->received;
+	if (work->schedule) {
+		all.schedule = *work->schedule;
+		error = launch(kernels, shape, &all, stream);
+	}
+	if (error || !work->norm.row || twr_kernel_is_fused(shape.kernel))
+		return error;
+	return launch(kernels, twr_shape_of_norm(work), &all, stream);
+}
+
+int twr_launch_flows(const struct twr_kernels *kernels, const struct twr_comm *comm,
+		     const void *what, CUstream stream)
+{
+	struct twr_flows_launch all = { kernels->port, *(const struct twr_flows *)what };
+
+	all.port.wire = comm->wire;
+	return all.flows.count ? launch(kernels, twr_shape_of_flows(&all.flows), &all, stream) : 0;
+}
