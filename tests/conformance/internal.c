@@ -6,7 +6,7 @@
 #include "end.h"
 #include "lib/backend.h"
 
-static struct twr_local_options many_cores = { .cpus = 64 };
+static struct twr_local_options many_cores = { .cpus = 8 };
 static const struct twr_backend_ops *raw;
 static void *context;
 

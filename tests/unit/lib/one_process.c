@@ -24,7 +24,7 @@ struct side {
 	char *memory;
 };
 
-static struct twr_local_options few_cores = { .cpus = 1 }, many_cores = { .cpus = 64 };
+static struct twr_local_options few_cores = { .cpus = 1 }, many_cores = { .cpus = 8 };
 
 static void open_side(struct side *side, void *options, const uint8_t *secret)
 {
