@@ -92,6 +92,8 @@ public_dep = declare_dependency(
 
 subdir('userspace/facts')
 subdir('userspace/config')
+subdir('userspace/facts/survey')
+subdir('userspace/doctor')
 subdir('userspace/daemon')
 subdir('userspace/bench')
 subdir('userspace/launch')

@@ -13,6 +13,7 @@ static const struct command {
 } commands[] = {
 	{ "setup", twr_cmd_setup, "Make a cluster, with its addresses and MTUs, in one go" },
 	{ "status", twr_cmd_status, "Show the cabling, the other nodes, and the rails to them" },
+	{ "doctor", twr_cmd_doctor, "Find what is broken or slow, and say how to mend it" },
 	{ "invite", twr_cmd_invite, "Print a token with which other nodes can join" },
 	{ "join", twr_cmd_join, "Join a cluster with a token" },
 	{ "leave", twr_cmd_leave, "Take this node out of its cluster" },

@@ -7,7 +7,8 @@ executable(
   files('status_backend.c'),
   files('leave.c', 'rotate.c', 'status_cabling.c'),
   files('env.c', 'launch.c', 'run.c', 'shell.c'),
+  files('doctor.c', 'doctor_print.c'),
   cli_output_sources,
-  dependencies: [internal_dep, launch_dep, setup_dep, bench_dep],
+  dependencies: [doctor_dep, internal_dep, launch_dep, setup_dep, bench_dep],
   install: true,
 )

@@ -12,6 +12,7 @@
 
 #include "backends.h"
 #include "changes.h"
+#include "errand_task.h"
 #include "ether.h"
 #include "lib/error.h"
 #include "log.h"
@@ -136,6 +137,13 @@ static int op_work(struct twr_node *node, const char *const *args)
 	return twr_task_start(&loop->tasks, twr_worker_run, &loop->work, false);
 }
 
+static int op_errand(struct twr_node *node, const struct twr_chore *chore)
+{
+	const struct twr_errand_task task = { loop_of(node)->settings, node, chore };
+
+	return twr_task_start(&loop_of(node)->tasks, twr_errand_run, &task, true);
+}
+
 static int op_relay(struct twr_node *node, const struct twr_relay_order *order)
 {
 	return twr_relay_give(&loop_of(node)->relay, order);
@@ -160,6 +168,7 @@ static const struct twr_node_ops ops = {
 	.stats = op_stats,
 	.prove = op_prove,
 	.work = op_work,
+	.errand = op_errand,
 	.cancel = op_cancel,
 };
 

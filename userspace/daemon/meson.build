@@ -60,7 +60,11 @@ loop_sources = files(
 # Both backends, as one module to the node.
 loop_sources += files('backends.c', 'lease.c', 'ledger.c', 'ledger_file.c', 'side_proof.c', 'tenant.c')
 
-daemon_needs = [libsystemd, config_dep, facts_dep, internal_dep, sodium, mnl]
+# The doctor's errands.
+node_sources += files('call.c', 'chore.c', 'echo.c', 'idle.c')
+loop_sources += files('errand_task.c')
+
+daemon_needs = [doctor_dep, libsystemd, config_dep, facts_dep, internal_dep, sodium, mnl]
 daemon_dep = declare_dependency(
   link_with: static_library('twinraild', node_sources, loop_sources, dependencies: daemon_needs),
   dependencies: daemon_needs,

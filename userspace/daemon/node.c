@@ -6,11 +6,14 @@
 #include <string.h>
 
 #include "accord.h"
+#include "call.h"
 #include "census.h"
+#include "chore.h"
 #include "claim.h"
 #include "discovery.h"
 #include "gossip.h"
 #include "hello.h"
+#include "idle.h"
 #include "join.h"
 #include "launch.h"
 #include "leave.h"
@@ -30,6 +33,9 @@ void twr_node_start(struct twr_node *node, const struct twr_identity *identity)
 
 void twr_node_stop(struct twr_node *node)
 {
+	twr_idle_stop(node);
+	twr_calls_stop(node);
+	twr_chores_stop(node);
 	twr_census_stop(node);
 	twr_launches_stop(node);
 	twr_claims_stop(node);
@@ -61,6 +67,9 @@ uint64_t twr_node_turn(struct twr_node *node)
 	twr_claims_turn(node);
 	twr_launches_turn(node);
 	twr_census_turn(node);
+	twr_chores_turn(node);
+	twr_calls_turn(node);
+	twr_idle_turn(node);
 	twr_discovery_turn(node);
 	return node->wake_at;
 }
@@ -109,6 +118,7 @@ void twr_node_task_ended(struct twr_node *node, int task, const char *failure)
 	twr_for_each_peer(peer, node)
 		twr_rails_task_ended(node, peer, task, failure);
 	twr_workers_task_ended(node, task, failure);
+	twr_chores_task_ended(node, task, failure);
 }
 
 /* Frames */
@@ -136,6 +146,11 @@ static void receive_from_member(struct twr_node *node, struct twr_message *messa
 		[TWR_FRAME_DEPARTURES] = twr_departures_receive,
 		[TWR_FRAME_LEAVE] = twr_leave_receive,
 		[TWR_FRAME_FAREWELL] = twr_leave_receive_farewell,
+		[TWR_FRAME_ORDER] = twr_chores_receive,
+		[TWR_FRAME_ANSWER] = twr_calls_receive,
+		[TWR_FRAME_DISMISS] = twr_chores_receive_dismiss,
+		[TWR_FRAME_ECHO] = twr_echo_receive,
+		[TWR_FRAME_ECHOED] = twr_chores_receive_echoed,
 		[TWR_FRAME_RELAY] = twr_relay_receive,
 	};
 	struct twr_peer *peer = twr_discovery_admit(node, message);
@@ -222,6 +237,7 @@ void twr_node_request(struct twr_node *node, int client, bool root, const uint8_
 		[TWR_ASK_LEAVE] = { twr_leave_request, "leave a cluster" },
 		[TWR_ASK_ROTATE] = { twr_rotate_request, "change the cluster's key" },
 		[TWR_ASK_RECLAIM] = { twr_reclaim_request, NULL },
+		[TWR_ASK_ERRAND] = { twr_call_request, NULL },
 		[TWR_ASK_HALVES] = { list_halves, NULL },
 		[TWR_ASK_RELAY] = { twr_relay_request, NULL },
 	};
@@ -254,6 +270,7 @@ void twr_node_hangup(struct twr_node *node, int client)
 	twr_claims_hangup(node, client);
 	twr_launches_hangup(node, client);
 	twr_census_hangup(node, client);
+	twr_calls_hangup(node, client);
 }
 
 /* The module */

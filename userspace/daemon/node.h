@@ -18,6 +18,7 @@
 #define TWR_FORWARDED 1024
 
 struct twr_node;
+struct twr_chore;
 
 /* A rail as the module holds it. It knows nothing of the path's local end. */
 struct twr_module_rail {
@@ -73,6 +74,7 @@ struct twr_node_ops {
 	/* Tasks have positive ids, and end in twr_node_task_ended() unless they are cancelled. */
 	int (*prove)(struct twr_node *node, const struct twr_proof *proof);
 	int (*work)(struct twr_node *node, const char *const *args);
+	int (*errand)(struct twr_node *node, const struct twr_chore *chore); /* may be NULL */
 	void (*cancel)(struct twr_node *node, int task);
 };
 
@@ -120,6 +122,10 @@ struct twr_node {
 	struct twr_rotation *rotation;
 	struct twr_claim *claims;
 	struct twr_census *censuses;
+	struct twr_call *calls;
+	struct twr_chore *chores;
+	struct twr_idle *idle;
+	uint64_t probed_until; /* `doctor --probe` may still be at work */
 	struct twr_launch *launches[TWR_MAX_LAUNCHES];
 	struct twr_worker *workers[TWR_MAX_LAUNCHES];
 };

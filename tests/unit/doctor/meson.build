@@ -1,12 +1,28 @@
 # SPDX-License-Identifier: MIT
-foreach name : ['net']
+foreach name : ['history', 'net', 'plan']
   test(
     'doctor-' + name,
     executable(
       'doctor-' + name,
       'test_@0@.c'.format(name),
       c_args: '-Wno-unused-parameter',
-      dependencies: [net_dep, cmocka],
+      dependencies: [doctor_dep, cmocka],
     ),
   )
 endforeach
+
+# For tests/cli/test_doctor.py.
+shared_library('nvidia-ml', 'fake_nvml.c', soversion: 1, install: true, install_dir: 'tests/fake-nvml')
+
+if have_daemon
+  test(
+    'doctor-errands',
+    executable(
+      'doctor-errands',
+      'test_errands.c',
+      c_args: '-Wno-unused-parameter',
+      link_with: daemon_net,
+      dependencies: [daemon_dep, cmocka],
+    ),
+  )
+endif

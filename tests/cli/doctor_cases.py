@@ -1,0 +1,522 @@
+# SPDX-License-Identifier: MIT
+"""For every id of `twinrail doctor`: what raises it, and near misses that must not.
+
+A case names the one finding that its damage must cause, as "severity where", and words that the
+evidence must hold. Anything else that warns fails it, so each also shows that symptoms are hidden.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from spark import DEVICES, NETDEVS, PCI, ROOT_PORTS, A, B, Cluster, Tree, aer
+
+HOST = "spark-1a2b"
+NCCL = "/usr/lib/aarch64-linux-gnu/libnccl.so.2.30.7"
+UVERBS = "/dev/infiniband/uverbs0"
+
+
+@dataclasses.dataclass
+class Case:
+    check: str
+    finding: str | None  # None for a near miss
+    words: str
+    damage: tuple[Callable[[Any], object], ...]
+    make: Callable[[], Any]
+    also: tuple[str, ...] = ()
+
+
+CASES: list[Case] = []
+
+
+def raises(check, finding, words, *damage, on=Tree, also=()):
+    CASES.append(Case(check, finding, words, damage, on, also))
+
+
+def misses(check, *damage, on=Tree, also=()):
+    raises(check, None, "", *damage, on=on, also=also)
+
+
+def half_of(half, host=HOST):
+    return f"{host}, {NETDEVS[half]} ({DEVICES[half]})"
+
+
+def file(path, text):
+    return lambda tree: tree.files.update({path: text})
+
+
+def firmware(version):
+    return lambda tree: [tree.rdma(half, "fw_ver", version) for half in range(4)]
+
+
+def job(*libraries, **variables):
+    return lambda tree: tree.process(libraries, **variables)
+
+
+def host(node, **facts):
+    return lambda cluster: cluster.host(node).update(facts)
+
+
+def gpu(node, **facts):
+    return lambda cluster: cluster.gpu(node).update(facts)
+
+
+def halves(node, which, **facts):
+    return lambda cluster: [cluster.half(node, half).update(facts) for half in which]
+
+
+def slow(*where, **facts):
+    return lambda cluster: cluster.slow(*where, **facts)
+
+
+def rails(*where, **facts):
+    return lambda cluster: cluster.change(*where, **facts)
+
+
+def four():
+    return Cluster(4)
+
+
+def ring():
+    return Cluster(4, "ring")
+
+
+def dual():
+    return Cluster(2, "dual")
+
+
+def no_card(tree):
+    tree.remove("infiniband", *NETDEVS, *PCI)
+    tree.pci(ROOT_PORTS[0], current_link_width="0", current_link_speed="2.5 GT/s PCIe")
+
+
+def unplug(tree):
+    tree.link(A, False)
+    tree.link(B, False)
+
+
+def running(cluster):
+    cluster.nodes[1]["daemon"][0]["jobs"] = 1
+
+
+# Hardware, firmware and kernel
+
+ID = "nic-throttled"
+raises(ID, "fault spark1, sending", "13.1 Gb/s, 12%", slow(13.1, [1]), on=Cluster)
+raises(ID, "fault spark0, sending", "4100 s", slow(25, [0]), host(0, plugged_s=4100), on=Cluster)
+raises(ID, "fault spark1, sending", NETDEVS[B], slow(8, [1], None, [B], brief=1), on=Cluster)
+raises(ID, "fault spark2, sending", "13.0", slow(13, [2]), on=four)
+raises(ID, "fault spark2, sending", "13.0", slow(13, [2]), on=ring)
+raises(ID, "fault spark3, receiving", "receives", slow(13, None, [3]), on=four)
+raises(ID, "fault spark3, sending and", "13", slow(13, None, [3]), slow(13, [3]), on=four)
+raises(ID, "fault between spark0 and spark1", "12.7", slow(12.7), on=Cluster)
+raises(ID, "fault between spark1 and spark2", "20.0", slow(20, [1, 2], [1, 2]), on=ring)
+raises(ID, "warn spark1, sending", "46%", slow(50, [1], usual_kbit=None), on=Cluster)
+misses(ID, slow(95), on=Cluster)
+misses(ID, slow(50, [1], brief=1), on=Cluster)
+misses(ID, slow(13, [1], sure=0), on=four)
+misses(
+    ID,
+    slow(23, usual_kbit=None),
+    halves(0, [A, B], speed_mbit=25000),
+    on=Cluster,
+    also=["link-slow"],
+)
+
+ID = "duplex-degraded"
+raises(ID, "warn between spark0 and spark1", "119 Gb/s", rails(duplex_kbit=59.5e6), on=Cluster)
+misses(ID, rails(duplex_kbit=95e6), on=Cluster)
+misses(ID, rails(duplex_kbit=59.5e6), slow(13, [0]), on=Cluster, also=["nic-throttled"])
+
+ID = "nic-absent"
+raises(ID, f"fault {HOST}", "no 15b3", no_card)
+raises(ID, f"fault {HOST}", "21 s after", no_card, file("kmsg", "[  21.5] cx7: Cable removal"))
+raises(
+    ID, f"fault {HOST}", "no 15b3", no_card, job(NCCL_IB_HCA="rocep1s0f0", NCCL_IB_GID_INDEX="3")
+)
+misses(ID, lambda tree: tree.remove("infiniband"))
+misses(ID, lambda tree: tree.remove("sys/"))
+misses(ID, file("kmsg", "[ 21.5] cx7: Cable removal\n[ 90.1] cx7: Cable plugin"))
+
+ID = "hotplug-armed"
+raises(ID, f"info {HOST}", "exists", file("etc/nvidia/cx7-hotplug-enabled", ""))
+misses(ID, file("etc/nvidia/cx7-hotplug-enabled.off", ""))
+
+ID = "no-carrier"
+raises(ID, f"fault {HOST}", "all 4", unplug)
+raises(
+    ID,
+    f"warn {half_of(2, 'spark0')}",
+    "led to spark1",
+    halves(0, [2, 3], state=1, carrier=0),
+    rails(None, None, [2, 3], state="down"),
+    on=dual,
+)
+misses(ID, unplug, lambda tree: [tree.link(half, True) for half in (2, 3)])
+
+ID = "pcie-degraded"
+raises(ID, f"fault {HOST}, PCI {PCI[B]}", "x2", lambda t: t.pci(PCI[B], current_link_width="2"))
+raises(
+    ID,
+    f"fault {HOST}, PCI {ROOT_PORTS[0]}",
+    "16.0 GT/s",
+    lambda tree: tree.pci(ROOT_PORTS[0], current_link_speed="16.0 GT/s PCIe"),
+)
+raises(
+    ID,
+    "fault spark1",
+    "x1",
+    lambda c: c.nodes[1]["function"][B].update(width=1),
+    slow(26, None, None, [B], usual_kbit=None),
+    on=Cluster,
+)
+misses(ID, lambda tree: tree.function("0004:00:00.0", "0x10de", "0x22ce", "8.0 GT/s PCIe", "2"))
+
+ID = "pcie-errors"
+raises(
+    ID,
+    f"fault {HOST}, PCI {PCI[A]}",
+    "2 fatal",
+    lambda t: t.pci(PCI[A], aer_dev_fatal=aer("FATAL", 2)),
+)
+raises(
+    ID,
+    f"fault {HOST}, PCI {ROOT_PORTS[1]}",
+    "1 non-fatal",
+    lambda t: t.pci(ROOT_PORTS[1], aer_dev_nonfatal="1"),
+)
+raises(ID, f"fault {HOST}", "CMD_SYNC", file("kmsg", "[ 9.1] arm-smmu-v3: CMD_SYNC timeout at 0x1"))
+misses(ID, lambda tree: tree.pci(PCI[A], aer_dev_correctable=aer("COR", 40)))
+
+ID = "link-slow"
+raises(ID, f"warn {half_of(A)}", "100G", lambda t: [t.net(half, speed="100000") for half in (A, B)])
+misses(ID, lambda tree: tree.net(2, speed="40000"))
+
+ID = "firmware-unofficial"
+raises(ID, f"warn {HOST}", "DOCA", firmware("28.47.1088"))
+raises(ID, f"warn {HOST}", "28.46.3048", firmware("28.46.3048"))
+raises(ID, f"info {HOST}", "newer than 28.50.1002", firmware("28.100.1"))
+raises(ID, f"info {HOST}", "6.12.9", file("proc/sys/kernel/osrelease", "6.12.9-generic"))
+raises(ID, f"info {HOST}", "BIOS", file("sys/class/dmi/id/bios_version", "5.36_0ACUM031"))
+misses(ID, firmware("28.50.1002"))
+misses(ID, file("sys/class/dmi/id/bios_version", "5.36_0ACUM07"))
+
+ID = "firmware-old"
+raises(ID, f"warn {HOST}", "28.43.2026", firmware("28.43.2026"))
+raises(ID, f"info {HOST}", "6.8.0", file("proc/sys/kernel/osrelease", "6.8.0-40-generic"))
+raises(ID, f"info {HOST}", "0ACUM018", file("sys/class/dmi/id/bios_version", "5.36_0ACUM018"))
+misses(ID, firmware("28.45.4028"), file("sys/class/dmi/id/bios_version", "GX10DGX.0104"))
+
+ID = "firmware-mixed"
+raises(
+    ID,
+    "warn spark0, spark1",
+    "spark1 has 28.50.1002",
+    halves(1, range(4), firmware="28.50.1002"),
+    on=Cluster,
+)
+raises(ID, "warn spark0, spark1", "BIOS", host(1, bios="5.36_0ACUM027"), on=Cluster)
+raises(ID, f"warn {HOST}", "two firmware", lambda tree: tree.rdma(B, "fw_ver", "28.50.1002"))
+misses(ID, host(1, vendor="ASUS", product="GX10", bios="GX10DGX.0104"), on=Cluster)
+
+ID = "pinning-broken"
+SEVEN = file("proc/sys/kernel/osrelease", "7.0.0-1019-nvidia")
+raises(ID, f"fault {HOST}", "CmaFree 90112", SEVEN, lambda tree: tree.memory(cma_free=90112))
+misses(ID, SEVEN)
+misses(ID, lambda tree: tree.memory(cma_free=90112))
+misses(ID, SEVEN, lambda tree: tree.memory(cma_free=90112, cma_total=131072))
+misses(ID, SEVEN, lambda tree: tree.memory(cma_free=90112), file("proc/cmdline", "ro kho=off"))
+
+ID = "gpu-throttled"
+raises(ID, "fault spark1", "611 MHz", gpu(1, busy_mhz=611, gflops=7000), on=Cluster)
+misses(ID, gpu(1, busy_mhz=611, busy_samples=2), on=Cluster)
+misses(ID, gpu(1, busy_mhz=801), on=Cluster)
+
+ID = "slower-than-before"
+raises(ID, "warn spark1", "155 GB/s against 235", gpu(1, memory_mb_s=155000), on=Cluster)
+raises(ID, "warn spark0", "72.0 Gb/s against 111", slow(72, [0]), on=Cluster)
+misses(ID, gpu(1, memory_mb_s=200000), on=Cluster)
+misses(ID, gpu(1, memory_mb_s=155000, usual_memory_mb_s=None), on=Cluster)
+
+ID = "cable-errors"
+raises(
+    ID, f"warn {half_of(A, 'spark1')}", "480 corrupt", halves(1, [A, B], crc_errors=480), on=Cluster
+)
+raises(
+    ID,
+    f"warn {half_of(A, 'spark0')}",
+    "24 times",
+    halves(0, [A, B], carrier_changes=24),
+    on=Cluster,
+)
+misses(ID, halves(1, [A, B], crc_errors=480, carrier_changes=24, span_s=30 * 86400), on=Cluster)
+misses(ID, lambda tree: tree.net(A, carrier_changes="9000"))
+
+ID = "memory-low"
+raises(ID, f"warn {HOST}", "earlyoom", lambda tree: tree.memory(available_gib=4))
+raises(
+    ID,
+    f"warn {HOST}",
+    "1.5 GiB",
+    lambda t: t.memory(available_gib=1.5),
+    lambda t: t.remove("proc/700"),
+)
+misses(ID, lambda tree: tree.memory(available_gib=4), lambda tree: tree.remove("proc/700"))
+
+ID = "module-unavailable"
+SECURE_BOOT = file(
+    "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c", b"\6\0\0\0\1"
+)
+raises(ID, f"info {HOST}", "not enrolled", SECURE_BOOT, file("var/lib/dkms/mok.pub", "key"))
+raises(
+    ID,
+    f"info {HOST}",
+    "DKMS has not built",
+    file("var/lib/dkms/twinrail/source", ""),
+    file("lib/modules/6.17.0-1008-nvidia/build/Makefile", ""),
+)
+raises(
+    ID,
+    "fault spark1",
+    "no job can",
+    host(1, module=3, module_why="unbuilt"),
+    lambda cluster: cluster.nodes[1]["daemon"][0].update(backend="none"),
+    on=Cluster,
+)
+misses(ID, SECURE_BOOT, file("sys/module/twinrail/version", "0.1.0"))
+
+# Network
+
+ID = "half-idle"
+raises(ID, f"fault {half_of(B)}", "is down", lambda tree: tree.link(B, False))
+raises(ID, f"fault {HOST}", "0002:00:00.0 is empty", lambda t: t.remove(PCI[1], PCI[3], "P2p1s0"))
+raises(
+    ID,
+    f"warn {half_of(B, 'spark1')}",
+    "104 Gb/s",
+    running,
+    halves(1, [A], rdma_bytes=2.61e9),
+    on=Cluster,
+)
+raises(
+    ID,
+    "fault between spark0 and spark1",
+    "timed out",
+    rails(None, None, [B], state="failed", reason="timed out"),
+    on=Cluster,
+)
+misses(ID, running, halves(1, [A], rdma_bytes=2e7), on=Cluster)
+misses(ID, running, halves(1, [A, B], rdma_bytes=2.4e9), on=Cluster)
+misses(ID, rails(None, None, [B], state="proving"), on=Cluster)
+misses(ID, lambda tree: tree.remove(f"{DEVICES[B]}/ports/1/gids/2", f"{DEVICES[B]}/ports/1/gids/3"))
+
+ID = "mtu-mismatch"
+raises(ID, f"warn {half_of(B)}", "is 9000", lambda tree: tree.net(A, mtu="9000"))
+raises(ID, f"fault {half_of(B, 'spark2')}", "1500", halves(2, [B], mtu=1500), on=four)
+raises(
+    ID,
+    f"fault {half_of(A, 'spark0')}",
+    "jumbo",
+    rails([0], None, [A], jumbo=2),
+    rails(None, None, [A], state="failed"),
+    on=Cluster,
+)
+raises(ID, f"info {half_of(B)}", "9216", lambda t: [t.net(A, mtu="9216"), t.net(B, mtu="9000")])
+misses(ID, lambda tree: [tree.net(half, mtu="9000") for half in (A, B)])
+
+ID = "shared-subnet"
+SHARED = lambda tree: tree.address(B, "192.168.177.12/24")  # noqa: E731
+raises(ID, f"warn {HOST}", "192.168.177.0/24", SHARED)
+raises(ID, f"warn {HOST}", "192.168.177.0/24", SHARED, file("proc/net/route", ""))
+raises(ID, f"warn {HOST}", "192.168.177.0/24", SHARED, lambda tree: tree.remove("gids/", "netplan"))
+misses(ID, lambda tree: [tree.address(A, "10.0.0.1/30"), tree.address(B, "10.0.0.5/30")])
+misses(ID, lambda tree: [tree.address(half, f"169.254.{half}.9/16") for half in (A, 2)])
+
+ID = "lan-overlap"
+raises(ID, f"warn {half_of(B)}", "through enP7s7", lambda tree: tree.address(B, "192.168.1.3/24"))
+raises(
+    ID,
+    "warn spark0",
+    "spark1 reaches through tun0",
+    lambda c: c.nodes[0]["address"][2].update(address="172.17.3.1/24"),
+    lambda c: c.nodes[1]["route"].append({"interface": "tun0", "to": "172.16.0.0/12"}),
+    on=Cluster,
+)
+misses(ID, lambda tree: tree.routes.extend([("tun0", "128.0.0.0/1"), ("br0", "192.168.176.0/24")]))
+
+ID = "linux-bond"
+
+
+def enslave(master):
+    def damage(tree):
+        tree.links[f"sys/class/net/{NETDEVS[B]}/master"] = f"sys/class/net/{master}"
+
+    return damage
+
+
+raises(ID, f"fault {HOST}, {NETDEVS[B]}", "bond0", enslave("bond0"), SHARED)
+raises(
+    ID,
+    f"fault {HOST}, {NETDEVS[B]}",
+    "fast",
+    enslave("fast"),
+    file("sys/class/net/fast/bonding/mode", "x"),
+)
+raises(
+    ID,
+    f"fault {HOST}, {NETDEVS[A]}",
+    "bond",
+    file(f"sys/class/net/{NETDEVS[A]}/master/bonding/mode", "x"),
+)
+misses(ID, enslave("br0"), file("sys/class/net/br0/bridge/stp_state", "0"))
+misses(ID, file("sys/class/net/enP7s7/bonding_slave/state", "active"))
+
+ID = "address-unmanaged"
+BY_HAND = lambda tree: tree.address(B, "192.168.178.1/24", stored=False)  # noqa: E731
+raises(ID, f"warn {half_of(B)}", "192.168.178.1,", BY_HAND)
+raises(
+    ID,
+    f"warn {half_of(A, 'spark1')}",
+    "MTU 9000",
+    halves(1, [A], unkept="the MTU 9000"),
+    on=Cluster,
+)
+misses(ID, BY_HAND, lambda tree: tree.remove("netplan"))
+misses(ID, BY_HAND, file("etc/netplan/50-dhcp.yaml", f"{NETDEVS[B]}: {{dhcp4: true}}"))
+misses(ID, halves(1, [A], unkept="the MTU 9000", manager=""), on=Cluster)
+
+ID = "second-cable"
+raises(ID, "info spark0", "same peer", on=dual)
+misses(ID, on=lambda: Cluster(3, "ring"))
+
+ID = "not-adjacent"
+raises(ID, "info the cluster", "spark0 and spark2, spark1 and spark3.", on=ring)
+misses(ID, on=lambda: Cluster(3, "ring"))
+
+ID = "switch-detour"
+LEFT, RIGHT = [0, 1], [2, 3]
+raises(
+    ID, "fault the switch", "spark1 to spark3", slow(9, LEFT, RIGHT), slow(9, RIGHT, LEFT), on=four
+)
+raises(ID, "fault the switch", "5.0 Gb/s", slow(5), on=four)
+raises(
+    ID,
+    "fault the switch",
+    "Jumbo",
+    rails(LEFT, RIGHT, jumbo=2),
+    rails(RIGHT, LEFT, jumbo=2),
+    on=four,
+)
+misses(ID, slow(50, LEFT, RIGHT, sure=0, usual_kbit=None), on=four)
+misses(ID, slow(13, [2]), on=four, also=["nic-throttled"])
+
+ID = "packet-loss"
+raises(
+    ID,
+    f"fault {half_of(A, 'spark0')}",
+    "310 times",
+    slow(6, [0], None, [A], sequence_errors=310, packets=33000),
+    on=Cluster,
+)
+raises(
+    ID,
+    f"fault {half_of(B, 'spark1')}",
+    "900 times",
+    halves(1, [B], rdma_bytes=1e8, sequence_errors=900),
+    on=Cluster,
+)
+misses(ID, halves(1, [A, B], rdma_bytes=2.45e9, sequence_errors=3000), on=Cluster)
+misses(ID, slow(13, [0], sequence_errors=4, packets=70000), on=Cluster, also=["nic-throttled"])
+
+ID = "firewall"
+raises(ID, "warn spark2", "spark0, spark1, spark3", rails(None, [2], tcp=2), on=four)
+raises(ID, "warn spark2", "either direction", rails(None, [2], tcp=2), rails([2], tcp=3), on=four)
+misses(ID, rails(tcp=None), on=Cluster)
+
+ID = "version-skew"
+for fact, value in {
+    "kernel": "6.14.0-1015-nvidia",
+    "gpu_driver": "590.1",
+    "release": "0.2",
+}.items():
+    raises(ID, "warn spark0, spark1", f"spark1 has {value}", host(1, **{fact: value}), on=Cluster)
+raises(
+    ID, "warn spark0, spark1", "NCCL", host(0, nccl="2.28.9"), host(1, nccl="2.30.7"), on=Cluster
+)
+misses(ID, host(0, nccl="2.28.9"), host(1, gpu_driver=None), on=Cluster)
+
+# Launch
+
+JOB = f"{HOST}, process 4242 (vllm)"
+
+ID = "tcp-fallback"
+raises(ID, f"warn {JOB}", "no RDMA device", job(NCCL, devices=(), NCCL_SOCKET_IFNAME="enP7s7"))
+raises(ID, f"warn {JOB}", "RDMA off", job(NCCL_IB_DISABLE="1"))
+raises(
+    ID,
+    "warn spark1, process 7",
+    "19.9 Gb/s of TCP",
+    halves(1, [A], socket_bytes=5e8),
+    lambda c: c.nodes[1]["launch"].append(
+        {"source": "process 7", "nccl_copies": 1, "NCCL_IB_HCA": "roce"}
+    ),
+    on=Cluster,
+)
+misses(ID, job(NCCL, devices=()))
+misses(ID, job(NCCL, NCCL_SOCKET_IFNAME="enP7s7", NCCL_IB_DISABLE="0"))
+misses(ID, halves(1, [A], socket_bytes=5e8), on=Cluster)
+
+ID = "gid-pinned"
+MOVED = lambda tree: tree.address(B, "192.168.178.11/24", slot=4)  # noqa: E731
+raises(ID, f"warn {JOB}", "is in slot 4", MOVED, job(NCCL_IB_GID_INDEX="3"))
+raises(
+    ID,
+    f"warn {JOB}",
+    "RoCE v1",
+    MOVED,
+    job(NCCL_IB_GID_INDEX="3"),
+    lambda tree: tree.gid(B, 3, "::ffff:c0a8:b20b", 1),
+)
+raises(
+    ID, f"warn {HOST}, /etc/environment", "empty", file("etc/environment", 'NCCL_IB_GID_INDEX=""')
+)
+misses(ID, job(NCCL_IB_GID_INDEX="3"))
+misses(ID, MOVED, job(NCCL_IB_GID_INDEX="-1"))
+misses(ID, MOVED, job(NCCL_IB_GID_INDEX="3", NCCL_NET="twinrail"))
+
+ID = "hca-list"
+raises(ID, f"warn {JOB}", f"but not {DEVICES[B]}", job(NCCL_IB_HCA=DEVICES[A]))
+raises(ID, f"warn {JOB}", DEVICES[B], job(NCCL_IB_HCA=f"^{DEVICES[B]}"))
+raises(ID, f"warn {JOB}", "no link", job(NCCL_IB_HCA=f"={DEVICES[A]}:1,{DEVICES[2]}:1"))
+raises(ID, f"warn {JOB}", "names none", job(NCCL_IB_HCA="mlx5_0,mlx5_1"))
+misses(ID, job(NCCL_IB_HCA=f"={DEVICES[A]}:1,{DEVICES[B]}:1"))
+misses(ID, job(NCCL_IB_HCA="roce"))
+
+ID = "nccl-config"
+raises(
+    ID,
+    f"warn {HOST}, /etc/nccl.conf",
+    "NCCL_IB_HCA",
+    file("etc/nccl.conf", "NCCL_IB_HCA=mlx5_0"),
+    also=["hca-list"],
+)
+raises(ID, f"info {HOST}, /etc/nccl.conf", "1 of", file("etc/nccl.conf", "NCCL_ALGO=Tree"))
+raises(ID, f"warn {JOB}", "2 different", job(NCCL, "/opt/nvidia/nccl/lib/libnccl.so.2"))
+raises(
+    ID,
+    f"info {JOB}",
+    "2.28.9",
+    job("/opt/nvidia/nccl/lib/libnccl.so.2", UVERBS),
+    file("proc/4242/root/opt/nvidia_nccl_cu13-2.28.9.dist-info/RECORD", ""),
+)
+misses(ID, file("etc/nccl.conf", "# NCCL_IB_HCA=mlx5_0\nNCCL_DEBUG=WARN"))
+misses(ID, job(NCCL, "/usr/lib/libnccl-net.so", UVERBS))
+
+ID = "control-interface"
+raises(ID, f"warn {JOB}", "no interface", job(NCCL_SOCKET_IFNAME="eth0"))
+raises(ID, f"warn {JOB}", "Wi-Fi", job(GLOO_SOCKET_IFNAME="wlP9s9"))
+raises(ID, f"warn {JOB}", "no link", job(TP_SOCKET_IFNAME=NETDEVS[2]))
+raises(ID, f"warn {JOB}", "not an address", job(VLLM_HOST_IP="192.168.177.12"))
+misses(ID, job(NCCL_SOCKET_IFNAME="^wl,docker", GLOO_SOCKET_IFNAME="enP7s7"))
+misses(ID, job(NCCL_SOCKET_IFNAME="enp1s0", VLLM_HOST_IP="192.168.1.20"))
+misses(ID, job(VLLM_HOST_IP="192.168.1.20"), lambda tree: tree.remove("fib_trie"))

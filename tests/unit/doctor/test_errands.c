@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: MIT
+/* Errands between simulated daemons, whose tasks end when the test says so. */
+#include <errno.h>
+#include <string.h>
+
+#include "../daemon/net.h"
+#include "daemon/chore.h"
+#include "daemon/peer.h"
+#include "doctor/matrix.h"
+
+#define FIRST_TASK 1000000
+#define ANSWER_BYTES 30000
+
+static const struct twr_node_ops *plain;
+static struct twr_node_ops ops;
+static unsigned int started[NET_HOSTS];
+static bool drop_jumbo;
+static int last_task = FIRST_TASK;
+
+static int op_errand(struct twr_node *node, const struct twr_chore *chore)
+{
+	started[(struct host *)node - net.hosts]++;
+	return ++last_task;
+}
+
+static void op_cancel(struct twr_node *node, int task)
+{
+	if (task <= FIRST_TASK)
+		plain->cancel(node, task);
+}
+
+/* The receiving socket cuts a long frame, as here. */
+static void op_send(struct twr_node *node, unsigned int half, const uint8_t mac[TWR_MAC_SIZE],
+		    const uint8_t *frame, size_t size)
+{
+	if (size <= TWR_FRAME_MAX || !drop_jumbo || half)
+		plain->send(node, half, mac, frame, size < TWR_FRAME_MAX ? size : TWR_FRAME_MAX);
+}
+
+/* The daemons probe unasked only with @half_mbit other than a Spark's, as the halves have no PCI. */
+static void equip(uint32_t half_mbit)
+{
+	plain = HOST(0)->node.ops;
+	ops = *plain;
+	ops.errand = op_errand;
+	ops.cancel = op_cancel;
+	ops.send = op_send;
+	drop_jumbo = false;
+	memset(started, 0, sizeof(started));
+	for (unsigned int i = 0; i < net.count; i++) {
+		HOST(i)->node.ops = &ops;
+		HOST(i)->node.half_mbit = half_mbit;
+		HOST(i)->wake_at = 0;
+	}
+}
+
+static struct client *ask(const char *node, enum twr_errand_kind kind)
+{
+	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
+
+	twr_daemon_ask(&request, TWR_ASK_ERRAND);
+	twr_pack_text(&request, node);
+	twr_errand_pack(&request, &(struct twr_errand){ .kind = kind });
+	return client_ask(HOST(0), false, &request);
+}
+
+static struct twr_chore *running(struct host *host)
+{
+	struct twr_chore *chore = host->node.chores;
+
+	while (chore && !chore->task)
+		chore = chore->next;
+	return chore;
+}
+
+static void end(struct host *host, const char *answer, const char *failure)
+{
+	struct twr_chore *chore = running(host);
+
+	assert_non_null(chore);
+	chore->answer->length = strlen(answer);
+	memcpy(chore->answer->text, answer, strlen(answer));
+	twr_node_task_ended(&host->node, chore->task, failure);
+	host->wake_at = 0;
+}
+
+static void a_long_answer_crosses_a_lossy_ring_whole(void **state)
+{
+	static char answer[ANSWER_BYTES + 1];
+
+	net_ring(5, 1);
+	equip(TWR_SPARK_HALF_MBIT);
+	net.loss_percent = 20;
+	net.jitter_ms = 5;
+	for (unsigned int run = 1; run <= 20; run++) {
+		const size_t lengths[] = { 0, 1, 1280, 20480, 20481, ANSWER_BYTES };
+		size_t length = lengths[run % TWR_LENGTH(lengths)];
+		struct client *client = ask("node2", TWR_ERRAND_FACTS);
+
+		for (size_t i = 0; i <= length; i++)
+			answer[i] = (char)(i < length ? 1 + net_random(255) : 0);
+		net_run(3000);
+		end(HOST(2), answer, NULL);
+		assert_int_equal(client_wait(client), 0);
+		assert_int_equal(client->body.left, length);
+		assert_memory_equal(client->body.data, answer, length);
+		assert_int_equal(started[2], run);
+		client_close(client);
+	}
+	net_run(6000);
+	assert_null(HOST(2)->node.chores);
+}
+
+static void failures_are_named(void **state)
+{
+	struct client *client;
+
+	net_switch(3, 2);
+	equip(TWR_SPARK_HALF_MBIT);
+	assert_refused(ask("nowhere", TWR_ERRAND_FACTS), ENOENT, "nowhere is not a member");
+	assert_refused(ask("node1", 99), EOPNOTSUPP, "cannot do that");
+	client = ask("", TWR_ERRAND_GPU);
+	net_run(100);
+	assert_refused(ask("node0", TWR_ERRAND_RAIL), EBUSY, "another probe");
+	end(HOST(0), "", "no GPU");
+	assert_refused(client, EIO, "no GPU");
+	host_stop(HOST(2));
+	assert_refused(ask("node2", TWR_ERRAND_FACTS), ETIMEDOUT, "node2 does not answer");
+}
+
+static void a_chore_ends_with_its_asker(void **state)
+{
+	struct client *client;
+
+	net_switch(2, 3);
+	equip(TWR_SPARK_HALF_MBIT);
+	client = ask("node1", TWR_ERRAND_RAIL);
+	net_run(20000);
+	assert_non_null(running(HOST(1)));
+	client_close(client);
+	net_run(100);
+	assert_null(HOST(1)->node.chores);
+
+	ask("node1", TWR_ERRAND_RAIL);
+	net_run(100);
+	net.loss_percent = 100;
+	net_run(6000);
+	assert_null(HOST(1)->node.chores);
+}
+
+static void only_the_rail_that_drops_jumbo_frames_is_blamed(void **state)
+{
+	net_switch(2, 4);
+	equip(TWR_SPARK_HALF_MBIT);
+	drop_jumbo = true;
+	ask("", TWR_ERRAND_FACTS);
+	net_run(500);
+	twr_for_each_peer(peer, &HOST(0)->node) {
+		for (int id = 0; id < 2; id++) {
+			struct twr_rail_facts rail = { .id = twr_number(id) };
+
+			twr_echoes_judge(&HOST(0)->node, &running(HOST(0))->echoes, peer, &rail);
+			assert_int_equal(rail.jumbo.value,
+					 id ? TWR_CROSSING_OPEN : TWR_CROSSING_DROPPED);
+		}
+	}
+}
+
+/* Ends every probe whose two ends run. Returns how many those were, and of them how many sure. */
+static unsigned int serve_probes(unsigned int ms, const char *answer, unsigned int *sure)
+{
+	unsigned int count = 0;
+
+	for (*sure = 0; ms; ms -= 100) {
+		net_run(100);
+		for (unsigned int i = 0; i < net.count * net.count; i++) {
+			struct host *a = HOST(i / net.count), *b = HOST(i % net.count);
+
+			if (a >= b || !running(a) || !running(b) ||
+			    memcmp(running(a)->errand.secret, running(b)->errand.secret,
+				   TWR_SECRET_SIZE) != 0)
+				continue;
+			assert_true(running(a)->errand.flags & TWR_ERRAND_BRIEF);
+			*sure += !!(running(a)->errand.flags & TWR_ERRAND_SURE);
+			count++;
+			end(a, answer, NULL);
+			end(b, answer, NULL);
+		}
+	}
+	return count;
+}
+
+static void each_rail_of_a_switch_is_probed_once_and_a_slow_one_twice(void **state)
+{
+	unsigned int sure;
+
+	net_switch(6, 5);
+	equip(50);
+	assert_int_equal(serve_probes(1900, "", &sure), 0);
+	assert_int_equal(serve_probes(120000, "", &sure), 2 * 15);
+	assert_int_equal(sure, 0);
+	host_plug(HOST(3), 0, 0);
+	assert_int_equal(serve_probes(10000, "", &sure), 0);
+	host_plug(HOST(3), 0, HOST(0)->segments[0]);
+	assert_int_equal(serve_probes(120000, TWR_ERRAND_SLOW, &sure), 2 * 2 * 5);
+	assert_int_equal(sure, 2 * 5);
+}
+
+static void an_unasked_probe_gives_way_to_a_job(void **state)
+{
+	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
+	struct client *rank;
+	unsigned int sure;
+
+	net_switch(2, 6);
+	equip(50);
+	net_run(2200);
+	assert_true(running(HOST(0)) && running(HOST(1)));
+	twr_daemon_ask(&request, TWR_ASK_CLAIM);
+	twr_pack_text(&request, "job");
+	twr_pack(&request, 0, 2);
+	twr_pack(&request, 2, 2);
+	twr_pack(&request, TWR_FOREVER_MS, 4);
+	rank = client_ask(HOST(1), false, &request);
+	net_run(100);
+	assert_false(running(HOST(0)) || running(HOST(1)));
+	assert_int_equal(serve_probes(60000, "", &sure), 0);
+	client_close(rank);
+	assert_int_equal(serve_probes(20000, "", &sure), 2);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		net_test(a_long_answer_crosses_a_lossy_ring_whole),
+		net_test(failures_are_named),
+		net_test(a_chore_ends_with_its_asker),
+		net_test(only_the_rail_that_drops_jumbo_frames_is_blamed),
+		net_test(each_rail_of_a_switch_is_probed_once_and_a_slow_one_twice),
+		net_test(an_unasked_probe_gives_way_to_a_job),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: MIT
+#include <getopt.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "doctor/collect.h"
+#include "doctor/work.h"
+#include "doctor_print.h"
+
+static const char help[] =
+	"Usage: twinrail doctor [--json] [--probe | --root DIR] [--save FILE]\n"
+	"Checks every node of the cluster, and names each fault with its evidence and\n"
+	"its cure, the worst first. It changes nothing, and needs no root.\n\n"
+	"  --probe      Also load each GPU and each link for a moment, and measure them.\n"
+	"               Takes up to 20 s on 8 nodes. Does not run beside a job.\n"
+	"  --save FILE  Also write a bundle for a bug report: a tar archive with no key,\n"
+	"               and with host names and addresses replaced\n"
+	"  --root DIR   Check a saved machine: an unpacked bundle, or a copy of sys/,\n"
+	"               proc/ and etc/, perhaps with the output of dmesg as kmsg\n"
+	"  --json       Print JSON\n\n"
+	"Exit status: 1 if it finds a fault; warnings and skipped checks give 0.\n";
+
+struct request {
+	const char *root, *save;
+	bool json, probe;
+};
+
+/* Returns an enum twr_exit, or -1 to go on. */
+static int parse(struct request *request, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },	  { "probe", no_argument, NULL, 'p' },
+		{ "root", required_argument, NULL, 'r' }, { "save", required_argument, NULL, 's' },
+		{ "help", no_argument, NULL, 'h' },	  { 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
+		if (option == 'h') {
+			fputs(help, stdout);
+			return TWR_EXIT_OK;
+		}
+		if (option == '?' || option == ':')
+			return twr_cli_bad_option(argv[0], option, argv);
+		if ((option == 'r' || option == 's') && !*optarg)
+			return twr_cli_usage(argv[0], "--%s needs a value",
+					     option == 'r' ? "root" : "save");
+		request->json |= option == 'j';
+		request->probe |= option == 'p';
+		request->root = option == 'r' ? optarg : request->root;
+		request->save = option == 's' ? optarg : request->save;
+	}
+	if (optind < argc)
+		return twr_cli_usage(argv[0], "unexpected argument '%s'", argv[optind]);
+	if (request->probe && request->root)
+		return twr_cli_usage(
+			argv[0], "a saved machine cannot be probed; leave out --probe or --root");
+	return -1;
+}
+
+static void announce(size_t rails, unsigned int planned_ms)
+{
+	if (isatty(STDERR_FILENO))
+		twr_cli_say("probing the GPUs and %zu path%s, for about %u s", rails,
+			    rails == 1 ? "" : "s", (planned_ms + 999) / 1000);
+}
+
+static int collect(struct twr_cluster_facts *cluster, const struct request *request)
+{
+	int error;
+
+	if (request->root)
+		return twr_collect_saved(cluster, request->root);
+	error = request->probe ? twr_collect_probed(cluster, announce) : twr_collect(cluster);
+	if (!error)
+		twr_survey_shell(cluster->nodes[0]);
+	return error;
+}
+
+static void print_all(FILE *out, const struct twr_cluster_facts *cluster,
+		      const struct twr_report *report)
+{
+	twr_doctor_print_speeds(out, cluster, report);
+	twr_doctor_print(out, cluster, report);
+}
+
+static int examine(struct twr_cluster_facts *cluster, const struct request *request)
+{
+	twr_report_printer *print = request->probe ? print_all : twr_doctor_print;
+	struct twr_report report;
+	int error = twr_diagnose(&report, cluster);
+	bool fault = twr_report_health(&report) == TWR_HEALTH_FAULT;
+
+	if (!error)
+		(request->json ? twr_doctor_print_json : print)(stdout, cluster, &report);
+	twr_report_free(&report);
+	fflush(stdout);
+	if (error || (request->save && twr_bundle_save(request->save, cluster, print_all)))
+		return twr_cli_fail("%s", twr_last_error());
+	if (request->save && !request->json)
+		twr_cli_say("saved %s, with host names and addresses replaced", request->save);
+	return fault ? TWR_EXIT_FAILURE : TWR_EXIT_OK;
+}
+
+int twr_cmd_doctor(int argc, char **argv)
+{
+	struct twr_cluster_facts cluster = { 0 };
+	struct request request = { 0 };
+	int status = parse(&request, argc, argv);
+
+	if (status >= 0)
+		return status;
+	status = collect(&cluster, &request) ? twr_cli_fail("%s", twr_last_error()) :
+					       examine(&cluster, &request);
+	twr_cluster_facts_free(&cluster);
+	return status;
+}

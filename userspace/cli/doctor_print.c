@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: MIT
+#include "doctor_print.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "doctor/exam.h"
+#include "json.h"
+#include "table.h"
+#include "text.h"
+
+#define COLUMNS 80
+
+static bool wants_colour(FILE *out)
+{
+	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+
+	return isatty(fileno(out)) && !(no_colour && *no_colour) &&
+	       !(terminal && !strcmp(terminal, "dumb"));
+}
+
+/* A command in back quotes is one word if it fits a line, so that it can be copied. */
+static size_t word_length(const char *text, size_t room)
+{
+	const char *close = *text == '`' ? strchr(text + 1, '`') : NULL;
+	size_t length = close ? close - text + strcspn(close, " ") : room + 1;
+
+	return length <= room ? length : strcspn(text, " ");
+}
+
+/* Prints @text after @label, with its later lines indented as far. */
+static void print_hanging(FILE *out, const char *label, const char *text)
+{
+	size_t indent = strlen(label), column = indent, room = COLUMNS - indent;
+
+	fputs(label, out);
+	for (text += strspn(text, " "); *text; text += strspn(text, " ")) {
+		size_t length = word_length(text, room), width;
+		char word[COLUMNS + 1];
+
+		/* One that no line can hold is cut. */
+		for (length = length < room ? length : room;; length--) {
+			twr_print(word, "%.*s", (int)length, text);
+			width = twr_text_print(NULL, word);
+			if (width <= room)
+				break;
+		}
+		if (column > indent && column + 1 + width > COLUMNS)
+			column = fprintf(out, "\n%*s", (int)indent, "") > 0 ? indent : 0;
+		else if (column > indent)
+			column += fputc(' ', out) != EOF;
+		column += twr_text_print(out, word);
+		text += length;
+	}
+	fputc('\n', out);
+}
+
+/* Findings */
+
+static bool same_words(const struct twr_finding *a, const struct twr_finding *b)
+{
+	return a->check == b->check && a->severity == b->severity &&
+	       !strcmp(a->evidence, b->evidence) && !strcmp(a->fix, b->fix);
+}
+
+/* One that holds on several nodes in the same words is printed once. Returns whether it was. */
+static bool print_finding(FILE *out, const struct twr_report *report,
+			  const struct twr_finding *finding)
+{
+	static const char *const labels[] = { "note", "WARNING", "FAULT" };
+	static const char *const colours[] = { "\033[1m", "\033[1;33m", "\033[1;31m" };
+	bool colour = wants_colour(out);
+	char places[2048] = "";
+
+	for (const struct twr_finding *other = report->findings;
+	     other < report->findings + report->finding_count; other++) {
+		if (same_words(other, finding) && other < finding)
+			return false;
+		if (same_words(other, finding))
+			twr_append(places, sizeof(places), "%s%s", *places ? "; " : "",
+				   other->where);
+	}
+	fprintf(out, "%s%s%s %s: %s\n", colour ? colours[finding->severity] : "",
+		labels[finding->severity], colour ? "\033[0m" : "", twr_check_id(finding->check),
+		twr_check_title(finding->check));
+	print_hanging(out, "  Where: ", places);
+	print_hanging(out, "  Seen:  ", finding->evidence);
+	print_hanging(out, "  Fix:   ", finding->fix);
+	fputc('\n', out);
+	return true;
+}
+
+/* Skips */
+
+static void print_skips_like(FILE *out, const struct twr_cluster_facts *cluster,
+			     const struct twr_report *report, const struct twr_skip *skip)
+{
+	char ids[1024] = "", names[1024] = "", line[2560];
+
+	for (const struct twr_skip *other = report->skips;
+	     other < report->skips + report->skip_count; other++) {
+		if (strcmp(other->reason, skip->reason) != 0)
+			continue;
+		if (other < skip)
+			return;
+		twr_list_item(ids, "%s",
+			      other->check < TWR_CHECKS ? twr_check_id(other->check) :
+							  "every check");
+		twr_list_item(names, "%s", other->node->host.name.text);
+	}
+	twr_print(line, "%s%s%s: %s.", ids, cluster->count > 1 ? " on " : "",
+		  cluster->count > 1 ? names : "", skip->reason);
+	print_hanging(out, "  - ", line);
+}
+
+static void print_skips(FILE *out, const struct twr_cluster_facts *cluster,
+			const struct twr_report *report)
+{
+	if (!report->skip_count)
+		return;
+	fputs("Skipped, and so unknown:\n", out);
+	for (size_t i = 0; i < report->skip_count; i++)
+		print_skips_like(out, cluster, report, &report->skips[i]);
+	fputc('\n', out);
+}
+
+static const char *plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void print_summary(FILE *out, const struct twr_cluster_facts *cluster,
+			  const struct twr_report *report, const size_t shown[TWR_FAULT + 1])
+{
+	char line[512];
+	unsigned int heard = 0;
+
+	for (unsigned int i = 0; i < cluster->count; i++)
+		heard += !twr_known(cluster->nodes[i]->host.silence);
+	if (cluster->count == 1)
+		twr_print(line, "Checked %s: ", cluster->nodes[0]->host.name.text);
+	else if (heard < cluster->count)
+		twr_print(line, "Checked only %u of %u nodes: ", heard, cluster->count);
+	else
+		twr_print(line, "Checked %u nodes: ", heard);
+	if (shown[TWR_FAULT] || shown[TWR_WARN])
+		twr_append(line, sizeof(line), "%zu fault%s and %zu warning%s. Start at the top.",
+			   shown[TWR_FAULT], plural(shown[TWR_FAULT]), shown[TWR_WARN],
+			   plural(shown[TWR_WARN]));
+	else if (twr_report_health(report) == TWR_HEALTH_UNKNOWN)
+		twr_append(line, sizeof(line),
+			   "nothing was found, but what was skipped is unknown.");
+	else
+		twr_append(line, sizeof(line), "no faults and no warnings.");
+	print_hanging(out, "", line);
+}
+
+void twr_doctor_print(FILE *out, const struct twr_cluster_facts *cluster,
+		      const struct twr_report *report)
+{
+	size_t shown[TWR_FAULT + 1] = { 0 };
+
+	for (size_t i = 0; i < report->finding_count; i++)
+		shown[report->findings[i].severity] +=
+			print_finding(out, report, &report->findings[i]);
+	print_skips(out, cluster, report);
+	print_summary(out, cluster, report, shown);
+}
+
+/* Speeds */
+
+static const char *verdict_name(const struct twr_cell *cell)
+{
+	static const char *const names[] = {
+		[TWR_UNJUDGED] = "unknown", [TWR_FINE] = "fine",   [TWR_FADED] = "slower",
+		[TWR_SLOW] = "slow",	    [TWR_LOSSY] = "lossy",
+	};
+
+	return names[cell->verdict];
+}
+
+void twr_doctor_print_speeds(FILE *out, const struct twr_cluster_facts *cluster,
+			     const struct twr_report *report)
+{
+	static const struct twr_column columns[] = {
+		{ "FROM", false },   { "TO", false },	    { "HALF", false },
+		{ "ONE WAY", true }, { "BOTH WAYS", true }, { "VERDICT", false },
+	};
+	struct twr_text_table table = { .columns = columns, .column_count = TWR_LENGTH(columns) };
+	struct twr_matrix matrix;
+
+	(void)report;
+	twr_matrix_make(&matrix, cluster);
+	twr_for_each_rail_facts(cell, &matrix) {
+		const struct twr_speed_facts *speed = &cell->rail->speed;
+
+		if (!cell->up || !twr_known(speed->kbit))
+			continue;
+		twr_table_cell(&table, "%s", cell->from->host.name.text);
+		twr_table_cell(&table, "%s", cell->rail->peer.text);
+		twr_table_cell(&table, "%s", cell->local ? twr_half_name(cell->local) : "-");
+		twr_table_cell(&table, "%s", TWR_RATE(speed->kbit.value));
+		twr_table_cell(&table, "%s",
+			       twr_known(speed->duplex_kbit) ? TWR_RATE(speed->duplex_kbit.value) :
+							       "-");
+		twr_table_cell(&table, "%s", verdict_name(cell));
+	}
+	if (table.cell_count) {
+		twr_table_print(&table, out);
+		fputc('\n', out);
+	}
+	twr_matrix_free(&matrix);
+}
+
+/* JSON */
+
+static void json_mbit(struct twr_json *json, const char *key, struct twr_number kbit)
+{
+	if (twr_known(kbit))
+		twr_json_double(json, key, (double)kbit.value / 1000, 1);
+	else
+		twr_json_null(json, key);
+}
+
+static void json_rails(struct twr_json *json, const struct twr_cluster_facts *cluster)
+{
+	struct twr_matrix matrix;
+
+	twr_matrix_make(&matrix, cluster);
+	twr_json_array(json, "rails");
+	twr_for_each_rail_facts(cell, &matrix) {
+		twr_json_object(json, NULL);
+		twr_json_string(json, "from", cell->from->host.name.text);
+		twr_json_string(json, "to", cell->rail->peer.text);
+		twr_json_string(json, "local", cell->rail->local.text);
+		twr_json_string(json, "remote", cell->rail->remote.text);
+		twr_json_string(json, "state", cell->rail->state.text);
+		json_mbit(json, "mbit_s", cell->rail->speed.kbit);
+		json_mbit(json, "duplex_mbit_s", cell->rail->speed.duplex_kbit);
+		json_mbit(json, "nominal_mbit_s",
+			  cell->nominal_kbit ? twr_number(cell->nominal_kbit) : twr_no_number(0));
+		twr_json_string(json, "verdict", verdict_name(cell));
+		twr_json_end(json);
+	}
+	twr_json_end(json);
+	twr_matrix_free(&matrix);
+}
+
+static void json_fact(struct twr_json *json, const char *key, struct twr_number number)
+{
+	if (twr_known(number) && number.value >= 0)
+		twr_json_uint(json, key, number.value);
+	else
+		twr_json_null(json, key);
+}
+
+static void json_nodes(struct twr_json *json, const struct twr_cluster_facts *cluster)
+{
+	twr_json_array(json, "nodes");
+	for (unsigned int i = 0; i < cluster->count; i++) {
+		const struct twr_facts *node = cluster->nodes[i];
+
+		twr_json_object(json, NULL);
+		twr_json_string(json, "name", node->host.name.text);
+		twr_json_bool(json, "answered", !twr_known(node->host.silence));
+		json_fact(json, "gpu_mhz", node->gpu.busy_mhz);
+		json_fact(json, "gpu_gflop_s", node->gpu.gflops);
+		json_fact(json, "gpu_memory_mb_s", node->gpu.memory_mb_s);
+		twr_json_end(json);
+	}
+	twr_json_end(json);
+}
+
+void twr_doctor_print_json(FILE *out, const struct twr_cluster_facts *cluster,
+			   const struct twr_report *report)
+{
+	struct twr_json json = { .out = out };
+
+	twr_json_object(&json, NULL);
+	twr_json_string(&json, "health", twr_health_name(twr_report_health(report)));
+	twr_json_array(&json, "findings");
+	for (const struct twr_finding *finding = report->findings;
+	     finding < report->findings + report->finding_count; finding++) {
+		twr_json_object(&json, NULL);
+		twr_json_string(&json, "id", twr_check_id(finding->check));
+		twr_json_string(&json, "severity", twr_severity_name(finding->severity));
+		twr_json_string(&json, "where", finding->where);
+		twr_json_string(&json, "evidence", finding->evidence);
+		twr_json_string(&json, "fix", finding->fix);
+		twr_json_end(&json);
+	}
+	twr_json_end(&json);
+	twr_json_array(&json, "skipped");
+	for (size_t i = 0; i < report->skip_count; i++) {
+		twr_json_object(&json, NULL);
+		twr_json_string(&json, "id", twr_check_id(report->skips[i].check));
+		twr_json_string(&json, "where", report->skips[i].node->host.name.text);
+		twr_json_string(&json, "result", "unknown");
+		twr_json_string(&json, "reason", report->skips[i].reason);
+		twr_json_end(&json);
+	}
+	twr_json_end(&json);
+	json_nodes(&json, cluster);
+	json_rails(&json, cluster);
+	twr_json_end(&json);
+}

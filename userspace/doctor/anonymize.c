@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT
+#include "anonymize.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "facts/survey/codec.h"
+#include "lib/error.h"
+#include "lib/format.h"
+
+#define MAX_NAMES (4 * TWR_FACT_NODES)
+#define PATTERN 0xf0000001U /* 240.0.0.1, of a range that no network uses */
+#define LINK_LOCAL 0xa9fe0000U
+#define HEX "0123456789abcdefABCDEF"
+#define MAC_DIGITS 12
+
+struct book {
+	unsigned int name_count;
+	struct twr_word names[MAX_NAMES];
+	size_t address_count;
+	struct alias {
+		uint32_t real, shown;
+	} * addresses;
+	size_t mac_count;
+	char macs[MAX_NAMES][MAC_DIGITS];
+	bool out_of_memory;
+};
+
+static unsigned int number_of(struct book *book, const char *name)
+{
+	unsigned int i = 0;
+
+	while (i < book->name_count && strcmp(book->names[i].text, name) != 0)
+		i++;
+	if (i == book->name_count && i < MAX_NAMES) {
+		twr_state(book->names[i], "%s", name);
+		book->name_count++;
+	}
+	return i + 1;
+}
+
+static void learn_name(const struct twr_record *record, void *entry, const struct twr_field *field,
+		       void *fact, void *book)
+{
+	(void)record;
+	(void)entry;
+	if (field->privacy == TWR_HOST_NAME && *twr_fact_text(fact))
+		number_of(book, twr_fact_text(fact));
+}
+
+/* It follows its nearest relative as far as they agree, parts from it there, and is then the pattern. */
+static uint32_t alias_of(struct book *book, uint32_t real)
+{
+	struct alias *more, nearest = { ~real, ~PATTERN };
+	uint32_t bit;
+
+	for (size_t i = 0; i < book->address_count; i++) {
+		if (!i || (book->addresses[i].real ^ real) < (nearest.real ^ real))
+			nearest = book->addresses[i];
+	}
+	if (nearest.real == real)
+		return nearest.shown;
+	bit = 0x80000000U >> __builtin_clz(nearest.real ^ real);
+	nearest.shown = ((nearest.shown ^ bit) & ~(bit - 1)) | (PATTERN & (bit - 1));
+	more = reallocarray(book->addresses, book->address_count + 1, sizeof(*more));
+	book->out_of_memory |= !more;
+	if (more) {
+		book->addresses = more;
+		more[book->address_count++] = (struct alias){ real, nearest.shown };
+	}
+	return nearest.shown;
+}
+
+/* The ranges that mean something in themselves stay what they are. */
+static uint32_t show_address(struct book *book, uint32_t real)
+{
+	if (!real || real >> 24 == IN_LOOPBACKNET)
+		return real;
+	if ((real & 0xffff0000) == LINK_LOCAL)
+		return LINK_LOCAL | (alias_of(book, real) & 0xffff);
+	return alias_of(book, real);
+}
+
+/* Each of these writes what stands in for the start of @text, and returns how much of it that is. */
+
+static size_t replace_ipv4(struct book *book, const char *text, char *out, size_t size)
+{
+	char quad[INET_ADDRSTRLEN];
+	struct in_addr address;
+	int length = 0;
+
+	sscanf(text, "%*3[0-9].%*3[0-9].%*3[0-9].%*3[0-9]%n", &length);
+	twr_print(quad, "%.*s", length, text);
+	if (inet_pton(AF_INET, quad, &address) != 1)
+		return 0;
+	address.s_addr = htonl(show_address(book, ntohl(address.s_addr)));
+	twr_append(out, size, "%s", inet_ntop(AF_INET, &address, quad, sizeof(quad)));
+	return length;
+}
+
+/* A MAC or an IPv6 address. */
+static size_t replace_colons(const char *text, char *out, size_t size)
+{
+	size_t length = strspn(text, HEX ":");
+	const char *colon = memchr(text, ':', length);
+
+	if (!colon || !memchr(colon + 1, ':', text + length - colon - 1))
+		return 0;
+	twr_append(out, size, "ADDRESS");
+	return length;
+}
+
+/* udev names USB adapters enx or wlx and their MAC. */
+static size_t replace_adapter(struct book *book, const char *text, char *out, size_t size)
+{
+	size_t i = 0;
+
+	if ((strncmp(text, "enx", 3) != 0 && strncmp(text, "wlx", 3) != 0) ||
+	    strspn(text + 3, HEX) < MAC_DIGITS)
+		return 0;
+	while (i < book->mac_count && memcmp(book->macs[i], text + 3, MAC_DIGITS) != 0)
+		i++;
+	if (i == book->mac_count && i < MAX_NAMES)
+		memcpy(book->macs[book->mac_count++], text + 3, MAC_DIGITS);
+	twr_append(out, size, "%.3s%012zu", text, i + 1);
+	return 3 + MAC_DIGITS;
+}
+
+static size_t replace_name(const struct book *book, const char *text, char *out, size_t size)
+{
+	unsigned int best = 0;
+	size_t longest = 0;
+
+	for (unsigned int i = 0; i < book->name_count; i++) {
+		size_t length = strlen(book->names[i].text);
+
+		if (length > longest && !strncasecmp(text, book->names[i].text, length) &&
+		    !isalnum((unsigned char)text[length])) {
+			longest = length;
+			best = i;
+		}
+	}
+	if (longest)
+		twr_append(out, size, "host-%u", best + 1);
+	return longest;
+}
+
+static void replace_within(struct book *book, const char *text, bool prose, char *out, size_t size)
+{
+	for (const char *at = text; *at;) {
+		bool starts = at == text || !isalnum((unsigned char)at[-1]);
+		size_t taken = starts ? replace_adapter(book, at, out, size) : 0;
+
+		if (!taken && starts)
+			taken = replace_ipv4(book, at, out, size);
+		if (!taken && starts && prose)
+			taken = replace_name(book, at, out, size);
+		if (!taken && starts && prose)
+			taken = replace_colons(at, out, size);
+		if (!taken)
+			twr_append(out, size, "%c", *at);
+		at += taken ? taken : 1;
+	}
+}
+
+static void replace(const struct twr_record *record, void *entry, const struct twr_field *field,
+		    void *fact, void *book)
+{
+	char out[sizeof(struct twr_line)] = "", *text = twr_fact_text(fact);
+
+	(void)record;
+	(void)entry;
+	if (field->privacy == TWR_PUBLIC || !*text)
+		return;
+	if (field->privacy == TWR_HOST_NAME)
+		twr_print(out, "host-%u", number_of(book, text));
+	else if (field->privacy == TWR_ADDRESS && text[strspn(text, "0123456789./")])
+		twr_print(out, "ADDRESS");
+	else
+		replace_within(book, text, field->privacy == TWR_PROSE, out, sizeof(out));
+	memset(text, 0, field->text_size);
+	twr_format(text, field->text_size, "%s", out);
+}
+
+int twr_anonymize(struct twr_cluster_facts *cluster)
+{
+	struct book *book = calloc(1, sizeof(*book));
+	bool failed = !book;
+
+	for (unsigned int i = 0; book && i < cluster->count; i++)
+		number_of(book, cluster->nodes[i]->host.name.text);
+	for (unsigned int i = 0; book && i < cluster->count; i++)
+		twr_schema_visit(&twr_facts_schema, cluster->nodes[i], learn_name, book);
+	for (unsigned int i = 0; book && i < cluster->count; i++)
+		twr_schema_visit(&twr_facts_schema, cluster->nodes[i], replace, book);
+	if (book) {
+		failed = book->out_of_memory;
+		free(book->addresses);
+	}
+	free(book);
+	return failed ? twr_fail(-ENOMEM, "out of memory") : 0;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Replaces host names and addresses. Addresses keep which of their leading bits they share with each
+ * other, and nothing else, so the checks find the same.
+ */
+#ifndef TWR_ANONYMIZE_H
+#define TWR_ANONYMIZE_H
+
+#include "cluster.h"
+
+/* Returns 0, or -ENOMEM, after which @cluster must not be shown. */
+int twr_anonymize(struct twr_cluster_facts *cluster);
+
+#endif /* TWR_ANONYMIZE_H */

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A bundle is a tar archive of a cluster's facts, made anonymous, and the report on them. It holds
+ * no file of any machine, so no key can be in it.
+ */
+#ifndef TWR_BUNDLE_H
+#define TWR_BUNDLE_H
+
+#include "report.h"
+
+#define TWR_BUNDLE_FACTS "twinrail-facts.txt"
+#define TWR_BUNDLE_REPORT "twinrail-report.txt"
+
+typedef void twr_report_printer(FILE *out, const struct twr_cluster_facts *cluster,
+				const struct twr_report *report);
+
+/*
+ * Makes @cluster anonymous and writes it, as gzip if @path ends in "gz". Returns 0, or -errno with
+ * the cause in twr_last_error().
+ */
+int twr_bundle_save(const char *path, struct twr_cluster_facts *cluster, twr_report_printer *print);
+
+#endif /* TWR_BUNDLE_H */

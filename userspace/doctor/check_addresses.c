@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: MIT
+/* How the halves are configured. */
+#include <string.h>
+
+#include "exam.h"
+#include "facts/net.h"
+
+#define MAX_SUBNETS 8
+/* A VPN takes everything with two routes this wide or wider, which stand for a default route. */
+#define WIDEST_SUBNET 8
+
+struct subnets {
+	unsigned int count;
+	struct twr_prefix of[MAX_SUBNETS];
+	bool vague; /* there is an address whose subnet is not known */
+	bool leased;
+};
+
+/* A saved machine may show the subnet only as a route. */
+static struct subnets subnets_of(const struct twr_facts *node, const struct twr_half_facts *half)
+{
+	struct subnets subnets = { 0 };
+	struct twr_prefix prefix;
+
+	twr_for_each_facts(address, node->addresses) {
+		if (!twr_known(half->netdev) ||
+		    strcmp(address->interface.text, half->netdev.text) != 0)
+			continue;
+		subnets.leased |= address->dynamic.value;
+		if (!strchr(address->address.text, '/'))
+			subnets.vague = true;
+		else if (subnets.count < MAX_SUBNETS &&
+			 twr_prefix_parse(&prefix, address->address.text))
+			subnets.of[subnets.count++] = twr_prefix_subnet(prefix);
+	}
+	if (subnets.count || !node->host.saved.value)
+		return subnets;
+	twr_for_each_facts(route, node->routes) {
+		if (route->on_link.value && !strcmp(route->interface.text, half->netdev.text) &&
+		    subnets.count < MAX_SUBNETS && twr_prefix_parse(&prefix, route->to.text) &&
+		    prefix.length >= WIDEST_SUBNET && !twr_prefix_is_link_local(&prefix))
+			subnets.of[subnets.count++] = twr_prefix_subnet(prefix);
+	}
+	return subnets;
+}
+
+static struct subnets need_subnets(struct twr_exam *exam, const struct twr_half_facts *half)
+{
+	const struct twr_host_facts *host = &exam->node->host;
+	struct subnets subnets = subnets_of(exam->node, half);
+
+	if (!subnets.count && twr_need(exam, half->netdev) && twr_need(exam, host->routes) &&
+	    subnets.vague)
+		twr_skip(exam, "nothing says which subnet %s is in", half->netdev.text);
+	return subnets;
+}
+
+static const struct twr_prefix *overlapping(const struct subnets *subnets,
+					    const struct twr_prefix *other)
+{
+	for (unsigned int i = 0; i < subnets->count; i++) {
+		if (twr_prefix_overlap(&subnets->of[i], other))
+			return &subnets->of[i];
+	}
+	return NULL;
+}
+
+static void check_twins(struct twr_exam *exam, const struct twr_half_facts *half,
+			const struct twr_half_facts *twin)
+{
+	struct subnets own = need_subnets(exam, half), other = need_subnets(exam, twin);
+	char ours[TWR_PREFIX_TEXT], theirs[TWR_PREFIX_TEXT];
+
+	for (unsigned int i = 0; i < other.count; i++) {
+		const struct twr_prefix *shared = overlapping(&own, &other.of[i]);
+		struct twr_finding *finding;
+
+		if (!shared)
+			continue;
+		finding = twr_find(exam, TWR_WARN);
+		twr_append(finding->where, sizeof(finding->where), ", %s and %s", half->netdev.text,
+			   twin->netdev.text);
+		twr_print(
+			finding->evidence,
+			"They are in %s and %s. Linux then answers for one with the other's hardware address, so traffic lands on the wrong half and times out.",
+			twr_prefix_format(ours, shared), twr_prefix_format(theirs, &other.of[i]));
+		twr_print(finding->fix,
+			  "Give each half a subnet of its own: `twinrail setup` does it.");
+		return;
+	}
+}
+
+void twr_check_shared_subnet(struct twr_exam *exam)
+{
+	twr_need_halves(exam);
+	twr_for_each_nic_half(half, exam) {
+		const struct twr_half_facts *twin = twr_facts_twin(exam->node, half);
+
+		if (twin && twin > half && !twr_half_is_down(half) && !twr_half_is_down(twin))
+			check_twins(exam, half, twin);
+	}
+}
+
+/* A route of @node, off the fabric, that overlaps @subnet. */
+static const struct twr_route_facts *clash(const struct twr_facts *node,
+					   const struct twr_prefix *subnet)
+{
+	twr_for_each_facts(route, node->routes) {
+		const struct twr_interface_facts *interface;
+		struct twr_prefix to;
+
+		if (!twr_prefix_parse(&to, route->to.text) || to.length < WIDEST_SUBNET ||
+		    !twr_prefix_overlap(&to, subnet) ||
+		    twr_facts_half_on(node, route->interface.text))
+			continue;
+		interface = twr_facts_interface(node, route->interface.text);
+		if (!interface || !interface->on_fabric.value)
+			return route;
+	}
+	return NULL;
+}
+
+static void check_overlap(struct twr_exam *exam, const struct twr_half_facts *half,
+			  const struct twr_prefix *subnet)
+{
+	const struct twr_facts *node = exam->node;
+	const struct twr_route_facts *route = clash(node, subnet);
+	char ours[TWR_PREFIX_TEXT], theirs[TWR_PREFIX_TEXT];
+	struct twr_finding *finding;
+	struct twr_prefix to;
+
+	for (unsigned int i = 0; !route && i < exam->cluster->count; i++) {
+		node = exam->cluster->nodes[i];
+		route = clash(node, subnet);
+	}
+	if (!route)
+		return;
+	twr_prefix_parse(&to, route->to.text);
+	to = twr_prefix_subnet(to);
+	finding = twr_find_on(exam, TWR_WARN, half);
+	twr_print(
+		finding->evidence,
+		"Its subnet %s overlaps %s, which %s reaches through %s. Traffic for one network can go to the other.",
+		twr_prefix_format(ours, subnet), twr_prefix_format(theirs, &to),
+		node->host.name.text, route->interface.text);
+	twr_print(finding->fix,
+		  "Move the fast network to another range: `twinrail setup` picks a free one.");
+}
+
+/* A half with a lease is on the LAN's own switch, and belongs to it. */
+void twr_check_lan_overlap(struct twr_exam *exam)
+{
+	twr_need_halves(exam);
+	twr_need(exam, exam->node->host.routes);
+	twr_for_each_nic_half(half, exam) {
+		struct subnets own = twr_half_is_down(half) ? subnets_of(exam->node, half) :
+							      need_subnets(exam, half);
+
+		for (unsigned int i = 0; i < own.count && !own.leased; i++) {
+			if (!twr_prefix_is_link_local(&own.of[i]))
+				check_overlap(exam, half, &own.of[i]);
+		}
+	}
+}
+
+void twr_check_linux_bond(struct twr_exam *exam)
+{
+	char members[200] = "", bonds[200] = "";
+	struct twr_finding *finding;
+
+	twr_need_halves(exam);
+	twr_for_each_nic_half(half, exam) {
+		if (half->absent.value || !twr_need(exam, half->bond) || !*half->bond.text)
+			continue;
+		twr_list_item(members, "%s", twr_half_name(half));
+		twr_list_item(bonds, "%s", half->bond.text);
+	}
+	if (!*members)
+		return;
+	finding = twr_find(exam, TWR_FAULT);
+	twr_append(finding->where, sizeof(finding->where), ", %s", members);
+	twr_print(
+		finding->evidence,
+		"Linux has bonded them under %s. RDMA over such a bond carries about 94 Gb/s, not 196, and NCCL fails with status 12.",
+		bonds);
+	twr_print(
+		finding->fix,
+		"On %s, take the bond out of /etc/netplan or NetworkManager, delete it with `sudo ip link delete NAME`, and run `twinrail setup`.",
+		exam->name);
+}
+
+/* With no service at work, nothing undoes a setting before the next boot, and a script may redo it. */
+void twr_check_address_unmanaged(struct twr_exam *exam)
+{
+	twr_need_halves(exam);
+	twr_for_each_nic_half(half, exam) {
+		struct twr_finding *finding;
+
+		if (!twr_half_is_active(half) || !twr_need(exam, half->unkept) ||
+		    !*half->unkept.text || !*half->manager.text)
+			continue;
+		finding = twr_find_on(exam, TWR_WARN, half);
+		twr_print(
+			finding->evidence,
+			"It has %s, which %s does not have in %s. That is lost when the link or the machine restarts.",
+			half->unkept.text, half->manager.text,
+			*half->profile.text ? half->profile.text : "any file");
+		twr_print(finding->fix,
+			  "Run `twinrail setup`, which stores the settings that work.");
+	}
+}

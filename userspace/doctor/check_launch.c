@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+/* How jobs are started: their variables, their containers and their NCCL. */
+#include <string.h>
+
+#include "exam.h"
+#include "settings.h"
+
+/* Before it, a failed weak compare-and-swap could hang NCCL's proxy on Arm. */
+#define NCCL_ARM_FIX "2.29.3"
+#define BULK_TCP_KBIT 100000
+
+static struct twr_finding *find_in(struct twr_exam *exam, enum twr_severity severity,
+				   const struct twr_launch_facts *launch)
+{
+	struct twr_finding *finding = twr_find(exam, severity);
+
+	twr_append(finding->where, sizeof(finding->where), ", %s", launch->source.text);
+	return finding;
+}
+
+static void check_variable(struct twr_exam *exam, enum twr_variable variable, const char *advice)
+{
+	twr_need(exam, exam->node->host.processes);
+	twr_for_each_facts(launch, exam->node->launches) {
+		struct twr_objection objection = twr_setting_judge(exam->node, launch, variable);
+		struct twr_finding *finding;
+
+		if (objection.lacks)
+			twr_exam_need(exam, objection.lacks);
+		if (!*objection.text)
+			continue;
+		finding = find_in(exam, TWR_WARN, launch);
+		twr_print(finding->evidence, "%s=%s %s.", twr_variable_names[variable],
+			  launch->variables[variable].text, objection.text);
+		twr_print(finding->fix, "Unset %s%s", twr_variable_names[variable], advice);
+	}
+}
+
+void twr_check_gid_pinned(struct twr_exam *exam)
+{
+	check_variable(
+		exam, TWR_NCCL_IB_GID_INDEX,
+		", and NCCL finds the address by itself. As it is, a job hangs after loading its model.");
+}
+
+void twr_check_hca_list(struct twr_exam *exam)
+{
+	check_variable(exam, TWR_NCCL_IB_HCA, ", and NCCL uses every device that has a link.");
+}
+
+void twr_check_control_interface(struct twr_exam *exam)
+{
+	for (enum twr_variable variable = TWR_NCCL_SOCKET_IFNAME; variable <= TWR_VLLM_HOST_IP;
+	     variable++)
+		check_variable(
+			exam, variable,
+			" and start the job with `twinrail run`, which sets it for each node; or give each node its own wired value.");
+}
+
+/* PyTorch loads NCCL on one node too, where none of this matters. */
+static bool spans_nodes(const struct twr_launch_facts *launch)
+{
+	const struct twr_line *variables = launch->variables;
+
+	return launch->nccl_copies.value &&
+	       (launch->uses_rdma.value || twr_known(variables[TWR_NCCL_IB_HCA]) ||
+		(twr_known(variables[TWR_NCCL_SOCKET_IFNAME]) &&
+		 strcmp(variables[TWR_NCCL_SOCKET_IFNAME].text, "lo") != 0) ||
+		(twr_known(variables[TWR_VLLM_HOST_IP]) &&
+		 strncmp(variables[TWR_VLLM_HOST_IP].text, "127.", 4) != 0));
+}
+
+/* What the halves send by sockets, if they send next to nothing by RDMA. */
+static double tcp_only_kbit(const struct twr_facts *node)
+{
+	double sockets = 0, rdma = 0;
+
+	twr_for_each_facts(half, node->halves) {
+		double ms = (double)(half->window_ms.value | 1);
+
+		if (!twr_known(half->rdma_bytes))
+			continue;
+		sockets += 8 * (double)half->socket_bytes.value / ms;
+		rdma += 8 * (double)half->rdma_bytes.value / ms;
+	}
+	return rdma > sockets / 100 ? 0 : sockets;
+}
+
+void twr_check_tcp_fallback(struct twr_exam *exam)
+{
+	double kbit = tcp_only_kbit(exam->node);
+
+	check_variable(exam, TWR_NCCL_IB_DISABLE, ".");
+	check_variable(exam, TWR_NCCL_NET, ", or start the job with `twinrail run`.");
+	twr_for_each_facts(launch, exam->node->launches) {
+		bool blind = twr_known(launch->sees_rdma) && !launch->sees_rdma.value;
+		struct twr_finding *finding;
+
+		if (!spans_nodes(launch) || launch->uses_rdma.value ||
+		    (!blind && (kbit < BULK_TCP_KBIT || twr_facts_show_a_job(exam->node))))
+			continue;
+		finding = find_in(exam, TWR_WARN, launch);
+		if (blind)
+			twr_print(
+				finding->evidence,
+				"It runs NCCL between nodes, but its container has no RDMA device, so NCCL silently uses TCP at a fraction of the speed.");
+		else
+			twr_print(
+				finding->evidence,
+				"It runs NCCL between nodes with no RDMA device open, and the fast ports carry %s of TCP and no RDMA.",
+				TWR_RATE(kbit));
+		twr_print(
+			finding->fix,
+			"Start it with `twinrail run -- docker run ...`, or give the container --device /dev/infiniband.");
+	}
+}
+
+static void check_file(struct twr_exam *exam, const struct twr_launch_facts *launch)
+{
+	char wrong[256] = "";
+	struct twr_finding *finding;
+
+	for (enum twr_variable variable = 0; variable < TWR_VARIABLES; variable++) {
+		if (*twr_setting_judge(exam->node, launch, variable).text)
+			twr_list_item(wrong, "%s", twr_variable_names[variable]);
+	}
+	if (!*wrong && !launch->tunings.value)
+		return;
+	finding = find_in(exam, *wrong ? TWR_WARN : TWR_INFO, launch);
+	if (*wrong)
+		twr_print(
+			finding->evidence,
+			"NCCL reads this file unseen in every job, and what it sets does not fit this node: %s.",
+			wrong);
+	else
+		twr_print(finding->evidence,
+			  "NCCL reads this file unseen in every job, and it changes %" PRId64
+			  " of NCCL's settings. Nodes that differ in these can hang.",
+			  launch->tunings.value);
+	twr_print(finding->fix, "Move %s away, unless you know that you need it.",
+		  launch->source.text);
+}
+
+void twr_check_nccl_config(struct twr_exam *exam)
+{
+	bool arm = !strcmp(exam->node->host.machine.text, "aarch64");
+
+	twr_need(exam, exam->node->host.processes);
+	twr_for_each_facts(launch, exam->node->launches) {
+		struct twr_finding *finding;
+
+		if (launch->is_nccl_conf.value) {
+			check_file(exam, launch);
+		} else if (launch->nccl_copies.value > 1) {
+			finding = find_in(exam, TWR_WARN, launch);
+			twr_print(
+				finding->evidence,
+				"It has loaded %" PRId64
+				" different copies of NCCL, which can hang all ranks on healthy links.",
+				launch->nccl_copies.value);
+			twr_print(
+				finding->fix,
+				"Leave one libnccl.so.2 in its environment: look at LD_PRELOAD, LD_LIBRARY_PATH, VLLM_NCCL_SO_PATH and pip's nvidia-nccl packages.");
+		} else if (arm && spans_nodes(launch) && twr_known(launch->nccl) &&
+			   strverscmp(launch->nccl.text, NCCL_ARM_FIX) < 0) {
+			finding = find_in(exam, TWR_INFO, launch);
+			twr_print(finding->evidence,
+				  "It runs NCCL %s. Releases before " NCCL_ARM_FIX
+				  " have a bug on Arm that can hang all ranks on healthy links.",
+				  launch->nccl.text);
+			twr_print(finding->fix, "If jobs hang, update NCCL on every node.");
+		}
+	}
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Gets the facts of a whole cluster. These are clients of the daemon and they block, so the daemon
+ * itself calls them in a task. They fill a zeroed @cluster, which the caller frees in any case, and
+ * return 0 or -errno with the cause in twr_last_error(). A missing daemon or peer is no error.
+ */
+#ifndef TWR_COLLECT_H
+#define TWR_COLLECT_H
+
+#include "cluster.h"
+
+int twr_collect(struct twr_cluster_facts *cluster);
+/* From an unpacked bundle, or a copy of sys/, proc/ and etc/. */
+int twr_collect_saved(struct twr_cluster_facts *cluster, const char *folder);
+
+/* Told once, before the load starts. */
+typedef void twr_probe_notice(size_t rails, unsigned int planned_ms);
+/* Probes every GPU and rail first. @notice may be NULL. */
+int twr_collect_probed(struct twr_cluster_facts *cluster, twr_probe_notice *notice);
+
+#endif /* TWR_COLLECT_H */

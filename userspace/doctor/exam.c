@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: MIT
+#include "exam.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "facts/survey/codec.h"
+
+/* Returns @array with room for one more than @count, or NULL. */
+static void *make_room(struct twr_exam *exam, void *array, size_t size, size_t count, size_t *room)
+{
+	if (count < *room)
+		return array;
+	array = reallocarray(array, 2 * count + 16, size);
+	if (array)
+		*room = 2 * count + 16;
+	exam->out_of_memory |= !array;
+	return array;
+}
+
+/* Four functions that lack the same file are one line: the first of each kind speaks for all. */
+static struct twr_skip *add_skip(struct twr_exam *exam, enum twr_gap gap, bool wants_probe)
+{
+	struct twr_report *report = exam->report;
+	struct twr_skip *skips = report->skips;
+
+	for (size_t i = report->skip_count;
+	     i-- && skips[i].check == exam->check && skips[i].node == exam->node;) {
+		if (skips[i].gap == gap && skips[i].wants_probe == wants_probe)
+			return NULL;
+	}
+	skips = make_room(exam, skips, sizeof(*skips), report->skip_count, &exam->skip_room);
+	if (!skips)
+		return NULL;
+	report->skips = skips;
+	skips[report->skip_count] =
+		(struct twr_skip){ exam->check, exam->node, gap, wants_probe, "" };
+	return &skips[report->skip_count++];
+}
+
+bool twr_exam_need(struct twr_exam *exam, const uint8_t *gap)
+{
+	struct twr_skip *skip = *gap == TWR_KNOWN ? NULL : add_skip(exam, *gap, false);
+
+	if (skip)
+		twr_facts_explain(exam->node, gap, skip->reason, sizeof(skip->reason));
+	return *gap == TWR_KNOWN;
+}
+
+void twr_skip(struct twr_exam *exam, const char *format, ...)
+{
+	struct twr_skip *skip = add_skip(exam, TWR_KNOWN, false);
+	va_list args;
+
+	if (!skip)
+		return;
+	va_start(args, format);
+	vsnprintf(skip->reason, sizeof(skip->reason), format, args);
+	va_end(args);
+}
+
+void twr_skip_until_probed(struct twr_exam *exam)
+{
+	struct twr_skip *skip = add_skip(exam, TWR_KNOWN, true);
+
+	if (skip)
+		twr_print(skip->reason, "only `twinrail doctor --probe` can tell");
+}
+
+bool twr_need_halves(struct twr_exam *exam)
+{
+	twr_for_each_nic_half(half, exam) {
+		if (!half->absent.value)
+			return true;
+	}
+	if (twr_need(exam, exam->node->host.rdma_devices))
+		twr_skip(exam, "there is no RDMA device to check");
+	return false;
+}
+
+struct twr_finding *twr_find(struct twr_exam *exam, enum twr_severity severity)
+{
+	struct twr_report *report = exam->report;
+	struct twr_finding *finding = make_room(exam, report->findings, sizeof(*finding),
+						report->finding_count, &exam->finding_room);
+
+	if (finding) {
+		report->findings = finding;
+		finding += report->finding_count++;
+	} else {
+		finding = &exam->spare;
+	}
+	*finding = (struct twr_finding){ .check = exam->check,
+					 .severity = severity,
+					 .node = exam->node };
+	twr_print(finding->where, "%s", exam->name);
+	return finding;
+}
+
+struct twr_finding *twr_find_on(struct twr_exam *exam, enum twr_severity severity,
+				const struct twr_half_facts *half)
+{
+	struct twr_finding *finding = twr_find(exam, severity);
+
+	if (twr_known(half->netdev))
+		twr_print(finding->where, "%s, %s (%s)", exam->name, half->netdev.text,
+			  half->device.text);
+	else
+		twr_print(finding->where, "%s, %s", exam->name, half->device.text);
+	return finding;
+}
+
+struct twr_finding *twr_find_between(struct twr_exam *exam, enum twr_severity severity,
+				     const struct twr_facts *peer)
+{
+	struct twr_finding *finding = twr_find(exam, severity);
+
+	finding->peer = peer;
+	twr_print(finding->where, "between %s and %s", exam->name, peer->host.name.text);
+	return finding;
+}
+
+struct twr_finding *twr_find_in_cluster(struct twr_exam *exam, enum twr_severity severity)
+{
+	struct twr_finding *finding = twr_find(exam, severity);
+
+	finding->node = NULL;
+	twr_print(finding->where, "the cluster");
+	return finding;
+}
+
+const char *twr_half_name(const struct twr_half_facts *half)
+{
+	return twr_known(half->netdev) ? half->netdev.text : half->device.text;
+}
+
+static bool has_item(const char *list, const char *item)
+{
+	for (const char *at = list; *item && (at = strstr(at, item)); at++) {
+		if ((at == list || (at - list >= 2 && at[-2] == ',')) &&
+		    (!at[strlen(item)] || at[strlen(item)] == ','))
+			return true;
+	}
+	return false;
+}
+
+void twr_append_item(char *text, size_t size, const char *format, ...)
+{
+	static const char more[] = "and more";
+	char item[256];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(item, sizeof(item), format, args);
+	va_end(args);
+	if (has_item(text, item) || has_item(text, more))
+		return;
+	twr_append(text, size, "%s%s", *text ? ", " : "",
+		   *text && strlen(text) + strlen(item) + sizeof(more) + 4 > size ? more : item);
+}
+
+const char *twr_rate_format(char text[32], double kbit)
+{
+	bool giga = kbit >= 1e6;
+	double value = kbit / (giga ? 1e6 : 1e3);
+
+	snprintf(text, 32, "%.*f %s", value < 100, value, giga ? "Gb/s" : "Mbit/s");
+	return text;
+}

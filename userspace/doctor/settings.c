@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: MIT
+#include "settings.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "exam.h"
+#include "facts/net.h"
+
+enum match {
+	NO_MATCH,
+	BY_PREFIX,
+	BY_NAME,
+};
+
+struct trial {
+	const struct twr_facts *node;
+	const struct twr_launch_facts *launch;
+	const char *value;
+	struct twr_objection objection;
+};
+
+#define object(trial, ...) twr_print((trial)->objection.text, __VA_ARGS__)
+
+static bool lacks(struct trial *trial, const uint8_t *gap)
+{
+	if (*gap != TWR_KNOWN)
+		trial->objection.lacks = gap;
+	return *gap != TWR_KNOWN;
+}
+
+/* NCCL's lists hold prefixes; "=" first makes them whole names, and "^" those to leave out. */
+static enum match match_list(const char *list, const char *name)
+{
+	bool exclude = *list == '^', exact = list[exclude] == '=';
+	enum match best = NO_MATCH;
+
+	if (!*list)
+		return BY_PREFIX;
+	for (const char *at = list + exclude + exact; *at; at += *at == ',') {
+		size_t length = strcspn(at, ",:");
+
+		if (length && !strncmp(at, name, length) && !name[length])
+			best = BY_NAME;
+		else if (length && !strncmp(at, name, length) && !exact && !best)
+			best = BY_PREFIX;
+		at += strcspn(at, ",");
+	}
+	if (exclude)
+		return best ? NO_MATCH : BY_PREFIX;
+	return best;
+}
+
+static enum match match_half(const struct trial *trial, const struct twr_half_facts *half)
+{
+	return half->absent.value ? NO_MATCH :
+				    match_list(trial->launch->variables[TWR_NCCL_IB_HCA].text,
+					       half->device.text);
+}
+
+static void judge_devices(struct trial *trial)
+{
+	const struct twr_facts *node = trial->node;
+	char working[320] = "";
+	bool any = false;
+
+	if (lacks(trial, &node->host.rdma_devices.gap))
+		return;
+	twr_for_each_facts(half, node->halves) {
+		const struct twr_half_facts *twin = twr_facts_twin(node, half);
+		enum match match = match_half(trial, half);
+
+		any |= match && !twr_half_is_down(half);
+		if (twr_half_is_active(half))
+			twr_list_item(working, "%s", half->device.text);
+		if (match == BY_NAME && twr_half_is_down(half))
+			object(trial, "names %s, which has no link", half->device.text);
+		else if (match && twr_half_is_active(half) && twin && twr_half_is_active(twin) &&
+			 !match_half(trial, twin))
+			object(trial,
+			       "names %s but not %s, the other half of its port, so NCCL gets half the speed",
+			       half->device.text, twin->device.text);
+	}
+	if (!any && *working && !*trial->objection.text)
+		object(trial, "names none of this node's working devices, which are %s", working);
+}
+
+static const char *slot_name(char slot)
+{
+	static const char *const names[] = {
+		[TWR_SLOT_IPV4] = "an IPv4 address for RoCE v1",
+		[TWR_SLOT_LINK_LOCAL] = "a link-local address for RoCE v1",
+		[TWR_SLOT_IPV6] = "an IPv6 address for RoCE v1",
+		['F'] = "an IPv4 address",
+		['L'] = "a link-local address",
+		['S'] = "an IPv6 address",
+	};
+
+	return (size_t)slot < TWR_LENGTH(names) ? names[(size_t)slot] : NULL;
+}
+
+static void judge_slot(struct trial *trial, size_t index)
+{
+	const struct twr_half_facts *first = NULL;
+
+	twr_for_each_facts(half, trial->node->halves) {
+		const char *slots = half->slots.text,
+			   *usual = strchr(slots, toupper(TWR_SLOT_IPV4));
+
+		if (twr_half_is_down(half) || !match_half(trial, half) ||
+		    lacks(trial, &half->slots.gap))
+			continue;
+		/* A table fills from the bottom, so it goes on only if its last slot here is in use. */
+		if (index < strlen(slots) ? slots[index] == TWR_SLOT_HOLE :
+					    *slots && slots[strlen(slots) - 1] == TWR_SLOT_HOLE) {
+			object(trial,
+			       "picks slot %zu in each device's table of addresses (its GIDs), but on %s that slot is empty",
+			       index, half->device.text);
+			if (usual)
+				twr_append(trial->objection.text, sizeof(trial->objection.text),
+					   ": the address is in slot %td", usual - slots);
+			return;
+		}
+		if (index >= strlen(slots) || !slot_name(slots[index]))
+			continue;
+		if (first && first->slots.text[index] != slots[index])
+			object(trial,
+			       "picks slot %zu in each device's table of addresses (its GIDs), which holds %s on %s but %s on %s",
+			       index, slot_name(first->slots.text[index]), first->device.text,
+			       slot_name(slots[index]), half->device.text);
+		first = half;
+	}
+}
+
+static void judge_gid_index(struct trial *trial)
+{
+	struct twr_number index = twr_number_parse(trial->value);
+
+	if (!twr_known(index))
+		object(trial, "is set, but %s", *trial->value ? "is not a number" : "empty");
+	else if (index.value >= 0 && !lacks(trial, &trial->node->host.rdma_devices.gap))
+		judge_slot(trial, index.value);
+}
+
+static void judge_interface(struct trial *trial, const struct twr_interface_facts *interface)
+{
+	if (interface->wireless.value)
+		object(trial, "uses %s, which is Wi-Fi: the job dies whenever that drops",
+		       interface->name.text);
+	else if (twr_known(interface->carrier) && !interface->carrier.value)
+		object(trial, "uses %s, which has no link", interface->name.text);
+}
+
+/* NCCL takes those that match and are up, so one good one is enough. */
+static void judge_nccl_interfaces(struct trial *trial)
+{
+	bool any = false;
+
+	if (!*trial->value || lacks(trial, &trial->node->host.interfaces.gap))
+		return;
+	twr_for_each_facts(interface, trial->node->interfaces) {
+		if (!match_list(trial->value, interface->name.text))
+			continue;
+		any = true;
+		*trial->objection.text = '\0';
+		judge_interface(trial, interface);
+		if (!*trial->objection.text)
+			return;
+	}
+	if (!any)
+		object(trial, "names no interface of this node");
+}
+
+/* Gloo and TensorPipe take whole names, and fail on any that is not there. */
+static void judge_named_interfaces(struct trial *trial)
+{
+	char names[sizeof(struct twr_line)], *rest;
+
+	if (lacks(trial, &trial->node->host.interfaces.gap))
+		return;
+	twr_print(names, "%s", trial->value);
+	for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
+		const struct twr_interface_facts *interface =
+			twr_facts_interface(trial->node, name);
+
+		if (interface)
+			judge_interface(trial, interface);
+		else
+			object(trial, "names %s, and this node has no such interface", name);
+	}
+}
+
+static void judge_address(struct trial *trial)
+{
+	struct twr_prefix wanted, own;
+
+	if (!twr_prefix_parse(&wanted, trial->value) || wanted.family != AF_INET)
+		return;
+	twr_for_each_facts(address, trial->node->addresses) {
+		const struct twr_interface_facts *interface =
+			twr_facts_interface(trial->node, address->interface.text);
+
+		if (!twr_prefix_parse(&own, address->address.text) ||
+		    memcmp(own.bytes, wanted.bytes, sizeof(own.bytes)) != 0)
+			continue;
+		if (interface)
+			judge_interface(trial, interface);
+		return;
+	}
+	if (!lacks(trial, &trial->node->host.addresses.gap))
+		object(trial, "is not an address of this node");
+}
+
+static void judge_disable(struct trial *trial)
+{
+	if (twr_number_parse(trial->value).value)
+		object(trial, "turns NCCL's RDMA off");
+}
+
+static void judge_transport(struct trial *trial)
+{
+	if (!strcasecmp(trial->value, "Socket"))
+		object(trial, "makes NCCL use TCP");
+}
+
+struct twr_objection twr_setting_judge(const struct twr_facts *node,
+				       const struct twr_launch_facts *launch,
+				       enum twr_variable variable)
+{
+	static const struct {
+		void (*judge)(struct trial *trial);
+		bool about_verbs; /* NCCL's own RDMA, which it does not use over Twinrail's plugin */
+		bool about_sockets;
+	} rules[TWR_VARIABLES] = {
+		[TWR_NCCL_IB_GID_INDEX] = { judge_gid_index, true, false },
+		[TWR_NCCL_IB_HCA] = { judge_devices, true, false },
+		[TWR_NCCL_IB_DISABLE] = { judge_disable, true, false },
+		[TWR_NCCL_NET] = { judge_transport, false, false },
+		[TWR_NCCL_SOCKET_IFNAME] = { judge_nccl_interfaces, false, true },
+		[TWR_GLOO_SOCKET_IFNAME] = { judge_named_interfaces, false, true },
+		[TWR_TP_SOCKET_IFNAME] = { judge_named_interfaces, false, true },
+		[TWR_VLLM_HOST_IP] = { judge_address, false, true },
+	};
+	struct trial trial = { node, launch, launch->variables[variable].text, { "", NULL } };
+	bool over_twinrail = !strcmp(launch->variables[TWR_NCCL_NET].text, "twinrail");
+
+	if (twr_known(launch->variables[variable]) &&
+	    !(rules[variable].about_verbs && over_twinrail) &&
+	    !(rules[variable].about_sockets && launch->own_network.value))
+		rules[variable].judge(&trial);
+	return trial.objection;
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/* One value that a machine gave, or the reason why it gave none. Zeroed, it is unknown. */
+#ifndef TWR_FACT_H
+#define TWR_FACT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define TWR_LENGTH(array) (sizeof(array) / sizeof(*(array)))
+
+enum twr_gap {
+	TWR_GAP_UNREAD, /* nobody looked, as with a release that knows no such fact */
+	TWR_KNOWN,
+	TWR_GAP_MISSING,
+	TWR_GAP_EMPTY,
+	TWR_GAP_GARBLED,
+	TWR_GAP_DENIED,
+	TWR_GAP_VANISHED,
+	TWR_GAP_UNSUPPORTED,
+	TWR_GAP_SAVED, /* only a running machine can say */
+	TWR_GAP_LATE,
+	TWR_GAP_TOO_LONG,
+	TWR_GAPS,
+};
+
+/* Each begins with an enum twr_gap. While it is unknown, its value is zero or empty. */
+struct twr_number {
+	uint8_t gap;
+	int64_t value; /* within TWR_NUMBER_MAX of zero, so that sums do not overflow */
+};
+
+struct twr_word {
+	uint8_t gap;
+	char text[79];
+};
+
+struct twr_line {
+	uint8_t gap;
+	char text[255];
+};
+
+#define TWR_NUMBER_MAX (INT64_MAX / 16)
+
+#define twr_known(fact) ((fact).gap == TWR_KNOWN)
+#define twr_number(number) ((struct twr_number){ .gap = TWR_KNOWN, .value = (number) })
+#define twr_no_number(why) ((struct twr_number){ .gap = (why) })
+/* Sets a word or a line, and cuts what does not fit. */
+#define twr_state(fact, ...) \
+	twr_fact_print(&(fact).gap, (fact).text, sizeof((fact).text), __VA_ARGS__)
+
+void twr_fact_print(uint8_t *gap, char *text, unsigned int size, const char *format, ...)
+	__attribute__((format(printf, 4, 5)));
+/* Takes a whole text that is one number, in decimal or after "0x". */
+struct twr_number twr_number_parse(const char *text);
+enum twr_gap twr_gap_of_errno(int error);
+
+/* One word, as it is stored. */
+const char *twr_gap_name(enum twr_gap gap);
+/* To follow what was looked at: "is empty". */
+const char *twr_gap_phrase(enum twr_gap gap);
+
+#endif /* TWR_FACT_H */

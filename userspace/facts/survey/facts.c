@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+#include "facts.h"
+
+#include <string.h>
+
+const struct twr_half_facts *twr_facts_half(const struct twr_facts *facts, const char *device)
+{
+	twr_for_each_facts(half, facts->halves) {
+		if (!strcmp(half->device.text, device))
+			return half;
+	}
+	return NULL;
+}
+
+const struct twr_half_facts *twr_facts_half_on(const struct twr_facts *facts, const char *netdev)
+{
+	twr_for_each_facts(half, facts->halves) {
+		if (*netdev && !strcmp(half->netdev.text, netdev))
+			return half;
+	}
+	return NULL;
+}
+
+const struct twr_half_facts *twr_facts_twin(const struct twr_facts *facts,
+					    const struct twr_half_facts *half)
+{
+	twr_for_each_facts(other, facts->halves) {
+		if (other != half && twr_known(half->port) && twr_known(other->port) &&
+		    other->port.value == half->port.value)
+			return other;
+	}
+	return NULL;
+}
+
+const struct twr_function_facts *twr_facts_function(const struct twr_facts *facts,
+						    const char *address)
+{
+	twr_for_each_facts(function, facts->functions) {
+		if (!strcmp(function->address.text, address))
+			return function;
+	}
+	return NULL;
+}
+
+const struct twr_interface_facts *twr_facts_interface(const struct twr_facts *facts,
+						      const char *name)
+{
+	twr_for_each_facts(interface, facts->interfaces) {
+		if (!strcmp(interface->name.text, name))
+			return interface;
+	}
+	return NULL;
+}
+
+bool twr_half_is_down(const struct twr_half_facts *half)
+{
+	return half->absent.value ||
+	       (twr_known(half->state) && half->state.value != TWR_PORT_ACTIVE) ||
+	       (twr_known(half->carrier) && !half->carrier.value);
+}
+
+bool twr_half_is_active(const struct twr_half_facts *half)
+{
+	return !twr_half_is_down(half) && (twr_known(half->state) || twr_known(half->carrier));
+}
+
+bool twr_facts_show_a_job(const struct twr_facts *facts)
+{
+	twr_for_each_facts(launch, facts->launches) {
+		if (launch->nccl_copies.value && launch->uses_rdma.value)
+			return true;
+	}
+	return facts->daemon.jobs.value > 0;
+}

@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * All that the checks know of one node. Plain data with no pointers: schema.c lists each field,
+ * and by that list it is stored, sent, explained and made anonymous. To add a fact, add it to both.
+ */
+#ifndef TWR_FACTS_H
+#define TWR_FACTS_H
+
+#include "fact.h"
+
+#define TWR_FACT_HALVES 16
+#define TWR_FACT_FUNCTIONS 24
+#define TWR_FACT_INTERFACES 48
+#define TWR_FACT_ADDRESSES 64
+#define TWR_FACT_ROUTES 128
+#define TWR_FACT_LAUNCHES 12
+#define TWR_FACT_MEMBERS 64
+#define TWR_FACT_RAILS 256
+
+#define TWR_PCI_MELLANOX 0x15b3
+#define TWR_PCI_CONNECTX7 0x1021
+#define TWR_PCI_NVIDIA 0x10de
+#define TWR_PCI_SPARK_ROOT_PORT 0x22ce
+#define TWR_PORT_ACTIVE 4
+
+struct twr_host_facts {
+	struct twr_word name;
+	struct twr_line silence; /* known only if the node gave no facts: why */
+	struct twr_number saved; /* these come from a copy of the machine's files */
+	struct twr_word release, machine, kernel, gpu_driver, nccl;
+	struct twr_word vendor, product, bios;
+	struct twr_number kho_off, cma_total_kib, cma_free_kib;
+	struct twr_number memory_kib, available_kib, earlyoom;
+	struct twr_number hotplug; /* the marker file is there */
+
+	struct twr_number smmu_timeouts; /* in the kernel's log, as are the next two */
+	struct twr_number plugged_s, unplugged_s; /* the last of each, after boot */
+
+	struct twr_number module; /* enum twr_module_cause */
+	struct twr_line module_why, module_cure;
+
+	/* How many entries each list has. Unknown if it could not be read whole. */
+	struct twr_number rdma_devices, pci_devices, interfaces, addresses, routes, processes;
+};
+
+struct twr_daemon_facts {
+	struct twr_line absence; /* known only if there is no word from it: why */
+	struct twr_word backend;
+	struct twr_number joined, jobs;
+	struct twr_number half_mbit; /* known only if the owner has set a healthy half's speed */
+	struct twr_line probe_fault; /* known only if a probe that was asked for did not run: why */
+};
+
+struct twr_gpu_facts {
+	struct twr_number busy_samples; /* those over TWR_GPU_BUSY percent */
+	struct twr_number busy_mhz,
+		busy_percent; /* the highest clock among them, and the least use */
+	struct twr_line load_fault; /* known only if a load that was asked for did not run: why */
+	/* Under the load of `doctor --probe`, now and as a rule before. */
+	struct twr_number memory_mb_s, usual_memory_mb_s, gflops, usual_gflops;
+};
+
+/* A slot of an address table, as one letter. Capitals are RoCE v2. */
+#define TWR_SLOT_HOLE '-'
+#define TWR_SLOT_UNKNOWN '?'
+#define TWR_SLOT_IPV4 'f'
+#define TWR_SLOT_LINK_LOCAL 'l'
+#define TWR_SLOT_IPV6 's'
+
+struct twr_half_facts {
+	struct twr_word device, netdev, pci;
+	struct twr_number port; /* twins have the same */
+	struct twr_number absent; /* the owner has named it, and it is not there */
+	struct twr_number soft; /* RDMA is done in software */
+	struct twr_number state, carrier, up, speed_mbit, mtu;
+	struct twr_word firmware, board;
+	struct twr_word slots;
+	struct twr_word bond; /* empty if it is in none */
+
+	struct twr_word manager; /* the service that configures it; empty for none */
+	struct twr_line profile; /* the file in force; empty for none */
+	struct twr_line unkept; /* what is set now that the manager would not put back */
+
+	/* What changed over @window_ms. */
+	struct twr_number window_ms, rdma_bytes, socket_bytes, sequence_errors;
+	/* And over @span_s, which reaches back to a stored reading if there is one. */
+	struct twr_number span_s, crc_errors, link_downs, carrier_changes;
+};
+
+/* A function of the NIC, or a root port above one. */
+struct twr_function_facts {
+	struct twr_word address;
+	struct twr_number vendor, device, is_root_port;
+	struct twr_word root_port;
+	struct twr_number width, speed_mt, fatal, nonfatal;
+};
+
+struct twr_interface_facts {
+	struct twr_word name;
+	struct twr_number carrier, wireless;
+	struct twr_number on_fabric; /* it is a half, or a bond, bridge or VLAN over one */
+};
+
+/* IPv4 only. */
+struct twr_address_facts {
+	struct twr_word interface, address; /* with "/24" if the length is known */
+	struct twr_number dynamic;
+};
+
+struct twr_route_facts {
+	struct twr_word interface, to;
+	struct twr_number on_link;
+};
+
+enum twr_variable {
+	TWR_NCCL_IB_GID_INDEX,
+	TWR_NCCL_IB_HCA,
+	TWR_NCCL_IB_DISABLE,
+	TWR_NCCL_NET,
+	TWR_NCCL_SOCKET_IFNAME,
+	TWR_GLOO_SOCKET_IFNAME,
+	TWR_TP_SOCKET_IFNAME,
+	TWR_VLLM_HOST_IP,
+	TWR_VARIABLES,
+};
+
+/* Settings for jobs, from a file, a shell or a process. A variable that is not set is unknown. */
+struct twr_launch_facts {
+	struct twr_line source;
+	struct twr_line variables[TWR_VARIABLES];
+	struct twr_number is_nccl_conf, tunings; /* how many other settings of NCCL it has */
+	/* Of a process. */
+	struct twr_number nccl_copies, own_network, sees_rdma, uses_rdma;
+	struct twr_word nccl;
+};
+
+struct twr_member_facts {
+	struct twr_word name;
+	struct twr_number hops;
+};
+
+/* The latest probe of what this end sends, since its link last came up. */
+struct twr_speed_facts {
+	struct twr_number kbit, duplex_kbit; /* alone, and while the other end sends too */
+	struct twr_number usual_kbit; /* in earlier probes */
+	struct twr_number packets, sequence_errors;
+	struct twr_number brief; /* the daemon ran it unasked */
+	struct twr_number sure; /* no other probe can have slowed it */
+	struct twr_number date; /* seconds since 1970 */
+};
+
+enum twr_crossing {
+	TWR_CROSSING_OPEN = 1,
+	TWR_CROSSING_DROPPED,
+	TWR_CROSSING_REJECTED,
+};
+
+struct twr_rail_facts {
+	struct twr_word peer, local, remote, state;
+	struct twr_number id; /* the same at both ends */
+	struct twr_line reason;
+	/* Each an enum twr_crossing, and unknown if it could not be tried. */
+	struct twr_number jumbo, tcp;
+	struct twr_number jumbo_bytes;
+	struct twr_speed_facts speed;
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define TWR_LIST(type, room)        \
+	struct {                    \
+		unsigned int count; \
+		type at[room];      \
+	}
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* A zeroed entry at the end of a list, or NULL if it is full. */
+#define twr_list_grow(list) \
+	((list).count < TWR_LENGTH((list).at) ? &(list).at[(list).count++] : NULL)
+#define twr_for_each_facts(entry, list)                                                         \
+	for (__typeof__ (&(list).at[0])(entry) = (list).at; (entry) < (list).at + (list).count; \
+	     (entry)++)
+
+struct twr_facts {
+	struct twr_host_facts host;
+	struct twr_daemon_facts daemon;
+	struct twr_gpu_facts gpu;
+	TWR_LIST(struct twr_half_facts, TWR_FACT_HALVES) halves;
+	TWR_LIST(struct twr_function_facts, TWR_FACT_FUNCTIONS) functions;
+	TWR_LIST(struct twr_interface_facts, TWR_FACT_INTERFACES) interfaces;
+	TWR_LIST(struct twr_address_facts, TWR_FACT_ADDRESSES) addresses;
+	TWR_LIST(struct twr_route_facts, TWR_FACT_ROUTES) routes;
+	TWR_LIST(struct twr_launch_facts, TWR_FACT_LAUNCHES) launches;
+	TWR_LIST(struct twr_member_facts, TWR_FACT_MEMBERS) members;
+	TWR_LIST(struct twr_rail_facts, TWR_FACT_RAILS) rails;
+};
+
+extern const char *const twr_variable_names[TWR_VARIABLES];
+
+/* These give NULL if there is none. */
+const struct twr_half_facts *twr_facts_half(const struct twr_facts *facts, const char *device);
+const struct twr_half_facts *twr_facts_half_on(const struct twr_facts *facts, const char *netdev);
+const struct twr_half_facts *twr_facts_twin(const struct twr_facts *facts,
+					    const struct twr_half_facts *half);
+const struct twr_function_facts *twr_facts_function(const struct twr_facts *facts,
+						    const char *address);
+const struct twr_interface_facts *twr_facts_interface(const struct twr_facts *facts,
+						      const char *name);
+
+/* A half may be neither, if nothing is known of it. */
+bool twr_half_is_active(const struct twr_half_facts *half);
+bool twr_half_is_down(const struct twr_half_facts *half);
+
+/* Whether anything here uses the fabric, or has it open. */
+bool twr_facts_show_a_job(const struct twr_facts *facts);
+
+#endif /* TWR_FACTS_H */

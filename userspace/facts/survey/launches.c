@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: MIT
+/* Of a process's environment only the variables in enum twr_variable are kept. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "survey.h"
+
+#define LIBRARY "libnccl.so"
+
+struct search {
+	struct twr_facts *facts;
+	const struct twr_tree *tree;
+	struct twr_launch_facts found;
+	char library[PATH_MAX]; /* the NCCL that the last line of a memory map named */
+	bool denied;
+};
+
+static void take_setting(char *setting, void *context)
+{
+	struct twr_launch_facts *launch = context;
+	size_t length = strcspn(setting, "=");
+
+	if (!setting[length])
+		return;
+	for (enum twr_variable i = 0; i < TWR_VARIABLES; i++) {
+		if (!strncmp(setting, twr_variable_names[i], length) &&
+		    !twr_variable_names[i][length]) {
+			twr_state(launch->variables[i], "%s", setting + length + 1);
+			return;
+		}
+	}
+	if (launch->is_nccl_conf.value && !strncmp(setting, "NCCL_", 5) &&
+	    strncmp(setting, "NCCL_DEBUG", 10) != 0)
+		launch->tunings = twr_number(launch->tunings.value + 1);
+}
+
+/* PAM takes "export" and quotes in /etc/environment; NCCL takes its own file literally. */
+static void take_line(char *line, void *context)
+{
+	const struct twr_launch_facts *launch = context;
+	char *text = twr_trim(line), *value = strchr(text, '=');
+
+	if (!launch->is_nccl_conf.value && value) {
+		text += strncmp(text, "export ", 7) ? 0 : 7;
+		if (value[1] == '"' || value[1] == '\'') {
+			value[2 + strcspn(value + 2, "\"'")] = '\0';
+			memmove(value + 1, value + 2, strlen(value + 2) + 1);
+		}
+	}
+	take_setting(text, context);
+}
+
+static bool says_anything(const struct twr_launch_facts *launch)
+{
+	for (enum twr_variable i = 0; i < TWR_VARIABLES; i++) {
+		if (twr_known(launch->variables[i]))
+			return true;
+	}
+	return launch->tunings.value || launch->nccl_copies.value;
+}
+
+static bool same_settings(const struct twr_launch_facts *a, const struct twr_launch_facts *b)
+{
+	for (enum twr_variable i = 0; i < TWR_VARIABLES; i++) {
+		if (a->variables[i].gap != b->variables[i].gap ||
+		    strcmp(a->variables[i].text, b->variables[i].text) != 0)
+			return false;
+	}
+	return a->is_nccl_conf.value == b->is_nccl_conf.value &&
+	       a->own_network.value == b->own_network.value &&
+	       (!b->nccl_copies.value ||
+		(a->nccl_copies.value == b->nccl_copies.value &&
+		 a->uses_rdma.value == b->uses_rdma.value &&
+		 a->sees_rdma.value == b->sees_rdma.value && !strcmp(a->nccl.text, b->nccl.text)));
+}
+
+/* A job's many processes have the same settings, and one of them speaks for all. */
+static void keep(struct twr_facts *facts, const struct twr_launch_facts *launch)
+{
+	struct twr_launch_facts *place;
+
+	if (!says_anything(launch))
+		return;
+	twr_for_each_facts(other, facts->launches) {
+		if (same_settings(other, launch) && !launch->is_nccl_conf.value)
+			return;
+	}
+	place = twr_list_grow(facts->launches);
+	if (place)
+		*place = *launch;
+	else
+		facts->host.processes = twr_no_number(TWR_GAP_TOO_LONG);
+}
+
+static void read_file(struct twr_facts *facts, const struct twr_tree *tree, const char *path,
+		      const char *name)
+{
+	struct twr_launch_facts launch = { .is_nccl_conf =
+						   twr_number(!!strstr(name, "nccl.conf")) };
+
+	twr_state(launch.source, "%s", name);
+	twr_tree_split(tree, path, '\n', take_line, &launch);
+	keep(facts, &launch);
+}
+
+/* NCCL's version */
+
+/* "libnccl.so.2.28.9", or pip's "nvidia_nccl_cu13-2.28.9.dist-info". */
+static void take_version(const char *name, void *context)
+{
+	struct twr_word *version = context;
+	const char *dash = strchr(name, '-');
+	int length = 0;
+
+	if (!strncmp(name, LIBRARY ".", sizeof(LIBRARY)))
+		name += sizeof(LIBRARY);
+	else if (!strncmp(name, "nvidia_nccl_", 12) && dash)
+		name = dash + 1;
+	else
+		return;
+	sscanf(name, "%*4[0-9].%*4[0-9].%*4[0-9]%n", &length);
+	if (length)
+		twr_state(*version, "%.*s", length, name);
+}
+
+static void read_host_nccl(struct twr_host_facts *host, const struct twr_tree *tree)
+{
+	static const char *const folders[] = { "usr/lib/aarch64-linux-gnu",
+					       "usr/lib/x86_64-linux-gnu" };
+
+	for (size_t i = 0; i < TWR_LENGTH(folders); i++)
+		take_version(twr_tree_link(tree, TWR_PATH("%s/" LIBRARY ".2", folders[i])).text,
+			     &host->nccl);
+}
+
+/* Processes */
+
+/* A file's mappings are next to each other. */
+static void take_mapping(char *line, void *context)
+{
+	struct search *search = context;
+	const char *path = strchr(line, '/');
+
+	if (!path)
+		return;
+	if (!strncmp(path, "/dev/infiniband/uverbs", 22) || strstr(path, "/twinrail-net.so"))
+		search->found.uses_rdma = twr_number(true);
+	if (!strstr(strrchr(path, '/'), "/" LIBRARY) || !strcmp(path, search->library))
+		return;
+	snprintf(search->library, sizeof(search->library), "%s", path);
+	search->found.nccl_copies = twr_number(search->found.nccl_copies.value + 1);
+	take_version(strrchr(path, '/') + 1, &search->found.nccl);
+}
+
+static void read_surroundings(struct search *search, const char *pid)
+{
+	const struct twr_tree *tree = search->tree;
+	struct twr_launch_facts *launch = &search->found;
+	struct twr_word own = twr_tree_link(tree, TWR_PATH("proc/%s/ns/net", pid));
+	struct twr_word ours = twr_tree_link(tree, "proc/self/ns/net");
+	const char *package = strstr(search->library, "/nvidia/nccl/lib/");
+
+	if (twr_known(own) && twr_known(ours))
+		launch->own_network = twr_number(strcmp(own.text, ours.text) != 0);
+	if (twr_tree_has(tree, TWR_PATH("proc/%s/root/dev", pid)))
+		launch->sees_rdma = twr_number(
+			twr_tree_has(tree, TWR_PATH("proc/%s/root/dev/infiniband", pid)) ||
+			twr_tree_has(tree, TWR_PATH("proc/%s/root/dev/twinrail", pid)));
+	if (package && !twr_known(launch->nccl))
+		twr_tree_list(tree,
+			      TWR_PATH("proc/%s/root%.*s", pid, (int)(package - search->library),
+				       search->library),
+			      take_version, &launch->nccl);
+}
+
+static void read_process(const char *pid, void *context)
+{
+	struct search *search = context;
+	const struct twr_tree *tree = search->tree;
+	struct twr_word name;
+	enum twr_gap gap;
+
+	if (!isdigit((unsigned char)*pid) && (twr_tree_is_live(tree) || strcmp(pid, "self") != 0))
+		return;
+	name = twr_tree_word(tree, TWR_PATH("proc/%s/comm", pid));
+	search->facts->host.earlyoom.value |= !strcmp(name.text, "earlyoom");
+	memset(&search->found, 0, sizeof(search->found));
+	*search->library = '\0';
+	gap = twr_tree_split(tree, TWR_PATH("proc/%s/environ", pid), '\0', take_setting,
+			     &search->found);
+	search->denied |= gap == TWR_GAP_DENIED;
+	twr_tree_split(tree, TWR_PATH("proc/%s/maps", pid), '\n', take_mapping, search);
+	if (!says_anything(&search->found))
+		return;
+	twr_state(search->found.source, "process %s%s%s%s", pid, *name.text ? " (" : "", name.text,
+		  *name.text ? ")" : "");
+	read_surroundings(search, pid);
+	keep(search->facts, &search->found);
+}
+
+void twr_survey_launches(struct twr_facts *facts, const struct twr_tree *tree)
+{
+	struct search search = { .facts = facts, .tree = tree };
+	struct twr_host_facts *host = &facts->host;
+	struct twr_number entries;
+
+	read_file(facts, tree, "etc/nccl.conf", "/etc/nccl.conf");
+	read_file(facts, tree, "etc/environment", "/etc/environment");
+	read_host_nccl(host, tree);
+	entries = twr_tree_list(tree, "proc", read_process, &search);
+	host->earlyoom.gap = entries.gap;
+	if (host->processes.gap == TWR_GAP_TOO_LONG)
+		return;
+	if (search.denied)
+		host->processes = twr_no_number(geteuid() ? TWR_GAP_DENIED : TWR_GAP_UNSUPPORTED);
+	else if (!twr_tree_is_live(tree) && !twr_tree_has(tree, "proc/1"))
+		host->processes = twr_no_number(TWR_GAP_SAVED);
+	else
+		host->processes = entries;
+}
+
+void twr_survey_shell(struct twr_facts *facts)
+{
+	const struct twr_tree live = { "" };
+	struct twr_launch_facts launch = { 0 };
+	const char *home = getenv("HOME");
+
+	if (home && *home == '/')
+		read_file(facts, &live, TWR_PATH("%s/.nccl.conf", home + 1), "~/.nccl.conf");
+	for (char **setting = environ; *setting; setting++)
+		take_setting(*setting, &launch);
+	twr_state(launch.source, "this shell");
+	/* The scan of processes has seen this one, or the shell above it, under a number. */
+	twr_for_each_facts(other, facts->launches) {
+		if (!other->nccl_copies.value && *other->source.text == 'p' &&
+		    same_settings(other, &launch))
+			other->source = launch.source;
+	}
+	keep(facts, &launch);
+}

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: MIT
+survey_needs = [manager_dep, internal_dep]
+survey_dep = declare_dependency(
+  link_with: static_library(
+    'twinrail-survey',
+    files(
+      'codec.c',
+      'counters.c',
+      'fact.c',
+      'facts.c',
+      'halves.c',
+      'host.c',
+      'launches.c',
+      'network.c',
+      'nvml.c',
+      'pci.c',
+      'saved_network.c',
+      'schema.c',
+      'tree.c',
+    ),
+    dependencies: survey_needs,
+  ),
+  dependencies: survey_needs,
+)

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: MIT
+#include "tree.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <linux/openat2.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "facts/sysfs.h"
+
+int twr_tree_open(struct twr_tree *tree, const char *root)
+{
+	struct stat found;
+
+	*tree->root = '\0';
+	if (!*root)
+		return 0;
+	if (!realpath(root, tree->root) || stat(tree->root, &found) ||
+	    access(tree->root, R_OK | (S_ISDIR(found.st_mode) ? X_OK : 0)))
+		return -errno;
+	return S_ISDIR(found.st_mode) ? 0 : -ENOTDIR;
+}
+
+const char *twr_tree_path(char path[PATH_MAX], const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(path, PATH_MAX, format, args);
+	va_end(args);
+	return path;
+}
+
+static bool is_inside(const struct twr_tree *tree, const char *path)
+{
+	size_t length = strlen(tree->root);
+
+	return length == 1 ||
+	       (!strncmp(path, tree->root, length) && (path[length] == '/' || !path[length]));
+}
+
+/* An absolute link may name the tree where it lies now, or the machine that it was copied from. */
+static int open_path(const struct twr_tree *tree, const char *path, int flags)
+{
+	struct open_how how = { .flags = flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	const char *whole = TWR_PATH("%s/%s", tree->root, path);
+	char real[PATH_MAX];
+	int root, fd, error;
+
+	if (twr_tree_is_live(tree) || (realpath(whole, real) && is_inside(tree, real)))
+		return open(whole, flags | O_CLOEXEC);
+	root = twr_sysfs_open("%s", tree->root);
+	fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	error = errno == EACCES ? EACCES : ENOENT;
+	twr_sysfs_close(root);
+	errno = error;
+	return fd;
+}
+
+bool twr_tree_has(const struct twr_tree *tree, const char *path)
+{
+	int fd = open_path(tree, path, O_PATH);
+
+	twr_sysfs_close(fd);
+	return fd >= 0;
+}
+
+struct twr_word twr_tree_link(const struct twr_tree *tree, const char *path)
+{
+	struct twr_word name = { .gap = TWR_GAP_MISSING };
+	const char *slash = strrchr(path, '/');
+	int folder = open_path(tree, TWR_PATH("%.*s", (int)(slash - path), path), O_PATH);
+	char target[PATH_MAX] = "";
+
+	if (readlinkat(folder, slash + 1, target, sizeof(target) - 1) > 0)
+		twr_state(name, "%s", basename(target));
+	twr_sysfs_close(folder);
+	return name;
+}
+
+struct listing {
+	void (*visit)(const char *name, void *context);
+	void *context;
+	int64_t count;
+};
+
+static void count_entry(const char *name, void *context)
+{
+	struct listing *listing = context;
+
+	listing->count++;
+	if (listing->visit)
+		listing->visit(name, listing->context);
+}
+
+struct twr_number twr_tree_list(const struct twr_tree *tree, const char *path,
+				void (*visit)(const char *name, void *context), void *context)
+{
+	struct listing listing = { visit, context, 0 };
+	int folder = open_path(tree, path, O_RDONLY | O_DIRECTORY);
+
+	if (folder < 0)
+		return twr_no_number(twr_gap_of_errno(errno));
+	twr_sysfs_list(folder, ".", count_entry, &listing);
+	twr_sysfs_close(folder);
+	return twr_number(listing.count);
+}
+
+FILE *twr_tree_file(const struct twr_tree *tree, const char *path, uint8_t *gap)
+{
+	int fd = open_path(tree, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	struct stat found;
+	FILE *file = NULL;
+
+	*gap = fd < 0 ? twr_gap_of_errno(errno) : TWR_GAP_GARBLED;
+	if (fd >= 0 && !fstat(fd, &found) && S_ISREG(found.st_mode))
+		file = fdopen(fd, "r");
+	if (file)
+		*gap = TWR_KNOWN;
+	else
+		twr_sysfs_close(fd);
+	return file;
+}
+
+enum twr_gap twr_tree_split(const struct twr_tree *tree, const char *path, char end,
+			    void (*visit)(char *piece, void *context), void *context)
+{
+	char *piece = NULL;
+	size_t room = 0;
+	ssize_t length;
+	uint8_t gap;
+	FILE *file = twr_tree_file(tree, path, &gap);
+
+	if (!file)
+		return gap;
+	gap = TWR_GAP_EMPTY;
+	while ((length = getdelim(&piece, &room, end, file)) > 0) {
+		if (piece[length - 1] == end)
+			piece[length - 1] = '\0';
+		visit(piece, context);
+		gap = TWR_KNOWN;
+	}
+	if (ferror(file))
+		gap = twr_gap_of_errno(errno);
+	free(piece);
+	fclose(file);
+	return gap;
+}
+
+char *twr_trim(char *text)
+{
+	size_t length = strlen(text);
+
+	while (length && isspace((unsigned char)text[length - 1]))
+		text[--length] = '\0';
+	return text + strspn(text, " \t\r\n");
+}
+
+/* A copy of a sysfs file may be padded with zeros to the size that it claimed. */
+static enum twr_gap judge_text(char *text, size_t length)
+{
+	char *start;
+
+	while (length && !text[length - 1])
+		length--;
+	for (size_t i = 0; i < length; i++) {
+		if (!isprint((unsigned char)text[i]) && !isspace((unsigned char)text[i]))
+			return TWR_GAP_GARBLED;
+	}
+	text[length] = '\0';
+	start = twr_trim(text);
+	memmove(text, start, strlen(start) + 1);
+	return *text ? TWR_KNOWN : TWR_GAP_EMPTY;
+}
+
+enum twr_gap twr_tree_text(const struct twr_tree *tree, const char *path, char *text, size_t size)
+{
+	uint8_t gap;
+	FILE *file = twr_tree_file(tree, path, &gap);
+
+	if (file) {
+		size_t length = fread(text, 1, size - 1, file);
+
+		gap = ferror(file) ? twr_gap_of_errno(errno) : judge_text(text, length);
+		fclose(file);
+	}
+	if (gap != TWR_KNOWN)
+		*text = '\0';
+	return gap;
+}
+
+struct twr_word twr_tree_word(const struct twr_tree *tree, const char *path)
+{
+	struct twr_word word = { 0 };
+	char text[2 * sizeof(word)];
+
+	word.gap = twr_tree_text(tree, path, text, sizeof(text));
+	if (strlen(text) >= sizeof(word.text) || strchr(text, '\n'))
+		word.gap = TWR_GAP_GARBLED;
+	else
+		memcpy(word.text, text, strlen(text));
+	return word;
+}
+
+struct twr_number twr_tree_number(const struct twr_tree *tree, const char *path, int64_t least,
+				  int64_t most)
+{
+	struct twr_word word = twr_tree_word(tree, path);
+	struct twr_number number = twr_number_parse(word.text);
+
+	if (!twr_known(word))
+		return twr_no_number(word.gap);
+	return number.value < least || number.value > most ? twr_no_number(TWR_GAP_GARBLED) :
+							     number;
+}
+
+struct lookup {
+	const char *key;
+	struct twr_word found;
+};
+
+static void match_key(char *line, void *context)
+{
+	struct lookup *lookup = context;
+	size_t length = strlen(lookup->key);
+
+	if (!strncmp(line, lookup->key, length) && line[length] && strchr("=: ", line[length]))
+		twr_state(lookup->found, "%s", twr_trim(line + length + 1));
+}
+
+struct twr_word twr_tree_value(const struct twr_tree *tree, const char *path, const char *key)
+{
+	struct lookup lookup = { key, { .gap = TWR_GAP_MISSING } };
+	enum twr_gap gap = twr_tree_split(tree, path, '\n', match_key, &lookup);
+
+	return gap == TWR_KNOWN ? lookup.found : (struct twr_word){ .gap = gap };
+}
