@@ -54,8 +54,10 @@ u64 twr_eng_turn(struct twr_eng *engine, u64 now_ns)
 	/* The tick may have posted something, too. */
 	if (busy || engine->urgent) {
 		engine->last_busy_ns = now_ns;
-		if (unlikely(engine->asleep))
+		if (unlikely(engine->asleep)) {
 			set_asleep(engine, false);
+			engine->next_tick_ns = now_ns; /* a silent rail is timed from the first */
+		}
 		return 0;
 	}
 	if (!engine->asleep) {

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The lab cannot judge latency, so the hot path is held to a count of instructions instead."""
 
+import platform
 import re
 import shutil
 import subprocess
@@ -11,11 +12,14 @@ import pytest
 COUNT_PUT = Path(__file__).resolve().parents[2] / "build/tests/bin/count-put"
 PUTS = 1000
 
+pytestmark = pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
 
-@pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
-@pytest.mark.parametrize(("length", "doorbells"), [(64, 1), (10240, 1), (4096, 8), (4096, 17)])
-def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbells):
-    profile = tmp_path / "profile"
+# Length, doorbells, and the count on x86-64 with gcc 12 of an engine that could not heal.
+CASES = [(64, 1, 334), (10240, 1, 352), (4096, 8, 379), (4096, 17, 368)]
+
+
+def instructions(folder, length, doorbells):
+    profile = folder / "profile"
     callgrind = ["valgrind", "--tool=callgrind", "--collect-atstart=no", "--quiet"]
     subprocess.run(
         [*callgrind, f"--callgrind-out-file={profile}", COUNT_PUT, str(length), str(doorbells)],
@@ -25,4 +29,17 @@ def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbel
     report = subprocess.run(annotate, check=True, capture_output=True, text=True).stdout
     # The rest is the program switching the counting on and off.
     costs = re.findall(r"^\s*([\d,]+) \(.*module/engine/", report, re.MULTILINE)
-    assert 100 < sum(int(cost.replace(",", "")) for cost in costs) / PUTS <= 400
+    return sum(int(cost.replace(",", "")) for cost in costs) / PUTS
+
+
+def is_reference_compiler():
+    version = subprocess.run(["cc", "-dumpversion"], check=True, capture_output=True, text=True)
+    return platform.machine() == "x86_64" and version.stdout.strip() == "12"
+
+
+@pytest.mark.parametrize(("length", "doorbells", "unhealing"), CASES)
+def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbells, unhealing):
+    count = instructions(tmp_path, length, doorbells)
+    assert 100 < count <= 400
+    if is_reference_compiler():
+        assert count <= 1.05 * unhealing, "healing may cost a put 5%"

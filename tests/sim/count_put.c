@@ -2,7 +2,8 @@
 /*
  * count-put BYTES DOORBELLS, under callgrind --collect-atstart=no: counts the instructions from
  * the start of the pass that sees a doorbell to the engine's first post, over 1000 puts. The last
- * doorbell is rung, so the whole scan is counted.
+ * doorbell is rung, so the whole scan is counted. With a third argument it counts all of that pass,
+ * and the one that finds the put done.
  */
 #include <stdlib.h>
 #include <valgrind/callgrind.h>
@@ -22,6 +23,13 @@ static int post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned 
 	return fabric_ops->post(rail, chain, count);
 }
 
+static void count_pass(struct sim_end *end)
+{
+	CALLGRIND_TOGGLE_COLLECT;
+	twr_eng_poll(&end->engine);
+	CALLGRIND_TOGGLE_COLLECT;
+}
+
 int main(int argc, char **argv)
 {
 	struct twr_eng_ops ops;
@@ -29,27 +37,34 @@ int main(int argc, char **argv)
 	struct sim *sim;
 	u32 doorbells;
 
-	if (argc != 3)
+	if (argc < 3)
 		return 2;
 	doorbells = strtoul(argv[2], NULL, 10);
 	sim = sim_create(1, doorbells, 8, 0);
 	end = &sim->ends[0];
-	sim_connect(sim, 0, 1);
 	fabric_ops = end->engine.ops;
 	ops = *fabric_ops;
 	ops.post = post;
 	end->engine.ops = &ops;
+	sim_connect(sim, 0, 1);
 
 	for (u64 value = 1; value <= PUTS; value++) {
 		struct twr_request request =
 			sim_request(end, 0, strtoul(argv[1], NULL, 10), 0, value);
 
 		sim_ring(end, doorbells - 1, &request);
-		counting = true;
-		CALLGRIND_TOGGLE_COLLECT;
-		twr_eng_poll(&end->engine);
-		assert_false(counting);
-		sim_settle(sim);
+		if (argc > 3) {
+			count_pass(end);
+			sim_carry_all(end);
+			count_pass(end);
+		} else {
+			counting = true;
+			CALLGRIND_TOGGLE_COLLECT;
+			twr_eng_poll(&end->engine);
+			assert_false(counting);
+			sim_settle(sim);
+		}
+		assert_int_equal(end->ring.done[doorbells - 1], value);
 		assert_true(sim_signalled(end->peer, 0, value));
 	}
 	sim_destroy(sim);

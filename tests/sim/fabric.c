@@ -81,12 +81,13 @@ static bool halt(struct twr_eng_channel *channel)
 	return true;
 }
 
-static void control(struct twr_eng_channel *channel, const void *message, size_t length)
+static void answer(struct twr_eng *engine, u64 peer, const void *message, size_t length)
 {
-	struct sim_end *end = end_of(channel);
+	struct sim_end *end = container_of(engine, struct sim_end, engine);
 	struct sim *sim = end->sim;
 	struct sim_control *slot;
 
+	assert_int_equal(peer, 1);
 	if (sim->control_count == SIM_CONTROLS || sim_random(sim, 100) < sim->control_loss)
 		return;
 	slot = &sim->controls[sim->control_count++];
@@ -94,6 +95,11 @@ static void control(struct twr_eng_channel *channel, const void *message, size_t
 	slot->to = end->peer;
 	slot->length = length;
 	memcpy(slot->bytes, message, length);
+}
+
+static void control(struct twr_eng_channel *channel, const void *message, size_t length)
+{
+	answer(channel->engine, channel->peer, message, length);
 }
 
 static void changed(struct twr_eng_channel *channel)
@@ -118,6 +124,29 @@ static const struct twr_eng_ops ops = {
 	.changed = changed,
 	.read = read_signal,
 };
+
+static u32 usable(const struct twr_eng_channel *channel)
+{
+	return container_of(channel, struct sim_end, channel)->usable;
+}
+
+static void renew(struct twr_eng_channel *channel)
+{
+	end_of(channel)->renew_asked = true;
+}
+
+void sim_heal(struct sim_end *end, u32 rails)
+{
+	static struct twr_eng_ops healing;
+
+	healing = ops;
+	healing.usable = usable;
+	healing.renew = renew;
+	healing.answer = answer;
+	end->engine.ops = &healing;
+	end->usable = rails;
+	twr_eng_paths_changed(&end->engine);
+}
 
 /* A key works on one half of one end, for one region, within its bounds. */
 static u8 *translate(struct sim_end *end, int side, u32 key, bool remote, u64 address, u32 length)
@@ -179,8 +208,21 @@ static bool carry(struct sim_end *end, int side)
 	return true;
 }
 
+void sim_carry_all(struct sim_end *end)
+{
+	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
+		while (carry(end, side))
+			;
+}
+
 static bool finish_connecting(struct sim_end *end)
 {
+	if (end->renew_asked) {
+		end->renew_asked = false;
+		memset(end->qps, 0, sizeof(end->qps));
+		twr_eng_channel_renewed(&end->channel);
+		return true;
+	}
 	if (!end->connect_asked)
 		return false;
 	end->connect_asked = false;

@@ -63,7 +63,8 @@ struct sim_end {
 	struct twr_ioc_ring ring_arg;
 	void *ring_memory, *ring_state;
 	u32 rung[TWR_ENG_DOORBELLS];
-	bool connect_asked;
+	bool connect_asked, renew_asked;
+	u32 usable; /* a mask of rail ids, once sim_heal() has been called */
 	struct sim_end *peer;
 	struct sim *sim;
 };
@@ -89,6 +90,8 @@ struct sim *sim_create(u64 seed, u32 doorbells, u32 depth, u32 ring_flags);
 void sim_destroy(struct sim *sim);
 u32 sim_random(struct sim *sim, u32 below);
 
+/* Gives the ends the ops for healing, with these rails. chaos/ is their hard test. */
+void sim_heal(struct sim_end *end, u32 usable);
 int sim_open(struct sim_end *end, u8 rail_a, u8 rail_b);
 void sim_export(struct sim_end *end, u32 slot, struct sim_region *region);
 /* Opens both ends on these rails, and exports their regions. */
@@ -96,6 +99,8 @@ void sim_connect(struct sim *sim, u8 rail_a, u8 rail_b);
 
 /* One thing happens, chosen by the seed. */
 void sim_step(struct sim *sim);
+/* The wire carries what @end has posted, and nothing else happens. */
+void sim_carry_all(struct sim_end *end);
 /* Everything happens that can without time passing. */
 void sim_settle(struct sim *sim);
 void sim_pass_time(struct sim *sim, u64 ns);
