@@ -8,10 +8,14 @@
  * A scenario says "ready", or its result, on standard output, and waits for lines on its input.
  */
 #include <linux/genetlink.h>
+#include <linux/userfaultfd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <twinrail_netlink.h>
 #include <unistd.h>
 
@@ -180,6 +184,35 @@ static void traffic(struct end *end)
 	close_when_told(end);
 }
 
+/* Side 0 maps other pages over a region that it has exported. */
+static void remap(struct end *end)
+{
+	end_open(end, MIB);
+	end_connect(end);
+	if (!end->side)
+		CHECK(mmap(end->inbox.bytes + 512 * KIB, 64 * KIB, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+	say_ready();
+	report(await_end(end, &end->path));
+	close_when_told(end);
+}
+
+/* Pins memory whose page faults nobody answers. */
+static void stall(struct end *end)
+{
+	void *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_register range = { .range = { (uintptr_t)memory, MIB },
+					 .mode = UFFDIO_REGISTER_MODE_MISSING };
+	int faults = (int)syscall(SYS_userfaultfd, 0);
+	struct twr_region *region;
+
+	CHECK(!ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	CHECK(!ioctl(faults, UFFDIO_REGISTER, &range));
+	OK(twr_domain_open(&end->domain, end->backend));
+	say_ready();
+	report(twr_region_add(end->domain, &region, memory, MIB, 0));
+}
+
 static const struct {
 	const char *name;
 	void (*run)(struct end *end);
@@ -187,6 +220,7 @@ static const struct {
 	{ "stats", stats },	{ "open", open_channel },
 	{ "memlock", memlock }, { "idle-gpu-ring", idle_gpu_ring },
 	{ "hold", hold },	{ "traffic", traffic },
+	{ "remap", remap },	{ "stall", stall },
 };
 
 int main(int argc, char **argv)

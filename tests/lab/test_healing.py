@@ -4,12 +4,16 @@
 import collections
 import json
 import random
+import re
 import statistics
 import time
 
 import pytest
 from twrlab import faults
+from twrlab.cluster import wait_until_ready
 from twrlab.faults import Job
+
+SHORT_DEADLINE = "TWINRAIL_HEAL_MS=1000"
 
 
 def strike(lab, job, kinds, seed):
@@ -45,9 +49,20 @@ def await_rails(lab, job, rails):
         assert time.monotonic() < deadline, f"it runs on rails {busy}"
 
 
-def test_an_all_reduce_outlives_each_fault(lab):
+def on(name, **options):
+    return pytest.param(name, id=name, marks=pytest.mark.lab(**options))
+
+
+def failures(job):
+    ends = [rank.end() for rank in job.ranks]
+    assert all(status == 1 for status, _ in ends), ends
+    return [said for _, said in ends]
+
+
+@pytest.mark.parametrize("name", [on("kernel"), on("mixed", backend="kernel,verbs")])
+def test_an_all_reduce_outlives_each_fault(lab, name):
     job = Job.all_reduce(lab)
-    report(strike(lab, job, [*faults.KINDS, *faults.KINDS], seed=1))
+    report(strike(lab, job, [*faults.KINDS] * (2 if name == "kernel" else 1), seed=1))
     job.finish()
 
 
@@ -66,6 +81,33 @@ def test_a_half_that_comes_back_is_used_again(lab):
     job.finish()
 
 
+def test_a_process_that_dies_in_an_outage_is_named_after_it(lab):
+    job = Job.all_reduce(lab)
+    lab.cable(0, 0, "down")
+    job.ranks[1].process.kill()
+    time.sleep(2)  # until its node has stopped repeating the news
+    lab.cable(0, 0, "up")
+    assert "rank 1 on node1 died" in job.ranks[0].end()[1]
+    wait_until_ready(lab)
+
+
+def test_past_the_deadline_both_ranks_name_the_cable(lab):
+    job = Job.all_reduce(lab, SHORT_DEADLINE)
+    lab.cable(0, 0, "down")
+    for said in failures(job):
+        assert "the cable between port 0 of node0 and port 0 of node1" in said
+    lab.cable(0, 0, "up")
+    wait_until_ready(lab)
+
+
+@pytest.mark.lab(topology="switch", nodes=3)
+def test_past_the_deadline_every_rank_on_a_switch_names_the_same_node(lab):
+    job = Job.all_reduce(lab, SHORT_DEADLINE)
+    lab.cable(1, 0, "down")
+    for said in failures(job):
+        assert re.findall(r"the cable in port (\d) of (\w+)", said) == [("0", "node1")]
+
+
 @pytest.mark.lab(topology="dual")
 def test_the_spare_cable_takes_over(lab):
     job = Job.all_reduce(lab)
@@ -75,3 +117,30 @@ def test_the_spare_cable_takes_over(lab):
         await_rails(lab, job, spare)
         lab.cable(0, port, "up")
     job.finish()
+
+
+SOAKS = [
+    on("pair"),
+    on("pair-again"),
+    on("pair-plugin"),
+    on("dual", topology="dual"),
+    on("dual-again", topology="dual"),
+    on("switch", topology="switch", nodes=3),
+    on("verbs", backend="verbs"),
+    on("verbs-dual", backend="verbs", topology="dual"),
+    on("mixed", backend="kernel,verbs"),
+]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", SOAKS)
+def test_soak(lab, name):
+    """25 faults each. A job gets only five, or it would soon be holding a half out for good."""
+    chance, stalls = random.Random(name), collections.defaultdict(list)
+    for _ in range(5):
+        job = Job.net_plugin(lab) if "plugin" in name else Job.all_reduce(lab)
+        kinds = chance.sample(faults.KINDS, len(faults.KINDS))
+        for kind, times in strike(lab, job, kinds, chance.random()).items():
+            stalls[kind] += times
+        job.finish()
+    report(stalls)

@@ -5,12 +5,13 @@ The module is built with mlx5/rules.c in front of its verbs calls. It must break
 deliberate mistake below must be caught. docs/architecture.md lists the rules.
 """
 
+import random
 import re
 import shutil
 import time
 
 import pytest
-from twrlab import cluster, kit, module
+from twrlab import cluster, faults, kit, module
 from twrlab.host import CHECKOUT, this_host
 
 pytestmark = pytest.mark.lab(bare=True)
@@ -80,6 +81,9 @@ def test_the_module_breaks_no_rule(lab):
     start(lab, [build(lab)] * 2)
     cluster.wait_until_ready(lab)
     lab.on(0, "twinrail", "bench", "allreduce", "--sizes", "2,10K,3M")
+    job = faults.Job.all_reduce(lab)
+    faults.endure(lab, job, faults.nic_replug(lab, 0, "a"), random.Random(1))
+    job.finish()
     for node in lab.nodes:
         assert not broken(lab, node)
         assert int(lab.on(node, "cat", f"{PARAMETERS}/fullest").stdout) >= 2

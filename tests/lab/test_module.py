@@ -14,7 +14,6 @@ pytestmark = pytest.mark.lab(debug=True)
 
 NOTHING = {"domains": 0, "regions": 0, "rings": 0, "channels": 0, "pinned_bytes": 0}
 TOKENS = itertools.count(1)
-SHORT_DEADLINE = "TWINRAIL_HEAL_MS=1500"
 
 
 def stats(lab, node):
@@ -44,9 +43,10 @@ def wakeups_a_second(lab, node):
 class Scenario:
     """A twinrail-scenario that is running on a node."""
 
-    def __init__(self, lab, node, name, token):
+    def __init__(self, lab, node, name, token, heal_ms):
         self.lab, self.node = lab, node
-        words = ["env", SHORT_DEADLINE, "twinrail-scenario", name, node, f"node{1 - node}", token]
+        words = ["env", f"TWINRAIL_HEAL_MS={heal_ms}", "twinrail-scenario", name]
+        words += [node, f"node{1 - node}", token]
         self.process = lab.start(node, *words, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def await_ready(self):
@@ -71,10 +71,10 @@ class Scenario:
         self.process.wait(60)
 
 
-def start(lab, name, nodes=(0, 1)):
+def start(lab, name, nodes=(0, 1), heal_ms=1500):
     await_nothing_held(lab)
     token = next(TOKENS)
-    ends = [Scenario(lab, node, name, token) for node in nodes]
+    ends = [Scenario(lab, node, name, token, heal_ms) for node in nodes]
     for end in ends:
         end.await_ready()
     return ends
@@ -172,6 +172,29 @@ def test_nic_removal_under_traffic_releases_everything(lab):
     lab.nic(0, "add")
     wait_until_ready(lab)
     start(lab, "hold")
+
+
+def test_a_region_whose_pages_changed_is_not_registered_again(lab):
+    changed, other = start(lab, "remap", heal_ms=30000)
+    lab.nic(0, "remove")
+    lab.nic(0, "add")
+    assert re.match("ESTALE .* a region's memory was unmapped or replaced", changed.result())
+    assert re.match("EREMOTEIO .* where a region's memory was unmapped", other.result())
+    changed.close_domain()
+    other.close_domain()
+    wait_until_ready(lab)
+
+
+def test_a_stalled_pin_delays_no_hot_plug(lab):
+    (stalled,) = start(lab, "stall", nodes=[0])
+    deadline = time.monotonic() + 60
+    while not stalled.pinned_kib():
+        assert time.monotonic() < deadline
+    lab.nic(0, "remove")
+    lab.nic(0, "add")
+    wait_until_ready(lab)
+    assert stalled.process.poll() is None
+    stalled.crash()
 
 
 def test_rmmod_waits_for_the_last_domain_and_then_no_module_is_named(lab):

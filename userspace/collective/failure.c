@@ -6,8 +6,10 @@
 #include <string.h>
 
 #include "communicator.h"
+#include "lib/domain.h"
 #include "lib/error.h"
 #include "lib/format.h"
+#include "outage.h"
 #include "sum.h"
 
 struct text {
@@ -116,6 +118,40 @@ static int explain_disagreement(const struct twr_comm *comm, const struct twr_fa
 			describe_rank(comm, comm->wire.rank).is, describe_call(failure->call).is);
 }
 
+static bool is_cut_off(const struct twr_comm *comm)
+{
+	for (unsigned int rank = 0; rank < comm->wire.layout.ranks; rank++) {
+		struct twr_channel *channel = channel_to(comm, rank);
+
+		if (channel && !TWR_FAULT_OF_PATH(TWR_STATUS_FAULT(twr_channel_status(channel))) &&
+		    !twr_channel_is_healing(channel))
+			return false;
+	}
+	return true;
+}
+
+/* Returns 0 if there is no cable to name. */
+static int explain_outage(const struct twr_comm *comm, uint64_t reason)
+{
+	unsigned int fault = TWR_STATUS_FAULT(TWR_REASON_DETAIL(reason));
+	struct twr_outage outage = { .reporter = TWR_REASON_REPORTER(reason),
+				     .lost = TWR_REASON_CULPRIT(reason) };
+	struct twr_channel *channel = channel_to(comm, outage.lost);
+	bool mine = outage.reporter == comm->wire.rank && channel;
+	int error = mine ? twr_channel_check(channel) : 0;
+	char cable[256];
+
+	outage.at_reporter = fault == TWR_FAULT_LINK_DOWN || fault == TWR_FAULT_NIC_REMOVED ||
+			     (mine && is_cut_off(comm));
+	if (!twr_outage_describe(cable, sizeof(cable), &comm->roster, comm->wire.layout.ranks,
+				 outage))
+		return 0;
+	return twr_fail(error ? error : -ENOLINK, "no path over %s: %s lost %s%s%s", cable,
+			describe_rank(comm, outage.reporter).is,
+			describe_rank(comm, outage.lost).is, error ? ": " : "",
+			error ? twr_last_error() : "");
+}
+
 static int explain_loss(const struct twr_comm *comm, uint64_t reason)
 {
 	unsigned int reporter = TWR_REASON_REPORTER(reason), culprit = TWR_REASON_CULPRIT(reason);
@@ -129,6 +165,9 @@ static int explain_loss(const struct twr_comm *comm, uint64_t reason)
 	if (TWR_STATUS_FAULT(status) == TWR_FAULT_PEER_DIED)
 		return twr_fail(-ECONNRESET, "%s died: its process ended while %s waited for it",
 				describe_rank(comm, culprit).is, describe_rank(comm, reporter).is);
+	error = TWR_FAULT_OF_PATH(TWR_STATUS_FAULT(status)) ? explain_outage(comm, reason) : 0;
+	if (error)
+		return error;
 	error = reporter == comm->wire.rank && channel ? twr_channel_check(channel) : 0;
 	if (error)
 		return twr_fail(error, "%s lost %s: %s", describe_rank(comm, reporter).is,

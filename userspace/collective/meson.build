@@ -15,6 +15,7 @@ library_sources += files(
   'messages.c',
   'model.c',
   'norm.c',
+  'outage.c',
   'plan.c',
   'planner.c',
   'sum.c',

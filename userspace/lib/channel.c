@@ -26,6 +26,13 @@ static int query(struct twr_channel *channel, struct twr_ioc_query *state)
 	return error ? twr_domain_fail(error, "read the channel's state") : 0;
 }
 
+bool twr_channel_is_healing(struct twr_channel *channel)
+{
+	struct twr_ioc_query state = { .channel = channel->handle };
+
+	return !call(channel, TWR_IOC_CHANNEL_QUERY, &state) && state.healing;
+}
+
 static int fail_ended(struct twr_channel *channel)
 {
 	struct twr_ioc_query state;
@@ -253,8 +260,11 @@ static int fail_export(struct twr_channel *channel, unsigned int slot, int error
 
 static int wait_for_confirmation(struct twr_channel *channel)
 {
-	int error = wait_for(channel, TWR_WAIT_EXPORTED, 0, NULL, CONFIRM_TIMEOUT_MS);
+	int error;
 
+	do
+		error = wait_for(channel, TWR_WAIT_EXPORTED, 0, NULL, CONFIRM_TIMEOUT_MS);
+	while (error == -ETIMEDOUT && twr_channel_is_healing(channel));
 	if (error == -ETIMEDOUT)
 		return twr_fail(error,
 				"the engine on node %s has not confirmed an export after %d ms",

@@ -94,6 +94,9 @@ static inline uint32_t twr_channel_status(const struct twr_channel *channel)
 
 /* An export that waits for no confirmation, with the errors of its call. Sets no text. */
 int twr_channel_offer(struct twr_channel *channel, unsigned int slot, struct twr_region *region);
+/* Whether it is without a path, and has not given up yet. */
+bool twr_channel_is_healing(struct twr_channel *channel);
+
 /* Closes at once. The peer's channel fails with TWR_FAULT_PEER_ABORTED and @reason. */
 int twr_channel_abort(struct twr_channel *channel, uint64_t reason);
 

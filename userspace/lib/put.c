@@ -5,7 +5,7 @@
 #include "fault.h"
 #include "wait.h"
 
-/* A close gives up on a doorbell that finishes nothing for this long. */
+/* A close gives up on a doorbell that finishes nothing for this long, unless it is healing. */
 #define DRAIN_STALL_MS 30000
 
 static uint64_t live_channels(const struct twr_ring *ring)
@@ -230,12 +230,14 @@ static void drain_doorbell(struct twr_channel *channel, unsigned int doorbell)
 	uint32_t rung = READ_ONCE(ring->view.doorbells[doorbell]);
 	uint32_t done = read_done(ring, doorbell);
 
-	while ((int32_t)(rung - done) > 0 && !TWR_STATUS_ENDED(twr_channel_status(channel)) &&
-	       twr_backoff_pause(&backoff)) {
+	while ((int32_t)(rung - done) > 0 && !TWR_STATUS_ENDED(twr_channel_status(channel))) {
+		bool stalled = !twr_backoff_pause(&backoff);
 		uint32_t before = done;
 
+		if (stalled && !twr_channel_is_healing(channel))
+			return;
 		done = read_done(ring, doorbell);
-		if (done != before)
+		if (stalled || done != before)
 			backoff = (struct twr_backoff){ .timeout_ms = DRAIN_STALL_MS };
 	}
 }
