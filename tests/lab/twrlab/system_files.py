@@ -22,6 +22,26 @@ OOMPolicy=continue
 StandardError=tty
 TTYPath=/dev/console
 """
+# The system's own services start in half the time without their sandboxes.
+_UNCONFINED = "[Service]\n" + "".join(
+    f"{name}=\n"
+    for name in (
+        *("SystemCallFilter", "SystemCallArchitectures", "RestrictAddressFamilies"),
+        *("DeviceAllow", "IPAddressDeny"),
+    )
+)
+_UNCONFINED += "".join(
+    f"{name}=no\n"
+    for name in (
+        *("LockPersonality", "MemoryDenyWriteExecute", "RestrictNamespaces", "RestrictRealtime"),
+        *("RestrictSUIDSGID", "ProtectClock", "ProtectControlGroups", "ProtectHome"),
+        *("ProtectHostname", "ProtectKernelLogs", "ProtectKernelModules", "ProtectSystem"),
+    )
+)
+_TRIGGER = """[Service]
+ExecStart=
+ExecStart=udevadm trigger -c add -s net -s block -s infiniband_verbs -s virtio-ports
+"""
 # Each half answers ARP for its own address alone, or both rails would end on one half.
 _SYSCTL = "net.ipv4.conf.all.arp_ignore = 1\nnet.ipv4.conf.all.arp_announce = 2\n"
 
@@ -68,6 +88,11 @@ def every_boot(halves: Sequence[Half], environment: Mapping[str, str]) -> dict[s
     return {
         "run/udev/rules.d/10-lab.rules": "\n".join([*rules, ""]),
         "run/udev/rules.d/60-rdma-persistent-naming.rules": "",
+        "run/systemd/system/systemd-udev-trigger.service.d/lab.conf": _TRIGGER,
+        **{
+            f"run/systemd/system/systemd-{name}.service.d/lab.conf": _UNCONFINED
+            for name in ("journald", "networkd", "udevd")
+        },
         "run/sysctl.d/lab.conf": _SYSCTL,
         "run/tmpfiles.d/lab.conf": "d /tmp 1777\n",
         "run/systemd/system/lab-agent.service": _AGENT_UNIT.format(
