@@ -37,8 +37,8 @@ int twr_config_parse(struct twr_config *config, const char *name, const void *by
 /* Reads @path, or if that is NULL, TWR_CONFIG_PATH under @root, which need not exist. */
 int twr_config_read(struct twr_config *config, const char *path, const char *root);
 
-/* Sets one key as a line of the file would. An error begins with @prefix and the key. */
-int twr_config_set(struct twr_config *config, const char *prefix, const char *key,
+/* Sets the key @name as a line of the file would. An error begins with @prefix and the key. */
+int twr_config_set(struct twr_config *config, const char *prefix, const char *name,
 		   const char *value);
 
 /* Writes every setting, as a file that reads back the same. */

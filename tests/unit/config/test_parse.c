@@ -49,8 +49,8 @@ static void other_spellings_read_the_same(void **state)
 		"\xef\xbb\xbfport=a0,b0\nport=a1\nhalf-mbit=50\nbackend=verbs\n",
 		"PORT=a0,b0\nPort=a1\nHALF_MBIT=50\nBackend=Verbs\n",
 		"\n \tport\t=  a0 ,\tb0  \n\n port=a1\nhalf mbit\xc2\xa0= 50 \nbackend = verbs\t\n \n",
-		"# caf\xe9\n; old\nformat = 1\nport = \"a0, b0\" # left\nport = 'a1'\n"
-		"half-mbit = 050#\nbackend = \" verbs \"\n",
+		("# caf\xe9\n; old\nformat = 1\nport = \"a0, b0\" # left\nport = 'a1'\n"
+		 "half-mbit = 050#\nbackend = \" verbs \"\n"),
 	};
 
 	for (size_t i = 0; i < sizeof(texts) / sizeof(*texts); i++)
