@@ -8,3 +8,11 @@ executable(
   install: true,
   install_dir: test_bindir,
 )
+
+executable(
+  'twr-bench-beside',
+  'beside.c',
+  dependencies: measure_dep,
+  install: true,
+  install_dir: test_bindir,
+)

@@ -10,7 +10,7 @@ import pytest
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 CPU_PAIR = ("--local", "2", "--device", "cpu")
-WORKER = ("worker", "allreduce", "--protocol=1", "--job=j")
+WORKER = ("worker", "allreduce", "--protocol=2", "--job=j")
 
 
 def run(*argv):
@@ -50,6 +50,62 @@ def test_three_ranks_match_the_reference(kind, algo):
     assert (result["type"], result["ranks"], row["wrong"]) == (kind, 3, 0)
     assert algo in (None, row["algo"])
     assert row["busbw_mbit_s"] == pytest.approx(300004 * 8 * 4 / 3 / row["p50_us"], rel=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "share"),
+    [
+        ("allreduce", 1.5),
+        ("allgather", 0.75),
+        ("reducescatter", 0.75),
+        ("broadcast", 1),
+        ("alltoall", 0.75),
+        ("sendrecv", 1),
+    ],
+)
+def test_each_collective_is_checked_on_a_ring(kind, share):
+    result = report(kind, "--local", "4", "--cabling", "ring", "--sizes", "1M")
+    (row,) = result["rows"]
+    assert (result["cabling"], row["wrong"]) == ("ring", 0)
+    assert row["busbw_mbit_s"] == pytest.approx(2**23 * share / row["p50_us"], rel=0.01)
+
+
+def test_an_algorithm_that_the_cabling_forbids_is_named():
+    done = bench("allreduce", "--local", "4", "--cabling", "line", "--algo", "twoshot")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "cabled as a line" in done.stderr
+
+
+def test_the_projection_says_that_it_is_one():
+    result = report("projection")
+    assert result["measured"] is False
+    assert {row["ranks"] for row in result["rows"]} == {2, 4, 8}
+    assert all(bool(row["source"]) == bool(row["published_us"]) for row in result["rows"])
+    lines = bench("projection").stdout.splitlines()
+    assert lines[0].startswith("A projection, not a measurement")
+    assert max(map(len, lines)) <= 80
+
+
+def test_the_page_holds_the_current_projection():
+    page = (BUILD.parent / "docs/benchmarks.md").read_text()
+    lines = page.split("SPARKS  CABLING")[1].split("```")[0].splitlines()[1:]
+    projected = [row["projected_us"] for row in report("projection")["rows"]]
+    assert [float(line.split()[4]) for line in lines] == pytest.approx(projected, rel=0.05)
+
+
+@pytest.mark.slow
+def test_tuning_is_saved_and_then_chooses(tmp_path, monkeypatch):
+    file = tmp_path / "new" / "tuning"
+    monkeypatch.setenv("TWINRAIL_TUNING", str(file))
+    result = report("--tune", *CPU_PAIR)
+    saved = dict(line.split() for line in file.read_text().splitlines())
+    assert (result["file"], saved["twinrail-tuning"]) == (str(file), "1")
+    assert {name: int(saved[name]) for name in result["constants"]} == result["constants"]
+    for step_ns, link, algo in [(10**9, 10**9, "oneshot"), (1, 1, "twoshot")]:
+        saved |= {"step_ns": step_ns, "link_mbit_s": link, "node_mbit_s": link}
+        file.write_text("".join(f"{name} {value}\n" for name, value in saved.items()))
+        assert report("allreduce", "--local", "3", "--sizes", "24K")["rows"][0]["algo"] == algo
 
 
 def test_link_measures_both_directions():
@@ -114,8 +170,8 @@ def test_a_rank_that_fails_ends_the_run_and_is_named():
 @pytest.mark.parametrize(
     ("args", "said"),
     [
-        ((), "link, allreduce or decode"),
-        (("links",), "'links' is not one of link, allreduce, decode"),
+        ((), "link, allreduce, decode or another"),
+        (("links",), "'links' is not one of link, decode, allreduce, allgather"),
         (("link", "--rails", "3"), "--rails: '3' is not a whole number from 1 to 2"),
         (("link", "--sizes", "1K"), "--sizes is not for bench link"),
         (("link", "node1"), "unexpected argument 'node1'"),
@@ -128,11 +184,16 @@ def test_a_rank_that_fails_ends_the_run_and_is_named():
         (("allreduce", "--type", "int8"), "bf16, fp16, fp32"),
         (("allreduce", "--device", "tpu"), "auto, cpu, gpu"),
         (("allreduce", "--local", "1"), "from 2 to 16"),
+        (("barrier", "--sizes", "1K"), "--sizes is not for bench barrier"),
+        (("sendrecv", "--algo", "ring"), "--algo is not for bench sendrecv"),
+        (("allreduce", "--cabling", "ring"), "--cabling needs --local"),
+        (("--tune", "--sizes", "1K"), "--sizes is not for bench --tune"),
+        (("projection", "--local", "2"), "--local is not for bench projection"),
         (("decode",), "needs --model"),
         (("decode", "--model", "\033[2J"), "'\\x1b[2J' is not one of Qwen3-4B, Qwen3-32B"),
         (("decode", "--model", "Kimi K2", "--tokens", "0"), "--tokens"),
         (("worker", "link"), "a worker needs"),
-        (("worker", "link", "--protocol=2"), "install one release on all nodes"),
+        (("worker", "link", "--protocol=1"), "install one release on all nodes"),
         (("worker", "link", "--ranks=3"), "--ranks"),
         ((*WORKER, "--rank=2", "--ranks=2"), "a --rank below --ranks"),
         ((*WORKER, "--rank=1", "--ranks=2", "--sizes=1G"), "is not between"),

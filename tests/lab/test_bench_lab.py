@@ -4,6 +4,8 @@
 import json
 import time
 
+import pytest
+
 
 def report(lab, node, *args, user=False):
     return json.loads(lab.on(node, "twinrail", "bench", *args, "--json", user=user).stdout)
@@ -34,6 +36,14 @@ def test_allreduce_starts_from_any_node_without_root(lab):
     result = report(lab, 1, "allreduce", "--sizes", "10K,300K", "--type", "fp16", user=True)
     assert (result["backend"], result["device"], result["ranks"]) == ("kernel", "cpu", 2)
     assert [(row["bytes"], row["wrong"]) for row in result["rows"]] == [(10240, 0), (307200, 0)]
+
+
+@pytest.mark.lab(topology="ring", nodes=4)
+@pytest.mark.parametrize("kind", ["allreduce", "sendrecv", "barrier"])
+def test_a_ring_is_measured_whole(lab, kind):
+    result = report(lab, 2, kind, *([] if kind == "barrier" else ["--sizes", "10K,1M"]))
+    assert (result["cabling"], result["ranks"]) == ("ring", 4)
+    assert {row["wrong"] for row in result["rows"]} == {0}
 
 
 def test_a_killed_worker_is_named(lab):

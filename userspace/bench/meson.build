@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: MIT
 measure_sources = files(
+  'fit.c',
   'link.c',
+  'ops.c',
   'plan.c',
+  'projection.c',
   'reduce.c',
   'rig.c',
   'rig_cpu.c',
   'sampler.c',
   'stats.c',
   'team.c',
+  'tune.c',
 )
 if have_cuda
   measure_sources += files('rig_gpu.c')
@@ -31,6 +35,7 @@ bench_dep = declare_dependency(
     '../cli/bench.c',
     '../cli/bench_args.c',
     '../cli/bench_crew.c',
+    '../cli/bench_model.c',
     '../cli/bench_print.c',
   ),
   dependencies: measure_dep,

@@ -17,17 +17,31 @@
 #define TWR_PATTERN_FN static inline
 #endif
 
-/* Some all-reduces of one size, each with buffers of its own. Kernels take it by value. */
+enum twr_bench_op {
+	TWR_BENCH_OP_ALL_REDUCE,
+	TWR_BENCH_OP_ALL_GATHER,
+	TWR_BENCH_OP_REDUCE_SCATTER,
+	TWR_BENCH_OP_BROADCAST, /* from rank 0 */
+	TWR_BENCH_OP_ALL_TO_ALL,
+	TWR_BENCH_OP_SEND_RECEIVE,
+	TWR_BENCH_OP_BARRIER,
+	TWR_BENCH_OPS,
+};
+
+/* Some calls of one size, each with buffers of its own. Kernels take it by value. */
 struct twr_batch {
 	char *in;
 	char *out;
 	uint64_t stride; /* bytes from one call's buffer to the next one's */
-	uint32_t count; /* elements a call */
+	uint32_t count; /* elements in a call's larger buffer */
 	uint32_t calls;
 	uint32_t type; /* enum twr_type */
 	uint32_t chained; /* a call's input is made from the result of the call before it */
 	uint32_t rank;
 	uint32_t ranks;
+	uint32_t op; /* enum twr_bench_op */
+	uint32_t peer; /* for a send and receive */
+	uint32_t whole; /* terms are small whole numbers, whose sum is the same in any order */
 };
 
 /* One to one, and each bit of the result depends on every bit of @x. */
@@ -69,6 +83,16 @@ TWR_PATTERN_FN uint32_t twr_pattern_term(uint32_t type, uint32_t seed, uint32_t 
 	uint32_t spare = 23 - twr_pattern_fraction_bits(type);
 
 	return ((noise & 0x83ffffffU) + (123U << 23)) >> spare << spare;
+}
+
+/* From 1 to 15, of either sign: sixteen of them add up with no rounding, even in bf16. */
+TWR_PATTERN_FN uint32_t twr_pattern_whole(uint32_t seed, uint32_t rank)
+{
+	uint32_t noise = twr_pattern_mix(seed + (rank + 1) * 0x9e3779b9U), bits;
+	float term = (float)(1 + noise % 15);
+
+	memcpy(&bits, &term, sizeof(bits));
+	return bits | (noise & 0x80000000U);
 }
 
 /* Rounds fp32 bits to @type, ties to even. Only for zero, and for what is normal in @type. */
@@ -130,16 +154,61 @@ TWR_PATTERN_FN uint32_t twr_batch_seed(const struct twr_batch *batch, uint32_t k
 	return seed;
 }
 
+TWR_PATTERN_FN uint32_t twr_batch_term(const struct twr_batch *batch, uint32_t seed, uint32_t rank)
+{
+	return twr_pattern_round(batch->type, batch->whole ?
+						      twr_pattern_whole(seed, rank) :
+						      twr_pattern_term(batch->type, seed, rank));
+}
+
+TWR_PATTERN_FN uint32_t twr_batch_sum(const struct twr_batch *batch, uint32_t seed)
+{
+	uint32_t bits;
+	float sum = 0, term;
+
+	if (!batch->whole)
+		return twr_pattern_sum(batch->type, seed, batch->ranks);
+	for (uint32_t rank = 0; rank < batch->ranks; rank++) {
+		bits = twr_pattern_whole(seed, rank);
+		memcpy(&term, &bits, sizeof(term));
+		sum += term;
+	}
+	memcpy(&bits, &sum, sizeof(bits));
+	return twr_pattern_round(batch->type, bits);
+}
+
+/* Element @index of a result, whose own @seed is that of the inputs' element @index. */
+TWR_PATTERN_FN uint32_t twr_batch_result(const struct twr_batch *batch, uint32_t seed,
+					 uint32_t index)
+{
+	uint32_t part = batch->count / batch->ranks, own = batch->rank * part;
+
+	switch (batch->op) {
+	case TWR_BENCH_OP_ALL_REDUCE:
+		return twr_batch_sum(batch, seed);
+	case TWR_BENCH_OP_ALL_GATHER:
+		return twr_batch_term(batch, seed - index + index % part, index / part);
+	case TWR_BENCH_OP_REDUCE_SCATTER: /* beyond its output, the fill's NaN must stay */
+		if (index < part)
+			return twr_batch_sum(batch, seed + own);
+		return ~0U >> (32 - 8 * twr_pattern_width(batch->type));
+	case TWR_BENCH_OP_ALL_TO_ALL:
+		return twr_batch_term(batch, seed - index + index % part + own, index / part);
+	default:
+		return twr_batch_term(batch, seed,
+				      batch->op == TWR_BENCH_OP_BROADCAST ? 0 : batch->peer);
+	}
+}
+
 /* Writes one element of a call's input, and makes its result a NaN, which no sum is. */
 TWR_PATTERN_FN void twr_batch_fill(const struct twr_batch *batch, uint32_t key, uint32_t call,
 				   uint32_t index)
 {
 	uint32_t seed = twr_batch_seed(batch, key, call, index);
-	uint32_t term = twr_pattern_term(batch->type, seed, batch->rank);
 	uint64_t offset = call * batch->stride;
 
 	twr_pattern_store(batch->type, batch->in + offset, index,
-			  twr_pattern_round(batch->type, term));
+			  twr_batch_term(batch, seed, batch->rank));
 	twr_pattern_store(batch->type, batch->out + offset, index, ~0U);
 }
 
@@ -150,7 +219,7 @@ TWR_PATTERN_FN uint32_t twr_batch_wrong(const struct twr_batch *batch, uint32_t 
 	uint32_t seed = twr_batch_seed(batch, key, call, index);
 
 	return twr_pattern_load(batch->type, batch->out + call * batch->stride, index) !=
-	       twr_pattern_sum(batch->type, seed, batch->ranks);
+	       twr_batch_result(batch, seed, index);
 }
 
 /* A word of a stream of puts. Within a round no two are alike, and each differs from its last. */

@@ -125,10 +125,10 @@ const char *twr_format_size(char text[TWR_SIZE_TEXT], uint64_t bytes)
 {
 	const char *unit = "";
 
-	if (bytes % (1U << 20) == 0) {
+	if (bytes && bytes % (1U << 20) == 0) {
 		bytes >>= 20;
 		unit = "M";
-	} else if (bytes % (1U << 10) == 0) {
+	} else if (bytes && bytes % (1U << 10) == 0) {
 		bytes >>= 10;
 		unit = "K";
 	}

@@ -7,6 +7,9 @@
 #include <stdint.h>
 #include <twinrail.h>
 
+#include "bench/pattern.h"
+#include "collective/topology.h"
+
 #define TWR_PLAN_MAX_SIZES 32
 #define TWR_PLAN_MAX_BYTES (256U << 20)
 #define TWR_PLAN_MAX_TOKENS 64U
@@ -31,6 +34,9 @@ extern const struct twr_model twr_models[];
 struct twr_bench_plan {
 	uint32_t rails; /* a mask of rail ids; 0 means any */
 	enum twr_bench_device device;
+	enum twr_bench_op op;
+	enum twr_cabling cabling; /* to assume, for ranks on one machine */
+	uint64_t budget_ns; /* for each figure; zero for the usual */
 	enum twr_type type;
 	const char *algo; /* NULL for the default */
 	bool compare; /* on a GPU, also measure staged */

@@ -3,9 +3,11 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "bench/ops.h"
 #include "bench/rig.h"
-#include "collective/comm.h"
+#include "collective/communicator.h"
 #include "cuda/memory.h"
 #include "lib/error.h"
 
@@ -43,10 +45,11 @@ static int choose_device(struct run *run)
 	return error;
 }
 
-static struct twr_load load_of(const struct twr_bench_plan *plan, unsigned int index,
-			       unsigned int max_calls)
+static struct twr_load load_of(const struct run *run, unsigned int index, unsigned int max_calls)
 {
-	struct twr_load load = { .call = TWR_CALL_ALL_REDUCE, .type = plan->type };
+	const struct twr_bench_plan *plan = run->plan;
+	struct twr_load load = { .call = TWR_CALL_OP, .op = plan->op, .type = plan->type };
+	uint64_t unit = (uint64_t)twr_pattern_width(plan->type) * run->team->ranks;
 
 	if (plan->model) {
 		load.bytes = (uint64_t)plan->model->hidden * plan->tokens;
@@ -55,7 +58,9 @@ static struct twr_load load_of(const struct twr_bench_plan *plan, unsigned int i
 		load.work = true;
 		return load;
 	}
-	load.bytes = plan->sizes[index];
+	load.bytes = plan->op == TWR_BENCH_OP_BARRIER ? 0 : plan->sizes[index];
+	if (twr_ops[plan->op].has_parts)
+		load.bytes = roundup(load.bytes, unit);
 	load.calls = max_calls;
 	while (load.calls > 1 && load.calls * load.bytes > SAMPLE_BYTES)
 		load.calls /= 2;
@@ -74,9 +79,11 @@ static int open_rig(struct run *run)
 #endif
 	report->device = ops->device;
 	report->work_bytes = ops->work_bytes;
-	report->case_count = run->plan->model ? 1 : run->plan->size_count;
+	report->case_count = run->plan->model || run->plan->op == TWR_BENCH_OP_BARRIER ?
+				     1 :
+				     run->plan->size_count;
 	for (unsigned int i = 0; i < report->case_count; i++) {
-		run->loads[i] = load_of(run->plan, i, ops->max_calls);
+		run->loads[i] = load_of(run, i, ops->max_calls);
 		report->cases[i].bytes = run->loads[i].bytes;
 		report->cases[i].calls = run->loads[i].calls;
 	}
@@ -115,20 +122,56 @@ static int sweep_blocks(struct run *run, const struct twr_load *load, unsigned i
 	return twr_comm_set_staged_blocks(run->comm, *blocks);
 }
 
-static int measure_row(struct run *run, const struct twr_load *load, struct twr_reduce_row *row)
+/* Ranks pair off along the cables. An odd one out sends to itself. */
+static unsigned int partner_of(const struct twr_topology *topology, unsigned int rank)
 {
+	unsigned int place = 0;
+
+	while (topology->order[place] != rank)
+		place++;
+	return (place ^ 1) < topology->ranks ? topology->order[place ^ 1] : rank;
+}
+
+/* Asks the planner what it will do, and suits the data to that. */
+static void foresee(const struct run *run, struct twr_load *load, struct twr_reduce_row *row)
+{
+	const struct twr_planner *planner = run->comm->planner;
+	const struct twr_op_info *op = &twr_ops[load->op];
+	struct twr_point *point = &row->point;
+	struct twr_need need = {
+		op->collective,
+		op->has_parts ? load->bytes / run->team->ranks : load->bytes,
+		.rounds = load->op == TWR_BENCH_OP_ALL_REDUCE ||
+			  load->op == TWR_BENCH_OP_REDUCE_SCATTER,
+	};
+
+	row->algo = "pipes";
+	load->peer = partner_of(&planner->topology, run->team->rank);
+	if (load->op == TWR_BENCH_OP_SEND_RECEIVE)
+		return;
+	twr_plan(planner, &need, &point->plan);
+	point->collective = need.collective;
+	point->effort = planner->choices[need.collective][point->plan.algo].effort;
+	row->algo = twr_algo_names[point->plan.algo];
+	load->whole = need.rounds && point->plan.algo >= TWR_ALGO_HALVING;
+}
+
+static int measure_row(struct run *run, struct twr_load *load, struct twr_reduce_row *row)
+{
+	uint64_t budget_ns = run->plan->budget_ns ? run->plan->budget_ns : run->rig.ops->budget_ns;
 	char size[TWR_SIZE_TEXT];
 	uint64_t wrong = 0;
 	int error = 0;
 
-	row->algo = twr_comm_algo(run->comm, load->bytes);
-	twr_team_progress(run->team, "%s %s, %s",
-			  load->work ? "decode step with all-reduces of" : "all-reduce of",
+	foresee(run, load, row);
+	twr_team_progress(run->team, "%s of %s, %s",
+			  load->work ? "decode step with all-reduces" : twr_ops[load->op].name,
 			  twr_format_size(size, load->bytes), row->algo);
 	if (run->gpu && !strcmp(row->algo, BASELINE))
 		error = sweep_blocks(run, load, &row->blocks, &wrong);
 	if (!error)
-		error = measure(run, load, run->rig.ops->budget_ns, &row->timing);
+		error = measure(run, load, budget_ns, &row->timing);
+	row->point.ns = (uint64_t)(row->timing.p50_us * 1e3);
 	row->timing.wrong += wrong;
 	run->report->wrong += row->timing.wrong;
 	return error;
@@ -146,7 +189,7 @@ static int measure_floor(struct run *run)
 		load.call = TWR_CALL_NOTHING;
 		error = measure(run, &load, run->rig.ops->budget_ns, &timing);
 		run->report->work_us = timing.p50_us;
-	} else if (run->gpu) {
+	} else if (run->gpu && !run->plan->budget_ns) {
 		twr_team_progress(run->team, "bare doorbell round trip");
 		load.call = TWR_CALL_ROUND_TRIP;
 		load.calls = run->rig.ops->max_calls;
@@ -156,8 +199,7 @@ static int measure_floor(struct run *run)
 	return error;
 }
 
-/* One communicator at a time, so that an idle one costs the other nothing. */
-static int measure_algo(struct run *run, bool baseline)
+static int create_comm(struct run *run, bool baseline)
 {
 	struct twr_team *team = run->team;
 	struct twr_comm_options options = {
@@ -167,13 +209,26 @@ static int measure_algo(struct run *run, bool baseline)
 		.algo = baseline ? BASELINE : run->plan->algo,
 	};
 	char job[TWR_MAX_JOB_NAME + 1];
-	int error;
+	uint16_t near[TWR_MAX_RANKS];
+	int error =
+		twr_comm_prepare_on(&run->comm, team->domain, team->rank, team->ranks, &options);
 
-	snprintf(job, sizeof(job), "%s.%d", team->job, baseline);
-	error = twr_comm_create_on(&run->comm, team->domain, job, team->rank, team->ranks,
-				   &options);
 	if (error)
 		return error;
+	twr_topology_cable(near, run->plan->cabling, NULL, team->ranks);
+	twr_comm_assume(run->comm, run->plan->cabling == TWR_CABLING_MESH ? NULL : near);
+	snprintf(job, sizeof(job), "%s.%u", team->job, team->communicators++);
+	error = twr_comm_join(run->comm, job, TWR_TEAM_TIMEOUT_MS);
+	if (!error)
+		run->report->cabling = run->comm->planner->topology.cabling;
+	return error;
+}
+
+/* One communicator at a time, so that an idle one costs the other nothing. */
+static int measure_algo(struct run *run, bool baseline)
+{
+	int error = create_comm(run, baseline);
+
 	for (unsigned int i = 0; !error && i < run->report->case_count; i++) {
 		struct twr_reduce_case *each = &run->report->cases[i];
 
@@ -197,7 +252,7 @@ int twr_bench_reduce(struct twr_team *team, const struct twr_bench_plan *plan,
 	struct run run = { .team = team, .plan = plan, .report = report };
 	int error = choose_device(&run);
 
-	*report = (struct twr_reduce_report){ .compared = run.gpu && plan->compare };
+	*report = (struct twr_reduce_report){ .compared = false };
 	if (!error)
 		error = open_rig(&run);
 	/* A rank that could not get ready is missed here at once; a rendezvous would wait for it. */
@@ -205,6 +260,8 @@ int twr_bench_reduce(struct twr_team *team, const struct twr_bench_plan *plan,
 		error = twr_team_barrier(team);
 	if (!error)
 		error = measure_algo(&run, false);
+	report->compared = run.gpu && plan->compare && plan->op == TWR_BENCH_OP_ALL_REDUCE &&
+			   report->cabling == TWR_CABLING_MESH;
 	if (!error && report->compared)
 		error = measure_algo(&run, true);
 	twr_rig_close(&run.rig);

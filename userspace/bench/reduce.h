@@ -1,20 +1,23 @@
 /* SPDX-License-Identifier: MIT */
-/* The time of an all-reduce: alone at each size, or inside a model's decode step. */
+/* The time of a collective at each size, or of the all-reduces inside a model's decode step. */
 #ifndef TWR_BENCH_REDUCE_H
 #define TWR_BENCH_REDUCE_H
 
+#include "bench/fit.h"
 #include "bench/plan.h"
 #include "bench/sampler.h"
 
 struct twr_reduce_row {
 	const char *algo;
 	unsigned int blocks; /* the best count for staged on a GPU, else zero */
-	struct twr_timing timing; /* of one all-reduce, or of a whole decode step */
+	struct twr_timing timing; /* of one call, or of a whole decode step */
+	struct twr_point point; /* the same, for the cost model */
 };
 
 struct twr_reduce_report {
 	const char *device; /* "cpu" or "gpu" */
 	char device_name[64];
+	enum twr_cabling cabling;
 	bool compared; /* the baselines were measured too */
 	double floor_us; /* the bare doorbell round trip; only on a GPU */
 	double work_us; /* a decode step without its all-reduces */
@@ -23,7 +26,7 @@ struct twr_reduce_report {
 	unsigned int case_count; /* one for each size; one for a model */
 	struct twr_reduce_case {
 		uint64_t bytes;
-		unsigned int calls; /* all-reduces in a sample */
+		unsigned int calls; /* in a sample */
 		struct twr_reduce_row row;
 		struct twr_reduce_row baseline;
 	} cases[TWR_PLAN_MAX_SIZES];

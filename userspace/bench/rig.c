@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "bench/rig.h"
 
-#include "collective/comm.h"
+#include <sys/param.h>
+
+#include "bench/ops.h"
 
 /* As a framework's allocator aligns a tensor. */
 #define BUFFER_ALIGN 256
 
 static uint64_t stride_of(const struct twr_load *load)
 {
-	return (load->bytes + BUFFER_ALIGN - 1) / BUFFER_ALIGN * BUFFER_ALIGN;
+	return roundup(MAX(load->bytes, 1), BUFFER_ALIGN);
 }
 
 int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_team *team,
@@ -36,9 +38,6 @@ void twr_rig_close(struct twr_rig *rig)
 
 static int make_call(struct twr_rig *rig, unsigned int call)
 {
-	const struct twr_batch *batch = &rig->batch;
-	uint64_t offset = call * batch->stride;
-
 	if (rig->load.work) {
 		size_t place = call * rig->ops->work_bytes % rig->weight_bytes;
 		int error = rig->ops->work(rig, call, rig->weights + place);
@@ -49,18 +48,17 @@ static int make_call(struct twr_rig *rig, unsigned int call)
 	if (rig->load.call == TWR_CALL_NOTHING)
 		return 0;
 	if (rig->load.call == TWR_CALL_ROUND_TRIP)
-		return twr_comm_round_trip(rig->comm, rig->stream);
-	return twr_all_reduce(rig->comm, batch->in + offset, batch->out + offset, batch->count,
-			      rig->load.type, TWR_SUM, rig->stream);
+		return twr_barrier(rig->comm, rig->stream);
+	return twr_op_call(rig->comm, &rig->batch, call, rig->stream);
 }
 
 int twr_rig_play(struct twr_rig *rig)
 {
-	bool reduces = rig->load.call == TWR_CALL_ALL_REDUCE;
-	int error = reduces && !rig->load.work ? rig->ops->fill(rig) : 0;
+	bool has_data = rig->load.call == TWR_CALL_OP && rig->load.bytes;
+	int error = has_data && !rig->load.work ? rig->ops->fill(rig) : 0;
 
 	if (!error)
-		error = twr_comm_round_trip(rig->comm, rig->stream);
+		error = twr_barrier(rig->comm, rig->stream);
 	if (!error)
 		error = rig->ops->start(rig);
 	for (unsigned int call = 0; !error && call < rig->load.calls; call++)
@@ -68,8 +66,8 @@ int twr_rig_play(struct twr_rig *rig)
 	if (!error)
 		error = rig->ops->stop(rig);
 	if (!error)
-		error = twr_comm_round_trip(rig->comm, rig->stream);
-	return !error && reduces ? rig->ops->check(rig) : error;
+		error = twr_barrier(rig->comm, rig->stream);
+	return !error && has_data ? rig->ops->check(rig) : error;
 }
 
 int twr_rig_measure(struct twr_rig *rig, struct twr_comm *comm, const struct twr_load *load,
@@ -83,6 +81,9 @@ int twr_rig_measure(struct twr_rig *rig, struct twr_comm *comm, const struct twr
 	rig->batch.count = (uint32_t)(load->bytes / twr_pattern_width(load->type));
 	rig->batch.calls = load->calls;
 	rig->batch.type = load->type;
+	rig->batch.op = load->op;
+	rig->batch.peer = load->peer;
+	rig->batch.whole = load->whole;
 	rig->batch.chained = load->work;
 	error = rig->ops->prepare(rig);
 	if (error)

@@ -16,17 +16,20 @@
 #include "bench/sampler.h"
 
 enum twr_call {
-	TWR_CALL_ALL_REDUCE,
+	TWR_CALL_OP,
 	TWR_CALL_ROUND_TRIP,
 	TWR_CALL_NOTHING, /* for the work alone */
 };
 
 struct twr_load {
 	enum twr_call call;
+	enum twr_bench_op op;
 	unsigned int calls;
 	enum twr_type type;
 	uint64_t bytes; /* a call */
 	bool work;
+	bool whole; /* see struct twr_batch */
+	unsigned int peer;
 };
 
 struct twr_rig;
@@ -34,7 +37,7 @@ struct twr_rig;
 struct twr_rig_ops {
 	const char *device;
 	uint64_t budget_ns; /* for one figure; a sample on a GPU is many calls */
-	unsigned int max_calls; /* in a sample of all-reduces alone */
+	unsigned int max_calls; /* in a sample of calls alone */
 	size_t work_bytes; /* what one piece of work reads */
 	size_t weight_bytes; /* what the pieces take turns in, so that caches do not help */
 

@@ -6,14 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "collective/topology.h"
 #include "lib/error.h"
 
 #define MAIL_SLOT 0
 #define MAIL_DOORBELL 0
 
 /*
- * The mail region holds two boxes for each rank, used in turn: a rank can be one exchange ahead of
- * another, never two. Its own boxes are what it sends from.
+ * The mail region holds two boxes for each rank: one for the way down the chain, and one for the way
+ * back, so each answers the other. A rank's own boxes are what it sends from.
  */
 struct box {
 	struct twr_signal signal;
@@ -66,7 +67,7 @@ int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t l
 	if (!error)
 		error = twr_region_query(region, info);
 	for (int rank = 0; !error && rank < team->ranks; rank++) {
-		if (rank == team->rank)
+		if (!team->channels[rank])
 			continue;
 		error = twr_channel_export(team->channels[rank], slot, region);
 		if (!error)
@@ -78,6 +79,17 @@ int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t l
 	return error;
 }
 
+static void find_chain(struct twr_team *team)
+{
+	struct twr_topology topology = twr_topology_of(&team->roster, team->ranks);
+	int place = 0;
+
+	while (topology.order[place] != team->rank)
+		place++;
+	team->before = place ? topology.order[place - 1] : -1;
+	team->after = place + 1 < team->ranks ? topology.order[place + 1] : -1;
+}
+
 int twr_team_join(struct twr_team *team, uint32_t rails)
 {
 	int error = twr_rendezvous(team->domain, &team->roster, team->job, team->rank, team->ranks,
@@ -87,11 +99,14 @@ int twr_team_join(struct twr_team *team, uint32_t rails)
 		team->roster.claim = -1;
 		return error;
 	}
+	find_chain(team);
 	error = twr_ring_create(team->domain, &team->ring, 2, TWR_TEAM_DEPTH, 0);
 	for (int rank = 0; !error && rank < team->ranks; rank++)
-		error = rank == team->rank ? 0 : open_channel(team, rank, rails);
+		error = rank == team->before || rank == team->after ?
+				open_channel(team, rank, rails) :
+				0;
 	for (int rank = 0; !error && rank < team->ranks; rank++)
-		error = rank == team->rank ? 0 : connect_channel(team, rank);
+		error = team->channels[rank] ? connect_channel(team, rank) : 0;
 	if (error)
 		return error;
 	return twr_team_share(team, &team->mail, 2 * (size_t)team->ranks * sizeof(struct box),
@@ -108,31 +123,28 @@ void twr_team_leave(struct twr_team *team)
 		close(team->roster.claim);
 }
 
-static int send_box(struct twr_team *team, size_t length)
+static int send_box(struct twr_team *team, int rank, const uint64_t *values, unsigned int count)
 {
 	size_t offset = box_offset(team, team->rank);
-	struct twr_request requests[TWR_MAX_RANKS];
-	unsigned int count = 0;
-	int error = twr_ring_flush(team->ring, MAIL_DOORBELL, TWR_TEAM_DEPTH - TWR_MAX_RANKS,
-				   TWR_TEAM_TIMEOUT_MS);
+	struct twr_request request = {
+		.op = TWR_OP_PUT,
+		.channel = team->handles[rank],
+		.src_region = team->mail.handle,
+		.dst_slot = MAIL_SLOT,
+		.signal_slot = MAIL_SLOT,
+		.src_offset = offset + offsetof(struct box, values),
+		.dst_offset = offset + offsetof(struct box, values),
+		.length = count * sizeof(*values),
+		.signal_offset = offset,
+		.signal_value = team->exchanges,
+	};
+	int error =
+		twr_ring_flush(team->ring, MAIL_DOORBELL, TWR_TEAM_DEPTH - 1, TWR_TEAM_TIMEOUT_MS);
 
-	for (int rank = 0; rank < team->ranks; rank++) {
-		if (rank == team->rank)
-			continue;
-		requests[count++] = (struct twr_request){
-			.op = TWR_OP_PUT,
-			.channel = team->handles[rank],
-			.src_region = team->mail.handle,
-			.dst_slot = MAIL_SLOT,
-			.signal_slot = MAIL_SLOT,
-			.src_offset = offset + offsetof(struct box, values),
-			.dst_offset = offset + offsetof(struct box, values),
-			.length = length,
-			.signal_offset = offset,
-			.signal_value = team->exchanges,
-		};
-	}
-	return error ? error : twr_put(team->ring, MAIL_DOORBELL, requests, count);
+	memcpy(box_of(team, team->rank)->values, values, request.length);
+	if (!error)
+		error = twr_put(team->ring, MAIL_DOORBELL, &request, 1);
+	return error ? blame(team, rank, error) : 0;
 }
 
 static void merge(uint64_t *values, const uint64_t *theirs, unsigned int count, enum twr_pool how)
@@ -145,25 +157,31 @@ static void merge(uint64_t *values, const uint64_t *theirs, unsigned int count, 
 	}
 }
 
+static int await_box(struct twr_team *team, int rank)
+{
+	int error = twr_signal_wait(team->channels[rank], &box_of(team, rank)->signal,
+				    team->exchanges, TWR_TEAM_TIMEOUT_MS);
+
+	return error ? blame(team, rank, error) : 0;
+}
+
 int twr_team_pool(struct twr_team *team, uint64_t *values, unsigned int count, enum twr_pool how)
 {
-	int error;
+	int error = 0;
 
 	team->exchanges++;
-	memcpy(box_of(team, team->rank)->values, values, count * sizeof(*values));
-	error = send_box(team, count * sizeof(*values));
-	for (int rank = 0; !error && rank < team->ranks; rank++) {
-		const struct box *box = box_of(team, rank);
-
-		if (rank == team->rank)
-			continue;
-		error = twr_signal_wait(team->channels[rank], &box->signal, team->exchanges,
-					TWR_TEAM_TIMEOUT_MS);
-		if (error)
-			return blame(team, rank, error);
-		merge(values, box->values, count, how);
+	if (team->before >= 0) {
+		error = await_box(team, team->before);
+		merge(values, box_of(team, team->before)->values, count, how);
 	}
-	return error;
+	if (!error && team->after >= 0)
+		error = send_box(team, team->after, values, count);
+	team->exchanges++;
+	if (!error && team->after >= 0) {
+		error = await_box(team, team->after);
+		memcpy(values, box_of(team, team->after)->values, count * sizeof(*values));
+	}
+	return error || team->before < 0 ? error : send_box(team, team->before, values, count);
 }
 
 int twr_team_barrier(struct twr_team *team)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The ranks of one benchmark, with channels of their own to keep in step and to pool figures.
- * So neither timing nor checking leans on the collective that is being measured.
+ * So neither timing nor checking leans on the collective that is being measured. They form a chain
+ * along the cables, so on a ring no channel goes beyond a neighbour.
  */
 #ifndef TWR_BENCH_TEAM_H
 #define TWR_BENCH_TEAM_H
@@ -32,7 +33,9 @@ struct twr_team {
 	struct twr_region_info mail;
 	struct twr_channel *channels[TWR_MAX_RANKS];
 	uint32_t handles[TWR_MAX_RANKS];
+	int before, after; /* this rank's neighbours in the chain, or -1 */
 	uint64_t exchanges;
+	unsigned int communicators; /* made so far; each needs a name of its own */
 };
 
 enum twr_pool {
@@ -52,7 +55,7 @@ void twr_team_leave(struct twr_team *team);
 int twr_team_pool(struct twr_team *team, uint64_t *values, unsigned int count, enum twr_pool how);
 int twr_team_barrier(struct twr_team *team);
 
-/* Allocates a region and lets every other rank put into it as @slot. */
+/* Allocates a region and lets its neighbours in the chain put into it as @slot. */
 int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t length,
 		   unsigned int slot);
 

@@ -70,6 +70,10 @@ static int run_reduce(struct twr_bench *bench, const struct twr_cluster *cluster
 			return no_rail(&cluster->peers[i]);
 	}
 	twr_bench_crew(bench, bench->local ? NULL : cluster->peers, &result);
+	if (bench->kind == TWR_BENCH_TUNE && result.tune.wrong)
+		return verdict(TWR_EXIT_FAILURE, result.tune.wrong, "elements");
+	if (bench->kind == TWR_BENCH_TUNE)
+		return twr_bench_keep_tuning(bench, &result);
 	return verdict(twr_bench_print_reduce(bench, result.backend, &result.reduce),
 		       result.reduce.wrong, "elements");
 }
@@ -107,6 +111,8 @@ int twr_cmd_bench(int argc, char **argv)
 		return status;
 	if (bench.worker)
 		return run_worker(&bench);
+	if (bench.kind == TWR_BENCH_PROJECTION)
+		return twr_bench_print_projection(&bench);
 	if (bench.local)
 		local_cluster(&cluster, bench.local);
 	else if (twr_daemon_cluster(&cluster))

@@ -4,16 +4,18 @@
 #define TWR_CLI_BENCH_H
 
 #include "bench/link.h"
-#include "bench/reduce.h"
+#include "bench/tune.h"
 #include "lib/daemon.h"
 
 /* Of a worker's arguments, and of what ranks then say to each other. */
-#define TWR_BENCH_PROTOCOL 1
+#define TWR_BENCH_PROTOCOL 2
 
 enum twr_bench_kind {
 	TWR_BENCH_LINK,
-	TWR_BENCH_ALLREDUCE,
 	TWR_BENCH_DECODE,
+	TWR_BENCH_ALLREDUCE, /* and from here, one for each enum twr_bench_op */
+	TWR_BENCH_PROJECTION = TWR_BENCH_ALLREDUCE + TWR_BENCH_OPS,
+	TWR_BENCH_TUNE,
 };
 
 /* By enum twr_bench_kind, and by enum twr_type less one. Each ends with NULL. */
@@ -40,6 +42,7 @@ struct twr_bench_result {
 	const char *backend;
 	struct twr_link_row link[2];
 	struct twr_reduce_report reduce;
+	struct twr_tune_report tune;
 };
 
 struct twr_link_result {
@@ -74,8 +77,27 @@ int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
 void twr_bench_crew(struct twr_bench *bench, const struct twr_cluster_peer *peers,
 		    struct twr_bench_result *result);
 
+/* bench_model.c */
+
+int twr_bench_print_projection(const struct twr_bench *bench);
+/* Saves the constants, and shows them. */
+int twr_bench_keep_tuning(const struct twr_bench *bench, const struct twr_bench_result *result);
+
 /* bench_print.c */
 
+#define TWR_BENCH_TABLE(list)                                                       \
+	{                                                                           \
+		.columns = (list), .column_count = sizeof(list) / sizeof((list)[0]) \
+	}
+
+struct twr_json;
+
+const char *twr_bench_cabling(enum twr_cabling cabling, unsigned int ranks);
+/* Where the figures were taken. */
+void twr_bench_print_setting(const char *title, const struct twr_bench *bench, const char *backend,
+			     const struct twr_reduce_report *report);
+void twr_bench_setting_json(struct twr_json *json, const struct twr_bench *bench,
+			    const char *backend, const struct twr_reduce_report *report);
 void twr_bench_progress(const char *text);
 void twr_bench_progress_end(void);
 int twr_bench_print_links(const struct twr_bench *bench, const char *backend,

@@ -15,13 +15,18 @@
 #define DEFAULT_SIZES "10K,60K,480K,4M"
 
 #define LINK (1U << TWR_BENCH_LINK)
-#define ALLREDUCE (1U << TWR_BENCH_ALLREDUCE)
+#define COLLECTIVES (((1U << TWR_BENCH_OPS) - 1) << TWR_BENCH_ALLREDUCE)
+#define SIZED (COLLECTIVES & ~(1U << (TWR_BENCH_ALLREDUCE + TWR_BENCH_OP_BARRIER)))
+#define PLANNED (SIZED & ~(1U << (TWR_BENCH_ALLREDUCE + TWR_BENCH_OP_SEND_RECEIVE)))
+#define TUNE (1U << TWR_BENCH_TUNE)
 #define DECODE (1U << TWR_BENCH_DECODE)
-#define EVERY (LINK | ALLREDUCE | DECODE)
+#define EVERY (LINK | COLLECTIVES | DECODE | TUNE)
 #define USER 1U
 #define WORKER 2U
 
-const char *const twr_bench_kinds[] = { "link", "allreduce", "decode", NULL };
+const char *const twr_bench_kinds[] = { "link",		 "decode",     "allreduce", "allgather",
+					"reducescatter", "broadcast",  "alltoall",  "sendrecv",
+					"barrier",	 "projection", "tune",	    NULL };
 const char *const twr_bench_types[] = { "bf16", "fp16", "fp32", NULL };
 static const char *const devices[] = { "auto", "cpu", "gpu", NULL };
 
@@ -79,6 +84,15 @@ static int set_device(struct twr_bench *bench, const char *text)
 	return error;
 }
 
+static int set_cabling(struct twr_bench *bench, const char *text)
+{
+	unsigned int index;
+	int error = twr_parse_name(text, twr_cabling_names, &index);
+
+	bench->plan.cabling = index;
+	return error;
+}
+
 static int set_model(struct twr_bench *bench, const char *text)
 {
 	return twr_parse_model(text, &bench->plan.model);
@@ -127,13 +141,14 @@ static const struct flag {
 	unsigned int callers;
 	int (*set)(struct twr_bench *bench, const char *text);
 } flags[] = {
-	{ "json", no_argument, EVERY, USER, set_json },
+	{ "json", no_argument, ~0U, USER, set_json },
 	{ "local", required_argument, EVERY, USER, set_local },
+	{ "cabling", required_argument, EVERY & ~LINK, USER, set_cabling },
 	{ "rails", required_argument, LINK, USER, set_rails },
-	{ "sizes", required_argument, ALLREDUCE, USER | WORKER, set_sizes },
-	{ "algo", required_argument, ALLREDUCE | DECODE, USER | WORKER, set_algo },
-	{ "type", required_argument, ALLREDUCE | DECODE, USER | WORKER, set_type },
-	{ "device", required_argument, ALLREDUCE | DECODE, USER | WORKER, set_device },
+	{ "sizes", required_argument, SIZED, USER | WORKER, set_sizes },
+	{ "algo", required_argument, PLANNED | DECODE, USER | WORKER, set_algo },
+	{ "type", required_argument, SIZED | DECODE, USER | WORKER, set_type },
+	{ "device", required_argument, EVERY & ~LINK, USER | WORKER, set_device },
 	{ "model", required_argument, DECODE, USER | WORKER, set_model },
 	{ "tokens", required_argument, DECODE, USER | WORKER, set_tokens },
 	{ "protocol", required_argument, EVERY, WORKER, set_protocol },
@@ -149,13 +164,19 @@ static const struct flag {
 void twr_bench_help(void)
 {
 	fputs("Usage: twinrail bench link [--rails 1]\n"
-	      "       twinrail bench allreduce [--sizes 10K,1M] [--algo NAME]\n"
-	      "       twinrail bench decode --model NAME [--tokens N] [--algo NAME]\n\n"
+	      "       twinrail bench COLLECTIVE [--sizes 10K,1M] [--algo NAME]\n"
+	      "       twinrail bench decode --model NAME [--tokens N] [--algo NAME]\n"
+	      "       twinrail bench projection\n"
+	      "       twinrail bench --tune\n\n"
 	      "Runs across the cluster, from any one node, and checks every result.\n\n"
-	      "  link       Speed and latency to each peer and back\n"
-	      "  allreduce  The time of one all-reduce, at each size\n"
-	      "  decode     A model's decode step: its all-reduces, with work between them\n\n"
+	      "  link        Speed and latency to each neighbour and back\n"
+	      "  COLLECTIVE  The time of one call, at each size: allreduce, allgather,\n"
+	      "              reducescatter, broadcast, alltoall, sendrecv or barrier\n"
+	      "  decode      A model's decode step: its all-reduces, with work between them\n"
+	      "  projection  What the cost model expects of Sparks; measures nothing\n"
+	      "  --tune      Measure the constants by which algorithms are chosen, and save\n\n"
 	      "  --local N      Run N ranks on this machine instead; needs no daemon or module\n"
+	      "  --cabling HOW  With --local: switch (the default), ring or line\n"
 	      "  --json         Print JSON instead of a table\n"
 	      "  --rails 1      Use one rail, not both\n"
 	      "  --sizes LIST   In bytes, K or M; the default is " DEFAULT_SIZES "\n"
@@ -210,6 +231,9 @@ static int check_together(const struct twr_bench *bench)
 	if (bench->kind == TWR_BENCH_DECODE && !plan->model)
 		return twr_cli_usage("bench", "bench decode needs --model, such as --model %s",
 				     twr_models[0].name);
+	if (plan->cabling != TWR_CABLING_MESH && !bench->local)
+		return twr_cli_usage("bench",
+				     "--cabling needs --local; a cluster's is found by itself");
 	for (unsigned int i = 0; i < plan->size_count; i++) {
 		if (plan->sizes[i] % twr_pattern_width(plan->type))
 			return twr_cli_usage(
@@ -235,13 +259,16 @@ int twr_bench_parse(struct twr_bench *bench, int argc, char **argv)
 	argc -= 1 + bench->worker;
 	argv += 1 + bench->worker;
 	if (!argc)
-		return twr_cli_usage("bench", "name a benchmark: link, allreduce or decode");
+		return twr_cli_usage("bench",
+				     "name a benchmark: link, allreduce, decode or another");
 	bench->help = !strcmp(argv[0], "--help") || !strcmp(argv[0], "-h");
 	if (bench->help)
 		return TWR_EXIT_OK;
-	if (twr_parse_name(argv[0], twr_bench_kinds, &kind))
+	if (twr_parse_name(strcmp(argv[0], "--tune") ? argv[0] : "tune", twr_bench_kinds, &kind))
 		return twr_cli_usage("bench", "name a benchmark first: %s", twr_last_error());
 	bench->kind = kind;
+	if (COLLECTIVES >> kind & 1)
+		bench->plan.op = kind - TWR_BENCH_ALLREDUCE;
 	status = parse_flags(bench, argc, argv);
 	return status || bench->help ? status : check_together(bench);
 }
@@ -280,8 +307,10 @@ void twr_bench_worker_args(const struct twr_bench *bench, unsigned int rank,
 		append(next(args), "--rail-mask=%u", plan->rails);
 		return;
 	}
-	append(next(args), "--type=%s", twr_bench_types[plan->type - TWR_BF16]);
 	append(next(args), "--device=%s", devices[plan->device]);
+	if (!((SIZED | DECODE) >> bench->kind & 1))
+		return;
+	append(next(args), "--type=%s", twr_bench_types[plan->type - TWR_BF16]);
 	if (plan->algo)
 		append(next(args), "--algo=%s", plan->algo);
 	if (plan->model) {

@@ -57,6 +57,8 @@ int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
 		error = twr_domain_backend(team.domain, &result->backend);
 	if (!error && bench->kind == TWR_BENCH_LINK)
 		error = twr_bench_link(&team, result->link);
+	else if (!error && bench->kind == TWR_BENCH_TUNE)
+		error = twr_bench_tune(&team, &bench->plan, &result->tune);
 	else if (!error)
 		error = twr_bench_reduce(&team, &bench->plan, &result->reduce);
 	snprintf(cause, sizeof(cause), "%s", twr_last_error());

@@ -1,20 +1,18 @@
 // SPDX-License-Identifier: MIT
 /* What `twinrail bench` shows: progress, tables and JSON. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "bench.h"
+#include "bench/ops.h"
 #include "cli.h"
 #include "json.h"
 #include "table.h"
 #include "text.h"
 
 #define CLEAR_LINE "\r\033[K"
-#define TABLE(list)                                                                 \
-	{                                                                           \
-		.columns = (list), .column_count = sizeof(list) / sizeof((list)[0]) \
-	}
 
 /* On a terminal one line is written over and over, cut so that it does not wrap. */
 void twr_bench_progress(const char *text)
@@ -69,7 +67,7 @@ int twr_bench_print_links(const struct twr_bench *bench, const char *backend,
 		{ "FROM", false },  { "TO", false },	    { "RAILS", true },
 		{ "MBIT/S", true }, { "LATENCY US", true }, { "WRONG", true },
 	};
-	struct twr_text_table table = TABLE(columns);
+	struct twr_text_table table = TWR_BENCH_TABLE(columns);
 
 	if (bench->json) {
 		links_json(backend, links, count);
@@ -121,7 +119,8 @@ static struct line line_at(const struct twr_bench *bench, const struct twr_reduc
 	line.row = baseline ? &line.of->baseline : &line.of->row;
 	line.us = all_reduce_us(bench, report, line.row);
 	line.wire_us = line.row->timing.wire_us / (bench->plan.model ? line.of->calls : 1);
-	line.bus_mbit_s = twr_bus_mbit_s(line.of->bytes, (int)bench->ranks, line.us);
+	line.bus_mbit_s =
+		twr_op_bus_mbit_s(bench->plan.op, line.of->bytes, (int)bench->ranks, line.us);
 	line.compared = report->compared && !baseline;
 	if (line.compared)
 		line.vs_staged = line.us / all_reduce_us(bench, report, &line.of->baseline);
@@ -153,6 +152,34 @@ static void line_json(struct twr_json *json, const struct line *line, bool decod
 	twr_json_end(json);
 }
 
+const char *twr_bench_cabling(enum twr_cabling cabling, unsigned int ranks)
+{
+	if (cabling == TWR_CABLING_MESH)
+		return ranks == 2 ? "pair" : "mesh";
+	return twr_cabling_names[cabling];
+}
+
+void twr_bench_setting_json(struct twr_json *json, const struct twr_bench *bench,
+			    const char *backend, const struct twr_reduce_report *report)
+{
+	twr_json_string(json, "backend", backend);
+	twr_json_string(json, "device", report->device);
+	twr_json_string(json, "device_name", report->device_name);
+	twr_json_uint(json, "ranks", bench->ranks);
+	twr_json_string(json, "cabling", twr_bench_cabling(report->cabling, bench->ranks));
+}
+
+void twr_bench_print_setting(const char *title, const struct twr_bench *bench, const char *backend,
+			     const struct twr_reduce_report *report)
+{
+	printf("%c%s, %u ranks", toupper((unsigned char)*title), title + 1, bench->ranks);
+	if (report->cabling != TWR_CABLING_MESH)
+		printf(" in a %s", twr_cabling_names[report->cabling]);
+	printf(", %s backend, on ", backend);
+	twr_text_print(stdout, report->device_name);
+	fputs("\n\n", stdout);
+}
+
 static void reduce_json(const struct twr_bench *bench, const char *backend,
 			const struct twr_reduce_report *report)
 {
@@ -160,10 +187,7 @@ static void reduce_json(const struct twr_bench *bench, const char *backend,
 	struct twr_json json = { .out = stdout };
 
 	twr_json_object(&json, NULL);
-	twr_json_string(&json, "backend", backend);
-	twr_json_string(&json, "device", report->device);
-	twr_json_string(&json, "device_name", report->device_name);
-	twr_json_uint(&json, "ranks", bench->ranks);
+	twr_bench_setting_json(&json, bench, backend, report);
 	twr_json_string(&json, "type", twr_bench_types[plan->type - TWR_BF16]);
 	if (plan->model) {
 		twr_json_string(&json, "model", plan->model->name);
@@ -245,18 +269,18 @@ int twr_bench_print_reduce(const struct twr_bench *bench, const char *backend,
 		{ "WRONG", true },
 		{ "VS STAGED", true },
 	};
-	struct twr_text_table table = TABLE(columns);
+	struct twr_text_table table = TWR_BENCH_TABLE(columns);
+	char title[64];
 	int status;
 
 	if (bench->json) {
 		reduce_json(bench, backend, report);
 		return TWR_EXIT_OK;
 	}
-	printf("%s%s, %s, %u ranks, %s backend, on ",
-	       plan->model ? plan->model->name : "All-reduce", plan->model ? " decode" : "",
-	       twr_bench_types[plan->type - TWR_BF16], bench->ranks, backend);
-	twr_text_print(stdout, report->device_name);
-	fputs("\n\n", stdout);
+	snprintf(title, sizeof(title), "%s%s, %s",
+		 plan->model ? plan->model->name : twr_ops[plan->op].name,
+		 plan->model ? " decode" : "", twr_bench_types[plan->type - TWR_BF16]);
+	twr_bench_print_setting(title, bench, backend, report);
 	table.column_count -= !report->compared;
 	for (unsigned int i = 0; i < line_count(report); i++) {
 		struct line line = line_at(bench, report, i);

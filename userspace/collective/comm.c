@@ -183,8 +183,8 @@ static int abandon(struct twr_comm *comm, int error)
 	return twr_fail(error, "%s", message);
 }
 
-static int prepare(struct twr_comm **result, struct twr_domain *domain, int rank, int ranks,
-		   const struct twr_comm_options *given)
+int twr_comm_prepare_on(struct twr_comm **result, struct twr_domain *domain, int rank, int ranks,
+			const struct twr_comm_options *given)
 {
 	struct twr_comm_options options;
 	struct twr_comm *comm;
@@ -224,11 +224,11 @@ static int prepare(struct twr_comm **result, struct twr_domain *domain, int rank
 int twr_comm_prepare(struct twr_comm **comm, int rank, int ranks,
 		     const struct twr_comm_options *options)
 {
-	return prepare(comm, NULL, rank, ranks, options);
+	return twr_comm_prepare_on(comm, NULL, rank, ranks, options);
 }
 
-int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, const char *job,
-		       int rank, int ranks, const struct twr_comm_options *options)
+int twr_comm_create(struct twr_comm **result, const char *job, int rank, int ranks,
+		    const struct twr_comm_options *options)
 {
 	struct twr_comm *comm;
 	int error;
@@ -238,7 +238,7 @@ int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, cons
 	*result = NULL;
 	if (!job || !*job || strlen(job) > TWR_MAX_JOB_NAME)
 		return twr_fail(-EINVAL, "a job's name takes 1 to %d bytes", TWR_MAX_JOB_NAME);
-	error = prepare(&comm, domain, rank, ranks, options);
+	error = twr_comm_prepare(&comm, rank, ranks, options);
 	if (!comm)
 		return error;
 	error = twr_comm_join(comm, job, comm->timeout_ms);
@@ -248,31 +248,11 @@ int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, cons
 	return 0;
 }
 
-int twr_comm_create(struct twr_comm **comm, const char *job, int rank, int ranks,
-		    const struct twr_comm_options *options)
-{
-	return twr_comm_create_on(comm, NULL, job, rank, ranks, options);
-}
-
 int twr_comm_destroy(struct twr_comm *comm)
 {
 	if (comm)
 		release(comm);
 	return 0;
-}
-
-const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes)
-{
-	struct twr_need need = { TWR_COLLECTIVE_ALL_REDUCE, bytes, .rounds = true };
-	struct twr_plan plan;
-
-	twr_plan(comm->planner, &need, &plan);
-	return twr_algo_names[plan.algo];
-}
-
-int twr_comm_round_trip(struct twr_comm *comm, void *stream)
-{
-	return twr_barrier(comm, stream);
 }
 
 void twr_comm_leave_order_to_caller(struct twr_comm *comm)

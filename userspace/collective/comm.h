@@ -12,10 +12,6 @@ extern const char *const twr_algo_names[];
 /* The most blocks that "staged" can run with. */
 #define TWR_STAGED_MAX_BLOCKS 64U
 
-/* twr_comm_create() on a domain that stays the caller's, and must outlive the communicator. */
-int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, const char *job,
-		       int rank, int ranks, const struct twr_comm_options *options);
-
 /*
  * Creation in two halves, for a caller that asks the other ranks in between whether to go on. The
  * first does all that can fail alone; the second gives the others @timeout_ms at each stage. After
@@ -23,6 +19,9 @@ int twr_comm_create_on(struct twr_comm **result, struct twr_domain *domain, cons
  */
 int twr_comm_prepare(struct twr_comm **comm, int rank, int ranks,
 		     const struct twr_comm_options *options);
+/* The same, on a domain that stays the caller's, and must outlive the communicator. */
+int twr_comm_prepare_on(struct twr_comm **result, struct twr_domain *domain, int rank, int ranks,
+			const struct twr_comm_options *given);
 int twr_comm_join(struct twr_comm *comm, const char *job, int timeout_ms);
 
 /*
@@ -42,8 +41,6 @@ void twr_comm_hold_failure(struct twr_comm *comm, bool hold);
 /* Fails the communicator here and on every peer, which ends its kernels. From any thread. */
 void twr_comm_abort(struct twr_comm *comm);
 
-/* The algorithm that an all-reduce of @bytes gets. */
-const char *twr_comm_algo(const struct twr_comm *comm, size_t bytes);
 /* "kernel" or "local". */
 const char *twr_comm_backend(const struct twr_comm *comm);
 /* Its regions and its ring, together. */
@@ -58,11 +55,5 @@ int twr_comm_set_staged_blocks(struct twr_comm *comm, unsigned int blocks);
 /* What twr_all_reduce_rmsnorm() does to the sum, here in @data, as a call of its own. */
 int twr_comm_rmsnorm(struct twr_comm *comm, void *data, void *residual, const void *weight,
 		     size_t rows, size_t hidden, enum twr_type type, float epsilon, void *stream);
-
-/*
- * The floor under any collective: one kernel puts a bare signal to every peer and waits for
- * theirs. A collective call like any other: it takes a stream or TWR_HOST, and can be captured.
- */
-int twr_comm_round_trip(struct twr_comm *comm, void *stream);
 
 #endif /* TWR_COMM_H */

@@ -217,13 +217,9 @@ static int agree_on_model(struct twr_comm *comm)
 static int make_planner(struct twr_comm *comm)
 {
 	unsigned int ranks = comm->wire.layout.ranks;
-	uint16_t near[TWR_MAX_RANKS] = { 0 };
-	struct twr_topology topology;
+	struct twr_topology topology = comm->near ? twr_topology_find(comm->near, ranks) :
+						    twr_topology_of(&comm->roster, ranks);
 
-	for (unsigned int a = 0; a < ranks; a++)
-		for (unsigned int b = 0; b < ranks; b++)
-			near[a] |= (a != b && !comm->roster.links[a][b].between) << b;
-	topology = twr_topology_find(comm->near ? comm->near : near, ranks);
 	comm->planner = twr_planner_create(&topology, comm->wire.rank, comm->algo);
 	if (!comm->planner)
 		return twr_fail(-ENOMEM, "no memory for a communicator");

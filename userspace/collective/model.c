@@ -7,12 +7,12 @@
 
 const struct twr_costs twr_spark_costs = {
 	.call_ns = 2000,
-	.step_ns = 5500,
-	.hop_ns = 2000,
+	.step_ns = 8000,
+	.hop_ns = 3500,
 	.put_ns = 250,
 	.link_mbit_s = 194400,
 	.node_mbit_s = 194400,
-	.copy_mbit_s = 1200000,
+	.copy_mbit_s = 1500000,
 };
 
 const struct twr_costs twr_local_costs = {

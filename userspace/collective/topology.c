@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-const char *const twr_cabling_names[TWR_CABLINGS] = {
+const char *const twr_cabling_names[TWR_CABLINGS + 1] = {
 	[TWR_CABLING_MESH] = "switch",
 	[TWR_CABLING_RING] = "ring",
 	[TWR_CABLING_LINE] = "line",
@@ -79,6 +79,16 @@ struct twr_topology twr_topology_find(const uint16_t *near, unsigned int ranks)
 	}
 	best.cabling = least ? TWR_CABLING_LINE : TWR_CABLING_RING;
 	return best;
+}
+
+struct twr_topology twr_topology_of(const struct twr_roster *roster, unsigned int ranks)
+{
+	uint16_t near[TWR_MAX_RANKS] = { 0 };
+
+	for (unsigned int a = 0; a < ranks; a++)
+		for (unsigned int b = 0; b < ranks; b++)
+			near[a] |= (a != b && !roster->links[a][b].between) << b;
+	return twr_topology_find(near, ranks);
 }
 
 uint32_t twr_topology_neighbours(const struct twr_topology *topology, unsigned int rank)

@@ -14,7 +14,7 @@ enum twr_cabling {
 	TWR_CABLINGS,
 };
 
-extern const char *const twr_cabling_names[TWR_CABLINGS];
+extern const char *const twr_cabling_names[]; /* ends with NULL */
 
 struct twr_topology {
 	uint8_t cabling; /* enum twr_cabling */
@@ -27,6 +27,9 @@ struct twr_topology {
  * connected through each other become a line, with as few relayed channels as were found.
  */
 struct twr_topology twr_topology_find(const uint16_t *near, unsigned int ranks);
+
+/* The same for the ranks of a job. */
+struct twr_topology twr_topology_of(const struct twr_roster *roster, unsigned int ranks);
 
 /* The ranks that @rank has channels to. */
 uint32_t twr_topology_neighbours(const struct twr_topology *topology, unsigned int rank);

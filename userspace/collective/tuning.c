@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "lib/error.h"
+#include "lib/format.h"
 
 #define MAGIC "twinrail-tuning"
 #define MACHINE_FOLDER "/var/cache/twinrail"
@@ -150,13 +151,26 @@ static const char *chosen_path(void)
 	return path && *path ? path : NULL;
 }
 
+static int read_variable(struct twr_costs *model, const char *value)
+{
+	char text[TWR_TUNING_SIZE];
+
+	twr_print(text, "%s", value);
+	for (char *comma = strchr(text, ','); comma; comma = strchr(comma, ','))
+		*comma = '\n';
+	return twr_tuning_parse(model, text, "$" TWR_COSTS_VARIABLE);
+}
+
 int twr_tuning_load(struct twr_costs *model, bool local)
 {
+	const char *given = secure_getenv(TWR_COSTS_VARIABLE);
 	struct twr_costs found = { 0 };
 	char path[PATH_MAX];
 	int error;
 
 	*model = local ? twr_local_costs : twr_spark_costs;
+	if (given && *given)
+		return read_variable(model, given);
 	if (chosen_path()) {
 		error = read_file(model, chosen_path());
 		return error == -ENOENT ? 0 : error;
@@ -182,15 +196,21 @@ static void make_folders(char *path)
 	}
 }
 
+void twr_tuning_format(char text[TWR_TUNING_SIZE], const struct twr_costs *model, char end)
+{
+	twr_format(text, TWR_TUNING_SIZE, MAGIC " %u%cmeasured %" PRIu64 "%c", TWR_TUNING_VERSION,
+		   end, model->measured, end);
+	for (const struct twr_constant *constant = twr_constants; constant->name; constant++)
+		twr_append(text, TWR_TUNING_SIZE, "%s %u%c", constant->name,
+			   twr_constant_of(model, constant), end);
+}
+
 static bool write_text(int fd, const struct twr_costs *model)
 {
-	bool written = dprintf(fd, MAGIC " %u\nmeasured %" PRIu64 "\n", TWR_TUNING_VERSION,
-			       model->measured) > 0;
+	char text[TWR_TUNING_SIZE];
 
-	for (const struct twr_constant *constant = twr_constants; constant->name; constant++)
-		written &= dprintf(fd, "%s %u\n", constant->name,
-				   twr_constant_of(model, constant)) > 0;
-	return written && !fchmod(fd, 0644) && !fsync(fd);
+	twr_tuning_format(text, model, '\n');
+	return dprintf(fd, "%s", text) > 0 && !fchmod(fd, 0644) && !fsync(fd);
 }
 
 int twr_tuning_save(const struct twr_costs *model, bool local, char path[PATH_MAX])

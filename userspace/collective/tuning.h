@@ -28,11 +28,16 @@ static inline uint32_t twr_constant_of(const struct twr_costs *model,
 /* Whether the planner can work with it. */
 bool twr_model_is_sound(const struct twr_costs *model);
 
+/* Holds a whole file, with commas for its line ends. It is how the constants reach a container. */
+#define TWR_COSTS_VARIABLE "TWINRAIL_COSTS"
+
+/* @end is what ends each line. */
+void twr_tuning_format(char text[TWR_TUNING_SIZE], const struct twr_costs *model, char end);
 /* @path is only for the error's text. */
 int twr_tuning_parse(struct twr_costs *model, const char *text, const char *path);
 
 /*
- * Reads $TWINRAIL_TUNING, or else the newer of this user's file and the machine's. With no file,
+ * Reads $TWINRAIL_COSTS, or $TWINRAIL_TUNING, or else the newer of this user's file and the machine's. With no file,
  * gives the built-in constants. Ranks on one machine are @local, and have a file of their own.
  */
 int twr_tuning_load(struct twr_costs *model, bool local);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-foreach name : ['pattern', 'plan', 'stats']
+foreach name : ['fit', 'pattern', 'plan', 'stats']
   test(
     'bench-' + name,
     executable(

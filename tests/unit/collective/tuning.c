@@ -46,6 +46,7 @@ static void a_bad_file_is_named(void **state)
 static void a_saved_file_loads_and_a_newer_format_is_kept(void **state)
 {
 	struct twr_costs costs = twr_spark_costs, loaded;
+	char text[TWR_TUNING_SIZE];
 	FILE *file;
 
 	(void)state;
@@ -56,6 +57,12 @@ static void a_saved_file_loads_and_a_newer_format_is_kept(void **state)
 	assert_ok(twr_tuning_save(&costs, false, path));
 	assert_ok(twr_tuning_load(&loaded, false));
 	assert_memory_equal(&loaded, &costs, sizeof(costs));
+	costs.step_ns++;
+	twr_tuning_format(text, &costs, ',');
+	setenv(TWR_COSTS_VARIABLE, text, 1);
+	assert_ok(twr_tuning_load(&loaded, false));
+	assert_memory_equal(&loaded, &costs, sizeof(costs));
+	unsetenv(TWR_COSTS_VARIABLE);
 	file = fopen(path, "w");
 	fputs("twinrail-tuning 9\n", file);
 	fclose(file);
