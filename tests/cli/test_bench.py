@@ -98,7 +98,7 @@ def test_the_page_holds_the_current_projection():
 def test_tuning_is_saved_and_then_chooses(tmp_path, monkeypatch):
     file = tmp_path / "new" / "tuning"
     monkeypatch.setenv("TWINRAIL_TUNING", str(file))
-    result = report("--tune", *CPU_PAIR)
+    result = report(*CPU_PAIR, "--tune")
     saved = dict(line.split() for line in file.read_text().splitlines())
     assert (result["file"], saved["twinrail-tuning"]) == (str(file), "1")
     assert {name: int(saved[name]) for name in result["constants"]} == result["constants"]

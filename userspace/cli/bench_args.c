@@ -164,17 +164,22 @@ static const struct flag {
 void twr_bench_help(void)
 {
 	fputs("Usage: twinrail bench link [--rails 1]\n"
-	      "       twinrail bench COLLECTIVE [--sizes 10K,1M] [--algo NAME]\n"
+	      "       twinrail bench allreduce [--sizes 10K,1M] [--algo NAME]\n"
 	      "       twinrail bench decode --model NAME [--tokens N] [--algo NAME]\n"
 	      "       twinrail bench projection\n"
 	      "       twinrail bench --tune\n\n"
 	      "Runs across the cluster, from any one node, and checks every result.\n\n"
-	      "  link        Speed and latency to each neighbour and back\n"
-	      "  COLLECTIVE  The time of one call, at each size: allreduce, allgather,\n"
-	      "              reducescatter, broadcast, alltoall, sendrecv or barrier\n"
-	      "  decode      A model's decode step: its all-reduces, with work between them\n"
-	      "  projection  What the cost model expects of Sparks; measures nothing\n"
-	      "  --tune      Measure the constants by which algorithms are chosen, and save\n\n"
+	      "  link           Speed and latency to each neighbour and back\n"
+	      "  allreduce      The time of one all-reduce, at each size\n"
+	      "  allgather      The same for an all-gather,\n"
+	      "  reducescatter  a reduce-scatter,\n"
+	      "  broadcast      a broadcast,\n"
+	      "  alltoall       an all-to-all,\n"
+	      "  sendrecv       and a message each way between neighbours\n"
+	      "  barrier        The time of one barrier\n"
+	      "  decode         A model's decode step: its all-reduces, with work between them\n"
+	      "  projection     What the cost model expects of Sparks; measures nothing\n\n"
+	      "  --tune         Measure and save the constants that choose the algorithms\n"
 	      "  --local N      Run N ranks on this machine instead; needs no daemon or module\n"
 	      "  --cabling HOW  With --local: switch (the default), ring or line\n"
 	      "  --json         Print JSON instead of a table\n"
@@ -248,6 +253,19 @@ static int check_together(const struct twr_bench *bench)
 	return TWR_EXIT_OK;
 }
 
+/* It names the benchmark but looks like a flag, so it may be typed after the others. */
+static void bring_tune_first(int argc, char **argv)
+{
+	for (int i = 1; *argv[0] == '-' && i < argc; i++) {
+		char *word = argv[i];
+
+		if (!strcmp(word, "--tune")) {
+			memmove(argv + 1, argv, i * sizeof(*argv));
+			argv[0] = word;
+		}
+	}
+}
+
 int twr_bench_parse(struct twr_bench *bench, int argc, char **argv)
 {
 	unsigned int kind;
@@ -264,6 +282,7 @@ int twr_bench_parse(struct twr_bench *bench, int argc, char **argv)
 	bench->help = !strcmp(argv[0], "--help") || !strcmp(argv[0], "-h");
 	if (bench->help)
 		return TWR_EXIT_OK;
+	bring_tune_first(argc, argv);
 	if (twr_parse_name(strcmp(argv[0], "--tune") ? argv[0] : "tune", twr_bench_kinds, &kind))
 		return twr_cli_usage("bench", "name a benchmark first: %s", twr_last_error());
 	bench->kind = kind;
