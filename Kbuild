@@ -5,7 +5,7 @@ twinrail-y := $(addprefix module/, \
 	channel.o device.o domain.o half.o main.o mend.o netlink.o ops.o peer.o pin.o poller.o \
 	quota.o rail.o region.o ring.o)
 twinrail-y += $(addprefix module/engine/, \
-	await.o channel.o connect.o detour.o domain.o ending.o heal.o message.o poller.o put.o queue.o \
+	attention.o await.o channel.o connect.o detour.o domain.o ending.o heal.o message.o poller.o put.o queue.o \
 	rail.o recover.o ring.o verdict.o watch.o)
 
 ccflags-y := -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'

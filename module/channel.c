@@ -102,7 +102,7 @@ int twr_channel_open(struct twr_domain *domain, struct twr_ioc_open *arg)
 		return error;
 	if ((arg->flags & TWR_OPEN_UNPROVED) && !capable(CAP_NET_ADMIN))
 		return -EPERM;
-	channel = kvzalloc(sizeof(*channel), GFP_KERNEL_ACCOUNT);
+	channel = kvzalloc(sizeof(*channel), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!channel)
 		return -ENOMEM;
 	error = twr_quota_charge(domain->user, TWR_KIND_CHANNEL, 0);

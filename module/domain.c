@@ -30,7 +30,7 @@ struct twr_domain *twr_domain_create(void)
 
 	if (IS_ERR(user))
 		return ERR_CAST(user);
-	domain = kvzalloc(sizeof(*domain), GFP_KERNEL_ACCOUNT);
+	domain = kvzalloc(sizeof(*domain), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!domain) {
 		twr_quota_return(user, TWR_KIND_DOMAIN, 0);
 		return ERR_PTR(-ENOMEM);
@@ -45,6 +45,7 @@ struct twr_domain *twr_domain_create(void)
 	INIT_LIST_HEAD(&domain->channels);
 	init_waitqueue_head(&domain->waiters);
 	twr_eng_domain_init(&domain->eng, &twr_engine);
+	domain->eng.user = twr_quota_share(user);
 
 	down_read(&twr_halves_rwsem);
 	twr_engine_lock();

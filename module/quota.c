@@ -6,11 +6,13 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include "engine/engine.h"
 #include "quota.h"
 
 struct twr_user {
 	struct list_head node;
 	kuid_t uid;
+	struct twr_eng_user eng;
 	u32 count[TWR_KINDS];
 };
 
@@ -45,6 +47,7 @@ static struct twr_user *find_or_add(kuid_t uid)
 	user = kzalloc(sizeof(*user), GFP_KERNEL);
 	if (user) {
 		user->uid = uid;
+		twr_eng_user_init(&user->eng);
 		list_add(&user->node, &users);
 	}
 	return user;
@@ -60,6 +63,11 @@ struct twr_user *twr_quota_enter(void)
 	error = user ? charge(user, TWR_KIND_DOMAIN, 0) : -ENOMEM;
 	mutex_unlock(&users_mutex);
 	return error ? ERR_PTR(error) : user;
+}
+
+struct twr_eng_user *twr_quota_share(struct twr_user *user)
+{
+	return &user->eng;
 }
 
 int twr_quota_charge(struct twr_user *user, enum twr_kind kind, u64 bytes)

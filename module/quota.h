@@ -21,6 +21,8 @@ struct twr_user;
 
 /* Charges the caller's user with a domain. The user lasts until all it is charged is returned. */
 struct twr_user *twr_quota_enter(void);
+/* Its share of the poller, which is the engine's to change. */
+struct twr_eng_user *twr_quota_share(struct twr_user *user);
 int twr_quota_charge(struct twr_user *user, enum twr_kind kind, u64 bytes);
 void twr_quota_return(struct twr_user *user, enum twr_kind kind, u64 bytes);
 struct twr_usage twr_quota_total(void);

@@ -46,7 +46,7 @@ int twr_ring_add(struct twr_domain *domain, struct twr_ioc_ring *arg)
 	error = twr_eng_ring_plan(arg, &state_size);
 	if (error || !arg->address)
 		return error;
-	ring = kvzalloc(size_add(sizeof(*ring), state_size), GFP_KERNEL_ACCOUNT);
+	ring = kvzalloc(size_add(sizeof(*ring), state_size), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!ring)
 		return -ENOMEM;
 	ring->size = arg->layout.size;

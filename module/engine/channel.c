@@ -57,6 +57,7 @@ int twr_eng_channel_open(struct twr_eng_domain *domain, struct twr_eng_channel *
 	ring->channels[index] = channel;
 	twr_list_init(&channel->active_node);
 	twr_list_append(&engine->channels, &channel->node);
+	twr_list_append(twr_eng_bucket(engine, channel->secret), &channel->bucket_node);
 	if (engine->ops->renew && !(arg->flags & (TWR_OPEN_UNPROVED | TWR_OPEN_NO_HEALING))) {
 		channel->healing.deadline_ms = arg->heal_ms ? arg->heal_ms : engine->heal_ms;
 		channel->healing.ours = twr_eng_channel_paths(channel);

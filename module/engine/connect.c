@@ -198,11 +198,21 @@ static bool same_secret(const u8 *a, const u8 *b)
 	return !difference;
 }
 
+struct twr_list *twr_eng_bucket(struct twr_eng *engine, const u8 *secret)
+{
+	u32 hash = 0;
+
+	for (int i = 0; i < TWR_SECRET_SIZE; i++)
+		hash = hash * 31 + secret[i];
+	return &engine->buckets[hash % TWR_ENG_BUCKETS];
+}
+
 struct twr_eng_channel *twr_eng_channel_by_secret(struct twr_eng *engine, u64 peer,
 						  const u8 *secret)
 {
-	twr_list_for_each(node, &engine->channels) {
-		struct twr_eng_channel *channel = container_of(node, struct twr_eng_channel, node);
+	twr_list_for_each(node, twr_eng_bucket(engine, secret)) {
+		struct twr_eng_channel *channel =
+			container_of(node, struct twr_eng_channel, bucket_node);
 
 		if (channel->peer == peer && same_secret(channel->secret, secret))
 			return channel;

@@ -45,6 +45,8 @@ int twr_eng_hello(struct twr_ioc_hello *hello)
 void twr_eng_domain_init(struct twr_eng_domain *domain, struct twr_eng *engine)
 {
 	domain->engine = engine;
+	domain->user = &domain->own_user;
+	twr_eng_user_init(domain->user);
 	/* Far apart, so that a handle of one kind is not taken for one of another. */
 	domain->ring_table.generation = 0x5000;
 	domain->channel_table.generation = 0xa000;

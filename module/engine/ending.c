@@ -128,6 +128,7 @@ static void end(struct twr_eng_channel *channel, enum twr_fault fault, u64 reaso
 	channel->last_fault = fault;
 	channel->reason = reason;
 	twr_list_remove(&channel->node);
+	twr_list_remove(&channel->bucket_node);
 	twr_eng_channel_halt(channel);
 	conclude_if_stopped(channel);
 }

@@ -104,7 +104,7 @@ static inline bool twr_eng_rail_reads_sources(const struct twr_eng_rail *rail)
 /* The poller */
 
 void twr_eng_init(struct twr_eng *engine, const struct twr_eng_ops *ops);
-/* One pass over doorbells and completions. Returns whether there was or still is work. */
+/* One pass over the hot rings' doorbells and completions. Returns whether there was or still is work. */
 bool twr_eng_poll(struct twr_eng *engine);
 /*
  * The body of the poller's loop: some passes, and the timers. Returns how many nanoseconds to
@@ -113,9 +113,10 @@ bool twr_eng_poll(struct twr_eng *engine);
  */
 u64 twr_eng_turn(struct twr_eng *engine, u64 now_ns);
 
-/* Domains. These two need no lock. */
+/* Domains. These three need no lock. */
 
 int twr_eng_hello(struct twr_ioc_hello *hello);
+void twr_eng_user_init(struct twr_eng_user *user);
 void twr_eng_domain_init(struct twr_eng_domain *domain, struct twr_eng *engine);
 
 /* Whether all that the domain has rung is done. */

@@ -115,6 +115,17 @@ void twr_eng_ring_fail(struct twr_eng_ring *ring, u32 doorbell, enum twr_fault f
 /* Shows a failed ring's fault, and ends its channels, if they have all stopped. */
 void twr_eng_ring_settle(struct twr_eng_ring *ring);
 
+/* attention.c */
+
+/* It is made hot only if its user has room for that. */
+void twr_eng_ring_attend(struct twr_eng_ring *ring, bool hot);
+void twr_eng_ring_ignore(struct twr_eng_ring *ring);
+/* Of the cold rings. Both return whether there was work. */
+bool twr_eng_visit_one(struct twr_eng *engine);
+bool twr_eng_visit_all(struct twr_eng *engine);
+/* Those that have posted nothing since the last call. */
+void twr_eng_cool_idle_rings(struct twr_eng *engine);
+
 /* queue.c */
 
 bool twr_eng_ring_scan(struct twr_eng_ring *ring);
@@ -267,6 +278,7 @@ void twr_eng_send_notice(struct twr_eng_channel *channel, struct twr_eng_paths p
 void twr_eng_set_rails_in_use(struct twr_eng_channel *channel);
 void twr_eng_connect_if_ready(struct twr_eng_channel *channel);
 void twr_eng_peer_connected(struct twr_eng_channel *channel);
+struct twr_list *twr_eng_bucket(struct twr_eng *engine, const u8 *secret);
 struct twr_eng_channel *twr_eng_channel_by_secret(struct twr_eng *engine, u64 peer,
 						  const u8 *secret);
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 engine_sources = files(
+  'attention.c',
   'await.c',
   'channel.c',
   'connect.c',

@@ -14,17 +14,21 @@ void twr_eng_init(struct twr_eng *engine, const struct twr_eng_ops *ops)
 	engine->ops = ops;
 	engine->asleep = true;
 	engine->heal_ms = TWR_HEAL_MS;
+	twr_list_init(&engine->hot);
+	twr_list_init(&engine->users);
 	twr_list_init(&engine->rings);
 	twr_list_init(&engine->channels);
 	twr_list_init(&engine->active);
+	for (u32 i = 0; i < TWR_ENG_BUCKETS; i++)
+		twr_list_init(&engine->buckets[i]);
 }
 
 bool twr_eng_poll(struct twr_eng *engine)
 {
 	bool busy = false;
 
-	twr_list_for_each(node, &engine->rings)
-		busy |= twr_eng_ring_scan(container_of(node, struct twr_eng_ring, node));
+	twr_list_for_each(node, &engine->hot)
+		busy |= twr_eng_ring_scan(container_of(node, struct twr_eng_ring, attention));
 	twr_list_for_each(node, &engine->active)
 		twr_eng_channel_serve(container_of(node, struct twr_eng_channel, active_node));
 	return busy || engine->urgent;
@@ -42,9 +46,11 @@ static void set_asleep(struct twr_eng *engine, bool asleep)
 
 u64 twr_eng_turn(struct twr_eng *engine, u64 now_ns)
 {
-	bool busy = false;
+	bool busy;
 
 	engine->awaiting = false;
+	/* It may have been woken for any ring, and may sleep again after this turn. */
+	busy = unlikely(engine->asleep) ? twr_eng_visit_all(engine) : twr_eng_visit_one(engine);
 	for (int i = 0; i < TWR_PASSES; i++)
 		busy |= twr_eng_poll(engine);
 

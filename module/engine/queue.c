@@ -9,6 +9,8 @@
 
 /* Posts for one doorbell in one pass, before the others get their turn. */
 #define TWR_BURST 16
+/* And the doorbells of one ring, before the other rings get theirs. */
+#define TWR_BURSTS 32
 
 static void retire(struct twr_eng_queue *queue)
 {
@@ -185,7 +187,7 @@ static u32 next_rung(const struct twr_eng_ring *ring, u32 index, u32 end, u32 *d
  */
 bool twr_eng_ring_scan(struct twr_eng_ring *ring)
 {
-	u32 first = ring->first_doorbell, index = first, end = ring->doorbell_count;
+	u32 first = ring->first_doorbell, index = first, end = ring->doorbell_count, bursts = 0;
 	bool busy = false, waiting = false;
 
 	while (!ring->fault) {
@@ -207,6 +209,10 @@ bool twr_eng_ring_scan(struct twr_eng_ring *ring)
 			ring->first_doorbell = index;
 		}
 		index++;
+		if (outcome == SERVED && unlikely(++bursts == TWR_BURSTS)) {
+			ring->first_doorbell = index % ring->doorbell_count;
+			break;
+		}
 	}
 	return busy;
 }

@@ -92,6 +92,8 @@ int twr_eng_ring_add(struct twr_eng_domain *domain, struct twr_eng_ring *ring,
 	WRITE_ONCE(ring->header->flags, engine->asleep ? TWR_RING_ASLEEP : 0);
 
 	twr_list_append(&engine->rings, &ring->node);
+	twr_list_init(&ring->attention);
+	twr_eng_ring_attend(ring, true);
 	engine->gpu_rings += ring->gpu;
 	arg->handle = ring->handle;
 	return 0;
@@ -102,6 +104,7 @@ static void stop_serving(struct twr_eng_ring *ring)
 	if (twr_list_empty(&ring->node))
 		return;
 	twr_list_remove(&ring->node);
+	twr_eng_ring_ignore(ring);
 	ring->domain->engine->gpu_rings -= ring->gpu;
 }
 

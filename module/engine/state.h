@@ -27,6 +27,8 @@
 #define TWR_DETOUR_RAIL (TWR_PEER_RAILS + 1U)
 #define TWR_DETOUR_HALF TWR_ENG_HALVES
 
+#define TWR_ENG_HOT_RINGS 16U /* of one user, that are scanned in every pass */
+#define TWR_ENG_BUCKETS 256U
 #define TWR_ENG_LOG 512U /* the parts of puts that a channel remembers */
 #define TWR_ENG_GRAVES 256U /* the ended channels that an engine answers for */
 #define TWR_ENG_ASKED 6U /* the most slots or signals in one question to the peer */
@@ -44,6 +46,8 @@ struct twr_eng_grave {
 
 struct twr_eng {
 	const struct twr_eng_ops *ops;
+	struct twr_list hot; /* rings; see attention.c */
+	struct twr_list users; /* those with cold rings */
 	struct twr_list rings; /* those being served */
 	struct twr_list channels; /* those that have not ended */
 	struct twr_list active; /* those with something to reap or to send */
@@ -60,6 +64,7 @@ struct twr_eng {
 	u32 burials;
 	bool mourning; /* a grave has repeats left */
 	struct twr_eng_grave graves[TWR_ENG_GRAVES];
+	struct twr_list buckets[TWR_ENG_BUCKETS]; /* @channels, by secret */
 };
 
 /* Maps handles to objects that begin with their u32 handle. */
@@ -69,8 +74,17 @@ struct twr_table {
 	u16 generation;
 };
 
+/* Those among whom the poller's time is shared. */
+struct twr_eng_user {
+	struct twr_list node;
+	struct twr_list cold;
+	u32 hot;
+};
+
 struct twr_eng_domain {
 	struct twr_eng *engine;
+	struct twr_eng_user *user; /* @own_user, unless the backend changes it before any ring */
+	struct twr_eng_user own_user;
 	struct twr_table region_table, ring_table, channel_table;
 	u32 *regions[TWR_ENG_REGIONS];
 	u32 *rings[TWR_ENG_RINGS];
@@ -95,11 +109,14 @@ struct twr_eng_ring {
 	u32 depth;
 	u32 first_doorbell; /* where a scan starts */
 	u32 detour_news;
+	u32 posted_at_round; /* on all its doorbells together */
 	bool gpu;
+	bool hot;
+	bool fresh; /* it has not been hot for a whole round yet */
 	enum twr_fault fault;
 	u64 address, length; /* in the process */
 	struct twr_eng_domain *domain;
-	struct twr_list node;
+	struct twr_list node, attention;
 	struct twr_ring_header *header;
 	u32 *status, *doorbells, *done;
 	struct twr_request *requests;
@@ -258,7 +275,7 @@ struct twr_eng_channel {
 	u64 met_ms;
 	struct twr_eng *engine;
 	struct twr_eng_ring *ring;
-	struct twr_list node, active_node;
+	struct twr_list node, active_node, bucket_node;
 	struct twr_eng_rail *first, *last; /* the rails in use; the same if there is one */
 	struct twr_eng_rail rails[TWR_CHANNEL_RAILS]; /* by half of the port: id & 1 */
 	struct twr_eng_healing healing;
