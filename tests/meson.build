@@ -11,6 +11,7 @@ subdir('conformance')
 subdir('net')
 subdir('front')
 subdir('steady')
+subdir('lifetime')
 
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()

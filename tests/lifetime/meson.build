@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: MIT
+foreach name, sources : {
+  'lifetime': files('cases.c', 'inject.c', 'main.c'),
+  'scale': files('scale.c'),
+}
+  executable(
+    'twinrail-' + name,
+    sources + files('rig.c'),
+    dependencies: [public_dep, dependency('threads')],
+    install: true,
+    install_dir: test_bindir,
+    install_rpath: test_rpath,
+  )
+endforeach
