@@ -20,10 +20,10 @@ static bool wants_colour(FILE *out)
 	       !(terminal && !strcmp(terminal, "dumb"));
 }
 
-/* A command in back quotes is one word if it fits a line, so that it can be copied. */
+/* A command in quotes is one word if it fits a line, so that it can be copied. */
 static size_t word_length(const char *text, size_t room)
 {
-	const char *close = *text == '`' ? strchr(text + 1, '`') : NULL;
+	const char *close = *text == '`' || *text == '\'' ? strchr(text + 1, *text) : NULL;
 	size_t length = close ? close - text + strcspn(close, " ") : room + 1;
 
 	return length <= room ? length : strcspn(text, " ");
@@ -46,10 +46,13 @@ static void print_hanging(FILE *out, const char *label, const char *text)
 			if (width <= room)
 				break;
 		}
-		if (column > indent && column + 1 + width > COLUMNS)
-			column = fprintf(out, "\n%*s", (int)indent, "") > 0 ? indent : 0;
-		else if (column > indent)
-			column += fputc(' ', out) != EOF;
+		if (column > indent && column + 1 + width > COLUMNS) {
+			fprintf(out, "\n%*s", (int)indent, "");
+			column = indent;
+		} else if (column > indent) {
+			fputc(' ', out);
+			column++;
+		}
 		column += twr_text_print(out, word);
 		text += length;
 	}

@@ -86,7 +86,7 @@ static void start_probe(struct twr_node *node, struct twr_chore *chore)
 	struct twr_chore *other = running_probe(node);
 
 	if (is_brief(chore) && !twr_chores_idle(node)) {
-		refuse(node, chore, EBUSY, "is not idle");
+		refuse(node, chore, EAGAIN, "is not idle");
 		return;
 	}
 	if (other && !is_brief(other)) {

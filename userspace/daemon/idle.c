@@ -14,7 +14,9 @@
 /* Whoever waits for the rail, a job or the proof of its twin, gets it first. */
 #define SETTLE_MS 2000
 #define SLICE_MS 10
-#define LONGEST_BACKOFF 6 /* doublings of a second */
+/* Doublings of a second: for a node that is only busy, and for a probe that ran and failed. */
+#define SHORT_BACKOFF 3
+#define LONGEST_BACKOFF 6
 
 struct duty {
 	bool up, done;
@@ -31,12 +33,12 @@ struct twr_idle {
 };
 
 /* The random part keeps leaders that want the same peer from meeting again. */
-static void put_off(struct twr_node *node, struct duty *duty, bool failed)
+static void put_off(struct twr_node *node, struct duty *duty, bool soon)
 {
 	unsigned int ms =
 		1000U << (duty->failures < LONGEST_BACKOFF ? duty->failures : LONGEST_BACKOFF);
 
-	duty->failures += failed;
+	duty->failures += !soon || duty->failures < SHORT_BACKOFF;
 	duty->due_at = node->now + ms / 2 + randombytes_uniform(ms);
 }
 
@@ -59,7 +61,7 @@ static void follow(struct twr_node *node, struct twr_idle *idle)
 		const struct twr_call *end = idle->ends[i];
 
 		if (!end || (end->ended && end->error)) {
-			put_off(node, duty, !end || end->error != EBUSY || duty->failures < 3);
+			put_off(node, duty, end && end->error == EAGAIN);
 			drop_ends(node, idle);
 			return;
 		}
@@ -71,7 +73,7 @@ static void follow(struct twr_node *node, struct twr_idle *idle)
 	duty->doubted = slow;
 	duty->done = !slow || idle->sure;
 	duty->failures = 0;
-	put_off(node, duty, false);
+	put_off(node, duty, true);
 	drop_ends(node, idle);
 }
 
@@ -124,7 +126,7 @@ static void consider(struct twr_node *node, const struct twr_peer *peer, unsigne
 	if (twr_chores_idle(node)) {
 		start(node, peer, id, duty);
 	} else {
-		put_off(node, duty, duty->failures < 3);
+		put_off(node, duty, true);
 		twr_due(node, duty->due_at);
 	}
 }

@@ -181,12 +181,12 @@ void twr_check_linux_bond(struct twr_exam *exam)
 	twr_append(finding->where, sizeof(finding->where), ", %s", members);
 	twr_print(
 		finding->evidence,
-		"Linux has bonded them under %s. RDMA over such a bond carries about 94 Gb/s, not 196, and NCCL fails with status 12.",
+		"Linux has made this a member of %s. RDMA over a bond carries about 94 Gb/s, not 196, and NCCL fails with status 12.",
 		bonds);
 	twr_print(
 		finding->fix,
-		"On %s, take the bond out of /etc/netplan or NetworkManager, delete it with `sudo ip link delete NAME`, and run `twinrail setup`.",
-		exam->name);
+		"On %s, take the bond out of /etc/netplan or NetworkManager, delete it with `sudo ip link delete %s`, and run `twinrail setup`.",
+		exam->name, strchr(bonds, ' ') ? "NAME" : bonds);
 }
 
 /* With no service at work, nothing undoes a setting before the next boot, and a script may redo it. */

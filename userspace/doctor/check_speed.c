@@ -298,6 +298,8 @@ void twr_check_slower_than_before(struct twr_exam *exam)
 
 	if (twr_known(gpu->load_fault))
 		twr_skip(exam, "the GPU was not loaded: %s", gpu->load_fault.text);
+	else if (exam->node->host.saved.value)
+		twr_need(exam, gpu->busy_samples);
 	else if (!twr_known(gpu->gflops))
 		twr_skip_until_probed(exam);
 	else if (!twr_known(gpu->usual_gflops))

@@ -198,7 +198,8 @@ static int probe_all(struct probing *probing, twr_probe_notice *notice)
 static bool is_refused(struct twr_cluster_facts *cluster)
 {
 	for (unsigned int i = 0; i < cluster->count; i++) {
-		if (twr_probe_allowed(cluster->nodes[i]) != -EBUSY)
+		if (!twr_facts_show_a_job(cluster->nodes[i]) ||
+		    !twr_probe_allowed(cluster->nodes[i]))
 			continue;
 		for (unsigned int j = 0; j < cluster->count; j++) {
 			twr_state(cluster->nodes[j]->daemon.probe_fault, "%s", twr_last_error());

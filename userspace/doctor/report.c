@@ -161,7 +161,11 @@ static void examine(struct twr_exam *exam, enum twr_check check)
 				twr_skip(exam, "%s", node->host.silence.text);
 		} else if (check < TWR_CHECKS) {
 			if (alone && checks[check].reach != ALONE)
-				twr_skip(exam, "%s", alone);
+				twr_skip(exam, "%s%s",
+					 checks[check].reach == PEERS ?
+						 "" :
+						 "checked only within the node: ",
+					 alone);
 			if (!alone || checks[check].reach != PEERS)
 				checks[check].run(exam);
 			exam->first = false;

@@ -305,6 +305,13 @@ int twr_errand_do(const struct twr_errand *errand, struct twr_facts *facts,
 	}
 	begin(&sitting, GLANCE_MS);
 	end(&sitting);
+	/* The traffic may be the last of a brief probe that this one has displaced. */
+	if (twr_probe_allowed(facts) == -EBUSY && !twr_facts_show_a_job(facts)) {
+		poll(NULL, 0, WINDOW_MS);
+		read_counters(&sitting, sitting.before);
+		sitting.until = twr_deadline_after(GLANCE_MS);
+		end(&sitting);
+	}
 	if (errand->kind == TWR_ERRAND_GPU)
 		return twr_probe_gpu(facts, place);
 	return probe_rail(errand, &sitting, answer);
