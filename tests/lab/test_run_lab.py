@@ -13,6 +13,7 @@ from twrlab.host import CHECKOUT, LabError, build_dir, native_arch, this_host
 BUILD = build_dir(native_arch())
 PACKAGES = ("dash", "libc6", "libstdc++6")
 OLD_GLIBC = {"debian": "bullseye", "ubuntu": "focal"}
+NEWER = {"debian": ("trixie",)}
 WHERE = r"""
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -32,14 +33,14 @@ needs_front = pytest.mark.skipif(
 )
 
 
-def distribution_root(suites):
+def distribution_root(suites, packages=PACKAGES):
     def fill(root):
         with apt.archive(this_host(), suites, native_arch(), root) as archive:
-            archive.download_with_dependencies(PACKAGES)
+            archive.download_with_dependencies(packages)
             archive.unpack(root)
         (root / "env").write_text("LD_PRELOAD=libm.so.6\nNCCL_NET_PLUGIN=none\n")
 
-    return cache.entry(f"image-{suites[0]}", (PACKAGES, native_arch()), fill)
+    return cache.entry(f"image-{suites[0]}-{len(packages)}", (packages, native_arch()), fill)
 
 
 def compile_c(compiler, source, output):
@@ -128,6 +129,20 @@ def test_status_shows_a_jobs_calls_and_both_rails(lab):
         rank.stdin.close()
     assert [rank.wait(60) for rank in ranks] == [0, 0]
     until(lambda: not jobs(lab, 0))
+
+
+@pytest.mark.long
+@pytest.mark.lab(backend="verbs")
+def test_containers_run_on_verbs_with_an_rdma_core_of_their_own(lab, docker, image):
+    spec = lab.on(0, "twinrail", "run", "--dry-run", "--", docker, "run", image, "/bin/sh").stdout
+    assert "/dev/infiniband/uverbs0" in spec and "/dev/twinrail" not in spec
+    client = ["--volume", f"{BUILD}/tests/bin/twr-test-client:/client:ro", image, "/client"]
+    words = ["twinrail", "run", "--", docker, "run", *client, "reduce", 0, "stop"]
+    assert "needs the package ibverbs-providers" in lab.on(0, *words, check=False).stderr
+
+    suites = NEWER.get(this_host().distribution) or catalog.base_suites(this_host())
+    own = distribution_root(suites, (*PACKAGES, "ibverbs-providers"))
+    test_unprivileged_containers_carry_data_over_the_plugin(lab, docker, own)
 
 
 def test_unprivileged_containers_carry_data_over_the_plugin(lab, docker, image):

@@ -49,7 +49,7 @@ static void match_links(const struct twr_node *node, const struct twr_peer *peer
 struct offer {
 	bool heard;
 	unsigned int count;
-	struct twr_path paths[TWR_GID_KINDS];
+	struct twr_path paths[TWR_PATH_KINDS];
 };
 
 static bool is_offered(const struct offer *offer, const struct twr_path *path)
@@ -179,6 +179,7 @@ static void pack_view(struct twr_packer *out, const struct twr_rail_view *view, 
 	twr_pack_bytes(out, &view->path.remote, sizeof(view->path.remote));
 	twr_pack(out, view->path.mtu, 2);
 	twr_pack_text(out, reason);
+	twr_pack(out, view->path.v1, 1);
 	twr_pack_end(out, begin);
 }
 
@@ -195,6 +196,7 @@ static bool unpack_view(struct twr_unpacker in, struct twr_rail_view *view)
 	twr_unpack_bytes(&in, &view->path.remote, sizeof(view->path.remote));
 	view->path.mtu = twr_unpack(&in, 2);
 	twr_unpack_text(&in, view->reason, sizeof(view->reason));
+	view->path.v1 = in.left && twr_unpack(&in, 1);
 	return !in.bad && view->phase <= TWR_PHASE_PROVED;
 }
 

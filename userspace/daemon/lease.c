@@ -63,26 +63,15 @@ static void end_lease(struct twr_tenants *tenants, struct twr_lease *lease)
 	free(lease);
 }
 
-/* What the module's engine would say for a process that has gone. */
-static void announce_death(struct twr_tenants *tenants, const struct twr_lease *lease)
-{
-	struct twr_wire_close message = {
-		.control = lease->last,
-		.leave.farewell = cpu_to_le32(TWR_FAREWELL_DIED),
-	};
-
-	message.control.header.type = cpu_to_le16(TWR_WIRE_CLOSE);
-	if (lease->last.nonce)
-		tenants->ops->control(tenants, lease->peer, (const uint8_t *)&message,
-				      sizeof(message));
-}
-
 void twr_tenant_end_leases(struct twr_tenants *tenants, struct twr_tenant *tenant, bool died)
 {
+	const struct twr_wire_leave death = { .farewell = cpu_to_le32(TWR_FAREWELL_DIED) };
+
 	twr_for_each_lease(lease, tenant)
 	{
 		if (died)
-			announce_death(tenants, lease);
+			twr_graves_bury(tenants, lease->peer, &lease->last,
+					lease->leave.farewell ? lease->leave : death);
 		end_lease(tenants, lease);
 	}
 }
@@ -197,13 +186,16 @@ bool twr_leases_deliver(struct twr_tenants *tenants, uint64_t peer, const uint8_
 			size_t size)
 {
 	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+	struct twr_wire_control control;
 	const struct twr_lease *lease;
 
-	if (size < sizeof(struct twr_wire_control))
+	if (size < sizeof(control))
 		return false;
-	lease = *place_of(tenants, peer, message + offsetof(struct twr_wire_control, secret));
-	if (!lease)
-		return false;
+	memcpy(&control, message, sizeof(control));
+	lease = *place_of(tenants, peer, control.secret);
+	/* A secret can be used again, and the message may be for the channel that had it before. */
+	if (!lease || (control.peer_nonce && control.peer_nonce != lease->last.nonce))
+		return twr_graves_answer(tenants, peer, &control) || lease;
 	twr_pack(&out, TWR_TALK_CONTROL, 2);
 	twr_pack(&out, peer, 8);
 	twr_pack_bytes(&out, message, size);
@@ -237,6 +229,7 @@ static void take_open(struct twr_tenants *tenants, struct twr_tenant *tenant,
 		answer_open(tenant, serial, error, NULL);
 		return;
 	}
+	lease->leave.farewell = 0;
 	lease->proving = flags;
 	lease->news = TWR_NEWS_OPENED;
 	lease->serial = serial;
@@ -261,19 +254,6 @@ static void take_hold(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	tenant->behind = true;
 }
 
-static void take_release(struct twr_tenants *tenants, struct twr_tenant *tenant,
-			 struct twr_unpacker *in)
-{
-	uint64_t peer = twr_unpack(in, 8);
-	uint8_t secret[TWR_SECRET_SIZE];
-	struct twr_lease *lease;
-
-	twr_unpack_bytes(in, secret, sizeof(secret));
-	lease = in->bad ? NULL : own_lease(tenants, tenant, peer, secret);
-	if (lease)
-		end_lease(tenants, lease);
-}
-
 static bool may_send(const struct twr_tenants *tenants, struct twr_tenant_user *user)
 {
 	if (*tenants->now >= user->window_until) {
@@ -281,6 +261,24 @@ static bool may_send(const struct twr_tenants *tenants, struct twr_tenant_user *
 		user->controls = 0;
 	}
 	return user->controls++ < TWR_USER_CONTROLS;
+}
+
+static void take_release(struct twr_tenants *tenants, struct twr_tenant *tenant,
+			 struct twr_unpacker *in)
+{
+	uint64_t peer = twr_unpack(in, 8);
+	uint8_t secret[TWR_SECRET_SIZE];
+	struct twr_wire_leave leave;
+	struct twr_lease *lease;
+
+	twr_unpack_bytes(in, secret, sizeof(secret));
+	twr_unpack_bytes(in, &leave, sizeof(leave));
+	lease = in->bad ? NULL : own_lease(tenants, tenant, peer, secret);
+	if (!lease)
+		return;
+	if (may_send(tenants, tenant->user))
+		twr_graves_bury(tenants, peer, &lease->last, leave);
+	end_lease(tenants, lease);
 }
 
 static void take_control(struct twr_tenants *tenants, struct twr_tenant *tenant,
@@ -296,7 +294,11 @@ static void take_control(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	lease = own_lease(tenants, tenant, peer, control.secret);
 	if (!lease)
 		return;
-	lease->last = control;
+	/* A farewell may be the repeat of one from a channel that had the secret before. */
+	if (le16_to_cpu(control.header.type) != TWR_WIRE_CLOSE)
+		lease->last = control;
+	else if (control.nonce == lease->last.nonce && in->left >= sizeof(struct twr_wire_close))
+		memcpy(&lease->leave, in->data + sizeof(control), sizeof(lease->leave));
 	if (may_send(tenants, tenant->user))
 		tenants->ops->control(tenants, peer, in->data, in->left);
 }
@@ -314,7 +316,7 @@ static void take_failed(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	blame_at = &peer->rails[rail].blame_at;
 	twr_for_each_lease(lease, tenant)
 	{
-		if (lease->peer == peer->id && *tenants->now >= *blame_at) {
+		if (lease->peer == peer->id && !lease->proving && *tenants->now >= *blame_at) {
 			*blame_at = *tenants->now + SECOND_MS;
 			tenants->ops->rail_failed(tenants, peer, rail);
 		}

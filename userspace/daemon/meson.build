@@ -58,7 +58,8 @@ loop_sources = files(
 )
 
 # Both backends, as one module to the node.
-loop_sources += files('backends.c', 'lease.c', 'ledger.c', 'ledger_file.c', 'side_proof.c', 'tenant.c')
+loop_sources += files('backends.c', 'grave.c', 'lease.c', 'side_proof.c', 'tenant.c')
+loop_sources += files('ledger.c', 'ledger_file.c')
 
 # The doctor's errands.
 node_sources += files('call.c', 'chore.c', 'echo.c', 'idle.c')

@@ -14,7 +14,10 @@ struct twr_path {
 		uint8_t mac[TWR_MAC_SIZE];
 	} local, remote;
 	uint16_t mtu;
+	uint16_t v1; /* 1 for link-local GIDs of RoCE v1 */
 };
+
+#define TWR_PATH_KINDS (TWR_GID_KINDS + 1)
 
 /*
  * Gives each local port one of the peer's ports that it hears, or TWR_NO_PORT, and no port twice.
@@ -22,8 +25,11 @@ struct twr_path {
  */
 void twr_links_match(const uint8_t hears[TWR_PORTS], uint8_t remote[TWR_PORTS]);
 
-/* A path for each kind of GID that both halves have, best first. Returns how many. */
-unsigned int twr_paths_offer(struct twr_path paths[TWR_GID_KINDS], const struct twr_half *local,
+/*
+ * A path for each kind of GID that both halves have, best first. Returns how many. The last is on
+ * RoCE v1, for verbs on a half with no address; whether the remote half has that, its end decides.
+ */
+unsigned int twr_paths_offer(struct twr_path paths[TWR_PATH_KINDS], const struct twr_half *local,
 			     const struct twr_half *remote);
 
 /* @path as the other end sees it. */

@@ -276,6 +276,8 @@ void twr_rails_adopt(struct twr_node *node, struct twr_peer *peer,
 		if (kind == twr_gid_kind(held->path.remote.gid))
 			memcpy(rail->mine.path.local.gid, half->gids[kind].raw, TWR_GID_SIZE);
 	}
+	rail->mine.path.v1 = twr_gid_kind(half->v1.raw) == TWR_GID_LINK_LOCAL &&
+			     half->v1.index == held->gid_index;
 	changed(peer, rail);
 }
 

@@ -183,7 +183,7 @@ void twr_tenants_serve(struct twr_tenants *tenants)
 
 uint64_t twr_tenants_turn(struct twr_tenants *tenants)
 {
-	uint64_t wake_at = UINT64_MAX;
+	uint64_t wake_at = twr_graves_turn(tenants);
 
 	twr_for_each_ledger_peer(peer, tenants->ledger)
 	{

@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "engine/wire.h"
+#include "grave.h"
 #include "ledger.h"
 
 #define TWR_MAX_TENANTS 4096
@@ -53,6 +53,7 @@ struct twr_lease {
 	struct twr_tenant *tenant;
 	uint64_t peer;
 	struct twr_wire_control last; /* how its last message began. The secret is always set. */
+	struct twr_wire_leave leave; /* zeros unless its engine has sent a close */
 	bool proving; /* it is the channel of a proof */
 	enum twr_lease_news news;
 	uint32_t serial;
@@ -80,15 +81,16 @@ struct twr_tenants {
 	int epoll; /* readable when twr_tenants_serve() has work */
 	struct twr_list all, users;
 	unsigned int count;
+	struct twr_graves graves;
 	uint8_t hash_key[16];
 	struct twr_lease *buckets[TWR_LEASE_BUCKETS];
 };
 
-#define twr_for_each_in(entry, type, head)                                    \
-	for (type *entry = container_of((head)->next, type, node),            \
-		  *entry##_next = container_of(entry->node.next, type, node); \
-	     &entry->node != (head);                                          \
-	     entry = entry##_next, entry##_next = container_of(entry->node.next, type, node))
+/* For a type whose @node comes first. The body may remove @entry, but no other. */
+#define twr_for_each_in(entry, type, head)                                             \
+	for (__typeof__(type) *(entry) = (void *)(head)->next, *entry##_next;          \
+	     (void *)(entry) != (head) && (entry##_next = (void *)(entry)->node.next); \
+	     (entry) = entry##_next)
 #define twr_for_each_tenant(tenant, tenants) \
 	twr_for_each_in(tenant, struct twr_tenant, &(tenants)->all)
 #define twr_for_each_lease(lease, tenant) \
@@ -116,7 +118,7 @@ uint64_t twr_tenant_tell(struct twr_tenants *tenants, struct twr_tenant *tenant)
 /* With @died, the peers hear that the process has. */
 void twr_tenant_end_leases(struct twr_tenants *tenants, struct twr_tenant *tenant, bool died);
 
-/* Gives a peer's control message to the tenant that has its lease. Returns whether one has. */
+/* Gives a peer's control message to the tenant that has its lease. False if it is not for verbs. */
 bool twr_leases_deliver(struct twr_tenants *tenants, uint64_t peer, const uint8_t *message,
 			size_t size);
 void twr_leases_note(struct twr_tenants *tenants, uint64_t peer, enum twr_lease_news news);

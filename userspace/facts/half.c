@@ -38,9 +38,9 @@ uint16_t twr_path_mtu(unsigned long netdev_mtu)
 	return 0;
 }
 
-static void consider_gid(struct twr_half *half, int folder, unsigned int index)
+static void consider_gid(struct twr_half *half, int folder, unsigned int index, bool v1)
 {
-	struct twr_gid gid = { .index = index };
+	struct twr_gid gid = { .index = index }, *place;
 	enum twr_gid_kind kind;
 	char text[64];
 
@@ -51,8 +51,11 @@ static void consider_gid(struct twr_half *half, int folder, unsigned int index)
 	if (inet_pton(AF_INET6, text, gid.raw) != 1)
 		return;
 	kind = twr_gid_kind(gid.raw);
-	if (kind != TWR_GID_KINDS && twr_gid_kind(half->gids[kind].raw) != kind)
-		half->gids[kind] = gid;
+	if (v1 ? kind != TWR_GID_LINK_LOCAL : kind == TWR_GID_KINDS)
+		return;
+	place = v1 ? &half->v1 : &half->gids[kind];
+	if (twr_gid_kind(place->raw) != kind)
+		*place = gid;
 }
 
 static void read_gids(struct twr_half *half, int folder)
@@ -64,8 +67,8 @@ static void read_gids(struct twr_half *half, int folder)
 			holes = 0;
 		else
 			holes++;
-		if (!strcmp(type, "RoCE v2"))
-			consider_gid(half, folder, index);
+		if (!strcmp(type, "RoCE v2") || !strcmp(type, "IB/RoCE v1"))
+			consider_gid(half, folder, index, *type == 'I');
 	}
 }
 

@@ -33,6 +33,7 @@ struct twr_half {
 	uint16_t mtu; /* for RDMA: 256 to 4096 */
 	uint8_t mac[TWR_MAC_SIZE];
 	struct twr_gid gids[TWR_GID_KINDS];
+	struct twr_gid v1; /* the link-local RoCE v1 GID, whose MAC is found with no IP stack */
 	bool present; /* otherwise only @device may be set */
 	bool active;
 	uint8_t unused[6];

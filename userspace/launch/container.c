@@ -31,7 +31,7 @@ int twr_container_needs(struct twr_needs *needs, const struct twr_machine *machi
 
 	*needs = (struct twr_needs){ .groups = &machine->groups };
 	for_later &= !machine->local;
-	if (machine->has_device || for_later)
+	if (machine->has_device || (for_later && !machine->on_verbs))
 		twr_words_add(&needs->devices, TWR_DEVICE_PATH);
 	twr_words_extend(&needs->devices, machine->verbs_devices.at);
 

@@ -155,6 +155,7 @@ static void read_network(struct twr_machine *machine)
 	struct twr_network_facts facts = { 0 };
 
 	snprintf(machine->fault, sizeof(machine->fault), "%s", read_cluster(&facts));
+	machine->on_verbs = !strcmp(facts.status.backend, "verbs");
 	read_interfaces(&facts);
 	twr_network_choose(&machine->network, &facts);
 	free(facts.status.peers);
@@ -228,7 +229,7 @@ int twr_machine_read(struct twr_machine *machine, bool local)
 	if (error || local)
 		return error;
 	read_network(machine);
-	if (*machine->network.devices[0])
+	if (*machine->network.devices[0] || machine->on_verbs)
 		add_devices(&machine->verbs_devices, "/dev/infiniband/{uverbs*,rdma_cm}");
 	return read_access(machine);
 }

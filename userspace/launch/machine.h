@@ -25,6 +25,7 @@ struct twr_machine {
 	struct twr_network network;
 	char socket_folder[PATH_MAX], socket_name[NAME_MAX + 1];
 	bool has_device, has_socket_folder;
+	bool on_verbs; /* the daemon is, so there may never be a device */
 	struct twr_words groups; /* the numbers of those that own the device and the socket */
 	struct twr_words verbs_devices; /* paths, if @network has devices */
 	char fault[512]; /* why no job can use Twinrail now, or empty */

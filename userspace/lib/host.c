@@ -13,6 +13,7 @@
 #define THREADS_PER_RANK 2
 /* Ranks in other processes cannot be counted, so even a poller with a core of its own yields. */
 #define YIELD_EVERY_NS (50 * TWR_NS_PER_US)
+#define LOCK_SPIN_NS (50 * TWR_NS_PER_US)
 /* How long exit() waits for the puts that have been rung. */
 #define EXIT_DRAIN_MS 5000
 #define EXIT_NAP_NS (100 * TWR_NS_PER_US)
@@ -21,10 +22,31 @@ static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct twr_list hosts = { &hosts, &hosts };
 static unsigned int host_count;
 
+/*
+ * The poller stands still from when it lets go of the lock until it has it back. A thread that
+ * slept for it would add the time that a core takes to wake, which on a Spark is up to 433 us.
+ */
+static void take_lock(struct twr_host *host)
+{
+	uint64_t until = 0;
+
+	while (pthread_mutex_trylock(&host->lock)) {
+		uint64_t now = twr_monotonic_ns();
+
+		if (!until)
+			until = twr_host_spare_cores(host, 0) > 0 ? now + LOCK_SPIN_NS : now;
+		if (now >= until) {
+			pthread_mutex_lock(&host->lock);
+			return;
+		}
+		twr_cpu_relax();
+	}
+}
+
 void twr_host_lock(struct twr_host *host)
 {
 	__atomic_fetch_add(&host->contenders, 1, __ATOMIC_RELAXED);
-	pthread_mutex_lock(&host->lock);
+	take_lock(host);
 	__atomic_fetch_sub(&host->contenders, 1, __ATOMIC_RELAXED);
 	WRITE_ONCE(host->admissions, host->admissions + 1);
 }
@@ -81,7 +103,7 @@ static void step_aside(struct twr_host *host, uint64_t sleep_ns)
 		sched_yield();
 	while (READ_ONCE(host->contenders) && READ_ONCE(host->admissions) == admissions)
 		sched_yield();
-	pthread_mutex_lock(&host->lock);
+	take_lock(host);
 }
 
 static bool should_yield(const struct twr_host *host, uint64_t now, uint64_t yielded_ns)

@@ -320,6 +320,7 @@ static bool leads_to(struct host *a, struct host *b, const struct task *task)
 	const struct twr_module_rail *out, *in;
 	const struct twr_half *from, *to;
 	enum twr_gid_kind kind;
+	bool v1;
 
 	if (!near || !far)
 		return false;
@@ -328,13 +329,16 @@ static bool leads_to(struct host *a, struct host *b, const struct task *task)
 	from = half_named(a, out->device);
 	to = half_named(b, in->device);
 	kind = twr_gid_kind(out->path.remote.gid);
-	return from && to && from->active && kind != TWR_GID_KINDS &&
-	       a->segments[(from - a->ports.halves) / 2] ==
+	if (!from || !to || !from->active || kind == TWR_GID_KINDS)
+		return false;
+	v1 = *from->v1.raw && from->v1.index == out->gid_index;
+	return a->segments[(from - a->ports.halves) / 2] ==
 		       b->segments[(to - b->ports.halves) / 2] &&
 	       (unsigned int)(from - a->ports.halves) % 2 == task->rail % 2 &&
-	       !(net.broken_kinds[task->rail % 2] & 1U << kind) &&
-	       to->gids[kind].index == in->gid_index && out->path.mtu == in->path.mtu &&
-	       out->path.mtu <= from->mtu && !memcmp(out->path.remote.mac, to->mac, TWR_MAC_SIZE) &&
+	       !(net.broken_kinds[task->rail % 2] & 1U << (v1 ? TWR_GID_KINDS : kind)) &&
+	       (v1 ? to->v1.index : to->gids[kind].index) == in->gid_index &&
+	       out->path.mtu == in->path.mtu && out->path.mtu <= from->mtu &&
+	       !memcmp(out->path.remote.mac, to->mac, TWR_MAC_SIZE) &&
 	       !memcmp(out->path.remote.gid, to->gids[kind].raw, TWR_GID_SIZE);
 }
 

@@ -151,6 +151,8 @@ static void gids_go_by_type_and_netdev(void **state)
 	assert_int_equal(b[TWR_GID_IPV4].index, 4);
 	assert_memory_equal(b[TWR_GID_IPV4].raw + 10, "\xff\xff\xc0\xa8\xb2\x0b", 6);
 	assert_int_equal(b[TWR_GID_LINK_LOCAL].index, 1);
+	assert_int_equal(ports.halves[1].v1.index, 0);
+	assert_memory_equal(ports.halves[1].v1.raw, b[TWR_GID_LINK_LOCAL].raw, TWR_GID_SIZE);
 	assert_int_equal(twr_gid_kind(ports.halves[2].gids[TWR_GID_IPV4].raw), TWR_GID_KINDS);
 
 	put(A0 "/ports/1/gid_attrs/ndevs/3", "vlan7");

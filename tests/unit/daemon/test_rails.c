@@ -168,6 +168,44 @@ static void gid_kinds_are_tried_in_order_with_back_off(void **state)
 	}
 }
 
+static void give_v1(struct host *host)
+{
+	struct twr_half *half = &host->ports.halves[1];
+
+	half->v1 = half->gids[TWR_GID_LINK_LOCAL];
+	half->v1.index = 0;
+	host_rescan(host);
+}
+
+static void roce_v1_comes_last_and_takes_both_ends(void **state)
+{
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		unsigned int proofs;
+
+		net_create(2, seed);
+		host_plug(HOST(0), 0, 1);
+		host_plug(HOST(1), 0, 1);
+		net.broken_kinds[1] = 1U << TWR_GID_IPV4 | 1U << TWR_GID_LINK_LOCAL;
+		give_v1(HOST(0));
+		net_join();
+		net_run(40000);
+		assert_int_equal(pair_rails(), 1);
+
+		give_v1(HOST(1));
+		net_run(40000);
+		assert_int_equal(pair_rails(), 3);
+		assert_string_equal(rail_of(1, 1)->gid, "link-local v1");
+		assert_int_equal(host_module_peer(HOST(1), HOST(0))->rails[1].gid_index, 0);
+
+		proofs = HOST(0)->proofs;
+		host_stop(HOST(1));
+		host_start(HOST(1));
+		net_run(3000);
+		assert_int_equal(pair_rails(), 3);
+		assert_int_equal(HOST(0)->proofs, proofs);
+	}
+}
+
 static void addresses_and_mtus_are_followed(void **state)
 {
 	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
@@ -408,6 +446,7 @@ int main(void)
 		net_test(a_switch_and_a_ring),
 		net_test(up_means_that_both_modules_have_it),
 		net_test(gid_kinds_are_tried_in_order_with_back_off),
+		net_test(roce_v1_comes_last_and_takes_both_ends),
 		net_test(addresses_and_mtus_are_followed),
 		net_test(a_restart_or_a_silence_leaves_the_modules_alone),
 		net_test(a_module_may_come_late_or_again),

@@ -39,6 +39,8 @@ static void ranks_that_agree_are_served(void **state)
 {
 	(void)state;
 	expect(TWR_VERDICT_SERVE, "");
+	memcpy(ballots[1].backend, "verbs", sizeof("verbs"));
+	expect(TWR_VERDICT_SERVE, "");
 }
 
 static void a_difference_is_named(void **state)

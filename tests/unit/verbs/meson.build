@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: MIT
-test(
-  'module-facts',
-  executable(
-    'test-module-facts',
-    'test_module_facts.c',
+verbs_tests = {'cores': internal_dep, 'module_facts': facts_dep}
+if have_daemon
+  verbs_tests += {'ledger': daemon_dep, 'tenants': daemon_dep}
+endif
+foreach name, needs : verbs_tests
+  program = executable(
+    'test-verbs-' + name,
+    'test_@0@.c'.format(name),
+    'tree.c',
     c_args: '-Wno-unused-parameter',
-    dependencies: [facts_dep, cmocka],
-  ),
-)
+    dependencies: [needs, cmocka],
+  )
+  test('verbs-' + name, program, timeout: 120)
+endforeach

@@ -1,13 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Why the module is not loaded, from saved trees. Each test starts from a Spark as it is sold. */
-#include <ftw.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-
-#include "../lib/test.h"
 #include "facts/module.h"
+#include "tree.h"
 
 #define KERNEL "6.17.0-1008-nvidia"
 #define MODULES "lib/modules/" KERNEL
@@ -18,47 +12,9 @@
 #define CERTIFICATE "\x30\x82\0ours"
 #define PUT(file, bytes) put(file, bytes, sizeof(bytes) - 1)
 
-static char root[PATH_MAX / 2];
-
-static char *at(const char *file)
-{
-	static char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/%s", root, file);
-	return path;
-}
-
-static void put(const char *file, const char *bytes, size_t length)
-{
-	char *path = at(file);
-	FILE *out;
-
-	for (char *slash = strchr(path + strlen(root), '/'); slash;
-	     slash = strchr(slash + 1, '/')) {
-		*slash = '\0';
-		mkdir(path, 0700);
-		*slash = '/';
-	}
-	out = fopen(path, "w");
-	assert_non_null(out);
-	assert_int_equal(fwrite(bytes, 1, length, out), length);
-	fclose(out);
-}
-
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
-{
-	return remove(path);
-}
-
-static void drop(const char *file)
-{
-	assert_int_equal(nftw(at(file), remove_entry, 16, FTW_DEPTH | FTW_PHYS), 0);
-}
-
 static int set_up(void **state)
 {
-	snprintf(root, sizeof(root), "%s/twinrail-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
-	assert_non_null(mkdtemp(root));
+	make_tree(state);
 	PUT("proc/sys/kernel/osrelease", KERNEL "\n");
 	PUT(SECURE_BOOT, "\6\0\0\0\1");
 	PUT(SHIM("MokListRT"), "\6\0\0\0\x30\x82\0theirs");
@@ -69,18 +25,12 @@ static int set_up(void **state)
 	return 0;
 }
 
-static int tear_down(void **state)
-{
-	drop("");
-	return 0;
-}
-
 static void expect(enum twr_module_cause cause, const char *why, const char *cure)
 {
 	struct twr_module_finding found;
 	struct twr_module_facts facts;
 
-	twr_module_facts_read(&facts, root);
+	twr_module_facts_read(&facts, at(""));
 	found = twr_module_why(&facts);
 	assert_int_equal(found.cause, cause);
 	assert_holds(found.why, why);
@@ -139,7 +89,7 @@ static void a_tree_without_modules_says_nothing_of_the_build(void **state)
 	expect(TWR_MODULE_NOT_LOADED, "", "");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, remove_tree)
 
 int main(void)
 {

@@ -15,6 +15,7 @@
 	X(close_device)         \
 	X(get_async_event)      \
 	X(ack_async_event)      \
+	X(query_port)           \
 	X(alloc_pd)             \
 	X(dealloc_pd)           \
 	X(reg_mr)               \

@@ -82,6 +82,7 @@ int twr_verbs_region_create(struct twr_host *host, struct twr_eng_region **regio
 	if (!created)
 		return -ENOMEM;
 	created->eng = *shape;
+	created->length = shape->length;
 	pthread_mutex_lock(&verbs->setup);
 	error = register_everywhere(verbs, created);
 	if (error) {
@@ -102,7 +103,7 @@ void twr_verbs_region_destroy(struct twr_host *host, struct twr_eng_region *regi
 
 	pthread_mutex_lock(&verbs->setup);
 	twr_list_remove(&destroyed->node);
-	WRITE_ONCE(verbs->pinned_bytes, verbs->pinned_bytes - region->length);
+	WRITE_ONCE(verbs->pinned_bytes, verbs->pinned_bytes - destroyed->length);
 	release(destroyed);
 	pthread_mutex_unlock(&verbs->setup);
 }
@@ -153,12 +154,17 @@ static void claim_fd(int fd)
 
 static int open_half(struct twr_verbs_half *half)
 {
+	struct ibv_port_attr port = { 0 };
+
 	half->context = open_device(half->name);
 	if (!half->context)
 		return twr_verbs_error(0);
 	twr_close_on_fork(half->context->cmd_fd);
 	claim_fd(half->context->async_fd);
 	half->listed = !access(half->context->device->dev_path, F_OK);
+	/* Any later change comes as an event. */
+	half->down = !twr_ibv.query_port(half->context, TWR_VERBS_PORT, (void *)&port) &&
+		     port.state != IBV_PORT_ACTIVE;
 	half->pd = twr_ibv.alloc_pd(half->context);
 	if (half->pd)
 		half->events = twr_ibv.create_comp_channel(half->context);
@@ -194,7 +200,22 @@ static void set_half(struct twr_verbs *verbs, unsigned int index, struct twr_ver
 {
 	twr_host_lock(&verbs->host);
 	verbs->halves[index] = half;
+	twr_verbs_review(verbs);
 	twr_host_unlock(&verbs->host);
+}
+
+/* A region that is no longer mapped fails, and with it only the channels that need it. */
+static int register_again(struct twr_verbs *verbs, struct twr_verbs_region *region,
+			  const struct twr_verbs_half *half, unsigned int index)
+{
+	int error = region->eng.length ? register_on(region, half, index) : 0;
+
+	if (!error || !twr_memory_check(region->eng.address, region->length))
+		return error;
+	twr_host_lock(&verbs->host);
+	twr_eng_region_fail(&verbs->host.domain, &region->eng);
+	twr_host_unlock(&verbs->host);
+	return 0;
 }
 
 static int add_half(struct twr_verbs *verbs, const char *name, unsigned int index)
@@ -208,8 +229,9 @@ static int add_half(struct twr_verbs *verbs, const char *name, unsigned int inde
 	error = open_half(half);
 	twr_list_for_each(node, &verbs->regions)
 		if (!error)
-			error = register_on(container_of(node, struct twr_verbs_region, node), half,
-					    index);
+			error = register_again(verbs,
+					       container_of(node, struct twr_verbs_region, node),
+					       half, index);
 	if (error) {
 		close_half(verbs, half, index);
 		return error;
@@ -219,20 +241,36 @@ static int add_half(struct twr_verbs *verbs, const char *name, unsigned int inde
 	return (int)index;
 }
 
+/* The host's lock is held. One that has been renamed takes its new name. */
+static int find_half(struct twr_verbs *verbs, const char *name)
+{
+	int index = twr_half_named(verbs, name);
+
+	for (int i = 0; index < 0 && i < (int)TWR_ENG_HALVES; i++) {
+		struct twr_verbs_half *half = verbs->halves[i];
+
+		if (half && !half->lost && is_named(half->context->device, name)) {
+			snprintf(half->name, sizeof(half->name), "%s", name);
+			twr_verbs_review(verbs);
+			index = i;
+		}
+	}
+	return index;
+}
+
 int twr_half_use(struct twr_verbs *verbs, const char *name)
 {
-	int spare = -1;
+	int index;
 
-	for (int i = TWR_ENG_HALVES - 1; i >= 0; i--) {
-		const struct twr_verbs_half *half = verbs->halves[i];
-
-		if (!half)
-			spare = i;
-		else if (!READ_ONCE(half->lost) &&
-			 (!strcmp(half->name, name) || is_named(half->context->device, name)))
-			return i;
-	}
-	return spare < 0 ? -EMFILE : add_half(verbs, name, spare);
+	twr_host_lock(&verbs->host);
+	index = find_half(verbs, name);
+	twr_host_unlock(&verbs->host);
+	if (index >= 0)
+		return index;
+	for (unsigned int i = 0; i < TWR_ENG_HALVES; i++)
+		if (!verbs->halves[i])
+			return add_half(verbs, name, i);
+	return -EMFILE;
 }
 
 void twr_half_close(struct twr_verbs *verbs, unsigned int index)

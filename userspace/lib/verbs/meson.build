@@ -9,6 +9,7 @@ if have_verbs
     'builder.c',
     'channel.c',
     'half.c',
+    'paths.c',
     'queue_pair.c',
     'service.c',
     'tenancy.c',

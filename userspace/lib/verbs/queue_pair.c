@@ -11,8 +11,6 @@
 
 #include "verbs.h"
 
-#define PORT 1
-
 /* As in the module: 537 ms a try, above mlx5's floor, and not 7 retries, which never end. */
 #define ACK_TIMEOUT 17
 #define RETRIES 6
@@ -43,10 +41,10 @@ static void receive(struct twr_eng_rail *rail, struct twr_queue_pair *pair)
 	struct ibv_wc wc;
 
 	/* An error means a broken queue pair. Its send side finds that out too, and knows why. */
-	while (!rail->channel->halted && ibv_poll_cq(pair->recv_cq, 1, &wc) > 0 &&
+	while (!pair->deaf && ibv_poll_cq(pair->recv_cq, 1, &wc) > 0 &&
 	       wc.status == IBV_WC_SUCCESS) {
 		twr_eng_receive(rail, pair->inbox + wc.wr_id * INBOX_STRIDE, wc.byte_len);
-		if (!rail->channel->halted && post_receive(pair, wc.wr_id))
+		if (!pair->deaf && post_receive(pair, wc.wr_id))
 			twr_eng_rail_failed(rail, TWR_FAULT_RAIL_ERROR);
 	}
 }
@@ -105,7 +103,7 @@ int twr_pair_open(struct twr_queue_pair *pair, struct twr_eng_rail *rail,
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
-		.port_num = PORT,
+		.port_num = TWR_VERBS_PORT,
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
 	};
 	int error = create_queues(pair, rail, half);
@@ -118,13 +116,10 @@ int twr_pair_open(struct twr_queue_pair *pair, struct twr_eng_rail *rail,
 		error = post_receive(pair, i);
 	if (!error)
 		error = -ibv_req_notify_cq(pair->recv_cq, 0);
-	if (!error && getrandom(&rail->local.psn, sizeof(rail->local.psn), 0) < 0)
+	if (!error && getrandom(&pair->psn, sizeof(pair->psn), 0) < 0)
 		error = -errno;
-	if (error)
-		return error;
-	rail->local.psn &= BITS_24;
-	rail->local.qpn = pair->qp->qp_num;
-	return 0;
+	pair->psn &= BITS_24;
+	return error;
 }
 
 /* The kernel finds the MAC: by route and neighbour, or for link-local RoCE v1 in the GID. */
@@ -138,7 +133,7 @@ static int ready_to_receive(struct twr_queue_pair *pair, const struct twr_eng_ra
 		.max_dest_rd_atomic = 1,
 		.min_rnr_timer = RNR_TIMER,
 		.ah_attr.is_global = 1,
-		.ah_attr.port_num = PORT,
+		.ah_attr.port_num = TWR_VERBS_PORT,
 		.ah_attr.grh.sgid_index = pair->path.gid_index,
 		.ah_attr.grh.hop_limit = HOP_LIMIT,
 	};
@@ -150,11 +145,11 @@ static int ready_to_receive(struct twr_queue_pair *pair, const struct twr_eng_ra
 					  IBV_QP_MIN_RNR_TIMER);
 }
 
-static int ready_to_send(struct twr_queue_pair *pair, const struct twr_eng_rail *rail)
+static int ready_to_send(struct twr_queue_pair *pair)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTS,
-		.sq_psn = rail->local.psn,
+		.sq_psn = pair->psn,
 		.timeout = ACK_TIMEOUT,
 		.retry_cnt = RETRIES,
 		.rnr_retry = RNR_RETRIES,
@@ -170,7 +165,7 @@ int twr_pair_connect(struct twr_queue_pair *pair, const struct twr_eng_rail *rai
 {
 	if (!pair->qp || !pair->path.mtu)
 		return -ENODEV;
-	return ready_to_receive(pair, rail) ?: ready_to_send(pair, rail);
+	return ready_to_receive(pair, rail) ?: ready_to_send(pair);
 }
 
 void twr_pair_halt(struct twr_queue_pair *pair)
@@ -182,26 +177,17 @@ void twr_pair_halt(struct twr_queue_pair *pair)
 		twr_ibv.modify_qp(pair->qp, &attr, IBV_QP_STATE);
 }
 
-void twr_pair_close(struct twr_verbs *verbs, struct twr_queue_pair *pair)
+void twr_pair_close(struct twr_queue_pair *pair)
 {
-	struct twr_queue_pair closed;
-
-	twr_host_lock(&verbs->host);
-	closed = *pair;
-	*pair = (struct twr_queue_pair){ .path = closed.path };
-	if (closed.recv_cq)
-		closed.recv_cq->cq_context = NULL; /* for an event that is on its way */
-	twr_host_unlock(&verbs->host);
-
-	if (closed.qp)
-		twr_ibv.destroy_qp(closed.qp);
-	if (closed.recv_cq)
-		twr_ibv.destroy_cq(closed.recv_cq);
-	if (closed.send_cq)
-		twr_ibv.destroy_cq(closed.send_cq);
-	if (closed.inbox_mr)
-		twr_ibv.dereg_mr(closed.inbox_mr);
-	free(closed.inbox);
+	if (pair->qp && twr_ibv.destroy_qp(pair->qp))
+		twr_pair_halt(pair);
+	if (pair->recv_cq)
+		twr_ibv.destroy_cq(pair->recv_cq);
+	if (pair->send_cq)
+		twr_ibv.destroy_cq(pair->send_cq);
+	if (pair->inbox_mr)
+		twr_ibv.dereg_mr(pair->inbox_mr);
+	free(pair->inbox);
 }
 
 /* This is the hot path, so it sets only the fields that a write or a send is read for. */

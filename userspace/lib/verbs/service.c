@@ -23,70 +23,83 @@ void twr_verbs_kick(struct twr_verbs *verbs)
 	eventfd_write(verbs->kick, 1);
 }
 
-static struct twr_verbs_half *half_in_use(const struct twr_verbs *verbs, unsigned int index)
-{
-	struct twr_verbs_half *half = verbs->halves[index];
-
-	return half && !half->lost ? half : NULL;
-}
-
 static void lose(struct twr_verbs *verbs, struct twr_verbs_half *half)
 {
-	WRITE_ONCE(half->lost, true);
+	half->lost = true;
+	twr_verbs_review(verbs);
 	twr_alarm_wake(&verbs->builder_alarm);
 }
 
 /*
  * Once mlx5 has failed or left the bus, posts succeed and nothing ever completes, so this is the
- * only news of it. A queue pair's errors show in its completions, and the daemon follows the port.
+ * only news of it. A queue pair's errors show in its completions.
  */
-static bool survives_events(struct twr_verbs_half *half)
+static void take_events(struct twr_verbs *verbs, struct twr_verbs_half *half)
 {
 	struct ibv_async_event event;
 	bool fatal = false;
 
 	while (!twr_ibv.get_async_event(half->context, &event)) {
 		fatal |= event.event_type == IBV_EVENT_DEVICE_FATAL;
+		if (event.event_type == IBV_EVENT_PORT_ERR ||
+		    event.event_type == IBV_EVENT_PORT_ACTIVE)
+			half->down = event.event_type == IBV_EVENT_PORT_ERR;
 		twr_ibv.ack_async_event(&event);
 	}
-	return !fatal && errno == EAGAIN;
+	if (fatal || errno != EAGAIN)
+		lose(verbs, half);
+	else
+		twr_verbs_review(verbs);
 }
 
-/* Some drivers send no event, and only take the device out of sysfs. */
-static void look_for_halves(struct twr_verbs *verbs)
+static void follow_rails(struct twr_verbs *verbs)
 {
-	for (unsigned int i = 0; i < TWR_ENG_HALVES; i++) {
-		struct twr_verbs_half *half = half_in_use(verbs, i);
-		bool gone;
-
-		if (!half || !half->listed)
-			continue;
-		twr_host_unlock(&verbs->host);
-		gone = access(half->context->device->dev_path, F_OK) && errno == ENOENT;
-		twr_host_lock(&verbs->host);
-		if (gone)
-			lose(verbs, half);
-	}
+	twr_verbs_review(verbs);
+	verbs->half_wanted = twr_verbs_missing_half(verbs, 0);
+	if (verbs->half_wanted)
+		twr_alarm_wake(&verbs->builder_alarm);
 }
 
-static void list_fds(const struct twr_verbs *verbs, struct pollfd polls[POLLS])
+/* What the service waits on. Its halves stay open, since only it gives one up. */
+struct watch {
+	struct twr_verbs_half *halves[TWR_ENG_HALVES];
+	bool unlisted[TWR_ENG_HALVES];
+	struct pollfd polls[POLLS];
+};
+
+static void prepare(const struct twr_verbs *verbs, struct watch *watch)
 {
+	memset(watch, 0, sizeof(*watch));
 	for (unsigned int i = 0; i < POLLS; i++)
-		polls[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
-	polls[POLL_KICK].fd = verbs->kick;
-	polls[POLL_DAEMON].fd = verbs->daemon;
+		watch->polls[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
+	watch->polls[POLL_KICK].fd = verbs->kick;
+	watch->polls[POLL_DAEMON].fd = verbs->daemon;
 	for (unsigned int i = 0; i < TWR_ENG_HALVES; i++) {
-		const struct twr_verbs_half *half = half_in_use(verbs, i);
+		struct twr_verbs_half *half = verbs->halves[i];
 
-		if (half) {
-			polls[POLL_HALVES + 2 * i].fd = half->context->async_fd;
-			polls[POLL_HALVES + 2 * i + 1].fd = half->events->fd;
-		}
+		if (!half || half->lost)
+			continue;
+		watch->halves[i] = half;
+		watch->polls[POLL_HALVES + 2 * i].fd = half->context->async_fd;
+		watch->polls[POLL_HALVES + 2 * i + 1].fd = half->events->fd;
 	}
 }
 
-static void serve(struct twr_verbs *verbs, const struct pollfd polls[POLLS])
+/* Some drivers send no event, and only take the device out of sysfs. Needs no lock. */
+static void look_for_halves(struct watch *watch)
 {
+	for (unsigned int i = 0; i < TWR_ENG_HALVES; i++) {
+		const struct twr_verbs_half *half = watch->halves[i];
+
+		watch->unlisted[i] = half && half->listed &&
+				     access(half->context->device->dev_path, F_OK) &&
+				     errno == ENOENT;
+	}
+}
+
+static void serve(struct twr_verbs *verbs, const struct watch *watch)
+{
+	const struct pollfd *polls = watch->polls;
 	eventfd_t kicks;
 
 	if (polls[POLL_KICK].revents)
@@ -94,32 +107,40 @@ static void serve(struct twr_verbs *verbs, const struct pollfd polls[POLLS])
 	/* A goodbye on the rails says more than the daemon's word that the process has gone. */
 	for (unsigned int i = 0; i < TWR_ENG_HALVES; i++) {
 		if (polls[POLL_HALVES + 2 * i + 1].revents)
-			twr_pairs_receive(verbs->halves[i]);
-		if (polls[POLL_HALVES + 2 * i].revents && !survives_events(verbs->halves[i]))
-			lose(verbs, verbs->halves[i]);
+			twr_pairs_receive(watch->halves[i]);
+		if (polls[POLL_HALVES + 2 * i].revents)
+			take_events(verbs, watch->halves[i]);
+		if (watch->unlisted[i])
+			lose(verbs, watch->halves[i]);
 	}
-	if (polls[POLL_DAEMON].revents)
-		twr_tenancy_listen(verbs);
+	if (polls[POLL_DAEMON].revents && twr_tenancy_listen(verbs))
+		follow_rails(verbs);
 }
 
+/* The poller stands still while this has the lock, which is once for each wake-up. */
 void *twr_verbs_service_run(void *argument)
 {
 	struct twr_verbs *verbs = argument;
-	struct pollfd polls[POLLS];
 	uint64_t tick_ns = 0;
+	struct watch watch;
 
 	twr_host_lock(&verbs->host);
 	while (!verbs->stopping) {
-		if (!twr_deadline_left(tick_ns)) {
-			look_for_halves(verbs);
+		bool tick;
+
+		prepare(verbs, &watch);
+		twr_host_unlock(&verbs->host);
+		poll(watch.polls, POLLS, twr_deadline_left(tick_ns));
+		tick = !twr_deadline_left(tick_ns);
+		if (tick)
+			look_for_halves(&watch);
+		twr_host_lock(&verbs->host);
+		serve(verbs, &watch);
+		if (tick) {
+			follow_rails(verbs);
 			tick_ns = twr_deadline_after(twr_tenancy_keep(verbs) ? TICK_MS :
 									       HURRIED_TICK_MS);
 		}
-		list_fds(verbs, polls);
-		twr_host_unlock(&verbs->host);
-		poll(polls, POLLS, twr_deadline_left(tick_ns));
-		twr_host_lock(&verbs->host);
-		serve(verbs, polls);
 	}
 	twr_host_unlock(&verbs->host);
 	return NULL;

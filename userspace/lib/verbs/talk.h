@@ -24,7 +24,7 @@ enum twr_talk {
 	TWR_TALK_OPEN = 1, /* serial 4, secret, flags 4, the peer's name: take a lease */
 	TWR_TALK_HOLD =
 		2, /* peer 8, a struct twr_wire_control: keep one that an earlier daemon gave */
-	TWR_TALK_RELEASE = 3, /* peer 8, secret */
+	TWR_TALK_RELEASE = 3, /* peer 8, secret, a struct twr_wire_leave: how the channel ended */
 	TWR_TALK_FAILED = 4, /* peer 8, rail 1: a queue pair on it broke */
 	TWR_TALK_SENT = 5, /* peer 8, and 8 for each rail: payload since the last such message */
 	TWR_TALK_USAGE = 6, /* regions 4, rings 4, pinned bytes 8 */

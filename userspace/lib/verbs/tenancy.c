@@ -17,11 +17,10 @@
 /* Messages taken in one go, while the poller waits. */
 #define BATCH 16
 
-#define for_each_channel(channel, verbs)                                                   \
-	for (struct twr_verbs_channel *channel =                                           \
-		     container_of((verbs)->channels.next, struct twr_verbs_channel, node); \
-	     &channel->node != &(verbs)->channels;                                         \
-	     channel = container_of(channel->node.next, struct twr_verbs_channel, node))
+#define channel_at(place) container_of(place, struct twr_verbs_channel, node)
+#define for_each_channel(channel, verbs)                                                \
+	for (struct twr_verbs_channel * (channel) = channel_at((verbs)->channels.next); \
+	     &(channel)->node != &(verbs)->channels; (channel) = channel_at((channel)->node.next))
 
 static void begin(struct twr_packer *out, enum twr_talk kind, uint64_t peer)
 {
@@ -59,24 +58,32 @@ int twr_tenancy_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_
 
 /* What the daemon is told */
 
+void twr_tenancy_answer(struct twr_eng *engine, u64 peer, const void *message, size_t length)
+{
+	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+
+	begin(&out, TWR_TALK_CONTROL, peer);
+	twr_pack_bytes(&out, message, length);
+	say(container_of(engine, struct twr_verbs, host.engine), &out);
+}
+
 void twr_tenancy_control(struct twr_eng_channel *channel, const void *message, size_t length)
 {
 	struct twr_verbs_channel *ours = twr_verbs_channel_of(channel);
-	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
 
 	memcpy(&ours->last, message, sizeof(ours->last));
-	begin(&out, TWR_TALK_CONTROL, channel->peer);
-	twr_pack_bytes(&out, message, length);
-	say(ours->verbs, &out);
+	twr_tenancy_answer(channel->engine, channel->peer, message, length);
 }
 
-void twr_tenancy_blame(struct twr_verbs_channel *channel, unsigned int rail)
+/* The daemon sees a lost link or device for itself. */
+void twr_tenancy_blame(struct twr_eng_rail *rail, enum twr_fault fault)
 {
 	struct twr_packer out = TWR_PACKER(16);
 
-	begin(&out, TWR_TALK_FAILED, channel->eng.peer);
-	twr_pack(&out, rail, 1);
-	say(channel->verbs, &out);
+	begin(&out, TWR_TALK_FAILED, rail->channel->peer);
+	twr_pack(&out, rail->id, 1);
+	if (fault == TWR_FAULT_RAIL_TIMEOUT || fault == TWR_FAULT_RAIL_ERROR)
+		say(twr_verbs_channel_of(rail->channel)->verbs, &out);
 }
 
 static void report_sent(struct twr_verbs *verbs, struct twr_verbs_peer *peer)
@@ -123,7 +130,7 @@ static bool ask_for_lease(struct twr_verbs_channel *channel, const struct twr_io
 	twr_pack(&out, TWR_TALK_OPEN, 2);
 	twr_pack(&out, channel->serial, 4);
 	twr_pack_bytes(&out, arg->secret, sizeof(arg->secret));
-	twr_pack(&out, arg->flags, 4);
+	twr_pack(&out, arg->flags & TWR_OPEN_UNPROVED, 4);
 	twr_pack_text(&out, arg->peer);
 	return say(channel->verbs, &out);
 }
@@ -165,7 +172,8 @@ void twr_lease_return(struct twr_verbs_channel *channel)
 {
 	uint64_t deadline = twr_deadline_after(RELEASE_MS);
 	struct twr_verbs *verbs = channel->verbs;
-	struct twr_packer out = TWR_PACKER(32);
+	struct twr_packer out = TWR_PACKER(64);
+	const struct twr_wire_leave leave = twr_wire_leave(&channel->eng);
 
 	channel->leaving = true;
 	if (!channel->peer)
@@ -173,6 +181,7 @@ void twr_lease_return(struct twr_verbs_channel *channel)
 	report_sent(verbs, channel->peer);
 	begin(&out, TWR_TALK_RELEASE, channel->eng.peer);
 	twr_pack_bytes(&out, channel->last.secret, TWR_SECRET_SIZE);
+	twr_pack_bytes(&out, &leave, sizeof(leave));
 	while (verbs->admitted && !has_heir(channel) && !say(verbs, &out) &&
 	       twr_deadline_left(deadline))
 		twr_host_await_change(&verbs->host, twr_deadline_after(RETRY_MS));
@@ -240,10 +249,12 @@ static void take_answer(struct twr_verbs *verbs, struct twr_unpacker *in)
 		if (channel->serial != serial || channel->peer)
 			continue;
 		channel->peer = peer;
-		if (peer)
+		if (peer) {
 			channel->eng.peer = peer->told.id;
-		else
+			peer->channels++;
+		} else {
 			channel->refusal = error ? error : -ENOMEM;
+		}
 	}
 	twr_host_notify(&verbs->host);
 }
@@ -257,17 +268,17 @@ static void take_gone(struct twr_verbs *verbs, uint64_t peer)
 	}
 }
 
-static void take_message(struct twr_verbs *verbs, struct twr_unpacker *in)
+/* Returns whether it told of a peer's rails. */
+static bool take_message(struct twr_verbs *verbs, struct twr_unpacker *in)
 {
 	uint64_t peer;
 
 	switch (twr_unpack(in, 2)) {
 	case TWR_TALK_OPENED:
 		take_answer(verbs, in);
-		break;
+		return true;
 	case TWR_TALK_PEER:
-		take_peer(verbs, in);
-		break;
+		return take_peer(verbs, in);
 	case TWR_TALK_GONE:
 		take_gone(verbs, twr_unpack(in, 8));
 		break;
@@ -279,6 +290,7 @@ static void take_message(struct twr_verbs *verbs, struct twr_unpacker *in)
 	default:
 		break;
 	}
+	return false;
 }
 
 static void hang_up(struct twr_verbs *verbs)
@@ -303,9 +315,10 @@ static void take_admission(struct twr_verbs *verbs)
 		hang_up(verbs);
 }
 
-void twr_tenancy_listen(struct twr_verbs *verbs)
+bool twr_tenancy_listen(struct twr_verbs *verbs)
 {
 	uint8_t bytes[TWR_TALK_MAX];
+	bool told = false;
 
 	if (!verbs->admitted)
 		take_admission(verbs);
@@ -313,10 +326,12 @@ void twr_tenancy_listen(struct twr_verbs *verbs)
 		ssize_t size = recv(verbs->daemon, bytes, sizeof(bytes), MSG_DONTWAIT);
 
 		if (size > 0)
-			take_message(verbs, &(struct twr_unpacker){ .data = bytes, .left = size });
+			told |= take_message(verbs,
+					     &(struct twr_unpacker){ .data = bytes, .left = size });
 		else if (size < 0 && errno == EAGAIN)
 			break;
 		else
 			hang_up(verbs);
 	}
+	return told;
 }

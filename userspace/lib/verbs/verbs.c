@@ -11,14 +11,6 @@
 #include "lib/network.h"
 #include "lib/pinning.h"
 
-static void nic_changed(struct twr_eng_channel *channel)
-{
-	/* The engine calls this once, at most, for a channel that a rail has ended. */
-	if (channel->fault == TWR_FAULT_RAIL_TIMEOUT || channel->fault == TWR_FAULT_RAIL_ERROR)
-		twr_tenancy_blame(twr_verbs_channel_of(channel), channel->reason);
-	twr_host_changed(channel);
-}
-
 static int ring_check(struct twr_host *host, void *address, size_t length)
 {
 	(void)host;
@@ -37,7 +29,11 @@ static const struct twr_nic_ops nic = {
 		.connect = twr_verbs_connect,
 		.halt = twr_verbs_halt,
 		.control = twr_tenancy_control,
-		.changed = nic_changed,
+		.changed = twr_host_changed,
+		.usable = twr_verbs_usable,
+		.renew = twr_verbs_renew,
+		.answer = twr_tenancy_answer,
+		.failed = twr_tenancy_blame,
 	},
 	.ring_check = ring_check,
 	.region_create = twr_verbs_region_create,

@@ -17,12 +17,15 @@
 #include "lib/host.h"
 #include "talk.h"
 
+#define TWR_VERBS_PORT 1
+
 /* An open device. Its index in the domain is that of a region's keys. */
 struct twr_verbs_half {
 	char name[TWR_NAME_SIZE];
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *events; /* of every receive queue on it */
+	bool down; /* its port has no link */
 	bool listed; /* sysfs has shown it */
 	bool lost; /* set by the service, which then leaves it to the builder */
 };
@@ -30,12 +33,15 @@ struct twr_verbs_half {
 struct twr_verbs_region {
 	struct twr_eng_region eng;
 	struct twr_list node;
+	uint64_t length; /* the engine's becomes zero if the region fails */
 	struct ibv_mr *mrs[TWR_ENG_HALVES];
 };
 
 struct twr_verbs_peer {
 	struct twr_list node;
 	struct twr_talk_peer told;
+	unsigned int channels;
+	u32 usable; /* a mask of the rails that are proved, and on an open half with a link */
 	struct twr_eng_counters counters[TWR_PEER_RAILS];
 	uint64_t reported[TWR_PEER_RAILS]; /* of their tx_bytes */
 };
@@ -47,6 +53,9 @@ struct twr_queue_pair {
 	struct ibv_mr *inbox_mr;
 	uint8_t *inbox;
 	struct twr_talk_rail path;
+	unsigned int half;
+	u32 psn;
+	bool deaf; /* it has been halted, and what it has received is dropped */
 };
 
 struct twr_verbs_channel {
@@ -56,7 +65,8 @@ struct twr_verbs_channel {
 	struct twr_verbs_peer *peer; /* NULL until it has its lease */
 	struct twr_list node;
 	struct twr_list work_node; /* on the builder's list */
-	bool connect_wanted, halt_wanted;
+	bool connecting, halting, renewing; /* what the engine has asked of the builder */
+	u32 allowed; /* a mask of rails */
 
 	/* The lease */
 	char name[TWR_NAME_SIZE]; /* of the peer */
@@ -80,6 +90,7 @@ struct twr_verbs {
 	bool admitted; /* the daemon has answered on it */
 	uint32_t serial;
 	struct twr_verbs_usage reported;
+	bool half_wanted; /* a proved rail is on a device that is not open */
 	bool stopping;
 
 	/* Held while anything is made, changed or destroyed on a device. */
@@ -106,7 +117,7 @@ static inline struct twr_verbs_channel *twr_verbs_channel_of(struct twr_eng_chan
 
 static inline struct twr_queue_pair *twr_pair_of(const struct twr_eng_rail *rail)
 {
-	return &twr_verbs_channel_of(rail->channel)->pairs[rail - rail->channel->rails];
+	return &twr_verbs_channel_of(rail->channel)->pairs[twr_eng_rail_side(rail)];
 }
 
 /* half.c: devices and regions. These need @setup. */
@@ -126,12 +137,11 @@ int twr_verbs_error(size_t bytes);
 
 /* queue_pair.c. These need @setup, and not the host's lock. */
 
-/* Sets @rail's local endpoint. */
+/* After a failure, close it. */
 int twr_pair_open(struct twr_queue_pair *pair, struct twr_eng_rail *rail,
 		  const struct twr_verbs_half *half);
 int twr_pair_connect(struct twr_queue_pair *pair, const struct twr_eng_rail *rail);
-/* The engine must be done with it. */
-void twr_pair_close(struct twr_verbs *verbs, struct twr_queue_pair *pair);
+void twr_pair_close(struct twr_queue_pair *pair);
 
 /* Either lock will do. */
 void twr_pair_halt(struct twr_queue_pair *pair);
@@ -148,10 +158,25 @@ int twr_verbs_channel_create(struct twr_host *host, struct twr_eng_channel **cha
 			     const struct twr_ioc_open *arg);
 void twr_verbs_channel_destroy(struct twr_eng_channel *channel);
 
+/* These need both locks, and drop the host's for a while. With no rail, there is nothing to open. */
+int twr_verbs_open_pair(struct twr_verbs_channel *channel, unsigned int side);
+void twr_verbs_close_pair(struct twr_verbs_channel *channel, unsigned int side);
+
+/* paths.c. These need the host's lock. */
+
+/* The index of an open half that is not lost, or -ENODEV. */
+int twr_half_named(const struct twr_verbs *verbs, const char *name);
+/* A device that is not open and has a rail to a channel's peer, after @skip others; or NULL. */
+const char *twr_verbs_missing_half(const struct twr_verbs *verbs, unsigned int skip);
+u32 twr_verbs_usable(const struct twr_eng_channel *channel);
+/* Tells the engine what a change of a half or of a peer's rails means for it. */
+void twr_verbs_review(struct twr_verbs *verbs);
+
 /* builder.c */
 
 void *twr_builder_run(void *argument);
 void twr_verbs_connect(struct twr_eng_channel *channel);
+void twr_verbs_renew(struct twr_eng_channel *channel);
 bool twr_verbs_halt(struct twr_eng_channel *channel);
 
 /* service.c */
@@ -167,9 +192,10 @@ int twr_tenancy_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_
 int twr_lease_take(struct twr_verbs_channel *channel, const struct twr_ioc_open *arg);
 void twr_lease_return(struct twr_verbs_channel *channel);
 void twr_tenancy_control(struct twr_eng_channel *channel, const void *message, size_t length);
-void twr_tenancy_blame(struct twr_verbs_channel *channel, unsigned int rail);
-/* Takes what the daemon has sent. */
-void twr_tenancy_listen(struct twr_verbs *verbs);
+void twr_tenancy_answer(struct twr_eng *engine, u64 peer, const void *message, size_t length);
+void twr_tenancy_blame(struct twr_eng_rail *rail, enum twr_fault fault);
+/* Takes what the daemon has sent. Returns whether that told of a peer's rails. */
+bool twr_tenancy_listen(struct twr_verbs *verbs);
 /* Finds a daemon that has restarted, and keeps it up to date. Returns whether all is told. */
 bool twr_tenancy_keep(struct twr_verbs *verbs);
 

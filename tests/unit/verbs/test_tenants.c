@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: MIT
+/* What the daemon does for verbs domains, and what it keeps one from doing to another. */
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "../lib/test.h"
+#include "daemon/edge.h"
+#include "daemon/tenant.h"
+
+#define PEER 7
+#define ALICE 60001
+#define BOB 60002
+#define NOTHING 0
+
+static struct twr_ledger ledger;
+static struct twr_tenants tenants;
+static uint64_t now;
+static bool proving;
+static unsigned int carried, blamed;
+static struct twr_wire_close last_carried;
+static uint8_t heard[TWR_TALK_MAX];
+static struct twr_unpacker body;
+
+static void carry(struct twr_tenants *from, uint64_t peer, const uint8_t *message, size_t size)
+{
+	assert_int_equal(peer, PEER);
+	memset(&last_carried, 0, sizeof(last_carried));
+	memcpy(&last_carried, message, size < sizeof(last_carried) ? size : sizeof(last_carried));
+	carried++;
+}
+
+static void blame(struct twr_tenants *from, struct twr_ledger_peer *peer, unsigned int rail)
+{
+	blamed++;
+}
+
+static bool is_proving(struct twr_tenants *from, const struct twr_ledger_peer *peer)
+{
+	return proving;
+}
+
+static void set_rail(unsigned int id, bool proved)
+{
+	struct twr_module_rail held = { .id = id, .proved = proved, .device = "half" };
+
+	twr_ledger_set_rail(&ledger, twr_ledger_find(&ledger, PEER), &held);
+	twr_ledger_set_proved(&ledger, twr_ledger_find(&ledger, PEER), id, proved);
+}
+
+static void start_daemon(void)
+{
+	static const struct twr_tenant_ops ops = { carry, blame, is_proving };
+
+	tenants = (struct twr_tenants){ .ops = &ops, .ledger = &ledger, .now = &now };
+	assert_ok(twr_tenants_open(&tenants));
+}
+
+static int set_up(void **state)
+{
+	carried = blamed = 0;
+	proving = false;
+	now = 1;
+	twr_ledger_set_peer(&ledger, PEER, "far");
+	set_rail(0, true);
+	start_daemon();
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	twr_tenants_close(&tenants);
+	twr_for_each_ledger_peer(peer, &ledger) twr_ledger_delete(&ledger, peer);
+	return 0;
+}
+
+static void run(void)
+{
+	twr_tenants_serve(&tenants);
+	twr_tenants_turn(&tenants);
+}
+
+/* The kind of the next message for the domain, whose rest is left in @body. */
+static unsigned int hear(int fd)
+{
+	ssize_t size;
+
+	run();
+	size = recv(fd, heard, sizeof(heard), MSG_DONTWAIT);
+	body = (struct twr_unpacker){ .data = heard, .left = size < 0 ? 0 : size };
+	return twr_unpack(&body, 2);
+}
+
+static int domain_of(uid_t uid)
+{
+	int ends[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+	assert_int_equal(twr_tenants_admit(&tenants, ends[0], uid, 0), 0);
+	assert_int_equal(hear(ends[1]), TWR_SOCKET_VERSION);
+	return ends[1];
+}
+
+static struct twr_wire_control control_for(uint32_t secret, uint64_t nonce, uint64_t peer_nonce)
+{
+	struct twr_wire_control control = { .header.type = TWR_WIRE_OFFER,
+					    .nonce = nonce,
+					    .peer_nonce = peer_nonce };
+
+	memcpy(control.secret, &secret, sizeof(secret));
+	return control;
+}
+
+static void say(int fd, enum twr_talk kind, const void *bytes, size_t size)
+{
+	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+
+	twr_pack(&out, kind, 2);
+	twr_pack(&out, PEER, 8);
+	twr_pack_bytes(&out, bytes, size);
+	assert_true(twr_talk_send(fd, &out));
+	run();
+}
+
+static void say_control(int fd, enum twr_talk kind, struct twr_wire_control control)
+{
+	say(fd, kind, &control, sizeof(control));
+}
+
+static void release(int fd, uint32_t secret, enum twr_wire_farewell farewell)
+{
+	struct {
+		uint32_t secret[4];
+		struct twr_wire_leave leave;
+	} fields = { { secret }, { .farewell = farewell } };
+
+	say(fd, TWR_TALK_RELEASE, &fields, sizeof(fields));
+}
+
+static void ask(int fd, const char *name, uint32_t secret, uint32_t flags)
+{
+	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+
+	twr_pack(&out, TWR_TALK_OPEN, 2);
+	twr_pack(&out, secret, 4);
+	twr_pack_bytes(&out, control_for(secret, 0, 0).secret, TWR_SECRET_SIZE);
+	twr_pack(&out, flags, 4);
+	twr_pack_text(&out, name);
+	assert_true(twr_talk_send(fd, &out));
+}
+
+static unsigned int lease(int fd, const char *name, uint32_t secret, uint32_t flags)
+{
+	ask(fd, name, secret, flags);
+	assert_int_equal(hear(fd), TWR_TALK_OPENED);
+	assert_int_equal(twr_unpack(&body, 4), secret);
+	return twr_unpack(&body, 2);
+}
+
+/* A domain with a channel that has secret 1 and nonce 11, and has met nonce 22. */
+static int with_channel(uid_t uid)
+{
+	int fd = domain_of(uid);
+
+	assert_int_equal(lease(fd, "far", 1, 0), 0);
+	say_control(fd, TWR_TALK_CONTROL, control_for(1, 11, 22));
+	assert_int_equal(carried, 1);
+	carried = 0;
+	return fd;
+}
+
+static bool arrives(struct twr_wire_control control)
+{
+	return twr_leases_deliver(&tenants, PEER, (const uint8_t *)&control, sizeof(control));
+}
+
+static void a_user_neither_hears_nor_disturbs_another(void **state)
+{
+	int alice = with_channel(ALICE), bob = domain_of(BOB);
+
+	assert_int_equal(lease(bob, "far", 1, 0), EADDRINUSE);
+	assert_int_equal(lease(bob, "far", 2, 0), 0);
+	say_control(bob, TWR_TALK_HOLD, control_for(1, 11, 22));
+	say_control(bob, TWR_TALK_CONTROL, control_for(1, 11, 22));
+	release(bob, 1, TWR_FAREWELL_DIED);
+	assert_true(arrives(control_for(1, 22, 11)));
+	assert_int_equal(hear(bob), NOTHING);
+	assert_int_equal(hear(alice), TWR_TALK_CONTROL);
+	close(bob);
+	run();
+	assert_int_equal(carried, 0);
+	assert_false(arrives(control_for(3, 22, 0)));
+}
+
+static void an_open_is_refused_as_the_module_would(void **state)
+{
+	int alice = domain_of(ALICE);
+
+	assert_int_equal(lease(alice, "near", 1, 0), EHOSTUNREACH);
+	assert_int_equal(lease(alice, "", 1, 0), EHOSTUNREACH);
+	assert_int_equal(lease(alice, "far", 1, 0x80), EINVAL);
+	assert_int_equal(lease(alice, "far", 1, TWR_OPEN_UNPROVED), EPERM);
+	assert_int_equal(lease(domain_of(0), "far", 1, TWR_OPEN_UNPROVED), 0);
+	assert_false(twr_leases_want(&tenants, PEER));
+	for (uint32_t secret = 2; secret < 2 + TWR_USER_LEASES; secret++)
+		assert_int_equal(lease(alice, "far", secret, 0), 0);
+	assert_int_equal(lease(domain_of(ALICE), "far", 0, 0), EMFILE);
+	assert_int_equal(lease(domain_of(BOB), "far", 0, 0), 0);
+}
+
+static void a_death_is_told_at_once_and_again_when_asked(void **state)
+{
+	close(with_channel(ALICE));
+	run();
+	assert_int_equal(carried, 1);
+	assert_int_equal(last_carried.control.header.type, TWR_WIRE_CLOSE);
+	assert_int_equal(last_carried.control.nonce, 11);
+	assert_int_equal(last_carried.leave.farewell, TWR_FAREWELL_DIED);
+	for (int i = 0; i < 10; i++, now += TWR_RESEND_MS)
+		run();
+	assert_int_equal(carried, 4);
+	assert_int_equal(twr_tenants_turn(&tenants), UINT64_MAX);
+	assert_true(arrives(control_for(1, 22, 11)));
+	assert_int_equal(carried, 5);
+	assert_false(arrives(control_for(1, 33, 0)));
+}
+
+static void an_orderly_close_is_told_only_when_asked(void **state)
+{
+	int alice = with_channel(ALICE), heir = domain_of(BOB);
+
+	release(alice, 1, TWR_FAREWELL_CLOSED);
+	close(alice);
+	assert_int_equal(lease(heir, "far", 1, 0), 0);
+	assert_int_equal(carried, 0);
+	assert_true(arrives(control_for(1, 22, 11)));
+	assert_int_equal(last_carried.leave.farewell, TWR_FAREWELL_CLOSED);
+	assert_int_equal(hear(heir), NOTHING);
+}
+
+static void the_next_daemon_adopts_a_lease(void **state)
+{
+	int alice = with_channel(ALICE);
+
+	twr_tenants_close(&tenants);
+	close(alice);
+	start_daemon();
+	alice = domain_of(ALICE);
+	say_control(alice, TWR_TALK_HOLD, control_for(1, 11, 22));
+	assert_int_equal(hear(alice), TWR_TALK_PEER);
+	assert_int_equal(carried, 0);
+	close(alice);
+	run();
+	assert_int_equal(last_carried.control.peer_nonce, 22);
+	assert_int_equal(carried, 1);
+}
+
+static void an_open_waits_for_a_proof_but_not_for_ever(void **state)
+{
+	int alice = domain_of(ALICE);
+
+	proving = true;
+	ask(alice, "far", 1, 0);
+	assert_int_equal(hear(alice), NOTHING);
+	assert_true(twr_leases_want(&tenants, PEER));
+	now = twr_tenants_turn(&tenants);
+	assert_int_equal(now, 1 + TWR_TALK_OPEN_MS);
+	assert_int_equal(hear(alice), TWR_TALK_OPENED);
+}
+
+static void a_domain_that_was_stopped_gets_the_latest_rails(void **state)
+{
+	int alice = with_channel(ALICE), idle = domain_of(BOB);
+	struct twr_talk_peer told = { 0 };
+	unsigned int kind;
+
+	for (int i = 0; i < 5000; i++)
+		arrives(control_for(1, 22, 11));
+	set_rail(1, true);
+	assert_true(twr_tenants_turn(&tenants) < now + TWR_RESEND_MS);
+	while ((kind = hear(alice)) == TWR_TALK_CONTROL)
+		continue;
+	assert_int_equal(kind, TWR_TALK_PEER);
+	assert_true(twr_talk_unpack_peer(&body, &told) && told.rails[1].proved);
+	assert_int_equal(hear(idle), NOTHING);
+
+	twr_leases_note(&tenants, PEER, TWR_NEWS_GONE);
+	while ((kind = hear(alice)) == TWR_TALK_CONTROL)
+		continue;
+	assert_int_equal(kind, TWR_TALK_GONE);
+}
+
+static void floods_are_cut_off(void **state)
+{
+	int alice = with_channel(ALICE), bob = domain_of(BOB);
+	uint8_t rail = 0;
+
+	say(bob, TWR_TALK_FAILED, &rail, 1);
+	assert_int_equal(blamed, 0);
+	for (int i = 0; i < 10; i++)
+		say(alice, TWR_TALK_FAILED, &rail, 1);
+	assert_int_equal(blamed, 1);
+
+	for (int i = 0; i < TWR_USER_CONTROLS + 10; i++)
+		say_control(alice, TWR_TALK_CONTROL, control_for(1, 11, 22));
+	assert_int_equal(carried, TWR_USER_CONTROLS - 1);
+	assert_int_equal(lease(bob, "far", 2, 0), 0);
+	say_control(bob, TWR_TALK_CONTROL, control_for(2, 33, 0));
+	assert_int_equal(carried, TWR_USER_CONTROLS);
+}
+
+static void noise_changes_nothing(void **state)
+{
+	int alice = with_channel(ALICE), bob = domain_of(BOB);
+	struct twr_talk_peer before = twr_ledger_for_tenant(ledger.peers[0]), after;
+
+	for (unsigned int round = 0; round < 2000; round++) {
+		uint8_t seed[randombytes_SEEDBYTES] = { round, round >> 8 }, noise[128];
+
+		randombytes_buf_deterministic(noise, sizeof(noise), seed);
+		say(bob, round % (TWR_TALK_GONE + 2), noise + 1, noise[0] % 127);
+		hear(bob);
+	}
+	after = twr_ledger_for_tenant(ledger.peers[0]);
+	assert_memory_equal(&before, &after, sizeof(after));
+	assert_int_equal(carried, 0);
+	assert_true(arrives(control_for(1, 22, 11)));
+	assert_int_equal(hear(alice), TWR_TALK_CONTROL);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_user_neither_hears_nor_disturbs_another),
+		TEST(an_open_is_refused_as_the_module_would),
+		TEST(a_death_is_told_at_once_and_again_when_asked),
+		TEST(an_orderly_close_is_told_only_when_asked),
+		TEST(the_next_daemon_adopts_a_lease),
+		TEST(an_open_waits_for_a_proof_but_not_for_ever),
+		TEST(a_domain_that_was_stopped_gets_the_latest_rails),
+		TEST(floods_are_cut_off),
+		TEST(noise_changes_nothing),
+	};
+
+	return sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
+}
