@@ -94,8 +94,7 @@ static int fail_open(const struct twr_channel *channel, const struct twr_ioc_ope
 	} reasons[] = {
 		{ EHOSTUNREACH,
 		  "unknown peer; `twinrail status` lists the nodes that have joined" },
-		{ ENETDOWN,
-		  "no rail to it is usable, or it is not a neighbour; see `twinrail status`" },
+		{ ENETDOWN, "no rail to it is usable; see `twinrail status`" },
 		{ ENOTCONN, "no daemon is running on this node; start twinraild" },
 		{ EADDRINUSE, "a channel to it with this secret is open already" },
 		{ ENODEV,
