@@ -236,3 +236,8 @@ def test_nodes_come_up_joined_and_open_to_the_group(each_lab):
             ["up", "up"]
         ]
     assert each_lab.on(0, "stat", "-c", "%a %U:%G", "/dev/twinrail").stdout == "660 root:twinrail\n"
+
+
+@pytest.mark.lab(kernel="uml", shared_ram=False)
+def test_user_mode_linux_takes_input_beyond_its_terminal_s_buffer(lab):
+    test_binary_data_survives_a_round_trip(lab)

@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 #define CHUNK 32768
+#define PIECE 1024
 #define MAX_JOBS 256
 #define TWINRAIL_GROUP 61000
 #define CANNOT_RUN 126
@@ -39,6 +40,7 @@ enum frame_kind {
 	SIGNAL, /* one byte; SIGKILL also says that nobody reads the output any more */
 	EXIT, /* one byte, as a shell reports it */
 	READY,
+	ROOM, /* on a terminal: another PIECE of input has been read */
 };
 
 struct header {
@@ -67,6 +69,7 @@ struct job {
 
 static struct job jobs[MAX_JOBS];
 static int port;
+static bool paced;
 
 static _Noreturn void die(const char *what)
 {
@@ -90,17 +93,6 @@ static void close_fd(int *fd)
 	*fd = -1;
 }
 
-static void read_port(void *data, size_t size)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t got = read(port, (char *)data + done, size - done);
-
-		if (got <= 0)
-			die("agent: read");
-		done += got;
-	}
-}
-
 static void send_frame(uint32_t job, enum frame_kind kind, const void *payload, size_t size)
 {
 	static char frame[sizeof(struct header) + CHUNK];
@@ -115,6 +107,21 @@ static void send_frame(uint32_t job, enum frame_kind kind, const void *payload, 
 		if (sent < 0)
 			die("agent: write");
 		done += sent;
+	}
+}
+
+static void read_port(void *data, size_t size)
+{
+	static size_t uncredited;
+
+	for (size_t done = 0; done < size;) {
+		ssize_t got = read(port, (char *)data + done, size - done);
+
+		if (got <= 0)
+			die("agent: read");
+		done += got;
+		for (uncredited += paced ? got : 0; uncredited >= PIECE; uncredited -= PIECE)
+			send_frame(0, ROOM, "", 0);
 	}
 }
 
@@ -404,6 +411,7 @@ int main(int argc, char **argv)
 	port = argc == 2 ? open(argv[1], O_RDWR | O_NOCTTY | O_CLOEXEC) : -1;
 	if (signals < 0 || port < 0)
 		die("agent: open");
+	paced = isatty(port);
 	make_raw(port);
 	send_frame(0, READY, "", 0);
 	for (;;)

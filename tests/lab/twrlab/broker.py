@@ -6,6 +6,7 @@ import itertools
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -30,9 +31,11 @@ def drain(client: socket.socket) -> None:
 
 
 class Agent:
-    """The host's end of one node's agent."""
+    """The host's end of one node's agent. At most `window` bytes are sent that it has not read."""
 
-    def __init__(self, name: str, port: socket.socket) -> None:
+    def __init__(self, name: str, port: socket.socket, window: int = sys.maxsize) -> None:
+        self._room = window
+        self._roomy = threading.Condition()
         self.name = name
         self.alive = True
         self.settled = threading.Event()  # it has booted, or died
@@ -50,6 +53,8 @@ class Agent:
                 job, kind, payload = frames.receive(self._port)
                 if kind == frames.READY:
                     self.settled.set()
+                if kind == frames.ROOM:
+                    self._make_room(frames.PIECE)
                 with self._clients_lock, contextlib.suppress(OSError):
                     if client := self._clients.get(job):
                         frames.send(client, job, kind, payload)
@@ -57,11 +62,23 @@ class Agent:
             self.alive = False
             for client in self._clients.values():
                 finish(client, _LOST, f"on: {self.name} has stopped")
+        self._make_room(sys.maxsize)
         self.settled.set()
 
+    def _make_room(self, size: int) -> None:
+        with self._roomy:
+            self._room += size
+            self._roomy.notify()
+
     def _send(self, job: int, kind: int, payload: bytes) -> None:
+        frame = frames.pack(job, kind, payload)
         with self._port_lock, contextlib.suppress(OSError):
-            frames.send(self._port, job, kind, payload)
+            while frame:
+                with self._roomy:
+                    size = min(self._roomy.wait_for(lambda: self._room), len(frame))
+                    self._room -= size
+                self._port.sendall(frame[:size])
+                frame = frame[size:]
 
     def serve(self, client: socket.socket, user: int, cwd: str, argv: Sequence[str]) -> None:
         """Runs `argv` for `client`, and returns once the client has gone."""

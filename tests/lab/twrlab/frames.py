@@ -7,13 +7,18 @@
 import socket
 import struct
 
-START, STDIN, STDOUT, STDERR, TAKEN, SIGNAL, EXIT, READY, REQUEST = range(9)
+START, STDIN, STDOUT, STDERR, TAKEN, SIGNAL, EXIT, READY, ROOM, REQUEST = range(10)
 CHUNK = 32768
+PIECE = 1024
 _HEADER = struct.Struct("<III")
 
 
+def pack(job: int, kind: int, payload: bytes) -> bytes:
+    return _HEADER.pack(job, kind, len(payload)) + payload
+
+
 def send(link: socket.socket, job: int, kind: int, payload: bytes = b"") -> None:
-    link.sendall(_HEADER.pack(job, kind, len(payload)) + payload)
+    link.sendall(pack(job, kind, payload))
 
 
 def _exactly(link: socket.socket, size: int) -> bytes:

@@ -184,7 +184,7 @@ class Lab:
         (folder / "initramfs").write_bytes(self._initramfs(node))
         machine = self._machine(node, folder, wires)
         self._machines.append(machine)
-        self._agents.append(broker.Agent(folder.name, machine.agent))
+        self._agents.append(broker.Agent(folder.name, machine.agent, machine.window))
         if machine.ram:
             self.env[f"LAB_RAM_{node}"] = str(machine.ram)
         return machine

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def _die_with_parent() -> None:
 class Machine:
     """`folder` holds its initramfs, and receives its console and the emulator's own log."""
 
+    window = sys.maxsize  # how much input its agent may have unread
     _process: "subprocess.Popen[bytes]"
 
     def __init__(self, folder: Path) -> None:

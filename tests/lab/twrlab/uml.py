@@ -33,6 +33,9 @@ def _wire() -> tuple[socket.socket, socket.socket]:
 
 
 class _Node(Machine):
+    # Its serial line takes no more interrupts once the terminal's 4 KiB have been full.
+    window = 3072
+
     def __init__(
         self, kit: Kit, options: Options, folder: Path, wires: Mapping[int, Sequence[int]]
     ) -> None:
