@@ -53,9 +53,11 @@ static void read_links(const struct agent *agent, struct twr_net_link links[TWR_
 
 static int survey(struct agent *agent)
 {
-	int error = twr_trial_begin(&agent->trial) ?: twr_beacon_open(&agent->beacon);
+	struct twr_trial *trial = &agent->trial;
+	int error = agent->begun ? 0 : twr_trial_begin(trial) ?: twr_beacon_open(&agent->beacon);
 
 	agent->begun = !error;
+	error = error ?: twr_gather(&trial->found, &trial->record);
 	twr_survey_pack(&agent->out, &agent->trial.found.survey);
 	return error;
 }
@@ -190,7 +192,7 @@ static bool serve(struct agent *agent, unsigned int order)
 	if (order >= sizeof(orders) / sizeof(*orders))
 		error = twr_fail(-EOPNOTSUPP, "its Twinrail %s does not know order %u; upgrade it",
 				 TWR_RELEASE, order);
-	else if (agent->begun == (order == TWR_ORDER_SURVEY))
+	else if (!agent->begun && order != TWR_ORDER_SURVEY)
 		error = garbled();
 	else
 		error = orders[order](agent);

@@ -124,9 +124,8 @@ static void dismiss_last(struct twr_setup_crew *crew)
 	free(hand->buffer);
 }
 
-static int survey_last(struct twr_setup_crew *crew)
+static int survey(struct twr_setup_crew *crew, unsigned int index)
 {
-	unsigned int index = crew->site.count - 1;
 	struct twr_hand *hand = &crew->hands[index];
 	int error;
 
@@ -158,7 +157,8 @@ static int enlist(struct twr_setup_crew *crew, const char *host)
 		}
 	}
 	hand->buffer = malloc(TWR_AGENT_MESSAGE_MAX + REQUEST_MAX);
-	error = hand->buffer ? survey_last(crew) : twr_fail(-ENOMEM, "out of memory");
+	error = hand->buffer ? survey(crew, crew->site.count - 1) :
+			       twr_fail(-ENOMEM, "out of memory");
 	if (error)
 		dismiss_last(crew);
 	return error;
@@ -264,6 +264,10 @@ int twr_crew_gather(struct twr_setup_crew *crew, const struct twr_words *hosts, 
 	}
 	if (!local)
 		follow_all(crew, neighbours);
+	/* Only now does this node show which of its interfaces carry our ssh sessions. */
+	error = crew->site.count > 1 ? survey(crew, 0) : 0;
+	if (error)
+		return twr_fail(error, "this node: %s", twr_last_error());
 	sort_by_name(crew);
 	return twr_interrupted ? twr_fail(-EINTR, "interrupted") : 0;
 }

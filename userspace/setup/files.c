@@ -82,7 +82,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 void twr_folder_remove(const char *folder)
 {
-	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 ssize_t twr_file_read(const char *folder, const char *name, void *data, size_t size)

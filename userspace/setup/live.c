@@ -188,6 +188,18 @@ static bool hand_back(const struct twr_entry *entry, bool reloaded)
 }
 
 /* The owner may have edited the profile since, so what it gives is not compared with anything. */
+static bool is_handed_back(const struct look *look, const struct twr_snapshot *before,
+			   bool had_address)
+{
+	const struct twr_manager *manager = &look->manager;
+
+	if (strstr(manager->file, "twinrail-") && strcmp(manager->file, before->file) != 0)
+		return false;
+	/* networkd does not settle until it has given up on finding an IPv6 router. */
+	return !had_address || (look->setting.count &&
+				(manager->settled || manager->service == TWR_SERVICE_NETWORKD));
+}
+
 static void await_service(const struct twr_entry *entry, uint64_t deadline)
 {
 	const struct twr_snapshot *before = &entry->before;
@@ -200,12 +212,7 @@ static void await_service(const struct twr_entry *entry, uint64_t deadline)
 		usleep(PAUSE_US);
 		if (look_at(&look, entry->netdev) || !look.link.carrier)
 			return;
-		if ((!strstr(look.manager.file, "twinrail-") ||
-		     !strcmp(look.manager.file, before->file)) &&
-		    (!had_address || (look.manager.settled && look.setting.count)))
-			sound++;
-		else
-			sound = 0;
+		sound = is_handed_back(&look, before, had_address) ? sound + 1 : 0;
 	}
 }
 

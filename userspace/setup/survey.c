@@ -154,22 +154,40 @@ void twr_survey_unpack(struct twr_unpacker *in, struct twr_survey *survey)
 	in->bad |= !whole;
 }
 
+/* Each half lists only what it has heard. */
 void twr_reception_pack(struct twr_packer *out, const struct twr_reception *hearing)
 {
 	twr_pack(out, hearing->carriers, 1);
 	for (unsigned int half = 0; half < TWR_HALVES; half++) {
+		size_t begin = twr_pack_begin(out);
+
+		for (unsigned int i = 0; i < TWR_MAX_NODES * TWR_HALVES; i++) {
+			uint16_t size = hearing->largest[half][i / TWR_HALVES][i % TWR_HALVES];
+
+			if (size) {
+				twr_pack(out, i, 2);
+				twr_pack(out, size, 2);
+			}
+		}
+		twr_pack_end(out, begin);
 		twr_pack(out, hearing->sent[half], 2);
-		for (unsigned int i = 0; i < TWR_MAX_NODES * TWR_HALVES; i++)
-			twr_pack(out, hearing->largest[half][i / TWR_HALVES][i % TWR_HALVES], 2);
 	}
 }
 
 void twr_reception_unpack(struct twr_unpacker *in, struct twr_reception *hearing)
 {
+	memset(hearing, 0, sizeof(*hearing));
 	hearing->carriers = twr_unpack(in, 1);
 	for (unsigned int half = 0; half < TWR_HALVES; half++) {
+		struct twr_unpacker list = twr_unpack_record(in);
+
+		while (list.left && !list.bad) {
+			unsigned int i = twr_count_unpack(&list, TWR_MAX_NODES * TWR_HALVES - 1);
+
+			hearing->largest[half][i / TWR_HALVES][i % TWR_HALVES] =
+				twr_unpack(&list, 2);
+		}
+		in->bad |= list.bad;
 		hearing->sent[half] = twr_unpack(in, 2);
-		for (unsigned int i = 0; i < TWR_MAX_NODES * TWR_HALVES; i++)
-			hearing->largest[half][i / TWR_HALVES][i % TWR_HALVES] = twr_unpack(in, 2);
 	}
 }

@@ -99,7 +99,7 @@ static int recover(struct twr_trial *trial)
 
 int twr_trial_begin(struct twr_trial *trial)
 {
-	return twr_trial_lock() ?: recover(trial) ?: twr_gather(&trial->found, &trial->record);
+	return twr_trial_lock() ?: recover(trial);
 }
 
 bool twr_trial_is_open(const struct twr_trial *trial)

@@ -15,11 +15,11 @@ struct twr_trial {
 	struct twr_record next; /* as the commit will store it */
 	/* The halves touched, and how they were. It holds only while its serial is the record's. */
 	struct twr_record journal;
-	struct twr_gathered found;
+	struct twr_gathered found; /* the caller fills it in, before any change */
 	bool committed;
 };
 
-/* Takes the node's lock, which it keeps, rolls back what a dead run has left, and surveys. */
+/* Takes the node's lock, which it keeps, and rolls back what a dead run has left. */
 int twr_trial_begin(struct twr_trial *trial);
 /* Whether anything waits for a commit or a rollback. */
 bool twr_trial_is_open(const struct twr_trial *trial);
