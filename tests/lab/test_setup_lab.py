@@ -35,7 +35,7 @@ def reset(lab, script=""):
             ip -4 address flush dev $half; ip link set $half mtu 1500 up
         done
         add() {{ ip address add $2 dev $1; }}
-        lan() {{ ip link add lan up type bond; add lan $1; }}
+        lan() {{ ip link add lan up type ${{2-dummy}}; add lan $1; }}
     """
     lab.each(lambda node: sh(lab, node, f"N={node + 1}\n{fresh}\n{script}"))
     return states(lab)
@@ -222,7 +222,7 @@ def test_without_ssh_each_node_brings_up_its_own_halves(lab):
 
 @pytest.mark.long
 def test_a_half_in_a_bond_is_named(lab):
-    reset(lab, f"lan 10.3.0.$N/24; ip link set {B} down; ip link set {B} master lan")
+    reset(lab, f"lan 10.3.0.$N/24 bond; ip link set {B} down; ip link set {B} master lan")
     assert f"{B} of node0 is part of lan" in report(lab, "node1", "--yes")["errors"][0]
 
 
