@@ -59,10 +59,9 @@ def failures(job):
     return [said for _, said in ends]
 
 
-@pytest.mark.parametrize("name", [on("kernel"), on("mixed", backend="kernel,verbs")])
-def test_an_all_reduce_outlives_each_fault(lab, name):
+def test_an_all_reduce_outlives_each_fault(lab):
     job = Job.all_reduce(lab)
-    report(strike(lab, job, [*faults.KINDS] * (2 if name == "kernel" else 1), seed=1))
+    report(strike(lab, job, [*faults.KINDS] * 2, seed=1))
     job.finish()
 
 

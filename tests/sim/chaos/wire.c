@@ -42,7 +42,7 @@ bool launch(struct end *end, int side, bool go)
 static bool land_piece(struct end *end, struct qp *qp, struct qp *far, const struct write *write)
 {
 	const struct twr_wr *wr = &write->wr;
-	u32 left = wr->length - qp->progress, piece = left;
+	u32 left = wr->length - qp->progress, piece;
 	enum region region;
 	u64 value;
 

@@ -174,10 +174,9 @@ enum sight {
 };
 
 struct world {
-	u64 seed;
-	bool tracing, unfenced;
-	u64 sights[SIGHTS];
 	struct end ends[2];
+	u64 seed;
+	u64 sights[SIGHTS];
 
 	struct { /* cleared for each schedule */
 		u64 random, now_ns;
@@ -196,6 +195,7 @@ struct world {
 		struct fault faults[FAULTS];
 	} is;
 	struct control controls[CONTROLS];
+	bool tracing, unfenced;
 };
 
 extern struct world world;
