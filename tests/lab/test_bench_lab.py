@@ -46,6 +46,14 @@ def test_a_ring_is_measured_whole(lab, kind):
     assert {row["wrong"] for row in result["rows"]} == {0}
 
 
+def test_tuning_reaches_a_container(lab):
+    result = report(lab, 0, "--tune")
+    assert result["file"] == "/var/cache/twinrail/tuning"
+    command = lab.on(0, "twinrail", "run", "--dry-run", "--", "docker", "run", "image", user=True)
+    lab.on(0, "rm", result["file"])
+    assert f"step_ns {result['constants']['step_ns']}," in command.stdout
+
+
 def test_a_killed_worker_is_named(lab):
     process = start_long_run(lab)
     lab.on(1, "busybox", "kill", "-KILL", *workers(lab, 1))

@@ -13,10 +13,11 @@ ring = pytest.mark.lab(topology="ring", nodes=5)
 def run_ranks(lab, *scenarios, order=None):
     """Runs a rank on each node, as a user would. Returns each one's status and output."""
     job = secrets.token_hex(8)
-    count = len(lab.nodes)
-    command = ["twr-test-ranks", "--job", job, "--ranks", count, *scenarios]
-    nodes = enumerate(order or range(count))
-    ranks = [lab.start(node, *command, "--rank", rank, user=True) for rank, node in nodes]
+    nodes = order or lab.nodes
+    command = ["twr-test-ranks", "--job", job, "--ranks", len(nodes), *scenarios]
+    ranks = [
+        lab.start(node, *command, "--rank", rank, user=True) for rank, node in enumerate(nodes)
+    ]
     outputs = ["".join(rank.communicate(timeout=400)) for rank in ranks]
     return [(rank.returncode, output) for rank, output in zip(ranks, outputs, strict=True)]
 
@@ -46,6 +47,16 @@ def test_every_collective_and_message_crosses_a_switch(lab):
 def test_a_ring_takes_its_ranks_in_any_order(lab):
     results = run_ranks(lab, "collectives", "types", order=[3, 0, 2, 4, 1])
     assert_passed(results, "types: passed")
+
+
+@ring
+def test_a_job_may_leave_gaps_in_a_ring(lab):
+    assert_passed(run_ranks(lab, "collectives", order=[3, 0, 1]), "collectives: passed")
+
+
+@ring
+def test_messages_reach_ranks_that_are_not_neighbours(lab):
+    assert_passed(run_ranks(lab, "send-first", order=[0, 2, 4, 1, 3]), "send-first: passed")
 
 
 @ring

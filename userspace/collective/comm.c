@@ -227,24 +227,24 @@ int twr_comm_prepare(struct twr_comm **comm, int rank, int ranks,
 	return twr_comm_prepare_on(comm, NULL, rank, ranks, options);
 }
 
-int twr_comm_create(struct twr_comm **result, const char *job, int rank, int ranks,
+int twr_comm_create(struct twr_comm **comm, const char *job, int rank, int ranks,
 		    const struct twr_comm_options *options)
 {
-	struct twr_comm *comm;
+	struct twr_comm *made;
 	int error;
 
-	if (!result)
+	if (!comm)
 		return twr_fail(-EINVAL, "the place for the communicator is NULL");
-	*result = NULL;
+	*comm = NULL;
 	if (!job || !*job || strlen(job) > TWR_MAX_JOB_NAME)
 		return twr_fail(-EINVAL, "a job's name takes 1 to %d bytes", TWR_MAX_JOB_NAME);
-	error = twr_comm_prepare(&comm, rank, ranks, options);
-	if (!comm)
+	error = twr_comm_prepare(&made, rank, ranks, options);
+	if (!made)
 		return error;
-	error = twr_comm_join(comm, job, comm->timeout_ms);
+	error = twr_comm_join(made, job, made->timeout_ms);
 	if (error)
-		return abandon(comm, error);
-	*result = comm;
+		return abandon(made, error);
+	*comm = made;
 	return 0;
 }
 

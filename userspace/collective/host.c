@@ -38,17 +38,18 @@ static void do_move(const struct run *run, const struct lane *lane, struct twr_s
 	const struct twr_plan *plan = &run->plan;
 	uint32_t ranks = run->wire->layout.ranks;
 	struct twr_piece piece = twr_block_piece(plan, ranks, lane->chunk, move->block);
-	char *out = NULL, *give = NULL, *to;
-	const char *terms[TWR_MAX_RANKS] = { NULL };
+	bool gives = move->flags & TWR_MOVE_TO_SEND;
+	char *out = run->work->out, *to;
+	const char *terms[TWR_MAX_RANKS];
 	unsigned int count = 0;
 
-	if (!piece.length)
+	if (!piece.length || !move->terms)
 		return;
 	if (move->flags & (TWR_MOVE_TO_OUT | TWR_MOVE_FROM_OUT))
-		out = run->work->out + twr_block_out(plan, ranks, move->block) + piece.offset;
-	if (move->flags & TWR_MOVE_TO_SEND)
-		give = (char *)run->comm->send.address +
-		       twr_give_offset(run->wire, plan, lane->step, move->give);
+		out += twr_block_out(plan, ranks, move->block) + piece.offset;
+	to = gives ? (char *)run->comm->send.address +
+			     twr_give_offset(run->wire, plan, lane->step, move->give) :
+		     out;
 	for (uint32_t left = move->terms; left; left &= left - 1) {
 		uint32_t from = __builtin_ctz(left);
 
@@ -62,15 +63,14 @@ static void do_move(const struct run *run, const struct lane *lane, struct twr_s
 			terms[count++] = run->work->in + twr_block_in(plan, ranks, move->block) +
 					 piece.offset;
 	}
-	to = give ? give : out;
 	if (move->flags & TWR_MOVE_REDUCE)
 		twr_reduce(run->type, TWR_CALL_REDUCTION(run->work->call),
 			   move->flags & TWR_MOVE_FINISH ? ranks : 1, to, terms, count,
 			   piece.length);
 	else if (to != terms[0])
 		memcpy(to, terms[0], piece.length);
-	if (give && move->flags & TWR_MOVE_TO_OUT)
-		memcpy(out, give, piece.length);
+	if (gives && move->flags & TWR_MOVE_TO_OUT)
+		memcpy(out, to, piece.length);
 }
 
 static void do_moves(const struct run *run, const struct lane *lane, struct twr_step heard)

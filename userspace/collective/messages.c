@@ -59,11 +59,13 @@ static int check_overlaps(const struct twr_comm *comm, const struct list *sends,
 
 		for (unsigned int j = 0; !error && j < i; j++)
 			error = twr_check_apart(buffer_of(receives, &receives->messages[j]), out);
-		for (const struct twr_parcel *sent = sends->messages;
-		     !error && sent != sends->messages + sends->count; sent++)
+		for (unsigned int j = 0; !error && j < sends->count; j++) {
+			const struct twr_parcel *sent = &sends->messages[j];
+
 			if (sent->peer != rank || message->peer != rank ||
 			    sent->data != message->data)
 				error = twr_check_apart(buffer_of(sends, sent), out);
+		}
 	}
 	return error;
 }
@@ -106,9 +108,11 @@ static int exchange(struct twr_comm *comm, struct list sends, struct list receiv
 		    unsigned int flags, void *stream)
 {
 	struct twr_flows flows = { .count = 0 };
-	int error = comm ? check_list(comm, &sends, stream) :
-			   twr_fail(-EINVAL, "the communicator is NULL");
+	int error;
 
+	if (!comm)
+		return twr_fail(-EINVAL, "the communicator is NULL");
+	error = check_list(comm, &sends, stream);
 	if (!error)
 		error = check_list(comm, &receives, stream);
 	if (!error && (sends.peers ^ receives.peers) >> comm->wire.rank & 1)

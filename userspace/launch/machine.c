@@ -216,6 +216,16 @@ static int read_access(struct twr_machine *machine)
 	return 0;
 }
 
+static int read_costs(struct twr_machine *machine)
+{
+	struct twr_costs costs;
+	int error = twr_tuning_load(&costs, machine->local);
+
+	if (!error && costs.measured)
+		twr_tuning_format(machine->costs, &costs, ',');
+	return error;
+}
+
 int twr_machine_read(struct twr_machine *machine, bool local)
 {
 	struct rlimit memlock = { 0 };
@@ -226,6 +236,8 @@ int twr_machine_read(struct twr_machine *machine, bool local)
 	machine->memlock = memlock.rlim_max;
 	machine->root = !geteuid();
 	error = find_files(machine);
+	if (!error)
+		error = read_costs(machine);
 	if (error || local)
 		return error;
 	read_network(machine);

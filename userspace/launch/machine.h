@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "collective/tuning.h"
 #include "network.h"
 #include "words.h"
 
@@ -19,6 +20,7 @@ struct twr_machine {
 	char plugin[PATH_MAX], front[PATH_MAX], probe[PATH_MAX];
 	bool root;
 	rlim_t memlock; /* the hard limit */
+	char costs[TWR_TUNING_SIZE]; /* for TWR_COSTS_VARIABLE; empty unless they were measured */
 
 	/* With the local backend, the rest is empty but for @network. */
 	bool local;

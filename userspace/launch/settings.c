@@ -211,6 +211,8 @@ static void set_own(const struct draft *draft)
 		if (!moved || strcmp(ours->name, TWR_SOCKET_VARIABLE) != 0)
 			suggest(draft, ours->name, "");
 	}
+	if (draft->site->container && *draft->machine->costs)
+		suggest(draft, TWR_COSTS_VARIABLE, draft->machine->costs);
 	snprintf(socket, sizeof(socket), TWR_CONTAINER_SOCKETS "/%s", draft->machine->socket_name);
 	if (moved && twr_env_find(draft->recipe, TWR_SOCKET_VARIABLE))
 		twr_words_format(&draft->settings->set, TWR_SOCKET_VARIABLE "=%s", socket);
