@@ -325,7 +325,7 @@ def test_the_socket_that_is_open_to_all_only_shows(nodes):
             guest.send(struct.pack("<HHI", 1, kind, 0))
             if struct.unpack_from("<HH", guest.recv(1 << 18))[1] != errno.EACCES:
                 served.append(kind)
-    assert served == [1, 7, 8]
+    assert served == [1, 7, 8, 24]
 
 
 def test_the_token_stands_alone_and_is_not_the_key(nodes):

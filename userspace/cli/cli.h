@@ -18,11 +18,13 @@ int twr_cmd_env(int argc, char **argv);
 int twr_cmd_invite(int argc, char **argv);
 int twr_cmd_join(int argc, char **argv);
 int twr_cmd_leave(int argc, char **argv);
+int twr_cmd_metrics(int argc, char **argv);
 int twr_cmd_remove(int argc, char **argv);
 int twr_cmd_rotate(int argc, char **argv);
 int twr_cmd_run(int argc, char **argv); /* whose status may also be its command's */
 int twr_cmd_setup(int argc, char **argv);
 int twr_cmd_status(int argc, char **argv);
+int twr_cmd_top(int argc, char **argv);
 
 /* Prints "twinrail: MESSAGE" on standard error, as plain text. */
 void twr_cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));

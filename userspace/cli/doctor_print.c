@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "doctor/exam.h"
 #include "json.h"
@@ -11,14 +10,6 @@
 #include "text.h"
 
 #define COLUMNS 80
-
-static bool wants_colour(FILE *out)
-{
-	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
-
-	return isatty(fileno(out)) && !(no_colour && *no_colour) &&
-	       !(terminal && !strcmp(terminal, "dumb"));
-}
 
 /* A command in quotes is one word if it fits a line, so that it can be copied. */
 static size_t word_length(const char *text, size_t room)
@@ -73,7 +64,7 @@ static bool print_finding(FILE *out, const struct twr_report *report,
 {
 	static const char *const labels[] = { "note", "WARNING", "FAULT" };
 	static const char *const colours[] = { "\033[1m", "\033[1;33m", "\033[1;31m" };
-	bool colour = wants_colour(out);
+	bool colour = twr_text_wants_colour(out);
 	char places[2048] = "";
 
 	for (const struct twr_finding *other = report->findings;

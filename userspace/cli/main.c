@@ -14,6 +14,8 @@ static const struct command {
 	{ "setup", twr_cmd_setup, "Make a cluster, with its addresses and MTUs, in one go" },
 	{ "status", twr_cmd_status, "Show the cabling, the other nodes, and the rails to them" },
 	{ "doctor", twr_cmd_doctor, "Find what is broken or slow, and say how to mend it" },
+	{ "top", twr_cmd_top, "Watch live rates, errors and health" },
+	{ "metrics", twr_cmd_metrics, "Print or serve counters and health for Prometheus" },
 	{ "invite", twr_cmd_invite, "Print a token with which other nodes can join" },
 	{ "join", twr_cmd_join, "Join a cluster with a token" },
 	{ "leave", twr_cmd_leave, "Take this node out of its cluster" },

@@ -8,7 +8,8 @@ executable(
   files('leave.c', 'rotate.c', 'status_cabling.c'),
   files('env.c', 'launch.c', 'run.c', 'shell.c'),
   files('doctor.c', 'doctor_print.c'),
+  files('metrics.c', 'screen.c', 'top.c', 'top_print.c'),
   cli_output_sources,
-  dependencies: [doctor_dep, internal_dep, launch_dep, setup_dep, bench_dep],
+  dependencies: [watch_dep, internal_dep, launch_dep, setup_dep, bench_dep],
   install: true,
 )

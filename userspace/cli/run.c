@@ -10,6 +10,7 @@
 #include "launch.h"
 #include "launch/image.h"
 #include "shell.h"
+#include "top.h"
 
 /* As a shell's. */
 #define EXIT_CANNOT_RUN 126
@@ -193,6 +194,8 @@ static int launch(struct run *run, char *const *argv)
 		return twr_cli_usage("run", "%s", twr_last_error());
 	if (prepare(run))
 		return twr_cli_fail("%s", twr_last_error());
+	if (!run->dry && *run->plan.machine.socket_name && !*run->plan.machine.fault)
+		twr_warn_if_degraded();
 	if (!run->dry)
 		return execute(run->argv.at);
 	if (run->json)

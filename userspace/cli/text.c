@@ -2,6 +2,9 @@
 #include "text.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #define WIDTH 79
 
@@ -55,6 +58,14 @@ size_t twr_text_print(FILE *out, const char *text)
 		}
 	}
 	return width;
+}
+
+bool twr_text_wants_colour(FILE *out)
+{
+	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+
+	return isatty(fileno(out)) && !(no_colour && *no_colour) &&
+	       !(terminal && !strcmp(terminal, "dumb"));
 }
 
 void twr_text_paragraph(FILE *out, const char *format, ...)

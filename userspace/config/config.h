@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "endpoint.h"
 #include "facts/ports.h"
 
 #define TWR_CONFIG_PATH "/etc/twinrail/twinrail.conf"
@@ -25,6 +26,7 @@ struct twr_config {
 	struct twr_port_names ports;
 	uint32_t half_mbit;
 	uint32_t backend; /* enum twr_config_backend */
+	struct twr_endpoint metrics;
 };
 
 /* Those that return a number give 0, or -errno with the cause in twr_last_error(). */

@@ -17,5 +17,6 @@ const struct twr_config_key twr_config_keys[] = {
 	{ "half-mbit", &twr_config_number, FIELD(half_mbit), .initial = "109000", .least = 1,
 	  .most = 10000000 },
 	{ "backend", &twr_config_choice, FIELD(backend), .initial = "auto", .choices = backends },
+	{ "metrics", &twr_config_endpoint, FIELD(metrics), .initial = "off" },
 	{ 0 },
 };

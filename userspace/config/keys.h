@@ -26,6 +26,7 @@ struct twr_config_key {
 extern const struct twr_config_kind twr_config_number; /* a uint32_t */
 extern const struct twr_config_kind twr_config_choice; /* a uint32_t: the index in @choices */
 extern const struct twr_config_kind twr_config_port; /* a struct twr_port_names */
+extern const struct twr_config_kind twr_config_endpoint; /* a struct twr_endpoint */
 
 /* Ends with a row that has no name. */
 extern const struct twr_config_key twr_config_keys[];

@@ -108,6 +108,8 @@ static void begin(struct twr_node *node, struct twr_chore *chore)
 		       "runs Twinrail " TWR_RELEASE ", which cannot do that");
 	else if (is_probe(chore))
 		start_probe(node, chore);
+	else if (chore->errand.kind == TWR_ERRAND_ALERTS)
+		start_task(node, chore);
 	else
 		twr_due(node, node->now + 1);
 }

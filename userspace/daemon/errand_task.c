@@ -12,6 +12,7 @@
 #include "lib/error.h"
 #include "peer.h"
 #include "task.h"
+#include "watch/alerts.h"
 #include "worker.h"
 
 static struct in_addr address_of(const struct twr_peer *peer, const char *device)
@@ -43,7 +44,7 @@ static void add_rail(const struct twr_errand_task *task, struct twr_facts *facts
 	twr_state(rail->state, "%s", from->state);
 	twr_state(rail->reason, "%s", from->reason);
 	twr_for_each_peer(peer, task->node) {
-		if (strcmp(peer->name, name) != 0)
+		if (!task->chore || strcmp(peer->name, name) != 0)
 			continue;
 		twr_echoes_judge(task->node, &task->chore->echoes, peer, rail);
 		place->far[rail - facts->rails.at] = address_of(peer, from->remote);
@@ -87,21 +88,50 @@ static bool give_up_root(void)
 	return twr_become_worker() && twr_task_tie(parent);
 }
 
+static int prepare(const struct twr_errand_task *task, struct twr_facts *facts,
+		   struct twr_workplace *place)
+{
+	int error = twr_tree_open(&place->tree, task->settings->root);
+
+	if (error)
+		return twr_fail(error, "cannot read %s: %s", task->settings->root,
+				strerror(-error));
+	place->names = &task->settings->config.ports;
+	place->state = task->settings->state;
+	place->give_up_root = give_up_root;
+	return describe_cluster(task, facts, place);
+}
+
+int twr_gather_quietly(const struct twr_settings *settings, const struct twr_node *node,
+		       struct twr_facts *facts)
+{
+	const struct twr_errand_task task = { settings, node, NULL };
+	struct twr_workplace place = { 0 };
+	int error = prepare(&task, facts, &place);
+
+	if (!error)
+		twr_gather_facts(facts, &place);
+	return error;
+}
+
+static int tell_alerts(FILE *answer)
+{
+	struct twr_alerts alerts;
+
+	twr_alerts_of_node(&alerts, TWR_DAEMON_GRACE_MS);
+	twr_alerts_write(answer, &alerts);
+	return 0;
+}
+
 static int work(const struct twr_errand_task *task, FILE *answer)
 {
 	/* The process ends with the task. */
 	static struct twr_facts facts;
 	static struct twr_workplace place;
-	int error = twr_tree_open(&place.tree, task->settings->root);
+	bool alerts = task->chore->errand.kind == TWR_ERRAND_ALERTS;
+	int error = alerts ? tell_alerts(answer) : prepare(task, &facts, &place);
 
-	if (error)
-		return twr_fail(error, "cannot read %s: %s", task->settings->root,
-				strerror(-error));
-	place.names = &task->settings->config.ports;
-	place.state = task->settings->state;
-	place.give_up_root = give_up_root;
-	error = describe_cluster(task, &facts, &place);
-	if (!error)
+	if (!error && !alerts)
 		error = twr_errand_do(&task->chore->errand, &facts, &place, answer);
 	if (!error && (fflush(answer) || ferror(answer)))
 		error = twr_fail(-EMSGSIZE, "the facts of %s are too many to send",

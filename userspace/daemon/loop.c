@@ -23,6 +23,7 @@
 #include "side_proof.h"
 #include "store.h"
 #include "task.h"
+#include "watch.h"
 #include "worker.h"
 
 #define RESCAN_MS 5000
@@ -57,6 +58,7 @@ struct loop {
 	bool stopping;
 	struct twr_server server;
 	struct twr_tasks tasks;
+	struct twr_watch watch;
 	struct pollfd polls[MAX_POLLS];
 };
 
@@ -222,6 +224,7 @@ static int watch_signals(void)
 static void task_ended(struct twr_node *node, int task, const char *failure)
 {
 	twr_side_proofs_task_ended(&loop_of(node)->backends, task, failure);
+	twr_watch_task_ended(&loop_of(node)->watch, task, failure);
 	twr_node_task_ended(node, task, failure);
 }
 
@@ -320,6 +323,15 @@ static int keep(int *fd, int result)
 	return result < 0 ? result : 0;
 }
 
+static void start_watch(struct loop *loop)
+{
+	loop->watch.settings = loop->settings;
+	loop->watch.node = &loop->node;
+	loop->watch.tasks = &loop->tasks;
+	loop->watch.work = &loop->work;
+	loop->server.watch = &loop->watch;
+}
+
 /* A failure ends the process, which is what closes the rest. */
 static int open_all(struct loop *loop)
 {
@@ -358,12 +370,14 @@ int twr_loop_run(const struct twr_settings *settings)
 	twr_say("release %s has started, %s", twr_version(),
 		loop.node.cluster ? "as a member of its cluster" : "in no cluster yet");
 	twr_notify_ready();
+	start_watch(&loop);
 	while (!loop.stopping) {
 		uint64_t wake_at;
 
 		if (loop.node.now >= loop.rescan_at)
 			rescan(&loop);
 		wake_at = twr_backends_turn(&loop.backends, twr_node_turn(&loop.node));
+		wake_at = twr_watch_turn(&loop.watch, wake_at);
 		wait_and_serve(&loop, wake_at < loop.rescan_at ? wake_at : loop.rescan_at);
 	}
 	twr_server_close(&loop.server);

@@ -65,7 +65,10 @@ loop_sources += files('ledger.c', 'ledger_file.c')
 node_sources += files('call.c', 'chore.c', 'echo.c', 'idle.c')
 loop_sources += files('errand_task.c')
 
-daemon_needs = [doctor_dep, libsystemd, config_dep, facts_dep, internal_dep, sodium, mnl]
+# Health and metrics.
+loop_sources += files('watch.c', 'watch_task.c')
+
+daemon_needs = [watch_dep, libsystemd, config_dep, facts_dep, internal_dep, sodium, mnl]
 daemon_dep = declare_dependency(
   link_with: static_library('twinraild', node_sources, loop_sources, dependencies: daemon_needs),
   dependencies: daemon_needs,

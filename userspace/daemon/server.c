@@ -10,6 +10,7 @@
 #include "edge.h"
 #include "jobs.h"
 #include "tenant.h"
+#include "watch.h"
 
 #define CLIENTS_PER_USER 512
 #define CLIENTS_FOR_ROOT 64
@@ -139,6 +140,9 @@ static void take_request(const struct twr_server *server, struct twr_client *cli
 		return;
 	}
 	if (hand_over(server, client, node, (struct twr_unpacker){ .data = request, .left = size }))
+		return;
+	if (twr_watch_request(server->watch, client->fd,
+			      (struct twr_unpacker){ .data = request, .left = size }))
 		return;
 	if (!twr_jobs_request(server, client, request, size))
 		twr_node_request(node, client->fd, !client->uid, request, size);

@@ -17,6 +17,7 @@ struct twr_server {
 	struct twr_listener members, guests;
 	struct twr_tenants
 		*tenants; /* takes over the connections of verbs domains; NULL refuses them */
+	const struct twr_watch *watch;
 	unsigned int count;
 	struct twr_client {
 		int fd;

@@ -8,6 +8,7 @@
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -75,21 +76,32 @@ bool twr_become_worker(void)
 	return !chdir("/") && drop_privileges();
 }
 
-int twr_worker_run(const void *argument)
+int twr_work_exec(const struct twr_work *work, const char *const *argv)
 {
-	static const char *const environment[] = { "PATH=/usr/bin:/bin", NULL };
-	const char *argv[3 + TWR_LAUNCH_ARGS + 1] = { "twinrail", "bench", "worker" };
-	const struct twr_work *work = argument;
+	const char *environment[] = { "PATH=/usr/bin:/bin", NULL, NULL };
 	/* Opened as root, since the folders above it may be closed to the worker's user. */
 	int program = open(work->program, O_PATH | O_CLOEXEC);
+	char socket[PATH_MAX];
 
 	if (program < 0)
 		return cannot("open", work->program);
-	for (unsigned int i = 0; i < TWR_LAUNCH_ARGS && work->args[i]; i++)
-		argv[3 + i] = work->args[i];
+	if (getenv(TWR_SOCKET_VARIABLE)) {
+		twr_print(socket, TWR_SOCKET_VARIABLE "=%s", getenv(TWR_SOCKET_VARIABLE));
+		environment[1] = socket;
+	}
 	signal(SIGPIPE, SIG_DFL);
 	if (!twr_become_worker() || !twr_task_tie(work->daemon))
 		return cannot("become the user", USER);
 	fexecve(program, (char *const *)argv, (char *const *)environment);
 	return cannot("run", work->program);
+}
+
+int twr_worker_run(const void *argument)
+{
+	const char *argv[3 + TWR_LAUNCH_ARGS + 1] = { "twinrail", "bench", "worker" };
+	const struct twr_work *work = argument;
+
+	for (unsigned int i = 0; i < TWR_LAUNCH_ARGS && work->args[i]; i++)
+		argv[3 + i] = work->args[i];
+	return twr_work_exec(work, argv);
 }

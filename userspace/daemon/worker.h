@@ -16,6 +16,8 @@ struct twr_work {
 int twr_work_init(struct twr_work *work);
 /* Becomes the user nobody, who may use Twinrail and pin memory, and nothing more. */
 bool twr_become_worker(void);
+/* In a task: becomes that `twinrail`, unprivileged. Returns only an exit status for failing to. */
+int twr_work_exec(const struct twr_work *work, const char *const *argv);
 /* A task's body, for a struct twr_work: becomes `twinrail bench worker ARG...`, unprivileged. */
 int twr_worker_run(const void *argument);
 

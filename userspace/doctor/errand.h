@@ -18,6 +18,7 @@ enum twr_errand_kind {
 	TWR_ERRAND_FACTS = 2,
 	TWR_ERRAND_RAIL = 3, /* one end of a probe; both ends must be asked at once */
 	TWR_ERRAND_GPU = 4,
+	TWR_ERRAND_ALERTS = 5, /* see watch/alerts.h */
 	TWR_ERRAND_KINDS,
 };
 

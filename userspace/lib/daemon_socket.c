@@ -52,7 +52,8 @@ bool twr_guests_may_ask(const uint8_t *request, size_t size)
 	struct twr_unpacker in = { .data = request, .left = size };
 	unsigned int ask = twr_unpack(&in, 4) >> 16;
 
-	return ask == TWR_ASK_STATUS || ask == TWR_ASK_MAP || ask == TWR_ASK_JOBS;
+	return ask == TWR_ASK_STATUS || ask == TWR_ASK_MAP || ask == TWR_ASK_JOBS ||
+	       ask == TWR_ASK_ALERTS;
 }
 
 void twr_daemon_ask(struct twr_packer *request, enum twr_ask ask)

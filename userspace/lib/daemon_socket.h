@@ -34,6 +34,7 @@ enum twr_ask {
 	TWR_ASK_RECLAIM = 11,
 	TWR_ASK_TENANT = 16, /* see verbs/talk.h */
 	TWR_ASK_ERRAND = 20, /* see doctor/errand.h */
+	TWR_ASK_ALERTS = 24, /* see watch/alerts.h */
 	TWR_ASK_HALVES = 32,
 	TWR_ASK_RELAY = 36,
 };

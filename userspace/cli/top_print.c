@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: MIT
+/* What `twinrail top` shows, and what `twinrail run` says of a degraded cluster. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "cli.h"
+#include "doctor/exam.h"
+#include "json.h"
+#include "table.h"
+#include "text.h"
+#include "top.h"
+
+#define RUN_PATIENCE_MS 300
+#define RUN_ALERTS 3
+#define NAME_COLUMNS 20
+
+#define TABLE(list)                                                 \
+	{                                                           \
+		.columns = (list), .column_count = TWR_LENGTH(list) \
+	}
+
+static void name_cell(struct twr_text_table *table, const char *name)
+{
+	char cut[TWR_NAME_SIZE];
+	uint32_t code;
+	size_t length = 0;
+
+	if (twr_text_print(NULL, name) <= NAME_COLUMNS) {
+		twr_table_cell(table, "%s", name);
+		return;
+	}
+	for (size_t next = 0; next < sizeof(cut);) {
+		unsigned int size = twr_text_decode(name + next, &code);
+
+		twr_print(cut, "%.*s", (int)next, name);
+		if (twr_text_print(NULL, cut) >= NAME_COLUMNS)
+			break;
+		length = next;
+		next += size ? size : 1;
+	}
+	twr_table_cell(table, "%.*s~", (int)length, name);
+}
+
+static void speed_cell(struct twr_text_table *table, double mbit)
+{
+	twr_table_cell(table, "%s", isnan(mbit) ? "-" : TWR_RATE(1000 * mbit));
+}
+
+static void rate_cell(struct twr_text_table *table, double rate)
+{
+	if (isnan(rate))
+		twr_table_cell(table, "-");
+	else
+		twr_table_cell(table, "%.*f", rate > 0 && rate < 10, rate);
+}
+
+static void count_cell(struct twr_text_table *table, struct twr_number count)
+{
+	if (twr_known(count))
+		twr_table_cell(table, "%" PRId64, count.value);
+	else
+		twr_table_cell(table, "-");
+}
+
+static void end_table(FILE *out, struct twr_text_table *table, const char *if_empty)
+{
+	fputc('\n', out);
+	if (table->cell_count)
+		twr_table_print(table, out);
+	else
+		fprintf(out, "%s\n", if_empty);
+}
+
+static void print_rails(FILE *out, struct twr_interval interval)
+{
+	static const struct twr_column columns[] = {
+		{ "PEER", false },	 { "HALF", false },	  { "STATE", false },
+		{ "    SENDING", true }, { "  RECEIVING", true },
+	};
+	struct twr_text_table table = TABLE(columns);
+
+	twr_for_each_status_rail(peer, rail, &interval.after->status)
+	{
+		struct twr_rail_rates rates = twr_rail_rates(interval, peer, rail);
+
+		name_cell(&table, peer->name);
+		name_cell(&table, rail->local);
+		twr_table_cell(&table, "%s", rail->state);
+		speed_cell(&table, rates.tx_mbit);
+		speed_cell(&table, rates.rx_mbit);
+	}
+	end_table(out, &table, "There is no rail; see 'twinrail status'.");
+}
+
+static void print_jobs(FILE *out, struct twr_interval interval)
+{
+	static const struct twr_column columns[] = {
+		{ "PID", true },     { "PROGRAM", false },  { "    SENDING", true },
+		{ "CALLS/S", true }, { "TO NCCL/S", true },
+	};
+	struct twr_text_table table = TABLE(columns);
+
+	for (size_t i = 0; i < interval.after->jobs.count; i++) {
+		const struct twr_job *job = &interval.after->jobs.jobs[i];
+		struct twr_job_rates rates = twr_job_rates(interval, job);
+
+		twr_table_cell(&table, "%" PRIu32, job->pid);
+		name_cell(&table, job->report.program);
+		speed_cell(&table, rates.tx_mbit);
+		rate_cell(&table, rates.calls);
+		rate_cell(&table, rates.forwarded);
+	}
+	end_table(out, &table, "No job is running.");
+}
+
+static void print_halves(FILE *out, struct twr_interval interval)
+{
+	static const struct twr_column columns[] = {
+		{ "HALF", false },	{ "   ALL RDMA", true },  { "RETRIES/S", true },
+		{ "CRC ERRORS", true }, { "LINK CHANGES", true },
+	};
+	struct twr_text_table table = TABLE(columns);
+
+	for (unsigned int i = 0; i < interval.after->half_count; i++) {
+		const struct twr_reading *half = &interval.after->halves[i];
+		struct twr_half_rates rates = twr_half_rates(interval, half);
+
+		name_cell(&table, half->device.text);
+		speed_cell(&table, rates.tx_mbit);
+		rate_cell(&table, rates.retries);
+		count_cell(&table, half->crc_errors);
+		count_cell(&table, half->carrier_changes);
+	}
+	end_table(out, &table, "There is no RDMA device.");
+}
+
+static void print_health(FILE *out, const struct twr_alerts *alerts, bool colour)
+{
+	static const char *const colours[] = { "\033[32m", "\033[1m", "\033[1;33m", "\033[1;31m" };
+	enum twr_health health = twr_alerts_health(alerts);
+
+	fprintf(out, "Cluster health: %s%s%s%s\n", colour ? colours[health] : "",
+		twr_health_name(health), colour ? "\033[0m" : "",
+		health == TWR_HEALTH_GOOD ? "" : "; 'twinrail doctor' says more");
+	twr_for_each_facts(alert, alerts->list)
+		twr_text_paragraph(out, "  %s %s: %s", alert->fault.value ? "FAULT" : "WARNING",
+				   alert->id.text, alert->where.text);
+	if (twr_known(alerts->head.doubt))
+		twr_text_paragraph(out, "  Not known: %s", alerts->head.doubt.text);
+}
+
+void twr_top_print(FILE *out, struct twr_interval interval, const struct twr_alerts *alerts,
+		   bool colour)
+{
+	const struct twr_status *status = &interval.after->status;
+	time_t now = time(NULL);
+	char clock[16];
+
+	strftime(clock, sizeof(clock), "%T", localtime(&now));
+	twr_text_paragraph(out, "%s  %s: %s, %s backend", clock, status->node, status->topology,
+			   status->backend);
+	print_health(out, alerts, colour);
+	print_rails(out, interval);
+	print_jobs(out, interval);
+	print_halves(out, interval);
+}
+
+/* JSON */
+
+static void json_count(struct twr_json *json, const char *key, struct twr_number count)
+{
+	twr_json_double(json, key, twr_known(count) ? (double)count.value : NAN, 0);
+}
+
+static void json_health(struct twr_json *json, const struct twr_alerts *alerts)
+{
+	twr_json_string(json, "health", twr_health_name(twr_alerts_health(alerts)));
+	twr_json_string(json, "not_known",
+			twr_known(alerts->head.doubt) ? alerts->head.doubt.text : NULL);
+	twr_json_array(json, "findings");
+	twr_for_each_facts(alert, alerts->list) {
+		twr_json_object(json, NULL);
+		twr_json_string(json, "id", alert->id.text);
+		twr_json_string(json, "severity", twr_alert_severity(alert));
+		twr_json_string(json, "where", alert->where.text);
+		twr_json_string(json, "evidence", alert->evidence.text);
+		twr_json_string(json, "fix", alert->fix.text);
+		twr_json_end(json);
+	}
+	twr_json_end(json);
+}
+
+static void json_rails(struct twr_json *json, struct twr_interval interval)
+{
+	twr_json_array(json, "rails");
+	twr_for_each_status_rail(peer, rail, &interval.after->status)
+	{
+		struct twr_rail_rates rates = twr_rail_rates(interval, peer, rail);
+
+		twr_json_object(json, NULL);
+		twr_json_string(json, "peer", peer->name);
+		twr_json_uint(json, "id", rail->id);
+		twr_json_string(json, "local", rail->local);
+		twr_json_string(json, "state", rail->state);
+		twr_json_double(json, "tx_mbit_s", rates.tx_mbit, 2);
+		twr_json_double(json, "rx_mbit_s", rates.rx_mbit, 2);
+		twr_json_end(json);
+	}
+	twr_json_end(json);
+}
+
+static void json_jobs(struct twr_json *json, struct twr_interval interval)
+{
+	twr_json_array(json, "jobs");
+	for (size_t i = 0; i < interval.after->jobs.count; i++) {
+		const struct twr_job *job = &interval.after->jobs.jobs[i];
+		struct twr_job_rates rates = twr_job_rates(interval, job);
+
+		twr_json_object(json, NULL);
+		twr_json_uint(json, "pid", job->pid);
+		twr_json_uint(json, "uid", job->uid);
+		twr_json_string(json, "program", job->report.program);
+		twr_json_double(json, "tx_mbit_s", rates.tx_mbit, 2);
+		twr_json_double(json, "calls_s", rates.calls, 1);
+		twr_json_double(json, "forwarded_s", rates.forwarded, 1);
+		twr_json_end(json);
+	}
+	twr_json_end(json);
+}
+
+static void json_halves(struct twr_json *json, struct twr_interval interval)
+{
+	twr_json_array(json, "halves");
+	for (unsigned int i = 0; i < interval.after->half_count; i++) {
+		const struct twr_reading *half = &interval.after->halves[i];
+		struct twr_half_rates rates = twr_half_rates(interval, half);
+
+		twr_json_object(json, NULL);
+		twr_json_string(json, "device", half->device.text);
+		twr_json_double(json, "tx_mbit_s", rates.tx_mbit, 2);
+		twr_json_double(json, "retries_s", rates.retries, 1);
+		json_count(json, "crc_errors", half->crc_errors);
+		json_count(json, "link_changes", half->carrier_changes);
+		twr_json_end(json);
+	}
+	twr_json_end(json);
+}
+
+void twr_top_print_json(FILE *out, struct twr_interval interval, const struct twr_alerts *alerts)
+{
+	struct twr_json json = { .out = out };
+
+	twr_json_object(&json, NULL);
+	twr_json_string(&json, "node", interval.after->status.node);
+	twr_json_uint(&json, "time", time(NULL));
+	twr_json_double(&json, "interval_s",
+			(double)(interval.after->at_ns - interval.before->at_ns) / 1e9, 3);
+	json_health(&json, alerts);
+	json_rails(&json, interval);
+	json_jobs(&json, interval);
+	json_halves(&json, interval);
+	twr_json_end(&json);
+}
+
+/* Before a job */
+
+void twr_warn_if_degraded(void)
+{
+	struct twr_status status;
+	struct twr_alerts alerts;
+
+	if (twr_daemon_status(&status, 0))
+		return;
+	twr_alerts_of_cluster(&alerts, &status, RUN_PATIENCE_MS);
+	free(status.peers);
+	for (unsigned int i = 0; i < alerts.list.count && i < RUN_ALERTS; i++)
+		twr_text_paragraph(stderr, "twinrail: warning: %s (%s): %s",
+				   alerts.list.at[i].id.text, alerts.list.at[i].where.text,
+				   alerts.list.at[i].evidence.text);
+	if (alerts.list.count)
+		twr_cli_say("starting on a degraded cluster; 'twinrail doctor' has the cure%s",
+			    alerts.list.count > 1 ? "s" : "");
+}

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+#include "watch.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "chore.h"
+#include "log.h"
+#include "peer.h"
+
+#define PERIOD_MS 60000
+/* A look waits until nothing has changed for this long, but not beyond the second. */
+#define CALM_MS 1500
+#define LATEST_MS 15000
+#define LOOK_MS 30000
+#define EXPORT_AGAIN_MS 10000
+
+/* Health */
+
+static void say(const struct twr_alert *alert, bool raised)
+{
+	if (raised)
+		twr_say("health: %s %s (%s): %s Fix: %s", twr_alert_severity(alert), alert->id.text,
+			alert->where.text, alert->evidence.text, alert->fix.text);
+	else
+		twr_say("health: cleared %s (%s)", alert->id.text, alert->where.text);
+}
+
+static void mix(uint64_t *hash, uint64_t value)
+{
+	*hash = (*hash ^ value) * 0x100000001b3 + 1;
+}
+
+static uint64_t state_of(const struct twr_node *node)
+{
+	uint64_t hash = 1;
+
+	mix(&hash, node->cluster);
+	mix(&hash, node->backend << 1 | !*node->module_fault);
+	for (const struct twr_half *half = node->ports.halves;
+	     half < node->ports.halves + TWR_HALVES; half++)
+		mix(&hash, half->mtu << 2 | half->present << 1 | half->active);
+	twr_for_each_peer(peer, node) {
+		mix(&hash, peer->id + twr_peer_is_silent(node, peer));
+		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+			mix(&hash, twr_rail_is_up(&peer->rails.of[id]));
+	}
+	return hash;
+}
+
+static bool is_probing(const struct twr_node *node)
+{
+	for (const struct twr_chore *chore = node->chores; chore; chore = chore->next) {
+		if (chore->task &&
+		    (chore->errand.kind == TWR_ERRAND_RAIL || chore->errand.kind == TWR_ERRAND_GPU))
+			return true;
+	}
+	return false;
+}
+
+static void notice_changes(struct twr_watch *watch)
+{
+	const struct twr_node *node = watch->node;
+	uint64_t state = state_of(node);
+
+	if (state == watch->state && !is_probing(node))
+		return;
+	if (!watch->state)
+		twr_state(watch->doubt, "twinraild has only just started");
+	watch->state = state;
+	if (!watch->changed_at)
+		watch->changed_at = node->now;
+	watch->look_at = MIN(node->now + CALM_MS, watch->changed_at + LATEST_MS);
+}
+
+static void end_look(struct twr_watch *watch, const char *failure)
+{
+	uint64_t now = watch->node->now, next = now + PERIOD_MS;
+	struct twr_line before = watch->doubt;
+
+	if (failure) {
+		twr_state(watch->doubt, "the last look at its health failed: %s", failure);
+		if (strcmp(before.text, watch->doubt.text) != 0)
+			twr_say("health: unknown: %s", watch->doubt.text);
+	} else {
+		uint64_t due;
+
+		watch->journal.say = say;
+		watch->doubt = watch->look->own.head.doubt;
+		watch->may_ask_peers = false;
+		due = twr_journal_note(&watch->journal, watch->look, now);
+		next = MIN(next, due);
+	}
+	if (!watch->changed_at)
+		watch->look_at = next;
+	if (watch->look)
+		munmap(watch->look, sizeof(*watch->look));
+	watch->look = NULL;
+	watch->looker = 0;
+}
+
+static void start_look(struct twr_watch *watch)
+{
+	void *memory = mmap(NULL, sizeof(*watch->look), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	watch->may_ask_peers |= watch->changed_at != 0;
+	watch->changed_at = 0;
+	watch->give_up_at = watch->node->now + LOOK_MS;
+	watch->looker = -ENOMEM;
+	if (memory != MAP_FAILED) {
+		watch->look = memory;
+		watch->looker = twr_task_start(watch->tasks, twr_watch_look, watch, true);
+		/* Later tasks, some of them unprivileged, have no business with it. */
+		madvise(memory, sizeof(*watch->look), MADV_DONTFORK);
+	}
+	if (watch->looker < 0)
+		end_look(watch, strerror(-watch->looker));
+}
+
+/* A look would disturb `doctor --probe`, and see only some of its results. */
+static uint64_t next_step(const struct twr_watch *watch)
+{
+	return watch->looker ? watch->give_up_at : MAX(watch->look_at, watch->node->probed_until);
+}
+
+bool twr_watch_request(const struct twr_watch *watch, int client, struct twr_unpacker request)
+{
+	struct twr_packer reply = { .size = TWR_ERRAND_ANSWER_MAX };
+	struct twr_alerts *alerts;
+	FILE *out = NULL;
+
+	if (twr_unpack(&request, 2) != TWR_SOCKET_VERSION ||
+	    twr_unpack(&request, 2) != TWR_ASK_ALERTS)
+		return false;
+	alerts = calloc(1, sizeof(*alerts));
+	reply.data = malloc(reply.size);
+	if (alerts && reply.data) {
+		twr_reply_begin(&reply);
+		out = fmemopen(reply.data + reply.length, reply.size - reply.length, "w");
+	}
+	if (out) {
+		alerts->head.doubt = watch->doubt;
+		twr_journal_alerts(&watch->journal, alerts);
+		twr_alerts_write(out, alerts);
+		fflush(out);
+		reply.length += ftell(out);
+		fclose(out);
+		twr_reply(watch->node, client, &reply);
+	} else {
+		twr_refuse(watch->node, client, ENOMEM, "twinraild is out of memory");
+	}
+	free(alerts);
+	free(reply.data);
+	return true;
+}
+
+/* Metrics */
+
+static void end_export(struct twr_watch *watch, const char *failure)
+{
+	if (strcmp(watch->export_failure, failure) != 0)
+		twr_say("the metrics are not served, and will be tried again: %s", failure);
+	twr_print(watch->export_failure, "%s", failure);
+	watch->exporter = 0;
+	watch->export_at = watch->node->now + EXPORT_AGAIN_MS;
+}
+
+static uint64_t keep_exporting(struct twr_watch *watch)
+{
+	if (!watch->settings->config.metrics.size)
+		return UINT64_MAX;
+	if (!watch->exporter && watch->node->now >= watch->export_at)
+		watch->exporter = twr_task_start(watch->tasks, twr_watch_export, watch, true);
+	if (watch->exporter < 0)
+		end_export(watch, strerror(-watch->exporter));
+	return watch->exporter ? UINT64_MAX : watch->export_at;
+}
+
+/* Both */
+
+uint64_t twr_watch_turn(struct twr_watch *watch, uint64_t wake_at)
+{
+	uint64_t export_at = keep_exporting(watch), look_at;
+
+	notice_changes(watch);
+	if (watch->node->now >= next_step(watch)) {
+		if (watch->looker) {
+			twr_task_cancel(watch->tasks, watch->looker);
+			end_look(watch, "it did not finish");
+		} else {
+			start_look(watch);
+		}
+	}
+	look_at = next_step(watch);
+	wake_at = MIN(wake_at, export_at);
+	return MIN(wake_at, look_at);
+}
+
+void twr_watch_task_ended(struct twr_watch *watch, int task, const char *failure)
+{
+	if (task == watch->looker)
+		end_look(watch, failure);
+	else if (task == watch->exporter)
+		end_export(watch, failure ? failure : "its process ended");
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Keeps watch on the node's health, and keeps the metrics served. All that may block runs in tasks.
+ * It looks soon after anything has changed, and otherwise once a minute, at this node alone.
+ */
+#ifndef TWR_WATCH_H
+#define TWR_WATCH_H
+
+#include "loop.h"
+#include "task.h"
+#include "watch/journal.h"
+#include "worker.h"
+
+struct twr_watch {
+	/* The driver sets these, and zeroes the rest. */
+	const struct twr_settings *settings;
+	struct twr_node *node;
+	struct twr_tasks *tasks;
+	const struct twr_work *work;
+
+	uint64_t state; /* a hash of all that calls for a look when it changes */
+	uint64_t changed_at; /* the first change since the last look, or zero */
+	uint64_t look_at, give_up_at;
+	int looker;
+	bool may_ask_peers;
+	struct twr_look *look; /* shared with the looker, while it runs */
+	struct twr_line doubt;
+	struct twr_journal journal;
+
+	int exporter;
+	uint64_t export_at;
+	char export_failure[TWR_ERROR_SIZE];
+};
+
+/* After the node's turn. Returns @wake_at, or an earlier time. */
+uint64_t twr_watch_turn(struct twr_watch *watch, uint64_t wake_at);
+void twr_watch_task_ended(struct twr_watch *watch, int task, const char *failure);
+/* Returns whether the request was for the alerts, which it has then answered. */
+bool twr_watch_request(const struct twr_watch *watch, int client, struct twr_unpacker request);
+
+/* Tasks' bodies, for a struct twr_watch. */
+int twr_watch_look(const void *argument);
+int twr_watch_export(const void *argument);
+
+#endif /* TWR_WATCH_H */

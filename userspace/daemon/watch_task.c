@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT
+/* What the watch does in processes of their own. */
+#include <errno.h>
+
+#include "doctor/collect.h"
+#include "errand_task.h"
+#include "lib/error.h"
+#include "peer.h"
+#include "watch.h"
+
+static int look(const struct twr_watch *watch, struct twr_cluster_facts *cluster)
+{
+	struct twr_facts *facts = twr_cluster_facts_add(cluster);
+	int error = facts ? twr_gather_quietly(watch->settings, watch->node, facts) :
+			    twr_fail(-ENOMEM, "out of memory");
+
+	if (!error)
+		error = twr_look_at_node(watch->look, cluster);
+	if (error)
+		return error;
+	twr_for_each_peer(peer, watch->node) {
+		if (twr_peer_is_silent(watch->node, peer))
+			twr_look_add_silence(watch->look, peer->name);
+	}
+	if (!twr_look_needs_peers(facts))
+		return 0;
+	watch->look->shared_stands = !watch->may_ask_peers;
+	if (watch->look->shared_stands)
+		return 0;
+	twr_cluster_facts_free(cluster);
+	error = twr_collect(cluster);
+	return error ? error : twr_look_at_cluster(watch->look, cluster);
+}
+
+int twr_watch_look(const void *argument)
+{
+	struct twr_cluster_facts cluster = { 0 };
+	int error = look(argument, &cluster);
+
+	if (error)
+		fputs(twr_last_error(), stderr);
+	twr_cluster_facts_free(&cluster);
+	return error != 0;
+}
+
+/* What faces the network is another program, with no privilege and no key in its memory. */
+int twr_watch_export(const void *argument)
+{
+	const struct twr_watch *watch = argument;
+	const char *const argv[] = { "twinrail", "metrics", "--listen",
+				     watch->settings->config.metrics.text, NULL };
+
+	return twr_work_exec(watch->work, argv);
+}
