@@ -2,6 +2,7 @@
 measure_sources = files(
   'fit.c',
   'link.c',
+  'nccl.c',
   'ops.c',
   'plan.c',
   'projection.c',
@@ -37,6 +38,7 @@ bench_dep = declare_dependency(
     '../cli/bench_crew.c',
     '../cli/bench_model.c',
     '../cli/bench_print.c',
+    '../cli/bench_report.c',
   ),
-  dependencies: measure_dep,
+  dependencies: [measure_dep, report_dep],
 )

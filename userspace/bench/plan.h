@@ -40,6 +40,7 @@ struct twr_bench_plan {
 	enum twr_type type;
 	const char *algo; /* NULL for the default */
 	bool compare; /* on a GPU, also measure staged */
+	bool nccl; /* time the machine's NCCL in Twinrail's place */
 	uint64_t sizes[TWR_PLAN_MAX_SIZES];
 	unsigned int size_count;
 	const struct twr_model *model;

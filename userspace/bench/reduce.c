@@ -145,6 +145,11 @@ static void foresee(const struct run *run, struct twr_load *load, struct twr_red
 			  load->op == TWR_BENCH_OP_REDUCE_SCATTER,
 	};
 
+	if (run->plan->nccl) {
+		row->algo = "NCCL";
+		load->whole = true;
+		return;
+	}
 	row->algo = "pipes";
 	load->peer = partner_of(&planner->topology, run->team->rank);
 	if (load->op == TWR_BENCH_OP_SEND_RECEIVE)
@@ -258,9 +263,13 @@ int twr_bench_reduce(struct twr_team *team, const struct twr_bench_plan *plan,
 	/* A rank that could not get ready is missed here at once; a rendezvous would wait for it. */
 	if (!error)
 		error = twr_team_barrier(team);
+	if (!error && plan->nccl)
+		error = twr_bench_nccl_join(&run.rig.nccl, team);
+	report->nccl_version = run.rig.nccl.version;
 	if (!error)
 		error = measure_algo(&run, false);
-	report->compared = run.gpu && plan->compare && plan->op == TWR_BENCH_OP_ALL_REDUCE &&
+	report->compared = run.gpu && plan->compare && !plan->nccl &&
+			   plan->op == TWR_BENCH_OP_ALL_REDUCE &&
 			   report->cabling == TWR_CABLING_MESH;
 	if (!error && report->compared)
 		error = measure_algo(&run, true);

@@ -18,6 +18,7 @@ struct twr_reduce_report {
 	const char *device; /* "cpu" or "gpu" */
 	char device_name[64];
 	enum twr_cabling cabling;
+	int nccl_version; /* zero unless NCCL was timed */
 	bool compared; /* the baselines were measured too */
 	double floor_us; /* the bare doorbell round trip; only on a GPU */
 	double work_us; /* a decode step without its all-reduces */

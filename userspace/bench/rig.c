@@ -49,6 +49,8 @@ static int make_call(struct twr_rig *rig, unsigned int call)
 		return 0;
 	if (rig->load.call == TWR_CALL_ROUND_TRIP)
 		return twr_barrier(rig->comm, rig->stream);
+	if (rig->nccl.comm)
+		return twr_bench_nccl_call(&rig->nccl, &rig->batch, call, rig->stream);
 	return twr_op_call(rig->comm, &rig->batch, call, rig->stream);
 }
 
@@ -85,7 +87,10 @@ int twr_rig_measure(struct twr_rig *rig, struct twr_comm *comm, const struct twr
 	rig->batch.peer = load->peer;
 	rig->batch.whole = load->whole;
 	rig->batch.chained = load->work;
-	error = rig->ops->prepare(rig);
+	/* NCCL connects at its first call of a kind, which is best kept out of a graph. */
+	error = rig->nccl.comm ? twr_bench_nccl_call(&rig->nccl, &rig->batch, 0, rig->stream) : 0;
+	if (!error)
+		error = rig->ops->prepare(rig);
 	if (error)
 		return error;
 	return twr_sample_team(rig->team, rig->ops->sample, rig, budget_ns, calls, timing);

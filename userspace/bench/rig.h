@@ -12,6 +12,7 @@
 
 #include <stdbool.h>
 
+#include "bench/nccl.h"
 #include "bench/pattern.h"
 #include "bench/sampler.h"
 
@@ -62,6 +63,7 @@ struct twr_rig {
 	size_t buffer_bytes; /* of the input, and of the output */
 	size_t weight_bytes;
 	struct twr_comm *comm;
+	struct twr_bench_nccl nccl; /* once joined, it makes the timed calls */
 	struct twr_load load;
 	struct twr_batch batch;
 

@@ -119,6 +119,8 @@ int twr_cmd_bench(int argc, char **argv)
 		return twr_cli_fail("%s (--local 2 needs no cluster)", twr_last_error());
 	if (!cluster.peer_count)
 		return twr_cli_fail("no peer has joined; see 'twinrail invite', or try --local 2");
+	if (bench.kind == TWR_BENCH_REPORT)
+		return twr_bench_report(&bench, &cluster);
 	if (bench.kind == TWR_BENCH_LINK)
 		return run_links(&bench, &cluster);
 	return run_reduce(&bench, &cluster);

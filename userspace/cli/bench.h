@@ -10,12 +10,15 @@
 /* Of a worker's arguments, and of what ranks then say to each other. */
 #define TWR_BENCH_PROTOCOL 2
 
+#define TWR_BENCH_FAILURE_SIZE 1024
+
 enum twr_bench_kind {
 	TWR_BENCH_LINK,
 	TWR_BENCH_DECODE,
 	TWR_BENCH_ALLREDUCE, /* and from here, one for each enum twr_bench_op */
 	TWR_BENCH_PROJECTION = TWR_BENCH_ALLREDUCE + TWR_BENCH_OPS,
 	TWR_BENCH_TUNE,
+	TWR_BENCH_REPORT, /* which has no name, and no worker of its own */
 };
 
 /* By enum twr_bench_kind, and by enum twr_type less one. Each ends with NULL. */
@@ -29,6 +32,8 @@ struct twr_bench {
 	bool json;
 	bool one_rail;
 	unsigned int local; /* how many ranks run here as threads; zero across the cluster */
+	const char *report; /* the page's path */
+	char *failure; /* if not NULL, it takes the first complaint in place of standard error */
 
 	/* A worker is told these; the node that starts a benchmark makes them. */
 	bool worker;
@@ -82,6 +87,10 @@ void twr_bench_crew(struct twr_bench *bench, const struct twr_cluster_peer *peer
 int twr_bench_print_projection(const struct twr_bench *bench);
 /* Saves the constants, and shows them. */
 int twr_bench_keep_tuning(const struct twr_bench *bench, const struct twr_bench_result *result);
+
+/* bench_report.c */
+
+int twr_bench_report(const struct twr_bench *bench, const struct twr_cluster *cluster);
 
 /* bench_print.c */
 

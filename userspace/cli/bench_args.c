@@ -19,6 +19,7 @@
 #define SIZED (COLLECTIVES & ~(1U << (TWR_BENCH_ALLREDUCE + TWR_BENCH_OP_BARRIER)))
 #define PLANNED (SIZED & ~(1U << (TWR_BENCH_ALLREDUCE + TWR_BENCH_OP_SEND_RECEIVE)))
 #define TUNE (1U << TWR_BENCH_TUNE)
+#define REPORT (1U << TWR_BENCH_REPORT)
 #define DECODE (1U << TWR_BENCH_DECODE)
 #define EVERY (LINK | COLLECTIVES | DECODE | TUNE)
 #define USER 1U
@@ -103,6 +104,19 @@ static int set_tokens(struct twr_bench *bench, const char *text)
 	return twr_parse_number(text, 1, TWR_PLAN_MAX_TOKENS, &bench->plan.tokens);
 }
 
+static int set_report(struct twr_bench *bench, const char *text)
+{
+	bench->report = text;
+	return *text && *text != '-' ? 0 : twr_fail(-EINVAL, "name a file, such as report.html");
+}
+
+static int set_nccl(struct twr_bench *bench, const char *text)
+{
+	(void)text;
+	bench->plan.nccl = true;
+	return 0;
+}
+
 static int set_protocol(struct twr_bench *bench, const char *text)
 {
 	if (!twr_parse_number(text, TWR_BENCH_PROTOCOL, TWR_BENCH_PROTOCOL, &bench->protocol))
@@ -142,15 +156,17 @@ static const struct flag {
 	int (*set)(struct twr_bench *bench, const char *text);
 } flags[] = {
 	{ "json", no_argument, ~0U, USER, set_json },
-	{ "local", required_argument, EVERY, USER, set_local },
+	{ "local", required_argument, EVERY | REPORT, USER, set_local },
 	{ "cabling", required_argument, EVERY & ~LINK, USER, set_cabling },
 	{ "rails", required_argument, LINK, USER, set_rails },
-	{ "sizes", required_argument, SIZED, USER | WORKER, set_sizes },
+	{ "sizes", required_argument, SIZED | REPORT, USER | WORKER, set_sizes },
 	{ "algo", required_argument, PLANNED | DECODE, USER | WORKER, set_algo },
 	{ "type", required_argument, SIZED | DECODE, USER | WORKER, set_type },
-	{ "device", required_argument, EVERY & ~LINK, USER | WORKER, set_device },
+	{ "device", required_argument, (EVERY & ~LINK) | REPORT, USER | WORKER, set_device },
 	{ "model", required_argument, DECODE, USER | WORKER, set_model },
 	{ "tokens", required_argument, DECODE, USER | WORKER, set_tokens },
+	{ "report", required_argument, REPORT, USER, set_report },
+	{ "nccl", no_argument, 1U << TWR_BENCH_ALLREDUCE, WORKER, set_nccl },
 	{ "protocol", required_argument, EVERY, WORKER, set_protocol },
 	{ "job", required_argument, EVERY, WORKER, set_job },
 	{ "rank", required_argument, EVERY, WORKER, set_rank },
@@ -167,7 +183,8 @@ void twr_bench_help(void)
 	      "       twinrail bench allreduce [--sizes 10K,1M] [--algo NAME]\n"
 	      "       twinrail bench decode --model NAME [--tokens N] [--algo NAME]\n"
 	      "       twinrail bench projection\n"
-	      "       twinrail bench --tune\n\n"
+	      "       twinrail bench --tune\n"
+	      "       twinrail bench --report FILE.html [--sizes 10K,1M]\n\n"
 	      "Runs across the cluster, from any one node, and checks every result.\n\n"
 	      "  link           Speed and latency to each neighbour and back\n"
 	      "  allreduce      The time of one all-reduce, at each size\n"
@@ -180,6 +197,7 @@ void twr_bench_help(void)
 	      "  decode         A model's decode step: its all-reduces, with work between them\n"
 	      "  projection     What the cost model expects of Sparks; measures nothing\n\n"
 	      "  --tune         Measure and save the constants that choose the algorithms\n"
+	      "  --report FILE  Measure the cluster, and write it all up as one HTML page\n"
 	      "  --local N      Run N ranks on this machine instead; needs no daemon or module\n"
 	      "  --cabling HOW  With --local: switch (the default), ring or line\n"
 	      "  --json         Print JSON instead of a table\n"
@@ -220,7 +238,8 @@ static int parse_flags(struct twr_bench *bench, int argc, char **argv)
 		flag = &flags[option - FIRST_FLAG];
 		if (!(flag->kinds & 1U << bench->kind))
 			return twr_cli_usage("bench", "--%s is not for bench %s", flag->name,
-					     argv[0]);
+					     bench->kind == TWR_BENCH_REPORT ? "--report" :
+									       argv[0]);
 		if (flag->set(bench, optarg))
 			return twr_cli_usage("bench", "--%s: %s", flag->name, twr_last_error());
 	}
@@ -266,12 +285,26 @@ static void bring_tune_first(int argc, char **argv)
 	}
 }
 
+static bool asks_for_report(int argc, char **argv)
+{
+	for (int i = 1; i < argc && *argv[1] == '-'; i++) {
+		if (!strcmp(argv[i], "--report") || !strncmp(argv[i], "--report=", 9))
+			return true;
+	}
+	return false;
+}
+
 int twr_bench_parse(struct twr_bench *bench, int argc, char **argv)
 {
 	unsigned int kind;
 	int status;
 
 	*bench = (struct twr_bench){ .plan = { .type = TWR_BF16, .compare = true, .tokens = 1 } };
+	if (asks_for_report(argc, argv)) {
+		bench->kind = TWR_BENCH_REPORT;
+		status = parse_flags(bench, argc, argv);
+		return status || bench->help ? status : check_together(bench);
+	}
 	twr_parse_sizes(DEFAULT_SIZES, &bench->plan);
 	bench->worker = argc > 1 && !strcmp(argv[1], "worker");
 	argc -= 1 + bench->worker;
@@ -330,6 +363,8 @@ void twr_bench_worker_args(const struct twr_bench *bench, unsigned int rank,
 	if (!((SIZED | DECODE) >> bench->kind & 1))
 		return;
 	append(next(args), "--type=%s", twr_bench_types[plan->type - TWR_BF16]);
+	if (plan->nccl)
+		append(next(args), "--nccl");
 	if (plan->algo)
 		append(next(args), "--algo=%s", plan->algo);
 	if (plan->model) {

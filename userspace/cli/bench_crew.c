@@ -13,6 +13,7 @@
 #include "bench.h"
 #include "cli.h"
 #include "lib/error.h"
+#include "lib/format.h"
 
 /* Once a rank has failed, how long the others get to say what they saw. */
 #define GRACE_MS 2000
@@ -105,9 +106,15 @@ static int start_worker(const struct member *member, int *end)
 
 static void complain(const struct member *member, const char *cause)
 {
+	char *failure = member->bench->failure, text[2048];
+
 	twr_bench_progress_end();
-	twr_cli_fail("rank %u%s%s: %s", member->rank, member->peer ? " on " : "",
-		     member->peer ? member->peer : "", cause);
+	twr_print(text, "rank %u%s%s: %s", member->rank, member->peer ? " on " : "",
+		  member->peer ? member->peer : "", cause);
+	if (!failure)
+		twr_cli_fail("%s", text);
+	else if (!*failure)
+		twr_format(failure, TWR_BENCH_FAILURE_SIZE, "%s", text);
 }
 
 /* The daemons end the workers once this process is gone. */

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: MIT
+/* twinrail bench --report: runs each measurement, and writes the page even if some have failed. */
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "doctor/collect.h"
+#include "doctor/file.h"
+#include "doctor/work.h"
+#include "json.h"
+#include "lib/format.h"
+#include "report/page.h"
+#include "text.h"
+
+/* Those with published figures. Real hardware adds one for bulk. */
+#define SIZES "4K,8K,10K,48K,60K,128K,480K,1M,8M"
+#define NCCL_SECONDS 120
+
+/* The workers have no such settings, and ranks that differ hang. */
+static void forget_nccl_settings(void)
+{
+	for (char **word = environ; *word;) {
+		char name[256];
+
+		twr_print(name, "%.*s", (int)strcspn(*word, "="), *word);
+		if (strncmp(name, "NCCL_", 5) != 0 || !getenv(name) || unsetenv(name))
+			word++;
+	}
+}
+
+/* In a process of its own, which a rank that fails or hangs may take down. */
+static void measure(struct twr_trial *trial, struct twr_bench bench,
+		    const struct twr_cluster_peer *peers)
+{
+	pid_t child = fork();
+	int status = 0;
+
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (bench.plan.nccl) {
+			forget_nccl_settings();
+			alarm(NCCL_SECONDS);
+		}
+		bench.failure = trial->failure;
+		twr_bench_crew(&bench, bench.local ? NULL : peers, &trial->result);
+		_exit(0);
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0)
+		twr_print(trial->failure, "cannot start a process: %m");
+	else if (WIFSIGNALED(status))
+		twr_print(trial->failure, "%s",
+			  WTERMSIG(status) == SIGALRM ? "it did not finish in time" :
+							strsignal(WTERMSIG(status)));
+	else if (status && !*trial->failure)
+		twr_print(trial->failure, "its ranks could not be started");
+}
+
+static void measure_links(struct twr_page *page, struct twr_bench bench)
+{
+	bench.kind = TWR_BENCH_LINK;
+	bench.ranks = 2;
+	for (unsigned int i = 0; i < page->cluster.peer_count; i++) {
+		const struct twr_cluster_peer *peer = &page->cluster.peers[i];
+
+		if (peer->hops <= 1 && !peer->rails)
+			twr_print(page->links[i].failure, "no rail is up");
+		else if (peer->hops <= 1)
+			measure(&page->links[i], bench, peer);
+	}
+}
+
+static const char *why_no_nccl(const struct twr_page *page)
+{
+	const struct twr_reduce_report *report = &page->reduce.result.reduce;
+
+	if (*page->reduce.failure)
+		return "Twinrail's own run failed";
+	if (strcmp(report->device, "gpu") != 0)
+		return "it needs a GPU for every rank";
+	if (page->origin == TWR_ORIGIN_LOCAL)
+		return "it does not take several ranks on one GPU";
+	if (page->ranks > 2 && !strstr("switch mixed", twr_map_topology(&page->map)))
+		return "by itself it needs a switch for more than two nodes";
+	return NULL;
+}
+
+static void measure_reduce(struct twr_page *page, struct twr_bench bench)
+{
+	bench.kind = TWR_BENCH_ALLREDUCE;
+	bench.ranks = page->ranks;
+	if (!bench.plan.size_count)
+		twr_parse_sizes(page->origin >= TWR_ORIGIN_OTHER ? SIZES ",64M" : SIZES,
+				&bench.plan);
+	if (page->ranks > TWR_MAX_RANKS)
+		twr_print(page->reduce.failure, "a communicator has at most %d ranks",
+			  TWR_MAX_RANKS);
+	else
+		measure(&page->reduce, bench, page->cluster.peers);
+	if (why_no_nccl(page)) {
+		twr_print(page->nccl.failure, "%s", why_no_nccl(page));
+		return;
+	}
+	bench.plan.nccl = true;
+	bench.plan.device = TWR_DEVICE_GPU;
+	measure(&page->nccl, bench, page->cluster.peers);
+	if (page->nccl.result.reduce.wrong)
+		twr_print(page->nccl.failure, "its sums were not the expected ones");
+}
+
+static int examine(struct twr_page *page, bool local)
+{
+	int error;
+
+	twr_bench_progress(local ? "checking this machine" : "probing every GPU and rail");
+	if (local) {
+		struct twr_facts *facts = twr_cluster_facts_add(&page->facts);
+
+		if (!facts)
+			return twr_cli_fail("out of memory");
+		twr_survey_machine(facts, &(struct twr_tree){ 0 }, NULL);
+		twr_state(facts->daemon.absence, "--local uses no daemon");
+	}
+	error = local ? 0 : twr_collect_probed(&page->facts, NULL);
+	if (!error && !local)
+		error = twr_daemon_map(&page->map);
+	if (!error)
+		error = twr_diagnose(&page->report, &page->facts);
+	twr_bench_progress_end();
+	page->origin = local ? TWR_ORIGIN_LOCAL : twr_origin_of(&page->facts);
+	return error ? twr_cli_fail("%s", twr_last_error()) : TWR_EXIT_OK;
+}
+
+/* Before minutes of measuring. */
+static int check_path(const char *path)
+{
+	char folder[PATH_MAX];
+	struct stat file;
+
+	twr_print(folder, "%s", path);
+	if (!stat(path, &file) && !S_ISREG(file.st_mode))
+		return twr_cli_fail("cannot write %s: it is not an ordinary file", path);
+	if (access(dirname(folder), W_OK | X_OK))
+		return twr_cli_fail("cannot write %s: %m", path);
+	return TWR_EXIT_OK;
+}
+
+static bool is_complete(const struct twr_page *page)
+{
+	bool complete = !*page->reduce.failure && !page->reduce.result.reduce.wrong;
+
+	for (const struct twr_trial *link = page->links;
+	     link < page->links + page->cluster.peer_count; link++)
+		complete &= !*link->failure && !link->result.link[0].wrong &&
+			    !link->result.link[1].wrong;
+	return complete;
+}
+
+static int save(const struct twr_page *page, const struct twr_bench *bench)
+{
+	struct twr_json json = { .out = stdout };
+
+	if (twr_file_replace(bench->report, twr_page_write, page))
+		return twr_cli_fail("%s", twr_last_error());
+	if (bench->json) {
+		twr_json_object(&json, NULL);
+		twr_json_string(&json, "file", bench->report);
+		twr_json_string(&json, "hardware", twr_origin_name(page->origin));
+		twr_json_bool(&json, "complete", is_complete(page));
+		twr_json_bool(&json, "nccl_measured", !*page->nccl.failure);
+		twr_json_string(&json, "health", twr_health_name(twr_report_health(&page->report)));
+		twr_json_end(&json);
+	} else {
+		twr_text_paragraph(
+			stdout,
+			"Wrote %s. It holds host names, and may hold addresses, but no key.",
+			bench->report);
+	}
+	fflush(stdout);
+	if (!is_complete(page))
+		return twr_cli_fail("a measurement failed or came out wrong; the page says which");
+	return TWR_EXIT_OK;
+}
+
+int twr_bench_report(const struct twr_bench *bench, const struct twr_cluster *cluster)
+{
+	struct twr_page *page = mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE,
+				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	int status = check_path(bench->report);
+
+	if (page == MAP_FAILED)
+		return twr_cli_fail("out of memory");
+	page->date = time(NULL);
+	page->cluster = *cluster;
+	page->ranks = cluster->peer_count + 1;
+	if (!status)
+		status = examine(page, bench->local);
+	if (!status) {
+		measure_links(page, *bench);
+		measure_reduce(page, *bench);
+		status = save(page, bench);
+	}
+	twr_report_free(&page->report);
+	twr_cluster_facts_free(&page->facts);
+	munmap(page, sizeof(*page));
+	return status;
+}
