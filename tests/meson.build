@@ -18,6 +18,7 @@ if cmocka.found()
   subdir('unit')
   subdir('sim')
   subdir('checker')
+  subdir('fuzz')
 else
   message('cmocka is missing: the unit and engine tests are left out')
 endif

@@ -13,5 +13,6 @@ typedef bool lifetime_case(struct rig *rig, unsigned int *seed);
 lifetime_case across_fork, passed_descriptor, unmap_under_pin, kill_anywhere, close_racing_calls,
 	rewritten_ring;
 lifetime_case fail_each_allocation, churn;
+lifetime_case other_user, nonsense_calls, nonsense_netlink;
 
 #endif /* TWR_TEST_LIFETIME_CASES_H */

@@ -24,6 +24,9 @@ static const struct {
 	{ "rewrite", rewritten_ring },
 	{ "churn", churn },
 	{ "inject", fail_each_allocation },
+	{ "other-user", other_user },
+	{ "calls", nonsense_calls },
+	{ "netlink", nonsense_netlink },
 };
 
 static const char *peer;

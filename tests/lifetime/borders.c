@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT
+/* What a user may not reach, and what the module makes of calls and messages that are nonsense. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/genetlink.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <twinrail_netlink.h>
+#include <unistd.h>
+
+#include "cases.h"
+
+#define OTHER_USER 61001
+#define USER_DOMAINS 1024
+
+struct message {
+	struct nlmsghdr head;
+	struct genlmsghdr family;
+	uint8_t attributes[8192];
+};
+
+static struct message begin(uint16_t family, uint8_t command)
+{
+	return (struct message){ { NLMSG_LENGTH(GENL_HDRLEN), family, NLM_F_REQUEST, 0, 0 },
+				 { command, TWR_GENL_VERSION, 0 },
+				 { 0 } };
+}
+
+static void add(struct message *message, uint16_t type, const void *bytes, uint16_t length)
+{
+	struct nlattr *attribute = (struct nlattr *)((char *)message + message->head.nlmsg_len);
+
+	*attribute = (struct nlattr){ NLA_HDRLEN + length, type };
+	memcpy(attribute + 1, bytes, length);
+	message->head.nlmsg_len += NLA_ALIGN(attribute->nla_len);
+}
+
+/* Leaves the first answer in @message, and returns its error. */
+static int exchange(struct message *message)
+{
+	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_GENERIC);
+
+	message->head.nlmsg_flags |= NLM_F_ACK;
+	require(send(fd, message, message->head.nlmsg_len, 0) > 0 &&
+			recv(fd, message, sizeof(*message), 0) > 0,
+		"netlink answers");
+	close(fd);
+	return message->head.nlmsg_type == NLMSG_ERROR ? *(int *)NLMSG_DATA(&message->head) : 0;
+}
+
+static uint16_t find_family(void)
+{
+	struct message message = begin(GENL_ID_CTRL, CTRL_CMD_GETFAMILY);
+	const struct nlattr *attribute = (struct nlattr *)message.attributes;
+
+	add(&message, CTRL_ATTR_FAMILY_NAME, TWR_GENL_NAME, sizeof(TWR_GENL_NAME));
+	require(!exchange(&message), "the module has its family");
+	while (attribute->nla_type != CTRL_ATTR_FAMILY_ID)
+		attribute = (struct nlattr *)((char *)attribute + NLA_ALIGN(attribute->nla_len));
+	return *(uint16_t *)(attribute + 1);
+}
+
+static void require_no_reach(const struct rig *theirs)
+{
+	static const uint8_t changes[] = { TWR_CMD_ATTACH,   TWR_CMD_CONTROL,  TWR_CMD_PEER_SET,
+					   TWR_CMD_PEER_DEL, TWR_CMD_RAIL_SET, TWR_CMD_RAIL_DEL };
+	struct rig own = rig_map(theirs->peer, theirs->lane), guess = *theirs;
+	struct twr_ioc_open unproved = { .flags = TWR_OPEN_UNPROVED };
+
+	require(!rig_steps[0](&own) && !rig_steps[1](&own), "another user has a domain");
+	guess.fd = own.fd;
+	require(rig_dismantle(&guess) == -EBADF && rig_steps[6](&guess) == -EBADF,
+		"another's handles mean nothing");
+	require(!rig_steps[2](&own) && !rig_steps[3](&own) && rig_steps[4](&own) == -EADDRINUSE,
+		"a live channel's secret cannot be taken over");
+	own.peer = "10.1.0.2";
+	require(rig_steps[4](&own) == -EHOSTUNREACH, "only a peer can be named");
+	require(rig_call(&own, TWR_IOC_CHANNEL_OPEN, &unproved) == -EPERM,
+		"unproved rails are for the daemon");
+	for (size_t i = 0; i < sizeof(changes); i++) {
+		struct message message = begin(find_family(), changes[i]);
+
+		require(exchange(&message) == -EPERM, "peers and rails are for the daemon");
+	}
+	rig_drop(&own);
+}
+
+static void require_limits(const struct rig *theirs)
+{
+	struct rig own = rig_map(theirs->peer, 0);
+	int domains = 0;
+
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RIG_SIZE / 2, RIG_SIZE / 2 });
+	require(rig_connect(&own) == -EDQUOT, "the memlock limit holds");
+	rig_drop(&own);
+	while (!rig_steps[0](&own))
+		domains++;
+	require(errno == EMFILE && domains == USER_DOMAINS, "a user has so many domains");
+}
+
+/* Run as root, who has a channel that another user goes for, and then crowds. */
+bool other_user(struct rig *rig, unsigned int *seed)
+{
+	int status;
+	pid_t child;
+
+	(void)seed;
+	if (rig_connect(rig))
+		return false;
+	child = fork();
+	if (!child) {
+		struct stat device;
+
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 4096, 4096 });
+		require(!fstat(rig->fd, &device) && !setgid(device.st_gid) && !setuid(OTHER_USER),
+			"it becomes another user");
+		require_no_reach(rig);
+		require_limits(rig);
+		_exit(0);
+	}
+	while (!waitpid(child, &status, WNOHANG)) {
+		rig_send(rig, 64);
+		require(rig_flush(rig), "the first user's puts go on meanwhile");
+	}
+	require(!status, "the other user is refused");
+	return true;
+}
+
+static uint32_t some_number(const struct rig *rig, unsigned int *seed)
+{
+	const uint32_t numbers[] = {
+		1, 2, 8, 255, 4096, ~0U, rig->region, rig->ring_handle, rig->channel, rand_r(seed)
+	};
+
+	return numbers[rand_r(seed) % (sizeof(numbers) / sizeof(*numbers))];
+}
+
+bool nonsense_calls(struct rig *rig, unsigned int *seed)
+{
+	static const unsigned long calls[] = {
+		TWR_IOC_HELLO,	       TWR_IOC_REGION_ADD,     TWR_IOC_REGION_REMOVE,
+		TWR_IOC_RING_ADD,      TWR_IOC_RING_REMOVE,    TWR_IOC_CHANNEL_OPEN,
+		TWR_IOC_CHANNEL_QUERY, TWR_IOC_CHANNEL_EXPORT, TWR_IOC_CHANNEL_DETOUR,
+		TWR_IOC_CHANNEL_CLOSE,
+	};
+	unsigned int accepted = 0;
+
+	if (rig_connect(rig))
+		return false;
+	rig_send(rig, 20000);
+	for (int round = 0; round < 2000; round++) {
+		unsigned long call =
+			calls[rand_r(seed) % (sizeof(calls) / sizeof(*calls) - (round < 1500))];
+		uint32_t words[256] = { 0 };
+
+		if (rand_r(seed) % 2)
+			memcpy(words, &rig->memory, sizeof(rig->memory));
+		for (int i = rand_r(seed) % 5; i >= 0; i--)
+			words[rand_r(seed) % (rand_r(seed) % 4 ? 6 : 32)] = some_number(rig, seed);
+		accepted += !rig_call(rig, call, rand_r(seed) % 50 ? words : NULL);
+	}
+	require(accepted > 10, "some calls get past the checks");
+	return true;
+}
+
+/* Run as root. Its peers' ids are small, which the daemon's never are. */
+bool nonsense_netlink(struct rig *rig, unsigned int *seed)
+{
+	static const uint8_t lengths[TWR_ATTR_MAX + 2] = {
+		[TWR_ATTR_PEER_ID] = 8,	    [TWR_ATTR_PEER_NAME] = 4,  [TWR_ATTR_PAYLOAD] = 80,
+		[TWR_ATTR_RAIL_ID] = 1,	    [TWR_ATTR_DEVICE] = 11,    [TWR_ATTR_GID_INDEX] = 2,
+		[TWR_ATTR_REMOTE_GID] = 16, [TWR_ATTR_REMOTE_MAC] = 6, [TWR_ATTR_MTU] = 4,
+	};
+	uint16_t family = find_family();
+	unsigned int accepted = 0;
+
+	for (int round = 0; round < 1000; round++) {
+		struct message message = begin(family, rand_r(seed) % (TWR_CMD_EVENT + 2));
+
+		message.head.nlmsg_flags |= rand_r(seed) % 10 ? 0 : NLM_F_DUMP;
+		for (size_t type = 0; type < sizeof(lengths); type++) {
+			uint32_t value[256] = { type == TWR_ATTR_PEER_ID ? rand_r(seed) % 4U :
+									   some_number(rig, seed) };
+
+			if (type == TWR_ATTR_DEVICE)
+				strcpy((char *)value, "rocep1s0f0");
+			if (rand_r(seed) % 100 < (lengths[type] ? 90 : 1))
+				add(&message, type, value,
+				    rand_r(seed) % 30 ? lengths[type] : rand_r(seed) % 600);
+		}
+		accepted += !exchange(&message);
+	}
+	for (uint64_t id = 0; id < 4; id++) {
+		struct message message = begin(family, TWR_CMD_PEER_DEL);
+
+		add(&message, TWR_ATTR_PEER_ID, &id, sizeof(id));
+		exchange(&message);
+	}
+	require(accepted > 10, "some messages get past the checks");
+	return true;
+}
