@@ -31,8 +31,9 @@ CANNOT = r"rank 1 on \S+ cannot use Twinrail: .*twinrail"
 DIED = r"rank 1 on \S+ died"
 
 CASES = {
-    "routes": Case("routes", both((6, 4))),
-    "gathers": Case("gathers", both((2, 2))),
+    "routes": Case("routes", both((24, 3))),
+    "scatters": Case("scatters", both((2, 0))),
+    "gathers": Case("gathers", both((3, 1))),
     "groups": Case("groups", both((2, 6))),
     "streams": Case("streams", both((4, 6))),
     "non-blocking": Case("without_blocking", both((7, 9))),

@@ -13,8 +13,9 @@ import sys
 import time
 from pathlib import Path
 
-I32, I64, F16, F32, BF16 = 2, 4, 6, 7, 9
-SUM, MAX = 0, 2
+I8, I32, I64, F16, F32, F64, BF16 = 0, 2, 4, 6, 7, 8, 9
+SUM, PROD, MAX, MIN, AVG = range(5)
+FORMATS = {I8: "b", I32: "i", I64: "q", F16: "e", F32: "f", F64: "d"}
 INVALID_USAGE, REMOTE_ERROR, IN_PROGRESS = 5, 6, 7
 LARGE = 3 << 20  # floats; more than the front serves
 SCENARIO, RANK, RANKS = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
@@ -46,7 +47,7 @@ def make(name, *arguments):
 def pack(values, kind):
     if kind == BF16:
         return b"".join(struct.pack("f", value)[2:] for value in values)
-    return struct.pack(f"{len(values)}{ {I32: 'i', I64: 'q', F16: 'e', F32: 'f'}[kind] }", *values)
+    return struct.pack(f"{len(values)}{FORMATS[kind]}", *values)
 
 
 class Buffer:
@@ -153,20 +154,37 @@ def one_sum():
 
 def routes():
     comm = connect()
+    expected = {SUM: [6, 8, -8], PROD: [8, 16, 0], MAX: [4, 4, 0], MIN: [2, 4, -8], AVG: [3, 4, -4]}
     for kind, repeat, reduction in [
         *((kind, repeat, SUM) for kind in (BF16, F16, F32) for repeat in (1, 5001)),
-        (I32, 1, SUM),
+        *((kind, 1, reduction) for kind in (I8, I32, I64) for reduction in expected),
+        (F64, 1, SUM),
+        (F16, 1, AVG),
         (F32, 1, MAX),
         (F32, LARGE // 3, SUM),
     ]:
-        source, result = (Buffer([RANK + 1, 4, 9 * RANK], kind, repeat) for _ in range(2))
+        source, result = (Buffer([2 * RANK + 2, 4, -8 * RANK], kind, repeat) for _ in range(2))
         reduce(comm, source, result, reduction)
         finish()
-        result.check([3, 8, 9] if reduction == SUM else [2, 4, 9])
-    source = Buffer([RANK, 5])
-    call("ncclBroadcast", source, source, source.count, F32, 1, comm, stream)
+        result.check(expected[reduction])
+    for repeat in (1, LARGE // 2):
+        source = Buffer([RANK, 5], repeat=repeat)
+        call("ncclBroadcast", source if RANK else None, source, source.count, F32, 1, comm, stream)
+        finish()
+        source.check([1, 5])
+    call("ncclCommDestroy", comm)
+
+
+def scatters():
+    comm = connect()
+    source, result = Buffer([RANK, 2, 3, 10 * RANK], BF16), Buffer([0, 0], BF16)
+    call("ncclReduceScatter", source, result, result.count, BF16, SUM, comm, stream)
     finish()
-    source.check([1, 5])
+    result.check([6, 10] if RANK else [1, 4])
+    source, result = Buffer([10 * RANK + i for i in range(6)], I8), Buffer([0] * 6, I8)
+    call("ncclAlltoAll", source, result, c.c_size_t(3), I8, comm, stream)
+    finish()
+    result.check([3, 4, 5, 13, 14, 15] if RANK else [0, 1, 2, 10, 11, 12])
     call("ncclCommDestroy", comm)
 
 

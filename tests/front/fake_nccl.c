@@ -3,7 +3,7 @@
  * An NCCL for a few processes of one machine, with the habits of the real one that the front must
  * live with: it calls its own entry points, acts at a group's end, runs sends and receives last
  * and together, finishes non-blocking calls in a thread, and refuses calls until it has.
- * It sums and takes maxima of fp32 and int32 only.
+ * It sums and takes maxima of fp32 and int32 only, and cannot scatter.
  */
 #include <cuda.h>
 #include <fcntl.h>
@@ -21,7 +21,6 @@
 #define RANKS 4
 #define CAPACITY (32 << 20)
 #define GROUP_CALLS 32
-#define MAX 2
 #define SCALED_SUM 5
 
 enum lane {
@@ -113,9 +112,9 @@ static void reduce(const struct call *call, size_t index)
 		double term = call->type == TWR_NCCL_F32 ? (double)((const float *)data)[index] :
 							   ((const int *)data)[index];
 
-		total = call->number != MAX ? total + term * call->scale :
-			term > total	    ? term :
-					      total;
+		total = call->number != TWR_NCCL_MAX ? total + term * call->scale :
+			term > total		     ? term :
+						       total;
 	}
 	if (call->type == TWR_NCCL_F32)
 		((float *)call->out)[index] = (float)total;
@@ -129,7 +128,8 @@ static void run_collective(const struct call *call)
 	char(*data)[CAPACITY] = comm->shared->data[COLLECTIVES];
 	size_t bytes = bytes_of(call);
 
-	memcpy(data[comm->rank], call->in, bytes);
+	if (call->in)
+		memcpy(data[comm->rank], call->in, bytes);
 	meet(comm, COLLECTIVES);
 	if (comm->aborted)
 		return;
@@ -379,6 +379,8 @@ int ncclRecv(void *out, size_t count, int type, int peer, struct twr_nccl_comm *
 /* clang-format off */
 CALL(ncclGetVersion, (int *version), *version = 29999)
 CALL(ncclNewerThanTwinrail, (void))
+CALL(ncclReduceScatter, (const void *, void *, size_t, int, int, struct twr_nccl_comm *, void *), abort())
+CALL(ncclAlltoAll, (const void *, void *, size_t, int, struct twr_nccl_comm *, void *), abort())
 CALL(ncclCommCount, (struct twr_nccl_comm *comm, int *ranks), *ranks = comm->ranks)
 CALL(ncclCommUserRank, (struct twr_nccl_comm *comm, int *rank), *rank = comm->rank)
 CALL(ncclCommCuDevice, (struct twr_nccl_comm *, int *device), *device = 0)

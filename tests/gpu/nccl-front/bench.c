@@ -28,7 +28,7 @@
 #define LARGEST (256 * MIB)
 #define SHIFT 512UL /* each series reads the input from further on, so an old result is wrong */
 #define INPUT_BYTES (LARGEST + 256 * SHIFT)
-#define BUDGET_NS (150 * TWR_NS_PER_MS)
+#define BUDGET_NS (60 * TWR_NS_PER_MS)
 #define LEAST_SAMPLES 21U
 
 #define CU(...)                                          \
@@ -47,13 +47,25 @@ enum way {
 };
 
 static const char *const way_names[] = { "front", "plugin", "sockets" };
-static const size_t sum_sizes[] = { 4,	       256,	  4 * KIB,   10 * KIB, 60 * KIB,
-				    128 * KIB, 256 * KIB, 480 * KIB, MIB,      2 * MIB,
-				    4 * MIB,   16 * MIB,  64 * MIB,  LARGEST };
-static const size_t gather_sizes[] = { 4, 10 * KIB, 150 * KIB, 512 * KIB, MIB, 2 * MIB, 16 * MIB };
+enum collective {
+	ALL_REDUCE,
+	ALL_GATHER,
+	REDUCE_SCATTER,
+	ALL_TO_ALL,
+	BROADCAST, /* from the last rank */
+	COLLECTIVES
+};
+
+static const char *const collective_names[] = { "all-reduce", "all-gather", "reduce-scatter",
+						"all-to-all", "broadcast" };
+/* Each list ends with zero. Where a buffer has a part for each rank, a size is one part's. */
+static const size_t sum_sizes[] = { 4,	 4 * KIB, 10 * KIB, 60 * KIB, 256 * KIB, 480 * KIB,
+				    MIB, 4 * MIB, 16 * MIB, LARGEST,  0 };
+static const size_t other_sizes[] = { 4, 10 * KIB, 150 * KIB, MIB, 4 * MIB, 0 };
 
 struct series {
-	bool gather, graph;
+	enum collective collective;
+	bool graph;
 	size_t bytes, shift;
 	unsigned int calls; /* in a sample */
 };
@@ -68,6 +80,9 @@ static struct rank {
 		struct twr_nccl_comm *comm;
 		__typeof__(ncclAllReduce) *all_reduce;
 		__typeof__(ncclAllGather) *all_gather;
+		__typeof__(ncclReduceScatter) *reduce_scatter;
+		__typeof__(ncclAlltoAll) *all_to_all; /* NULL before NCCL 2.28 */
+		__typeof__(ncclBroadcast) *broadcast;
 		CUdeviceptr out;
 		CUgraphExec graph;
 	} paths[WAYS];
@@ -164,6 +179,9 @@ static void connect_rank(struct rank *rank, enum way way)
 
 	path->all_reduce = FUNCTION(library, ncclAllReduce);
 	path->all_gather = FUNCTION(library, ncclAllGather);
+	path->reduce_scatter = FUNCTION(library, ncclReduceScatter);
+	path->all_to_all = FUNCTION(library, ncclAlltoAll);
+	path->broadcast = FUNCTION(library, ncclBroadcast);
 	CU(cuMemAlloc, &path->out, LARGEST);
 	meet();
 	if (way == PLUGIN)
@@ -191,18 +209,33 @@ static void set_up(struct rank *rank)
 		connect_rank(rank, way);
 }
 
-static void make_calls(struct rank *rank, const struct path *path, const struct series *series)
+static int make_call(struct rank *rank, const struct path *path, const struct series *series)
 {
 	const void *in = (const void *)(rank->in + series->shift);
+	void *out = (void *)path->out;
 	size_t count = series->bytes / 2;
+	const int type = TWR_NCCL_BF16;
 
+	switch (series->collective) {
+	case ALL_REDUCE:
+		return path->all_reduce(in, out, count, type, TWR_NCCL_SUM, path->comm,
+					rank->stream);
+	case ALL_GATHER:
+		return path->all_gather(in, out, count, type, path->comm, rank->stream);
+	case REDUCE_SCATTER:
+		return path->reduce_scatter(in, out, count, type, TWR_NCCL_SUM, path->comm,
+					    rank->stream);
+	case ALL_TO_ALL:
+		return path->all_to_all(in, out, count, type, path->comm, rank->stream);
+	default:
+		return path->broadcast(in, out, count, type, RANKS - 1, path->comm, rank->stream);
+	}
+}
+
+static void make_calls(struct rank *rank, const struct path *path, const struct series *series)
+{
 	for (unsigned int i = 0; i < series->calls; i++)
-		require(series->gather ?
-				path->all_gather(in, (void *)path->out, count, TWR_NCCL_BF16,
-						 path->comm, rank->stream) :
-				path->all_reduce(in, (void *)path->out, count, TWR_NCCL_BF16,
-						 TWR_NCCL_SUM, path->comm, rank->stream),
-			"a collective");
+		require(make_call(rank, path, series), collective_names[series->collective]);
 }
 
 /* The time for a sample's calls on the slower rank. */
@@ -235,14 +268,25 @@ static void capture(struct rank *rank, struct path *path, const struct series *s
 	CU(cuStreamSynchronize, rank->stream);
 }
 
+static const char *expected(const struct rank *rank, const struct series *series, int part)
+{
+	enum collective collective = series->collective;
+	bool scatters = collective == REDUCE_SCATTER || collective == ALL_TO_ALL;
+	const uint16_t *from = ranks[collective == BROADCAST ? RANKS - 1 : part].input;
+
+	if (collective == ALL_REDUCE || collective == REDUCE_SCATTER)
+		from = sums;
+	return (const char *)from + series->shift + (scatters ? rank->number * series->bytes : 0);
+}
+
 static void check(struct rank *rank, enum way way, const struct series *series)
 {
-	int parts = series->gather ? RANKS : 1;
+	int parts =
+		series->collective == ALL_GATHER || series->collective == ALL_TO_ALL ? RANKS : 1;
 
 	CU(cuMemcpyDtoH, rank->found, rank->paths[way].out, parts * series->bytes);
 	for (int part = 0; part < parts; part++)
-		if (memcmp((char *)rank->found + part * series->bytes,
-			   (char *)(series->gather ? ranks[part].input : sums) + series->shift,
+		if (memcmp((char *)rank->found + part * series->bytes, expected(rank, series, part),
 			   series->bytes) != 0)
 			errx(1, "%s gave rank %d a wrong result for %zu bytes", way_names[way],
 			     rank->number, series->bytes);
@@ -250,8 +294,8 @@ static void check(struct rank *rank, enum way way, const struct series *series)
 
 static void print(enum way way, const struct series *series, uint64_t *samples, unsigned int count)
 {
-	printf("%s %zu %s %s %u %.1f %.1f\n", series->gather ? "all-gather" : "all-reduce",
-	       series->bytes, series->graph ? "graph" : "eager", way_names[way], count,
+	printf("%s %zu %s %s %u %.1f %.1f\n", collective_names[series->collective], series->bytes,
+	       series->graph ? "graph" : "eager", way_names[way], count,
 	       (double)twr_percentile(samples, count, 50) / 1e3 / series->calls,
 	       (double)twr_percentile(samples, count, 99) / 1e3 / series->calls);
 }
@@ -286,19 +330,22 @@ static void measure(struct rank *rank, int first, int last, const struct series 
 	meet();
 }
 
-static void sweep(struct rank *rank, bool gather, const size_t *sizes, size_t count)
+static void sweep(struct rank *rank, enum collective collective)
 {
-	for (size_t i = 0; i < 2 * count; i++) {
+	const size_t *sizes = collective == ALL_REDUCE ? sum_sizes : other_sizes;
+
+	for (size_t i = 0; sizes[i / 2]; i++) {
 		struct series series = {
-			.gather = gather,
+			.collective = collective,
 			.graph = i % 2,
 			.bytes = sizes[i / 2],
-			.shift = (i + 1 + gather * 128UL) * SHIFT,
+			.shift = (i + 1 + collective * 32UL) * SHIFT,
 			.calls = MAX(1, MIN(20, 16 * MIB / sizes[i / 2])),
 		};
 
 		measure(rank, FRONT, PLUGIN, &series);
-		measure(rank, SOCKETS, SOCKETS, &series);
+		if (collective == ALL_REDUCE)
+			measure(rank, SOCKETS, SOCKETS, &series);
 	}
 }
 
@@ -307,8 +354,9 @@ static void *run_rank(void *argument)
 	struct rank *rank = argument;
 
 	set_up(rank);
-	sweep(rank, false, sum_sizes, sizeof(sum_sizes) / sizeof(*sum_sizes));
-	sweep(rank, true, gather_sizes, sizeof(gather_sizes) / sizeof(*gather_sizes));
+	for (enum collective collective = 0; collective < COLLECTIVES; collective++)
+		if (collective != ALL_TO_ALL || rank->paths[PLUGIN].all_to_all)
+			sweep(rank, collective);
 	NCCL(rank->front, ncclCommDestroy, rank->paths[FRONT].comm);
 	NCCL(rank->nccl, ncclCommDestroy, rank->paths[SOCKETS].comm);
 	return NULL;

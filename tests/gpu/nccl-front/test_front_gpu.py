@@ -149,7 +149,7 @@ def bench(top):
     with subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout:
             print(line, end="", flush=True)
-            if line.startswith("all-"):
+            if line.startswith(("all-", "reduce-", "broadcast")):
                 collective, size, mode, way, _, median, _ = line.split()
                 p50[collective, int(size), mode, way] = float(median)
     assert process.returncode == 0 and p50

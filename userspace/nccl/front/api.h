@@ -31,7 +31,16 @@ enum twr_nccl_type {
 	TWR_NCCL_TYPES,
 };
 
-#define TWR_NCCL_SUM 0
+/* Larger numbers are those that a program has made. */
+enum twr_nccl_reduction {
+	TWR_NCCL_SUM,
+	TWR_NCCL_PROD,
+	TWR_NCCL_MAX,
+	TWR_NCCL_MIN,
+	TWR_NCCL_AVG,
+	TWR_NCCL_REDUCTIONS,
+};
+
 #define TWR_NCCL_NO_COLOR (-1)
 #define TWR_NCCL_SHRINK_ABORT 1
 

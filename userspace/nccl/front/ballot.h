@@ -8,7 +8,7 @@
 #include <twinrail.h>
 
 /* Covers the ballot, the steps of the vote, and which calls are served. */
-#define TWR_FRONT_VERSION 1
+#define TWR_FRONT_VERSION 2
 #define TWR_BALLOT_MARK "twinrail"
 
 enum twr_answer {

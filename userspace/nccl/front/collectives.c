@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* NCCL's entry points that put work on a stream. Most are here only to keep their place in line. */
+/* NCCL's entry points that put work on a stream. Some are here only to keep their place in line. */
 #include "group.h"
 #include "real.h"
 
