@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: MIT
+"""Twinrail's collectives on PyTorch tensors. See docs/python.md."""
+
+from .communicator import Communicator
+from .library import Error
+
+__all__ = ["Communicator", "Error"]
