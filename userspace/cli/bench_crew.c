@@ -12,6 +12,7 @@
 
 #include "bench.h"
 #include "cli.h"
+#include "lib/backend.h"
 #include "lib/error.h"
 #include "lib/format.h"
 
@@ -48,8 +49,9 @@ int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
 		.progress = rank ? NULL : twr_bench_progress,
 	};
 	char cause[1024];
-	int error = twr_domain_open(&team.domain,
-				    bench->local ? TWR_BACKEND_LOCAL : TWR_BACKEND_NETWORK);
+	struct twr_local_options alone = { .alone = true };
+	int error = bench->local ? twr_domain_open_on(&team.domain, &twr_local_backend, &alone) :
+				   twr_domain_open(&team.domain, TWR_BACKEND_NETWORK);
 
 	if (error)
 		return error;

@@ -49,6 +49,7 @@ int twr_verbs_check(void);
 /* The local backend's @argument, which may be NULL. */
 struct twr_local_options {
 	unsigned int cpus; /* behave as on a machine with so many */
+	bool alone; /* nothing but this job's ranks needs them, so every spare one may copy */
 };
 
 /* How long the local backend has had data to copy for @domain, in all. Zero on any other. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * The NIC's DMA engines: as many threads as there are cores to spare, which share every large
+ * The NIC's DMA engines: threads on the cores that are spare, which share every large
  * copy while the poller goes on serving doorbells. The poller keeps the rest for its next poll.
  *
  * A small copy is all waiting: for the source, which a GPU or another core wrote, and for the
@@ -228,9 +228,14 @@ bool twr_copiers_done(struct twr_local *local, struct twr_chain *chain)
 	return !chain->copiers;
 }
 
-int twr_copiers_start(struct twr_local *local)
+/*
+ * A copier that loses its core holds a put up for milliseconds, and a program has threads that we
+ * cannot count, such as those of another copy of this library. So a rank usually gets just two.
+ */
+int twr_copiers_start(struct twr_local *local, bool alone)
 {
-	int spare = MIN(twr_host_spare_cores(&local->host, 0), (int)TWR_COPIERS - 1);
+	int most = alone ? TWR_COPIERS - 1 : TWR_CHANNEL_RAILS;
+	int spare = MIN(twr_host_spare_cores(&local->host, 0), most);
 
 	for (int index = 1; index <= spare; index++) {
 		struct twr_copier *copier = &local->copiers[index];

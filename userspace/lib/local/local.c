@@ -151,13 +151,13 @@ static const struct twr_nic_ops nic = {
 	.device_name = device_name,
 };
 
-static int start_threads(struct twr_local *local, unsigned int cpus)
+static int start_threads(struct twr_local *local, struct twr_local_options options)
 {
-	int error = twr_host_start(&local->host, &nic, cpus);
+	int error = twr_host_start(&local->host, &nic, options.cpus);
 
 	if (error)
 		return error;
-	error = twr_copiers_start(local);
+	error = twr_copiers_start(local, options.alone);
 	if (!error)
 		error = twr_service_start(local);
 	if (error) {
@@ -176,7 +176,7 @@ static int local_open(void **context, void *argument)
 	if (local) {
 		twr_list_init(&local->links);
 		twr_list_init(&local->blocks);
-		error = start_threads(local, options ? options->cpus : 0);
+		error = start_threads(local, options ? *options : (struct twr_local_options){ 0 });
 	}
 	if (error) {
 		free(local);

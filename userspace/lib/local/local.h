@@ -222,7 +222,7 @@ void twr_rails_halt(struct twr_link *link);
 
 /* copier.c */
 
-int twr_copiers_start(struct twr_local *local);
+int twr_copiers_start(struct twr_local *local, bool alone);
 void twr_copiers_stop(struct twr_local *local);
 /* Shares @data out among the copiers, and notes in @chain which. One may take its signal too. */
 void twr_copiers_give(struct twr_local_rail *rail, struct twr_chain *chain,
