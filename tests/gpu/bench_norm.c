@@ -8,9 +8,9 @@
 #include "probes.h"
 
 #define HIDDEN ((size_t)5120)
-#define MOST_ROWS 1024
+#define MOST_ROWS 64
 #define CALLS 16
-#define SAMPLES 101
+#define SAMPLES 61
 
 enum way {
 	PLAIN,
@@ -47,7 +47,7 @@ static CUgraphExec record(struct twr_comm *comm, struct probe probe, enum way wa
 static void measure(struct crew *crew, struct twr_comm *comm, struct probe probe, size_t rows,
 		    void *stream)
 {
-	unsigned int count = rows < MOST_ROWS ? SAMPLES : SAMPLES / 10;
+	unsigned int count = rows < 16 ? SAMPLES : SAMPLES / 2;
 	uint64_t samples[WAYS][SAMPLES];
 	CUgraphExec graphs[WAYS];
 	double us[WAYS];
@@ -85,7 +85,7 @@ static void fill(char *buffer, size_t count, void *stream)
 
 static void run(struct crew *crew, struct twr_comm *comm, int rank, void *stream)
 {
-	static const size_t rows[] = { 1, 6, 48, MOST_ROWS };
+	static const size_t rows[] = { 1, 2, 6, 16, 32, MOST_ROWS };
 	struct probe probe = { ALL_REDUCE, 2, rank, crew->ranks, .count = HIDDEN * MOST_ROWS };
 
 	probe.in = crew_alloc(6 * probe.count + sizeof(*probe.tally));

@@ -142,6 +142,8 @@ static void device_memory_is_refused_by_name(void)
 		       EINVAL, "in is device memory (cudaMalloc)");
 	expect_refused(twr_all_reduce(comm, &host, (void *)memory, 1, TWR_F32, TWR_SUM, TWR_HOST),
 		       EINVAL, "out is device memory (cudaMalloc)");
+	expect_refused(twr_all_reduce(comm, &host, (void *)memory, 1, TWR_F32, TWR_SUM, streams[0]),
+		       EINVAL, "is ordinary host memory");
 	expect_ok(twr_comm_destroy(comm));
 }
 

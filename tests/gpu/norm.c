@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * twr_all_reduce_rmsnorm() on the CPU, against a reference in doubles. With the argument "gpu",
- * also in graphs, where every bit must be the CPU's.
+ * also in graphs, where every bit must be the CPU's. "gpu alone" has one rank, for a sanitizer.
  */
 #include <errno.h>
 #include <math.h>
@@ -304,17 +304,18 @@ static void run(struct crew *crew, struct twr_comm *comm, int rank, void *stream
 int main(int argc, char **argv)
 {
 	static const struct crew crews[] = {
+		{ .ranks = 1 },
 		{ .ranks = 2 },
 		{ .ranks = 3, .algo = "twoshot" },
-		{ .ranks = 1 },
 		/* The rest are for a GPU. Off a mesh, only "oneshot" rounds as the reference does. */
 		{ .ranks = 4, .cabling = TWR_CABLING_RING, .algo = "oneshot" },
 		{ .ranks = 2, .algo = "staged" },
 		{ .ranks = 8 },
 	};
 	bool gpu = argc > 1 && !strcmp(argv[1], "gpu");
+	size_t count = gpu ? sizeof(crews) / sizeof(crews[0]) : 3;
 
-	for (size_t i = 0; i < (gpu ? sizeof(crews) / sizeof(crews[0]) : 3); i++) {
+	for (size_t i = 0; i < (argc > 2 ? 1 : count); i++) {
 		struct crew crew = crews[i];
 
 		crew.gpu = gpu;

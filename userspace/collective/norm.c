@@ -69,21 +69,22 @@ static int describe(const struct twr_comm *comm, struct twr_work *work, size_t r
 	return error;
 }
 
-/* A block can normalise only whole rows. Every rank plans alike, whatever its executor. */
+/* Cuts between rows, unless that costs more than it saves. Ranks of any executor plan alike. */
 static void plan(const struct twr_comm *comm, struct twr_work *work)
 {
+	const struct twr_planner *planner = comm->planner;
 	struct twr_need need = { TWR_COLLECTIVE_ALL_REDUCE, work->out_bytes, .rounds = true };
-	const struct twr_schedule *schedule;
 	struct twr_plan in_rows;
 
-	work->schedule = twr_plan(comm->planner, &need, &work->plan);
-	if (work->plan.chunks == 1 || work->plan.algo > TWR_ALGO_TWOSHOT ||
-	    work->norm.row % TWR_PIECE_ALIGN)
+	work->schedule = twr_plan(planner, &need, &work->plan);
+	if (work->plan.algo > TWR_ALGO_TWOSHOT || twr_norm_fuses(&work->plan, work->norm.row))
 		return;
 	need.granule = work->norm.row;
-	schedule = twr_plan(comm->planner, &need, &in_rows);
 	/* Off a mesh, another algorithm could give other bits than twr_all_reduce() does. */
-	if (schedule == work->schedule)
+	if (twr_plan(planner, &need, &in_rows) == work->schedule &&
+	    twr_norm_fuses(&in_rows, work->norm.row) &&
+	    twr_plan_ns(planner, need.collective, &in_rows) <=
+		    twr_plan_ns(planner, need.collective, &work->plan) + planner->model.call_ns)
 		work->plan = in_rows;
 }
 

@@ -34,4 +34,13 @@ TWR_SHARED uint32_t twr_norm_groups(uint32_t row)
 	return (row + TWR_NORM_GROUP - 1) / TWR_NORM_GROUP;
 }
 
+/* Whether each lane has one chunk, of a few whole rows, so that its block can normalise them. */
+TWR_SHARED bool twr_norm_fuses(const struct twr_plan *plan, uint32_t row)
+{
+	uint32_t chunk = plan->piece * plan->pieces;
+
+	return row && plan->chunks == plan->lanes && (plan->chunks == 1 || chunk % row == 0) &&
+	       (chunk <= TWR_NORM_CHUNK_BYTES || chunk == row);
+}
+
 #endif /* TWR_NORM_H */

@@ -25,7 +25,8 @@
 
 /* A GPU's fastest all-reduces keep a piece of every rank in this much shared memory. */
 #define TWR_TILE_BYTES (64U << 10)
-#define TWR_NORM_TILE_BYTES (92U << 10) /* with a norm, for those and the chunk's residual */
+/* One block normalises this much in less time than a kernel of its own would add. */
+#define TWR_NORM_CHUNK_BYTES (24U << 10)
 
 /* These numbers cross the wire, as do those of the algorithms. */
 enum twr_collective {

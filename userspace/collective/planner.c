@@ -120,7 +120,7 @@ static uint64_t tiled_piece(const struct twr_layout *layout, const struct twr_sc
 	uint64_t piece = TWR_TILE_BYTES / layout->ranks / TWR_PIECE_ALIGN * TWR_PIECE_ALIGN;
 
 	if (need->granule)
-		return MIN(piece, TWR_NORM_TILE_BYTES / (layout->ranks + schedule->pieces));
+		return MIN(piece, TWR_NORM_CHUNK_BYTES / schedule->pieces);
 	return share <= piece * layout->lanes ? piece : UINT64_MAX;
 }
 

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: MIT
 /*
- * The all-reduces of inference: sums of floats in whole, aligned vectors, with or without the norm.
+ * The all-reduces of decoding: sums of floats in whole, aligned vectors, with or without the norm.
+ * Here each instruction adds to the latency, even those that the compiler would hoist out of a
+ * loop over chunks, so a lane has just one.
  *
  * A block is a lane. It waits for the same block of each peer and for no block of its own grid, so
  * the blocks need not be resident together. Its tile has a piece for each rank; with the norm, the
- * chunk's residual and the groups' sums follow.
+ * chunk's residual and the norm's scratch follow.
  */
 #include "kernel.cuh"
 #include "lane.cuh"
 #include "norm.cuh"
 
-/* One chunk of the caller's buffers. */
+/* This block's part of the caller's buffers. */
 struct chunk {
-	uint32_t number;
-	uint32_t length;
-	uint64_t offset;
+	uint32_t offset, length;
 };
 
 TWR_SHARED uint32_t chunk_bytes(const twr_launch &launch)
@@ -22,40 +22,26 @@ TWR_SHARED uint32_t chunk_bytes(const twr_launch &launch)
 	return launch.plan.piece * launch.plan.pieces;
 }
 
-TWR_SHARED chunk chunk_at(const twr_launch &launch, uint32_t number)
-{
-	uint64_t offset = static_cast<uint64_t>(number) * chunk_bytes(launch);
-	uint64_t left = launch.plan.bytes - offset;
-
-	return { number,
-		 left < chunk_bytes(launch) ? static_cast<uint32_t>(left) : chunk_bytes(launch),
-		 offset };
-}
-
-TWR_SHARED bool is_last(const twr_launch &launch, uint32_t number)
-{
-	return number + gridDim.x >= static_cast<uint32_t>(launch.plan.chunks);
-}
-
 TWR_SHARED char *residual_in_tile(const twr_launch &launch)
 {
 	return tile_start() + launch.plan.piece * launch.port.wire.layout.ranks;
 }
 
-/* The tile begins with @terms pieces, which add up to the chunk's sum. */
-template <typename Type> struct rows_in_tile {
+/* The tile begins with the chunk's sum if @SUMMED, and else with each rank's term of it. */
+template <typename Type, bool SUMMED> struct rows_in_tile {
 	const twr_launch &launch;
-	uint64_t offset;
-	uint32_t terms;
+	uint32_t offset;
 
-	__device__ uint4 sum(uint32_t row, uint32_t at) const
+	__device__ uint4 sum(uint32_t at) const
 	{
-		return sum_vectors<Type>(launch.plan.piece, terms, row * launch.norm.row + at);
+		if (SUMMED)
+			return in_tile(0, 0, at);
+		return sum_vectors<Type>(launch.plan.piece, launch.port.wire.layout.ranks, at);
 	}
 
-	__device__ uint4 &residual(uint32_t row, uint32_t at) const
+	__device__ uint4 &residual(uint32_t at) const
 	{
-		return vector_at(residual_in_tile(launch) + row * launch.norm.row + at);
+		return vector_at(residual_in_tile(launch) + at);
 	}
 
 	__device__ uint4 weight(uint32_t at) const
@@ -63,15 +49,15 @@ template <typename Type> struct rows_in_tile {
 		return *reinterpret_cast<const uint4 *>(launch.norm.weight + at);
 	}
 
-	__device__ void keep(uint32_t row, uint32_t at, uint4 vector) const
+	__device__ void keep(uint32_t at, uint4 vector) const
 	{
-		residual(row, at) = vector;
-		vector_at(launch.norm.residual + offset + (row * launch.norm.row + at)) = vector;
+		residual(at) = vector;
+		vector_at(launch.norm.residual + (offset + at)) = vector;
 	}
 
-	__device__ void emit(uint32_t row, uint32_t at, uint4 vector) const
+	__device__ void emit(uint32_t at, uint4 vector) const
 	{
-		vector_at(launch.out + offset + (row * launch.norm.row + at)) = vector;
+		vector_at(launch.out + (offset + at)) = vector;
 	}
 };
 
@@ -84,66 +70,75 @@ TWR_SHARED void fetch_for_norm(const twr_launch &launch, chunk chunk)
 	for (uint32_t at = (threadIdx.x - WARP) * VECTOR; at < chunk.length;
 	     at += (blockDim.x - WARP) * VECTOR) {
 		fetch_vector(vector_at(residual_in_tile(launch) + at),
-			     launch.norm.residual + chunk.offset + at);
+			     launch.norm.residual + (chunk.offset + at));
 		if (at < launch.norm.row)
 			asm volatile("prefetch.global.L2 [%0];" : : "l"(launch.norm.weight + at));
 	}
 }
 
-template <typename Type>
-TWR_SHARED void normalise_chunk(const twr_launch &launch, chunk chunk, uint32_t terms)
+/* Writes the output, from a tile whose last loads are under way. */
+template <typename Type, bool NORM, bool SUMMED>
+TWR_SHARED void finish_as(const twr_launch &launch, chunk chunk)
 {
-	uint32_t rows = chunk.length / launch.norm.row;
+	rows_in_tile<Type, SUMMED> rows = { launch, chunk.offset };
+	uint32_t count = NORM ? chunk.length / launch.norm.row : 0;
 
 	await_tile();
+	if (!NORM)
+		return for_each_vector(chunk.length,
+				       [&](uint32_t at) { rows.emit(at, rows.sum(at)); });
 	__syncthreads();
-	normalise<Type>(launch.norm, rows_in_tile<Type>{ launch, chunk.offset, terms }, rows,
+	normalise<Type>(launch.norm, rows, count,
 			reinterpret_cast<float *>(residual_in_tile(launch) + chunk_bytes(launch)));
-	__syncthreads();
 }
 
-/* Only this block's chunks: in place, the others' may be input that they have yet to send. */
-template <bool NORM> TWR_SHARED void poison_lane(const twr_launch &launch)
+template <bool NORM, bool SUMMED> TWR_SHARED void finish(const twr_launch &launch, chunk chunk)
 {
-	uint32_t nan = TWR_CALL_TYPE(launch.call) == TWR_F32 ? fp32::nan : bf16::nan;
+	if (SUMMED && !NORM) /* only bytes are left to move */
+		return finish_as<fp32, NORM, SUMMED>(launch, chunk);
+	with_float_type(launch.call,
+			[&]<typename Type>(Type) { finish_as<Type, NORM, SUMMED>(launch, chunk); });
+}
+
+/* Only this block's chunk: in place, the others' may be input that they have yet to send. */
+template <bool NORM> TWR_SHARED void poison(const twr_launch &launch, chunk chunk)
+{
+	uint32_t word = TWR_CALL_TYPE(launch.call) == TWR_F32 ? fp32::nan : bf16::nan;
+	uint4 nan = { word, word, word, word };
 
 	static_assert(fp16::nan == bf16::nan);
 	await_tile();
-#pragma unroll 1
-	for (uint32_t number = blockIdx.x; number < launch.plan.chunks; number += gridDim.x) {
-		chunk chunk = chunk_at(launch, number);
-
-		for_each_vector(chunk.length, [&](uint32_t at) {
-			vector_at(launch.out + chunk.offset + at) = { nan, nan, nan, nan };
-			if (NORM)
-				vector_at(launch.norm.residual + chunk.offset + at) = { nan, nan,
-											nan, nan };
-		});
-	}
+	for_each_vector(chunk.length, [&](uint32_t at) {
+		vector_at(launch.out + chunk.offset + at) = nan;
+		if (NORM)
+			vector_at(launch.norm.residual + chunk.offset + at) = nan;
+	});
 }
 
 /*
- * Has each of the lane's chunks fetched to @place in the tile, and calls reduce(lane, chunk). A
+ * Has the chunk fetched, and calls steps(lane, chunk), which says whether they all succeeded. A
  * failed rank stages nothing there, since a put that it rang earlier may still be reading the slot.
  */
-template <bool MESH, bool NORM, typename Reduce>
-TWR_SHARED void run_lane(const twr_launch &launch, uint32_t place, Reduce reduce)
+template <bool MESH, bool NORM, bool TWOSHOT, typename Steps>
+TWR_SHARED void run_lane(const twr_launch &launch, Steps steps)
 {
-	chunk chunk = chunk_at(launch, blockIdx.x);
+	uint32_t offset = blockIdx.x * chunk_bytes(launch);
+	chunk chunk = { offset, clip(launch.plan.bytes, offset, chunk_bytes(launch)) };
 	lane lane;
+	bool done;
 
 	await_earlier_kernels();
-	fetch_vectors(launch.plan.piece, place, launch.in + chunk.offset, chunk.length);
+	fetch_vectors(launch.plan.piece, TWOSHOT ? 0 : launch.port.wire.rank, launch.in + offset,
+		      chunk.length);
 	lane = enter_lane<MESH>(launch.port, blockIdx.x);
 	await_turn(launch);
-#pragma unroll 1
-	while (reduce(lane, chunk) && !is_last(launch, chunk.number)) {
-		chunk = chunk_at(launch, chunk.number + gridDim.x);
-		fetch_vectors(launch.plan.piece, place, launch.in + chunk.offset, chunk.length);
-	}
+	done = steps(lane, chunk);
+	admit_next_kernel();
 	return_doorbell(launch.port, blockIdx.x);
-	if (__builtin_expect(lane.failed, 0))
-		poison_lane<NORM>(launch);
+	if (__builtin_expect(done, 1))
+		finish<NORM, TWOSHOT>(launch, chunk);
+	else
+		poison<NORM>(launch, chunk);
 }
 
 /* With @FLOOD, the engines pass each put on. write(lane, chunk) writes the step's requests. */
@@ -154,8 +149,11 @@ TWR_SHARED void oneshot(const twr_launch &launch, Write write)
 	const twr_layout *layout = &port.wire.layout;
 	uint32_t rank = port.wire.rank, span = launch.plan.piece;
 
-	run_lane<!FLOOD, NORM>(launch, rank, [&](lane &lane, chunk chunk) {
+	run_lane<!FLOOD, NORM, false>(launch, [&](lane &lane, chunk chunk) {
 		char *to = port.send + twr_send_offset(layout, lane.step, 0);
+		const char *from =
+			port.receive + (FLOOD ? twr_flood_offset(layout, lane.step, 0) :
+						twr_receive_offset(layout, lane.step, 0));
 
 		write(lane, chunk);
 		await_tile();
@@ -167,26 +165,13 @@ TWR_SHARED void oneshot(const twr_launch &launch, Write write)
 			return false;
 #pragma unroll 1
 		for (uint32_t i = 0; i < peers_of(port); i++) {
-			uint32_t from = twr_peer_rank(rank, i);
+			uint32_t peer = twr_peer_rank(rank, i);
 
-			fetch_vectors(span, from,
-				      port.receive +
-					      (FLOOD ? twr_flood_offset(layout, lane.step, from) :
-						       twr_receive_offset(layout, lane.step, i)),
+			fetch_vectors(span, peer,
+				      from + (FLOOD ? peer * layout->flood_capacity :
+						      i * layout->capacity),
 				      chunk.length);
 		}
-		if (is_last(launch, chunk.number))
-			admit_next_kernel();
-		lane.step = twr_step_next(lane.step, FLOOD);
-		with_float_type(launch.call, [&]<typename Type>(Type) {
-			if (NORM)
-				return normalise_chunk<Type>(launch, chunk, layout->ranks);
-			await_tile();
-			for_each_vector(chunk.length, [&](uint32_t at) {
-				vector_at(launch.out + chunk.offset + at) =
-					sum_vectors<Type>(span, layout->ranks, at);
-			});
-		});
 		return true;
 	});
 }
@@ -200,11 +185,11 @@ template <bool NORM> TWR_SHARED void oneshot_on_mesh(const twr_launch &launch)
 
 template <bool NORM> TWR_SHARED void flood(const twr_schedule_launch &all)
 {
-	oneshot<true, NORM>(all.launch, [&](const lane &lane, chunk chunk) {
+	oneshot<true, NORM>(all.launch, [&](const lane &lane, chunk) {
 		twr_plan plan = all.launch.plan;
 
 		plan.rows = nullptr; /* as it is, but now the compiler knows */
-		write_orders(all, plan, lane, chunk.number, 0);
+		write_orders(all, plan, lane, blockIdx.x, 0);
 	});
 }
 
@@ -279,31 +264,16 @@ TWR_SHARED bool share(const twr_launch &launch, lane &lane, chunk chunk, uint32_
 	for_each_peer_vector(launch, chunk.length, span, [&](uint32_t at, uint32_t staged) {
 		fetch_vector(in_tile(0, 0, at), from + staged);
 	});
-	if (is_last(launch, chunk.number))
-		admit_next_kernel();
-	lane.step.number++;
 	return true;
 }
 
 template <bool NORM> TWR_SHARED void twoshot(const twr_launch &launch)
 {
-	run_lane<true, NORM>(launch, 0, [&](lane &lane, chunk chunk) {
+	run_lane<true, NORM, true>(launch, [&](lane &lane, chunk chunk) {
 		uint32_t span = launch.plan.piece;
 		uint32_t own = clip(chunk.length, launch.port.wire.rank * span, span);
 
-		if (!scatter<NORM>(launch, lane, chunk, own) || !share(launch, lane, chunk, own))
-			return false;
-		if (NORM) {
-			with_float_type(launch.call, [&]<typename Type>(Type) {
-				normalise_chunk<Type>(launch, chunk, 1);
-			});
-			return true;
-		}
-		await_tile();
-		for_each_vector(chunk.length, [&](uint32_t at) {
-			vector_at(launch.out + chunk.offset + at) = in_tile(0, 0, at);
-		});
-		return true;
+		return scatter<NORM>(launch, lane, chunk, own) && share(launch, lane, chunk, own);
 	});
 }
 

@@ -8,7 +8,10 @@
 
 #include "launch.h"
 
-/* Each turns a 32-bit word into floats and back; the hardware's NaN is our canonical. */
+/*
+ * Each turns a 32-bit word into floats and back; the hardware's NaN is our canonical.
+ * A sum of two needs no detour through fp32, which has so many bits that it rounds the same.
+ */
 
 struct bf16 {
 	static constexpr uint32_t size = 2;
@@ -24,6 +27,12 @@ struct bf16 {
 		__nv_bfloat162_raw pair = __float22bfloat162_rn(value);
 
 		return pair.x | static_cast<uint32_t>(pair.y) << 16;
+	}
+
+	TWR_SHARED uint32_t add(uint32_t a, uint32_t b)
+	{
+		asm("add.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+		return a;
 	}
 };
 
@@ -43,6 +52,12 @@ struct fp16 {
 
 		return pair.x | static_cast<uint32_t>(pair.y) << 16;
 	}
+
+	TWR_SHARED uint32_t add(uint32_t a, uint32_t b)
+	{
+		asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+		return a;
+	}
 };
 
 struct fp32 {
@@ -57,6 +72,11 @@ struct fp32 {
 	TWR_SHARED uint32_t narrow(float2 value)
 	{
 		return isnan(value.x) ? nan : __float_as_uint(value.x);
+	}
+
+	TWR_SHARED uint32_t add(uint32_t a, uint32_t b)
+	{
+		return narrow({ __uint_as_float(a) + __uint_as_float(b), 0 });
 	}
 };
 

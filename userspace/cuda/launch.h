@@ -58,6 +58,12 @@ struct twr_flows_launch {
 	struct twr_flows flows;
 };
 
+/* The shared memory that normalising so many rows takes: a float for each, and for each group. */
+TWR_SHARED uint32_t twr_norm_scratch(const struct twr_norm *norm, uint32_t rows)
+{
+	return rows * (1 + twr_norm_groups(norm->row)) * (uint32_t)sizeof(float);
+}
+
 /* The most of one term that a warp takes at a time is 1 << this. @terms is a count. */
 TWR_SHARED uint32_t twr_slice_shift(uint32_t terms)
 {

@@ -18,12 +18,12 @@ struct row_in_memory {
 		return buffer + static_cast<uint64_t>(blockIdx.x) * launch.norm.row;
 	}
 
-	__device__ uint4 sum(uint32_t, uint32_t at) const
+	__device__ uint4 sum(uint32_t at) const
 	{
 		return load(start(launch.out), at);
 	}
 
-	__device__ uint4 residual(uint32_t, uint32_t at) const
+	__device__ uint4 residual(uint32_t at) const
 	{
 		return load(start(launch.norm.residual), at);
 	}
@@ -33,12 +33,12 @@ struct row_in_memory {
 		return load(launch.norm.weight, at);
 	}
 
-	__device__ void keep(uint32_t, uint32_t at, uint4 vector) const
+	__device__ void keep(uint32_t at, uint4 vector) const
 	{
 		store(start(launch.norm.residual), launch.norm.row, at, vector);
 	}
 
-	__device__ void emit(uint32_t, uint32_t at, uint4 vector) const
+	__device__ void emit(uint32_t at, uint4 vector) const
 	{
 		store(start(launch.out), launch.norm.row, at, vector);
 	}

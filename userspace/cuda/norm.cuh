@@ -17,17 +17,10 @@ TWR_SHARED float fold(float value)
 	return value;
 }
 
-/* Combines each element of @a with that of @b in fp32, and rounds. */
-template <typename Type, typename Combine>
-TWR_SHARED uint4 pairwise(uint4 a, uint4 b, Combine combine)
+/* Calls combine(word, word) for the words of @a and @b. */
+template <typename Combine> TWR_SHARED uint4 pairwise(uint4 a, uint4 b, Combine combine)
 {
-	auto word = [&](uint32_t first, uint32_t second) {
-		float2 x = Type::widen(first), y = Type::widen(second);
-
-		return Type::narrow({ combine(x.x, y.x), combine(x.y, y.y) });
-	};
-
-	return { word(a.x, b.x), word(a.y, b.y), word(a.z, b.z), word(a.w, b.w) };
+	return { combine(a.x, b.x), combine(a.y, b.y), combine(a.z, b.z), combine(a.w, b.w) };
 }
 
 /* The intrinsics keep the compiler from fusing a product with its sum, as the CPU cannot. */
@@ -47,7 +40,7 @@ template <typename Type> TWR_SHARED float sum_squares(uint4 vector)
 	return total;
 }
 
-/* Calls visit(row, group, at) on each warp for its groups. This thread's vector is @at in the row. */
+/* Calls visit(row, group, column) on each warp for its groups. A column is this thread's offset. */
 template <typename Visit>
 TWR_SHARED void for_each_group(uint32_t rows, uint32_t groups, Visit visit)
 {
@@ -64,53 +57,66 @@ TWR_SHARED void for_each_group(uint32_t rows, uint32_t groups, Visit visit)
 	}
 }
 
-/*
- * Normalises @count rows, with a float of @sums for each group. @rows says where they are, by
- * sum(), residual() and weight(); it is given the new residual by keep(), and the result by emit().
- */
-template <typename Type, typename Rows>
-TWR_SHARED void normalise(const twr_norm &norm, Rows rows, uint32_t count, float *sums)
+/* A warp for each row turns the sums of its groups into what the row is scaled by. */
+template <typename Type>
+TWR_SHARED void find_scales(const twr_norm &norm, uint32_t count, const float *sums, float *scales)
 {
 	uint32_t groups = twr_norm_groups(norm.row);
 
-	for_each_group(count, groups, [&](uint32_t row, uint32_t group, uint32_t at) {
-		uint4 vector = {};
-		float squares;
+#pragma unroll 1
+	for (uint32_t row = threadIdx.x / WARP; row < count; row += blockDim.x / WARP) {
+		float total = 0;
 
-		if (at < norm.row) {
-			asm volatile("prefetch.global.L1 [%0];" : : "l"(norm.weight + at));
-			vector = pairwise<Type>(
-				rows.sum(row, at), rows.residual(row, at),
-				[](float sum, float residual) { return sum + residual; });
-			rows.keep(row, at, vector);
+#pragma unroll 1
+		for (uint32_t group = threadIdx.x % WARP; group < groups; group += WARP)
+			total += sums[row * groups + group];
+		total = __fdiv_rn(fold(total), static_cast<float>(norm.row / Type::size));
+		if (threadIdx.x % WARP == 0)
+			scales[row] = __frcp_rn(__fsqrt_rn(total + norm.epsilon));
+	}
+}
+
+/*
+ * Normalises @count rows, with twr_norm_scratch() of shared memory. @rows says where they are, by
+ * sum(), residual() and weight(); it is given the new residual by keep(), and the result by emit().
+ */
+template <typename Type, typename Rows>
+TWR_SHARED void normalise(const twr_norm &norm, Rows rows, uint32_t count, float *scratch)
+{
+	uint32_t groups = twr_norm_groups(norm.row);
+	float *scales = scratch, *sums = scratch + count;
+
+	for_each_group(count, groups, [&](uint32_t row, uint32_t group, uint32_t column) {
+		uint32_t at = row * norm.row + column;
+		float squares = 0;
+
+		if (column < norm.row) {
+			uint4 vector =
+				pairwise(rows.sum(at), rows.residual(at),
+					 [](uint32_t a, uint32_t b) { return Type::add(a, b); });
+
+			asm volatile("prefetch.global.L1 [%0];" : : "l"(norm.weight + column));
+			rows.keep(at, vector);
+			squares = sum_squares<Type>(vector);
 		}
-		squares = fold(sum_squares<Type>(vector));
+		squares = fold(squares);
 		if (threadIdx.x % WARP == 0)
 			sums[row * groups + group] = squares;
 	});
 	__syncthreads();
-	uint32_t scaled_row = count;
-	float scale = 0;
+	find_scales<Type>(norm, count, sums, scales);
+	__syncthreads();
+	for_each_group(count, groups, [&](uint32_t row, uint32_t, uint32_t column) {
+		uint32_t at = row * norm.row + column;
+		auto scaled = [scale = scales[row]](uint32_t word, uint32_t weights) {
+			float2 value = Type::widen(word), weight = Type::widen(weights);
 
-	for_each_group(count, groups, [&](uint32_t row, uint32_t, uint32_t at) {
-		uint4 weights = at < norm.row ? rows.weight(at) : uint4{};
+			return Type::narrow(
+				{ value.x * scale * weight.x, value.y * scale * weight.y });
+		};
 
-		if (row != scaled_row) {
-			float total = 0;
-
-#pragma unroll 1
-			for (uint32_t group = threadIdx.x % WARP; group < groups; group += WARP)
-				total += sums[row * groups + group];
-			total = __fdiv_rn(fold(total), static_cast<float>(norm.row / Type::size));
-			scale = __frcp_rn(__fsqrt_rn(total + norm.epsilon));
-			scaled_row = row;
-		}
-		if (at < norm.row)
-			rows.emit(row, at,
-				  pairwise<Type>(rows.residual(row, at), weights,
-						 [&](float value, float weight) {
-							 return value * scale * weight;
-						 }));
+		if (column < norm.row)
+			rows.emit(at, pairwise(rows.residual(at), rows.weight(column), scaled));
 	});
 }
 

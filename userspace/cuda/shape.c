@@ -53,10 +53,10 @@ static uint64_t norm_bytes(const struct twr_work *work)
 	const struct twr_norm *norm = &work->norm;
 	uint64_t chunk = (uint64_t)work->plan.piece * work->plan.pieces;
 
-	if (!norm->row || (work->plan.chunks > 1 && chunk % norm->row) ||
+	if (!twr_norm_fuses(&work->plan, norm->row) ||
 	    ((uintptr_t)norm->residual | (uintptr_t)norm->weight | norm->row) % TWR_GPU_VECTOR)
 		return 0;
-	return chunk + chunk / norm->row * twr_norm_groups(norm->row) * sizeof(float);
+	return chunk + twr_norm_scratch(norm, chunk / norm->row);
 }
 
 /* False if none of decode.cu's kernels can do it. A barrier is an empty sum to them. */
@@ -67,7 +67,7 @@ static bool shape_decode(struct twr_shape *shape, const struct twr_work *work, u
 	uint64_t tile = (uint64_t)plan->piece * ranks, more = norm_bytes(work);
 
 	if (!(barrier || sums_floats(work->call)) || !is_in_vectors(work) ||
-	    plan->algo > TWR_ALGO_STAGED || plan->chunks > INT32_MAX || tile > TWR_TILE_BYTES)
+	    plan->algo > TWR_ALGO_STAGED || plan->chunks > plan->lanes || tile > TWR_TILE_BYTES)
 		return false;
 	shape->kernel = plan->algo == TWR_ALGO_TWOSHOT ? TWR_KERNEL_TWOSHOT :
 			work->schedule->floods	       ? TWR_KERNEL_FLOOD :
@@ -141,7 +141,7 @@ struct twr_shape twr_shape_of_norm(const struct twr_work *work)
 		.blocks = work->out_bytes / work->norm.row,
 		.rows = 1,
 		.threads = MIN(groups, 2 * TWR_MAX_THREADS / TWR_WARP) * TWR_WARP,
-		.shared_bytes = groups * sizeof(float),
+		.shared_bytes = twr_norm_scratch(&work->norm, 1),
 	};
 }
 
