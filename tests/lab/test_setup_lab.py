@@ -35,7 +35,7 @@ def reset(lab, script=""):
             ip -4 address flush dev $half; ip link set $half mtu 1500 up
         done
         add() {{ ip address add $2 dev $1; }}
-        lan() {{ ip link add lan up type ${{2-dummy}}; add lan $1; }}
+        lan() {{ ip link add lan up type ${{2-veth}}; add lan $1; }}
     """
     lab.each(lambda node: sh(lab, node, f"N={node + 1}\n{fresh}\n{script}"))
     return states(lab)
@@ -140,7 +140,7 @@ def cuts():
                 yield pytest.param(victim, step, marks=() if quick else pytest.mark.long)
 
 
-@pytest.mark.parametrize(("victim", "step"), cuts())
+@pytest.mark.parametrize(("victim", "step"), list(cuts()))
 def test_a_death_at_any_step_rolls_every_node_back(lab, victim, step):
     before = reset(lab, f"add {A} 10.9.0.$N/24; add {B} 10.9.0.1$N/24; ip link set {B} down")
     struck = []

@@ -196,7 +196,7 @@ def test_power_cut_on_trial_leaves_the_old_and_after_the_commit_the_new(lab, man
     halves, kept = SHAPES["one-subnet"]
     install(lab, manager, lambda _: halves)
     before, owners = settled(lab), files(lab)
-    sh(lab, 1, "sync")
+    lab.each(lambda node: lab.on(node, "sync"))
     run = lab.start(0, "twinrail", "setup", "--yes", "node1", user=True)
     sh(lab, 1, f"until ip -4 address show {B} | grep -q 10.213; do sleep .1; done")
     lab.reboot(1, "cut")
