@@ -13,6 +13,7 @@
 #include "lib/error.h"
 #include "setup/conduct.h"
 #include "setup/process.h"
+#include "text.h"
 
 static const char help[] =
 	"Usage: twinrail setup [HOST...] [OPTION...]\n"
@@ -48,7 +49,7 @@ static __attribute__((format(printf, 2, 3))) void tell(const struct twr_setup_ru
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
 	if (!run->json)
-		twr_setup_paragraph(stdout, "", text);
+		twr_text_hang(stdout, "", text);
 	fflush(stdout);
 }
 
@@ -250,7 +251,7 @@ static int carry_out(struct twr_setup_run *run)
 		twr_setup_print_notes(stdout, &run->crew.notes);
 	fflush(stdout);
 	twr_for_each_word(text, &run->errors)
-		twr_setup_paragraph(stderr, "twinrail: ", *text);
+		twr_text_hang(stderr, "twinrail: ", *text);
 	twr_crew_close(&run->crew);
 	return run->errors.count ? TWR_EXIT_FAILURE : TWR_EXIT_OK;
 }

@@ -29,8 +29,6 @@ struct twr_setup_run {
 	struct twr_words errors;
 };
 
-/* Prints plain text in lines of 80 columns, with @first before the first and as much blank after. */
-void twr_setup_paragraph(FILE *out, const char *first, const char *text);
 void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run);
 void twr_setup_print_undo(FILE *out, const struct twr_setup_run *run);
 void twr_setup_print_notes(FILE *out, const struct twr_words *notes);

@@ -6,30 +6,12 @@
 #include "setup.h"
 #include "text.h"
 
-#define WIDTH 79
 #define LINE_SIZE 1024
-
-void twr_setup_paragraph(FILE *out, const char *first, const char *text)
-{
-	size_t indent = twr_text_print(out, first), column = indent;
-	struct twr_words words = { 0 };
-
-	twr_words_split(&words, text, " ");
-	twr_for_each_word(word, &words) {
-		if (column > indent && column + 1 + twr_text_print(NULL, *word) > WIDTH)
-			column = fprintf(out, "\n%*s", (int)indent, "") - 1;
-		else if (column > indent)
-			column += fputc(' ', out) != EOF;
-		column += twr_text_print(out, *word);
-	}
-	fputc('\n', out);
-	twr_words_free(&words);
-}
 
 void twr_setup_print_notes(FILE *out, const struct twr_words *notes)
 {
 	twr_for_each_word(note, notes)
-		twr_setup_paragraph(out, "Note: ", *note);
+		twr_text_hang(out, "Note: ", *note);
 }
 
 static void add_addresses(char line[LINE_SIZE], const struct twr_setting *setting)
@@ -69,7 +51,7 @@ static void print_row(FILE *out, const char *netdev, const char *line)
 	char first[2 * IF_NAMESIZE];
 
 	twr_print(first, "  %-15s ", netdev);
-	twr_setup_paragraph(out, first, line);
+	twr_text_hang(out, first, line);
 }
 
 static void print_heading(FILE *out, const struct twr_setup_run *run, unsigned int node,
@@ -83,13 +65,13 @@ static void print_heading(FILE *out, const struct twr_setup_run *run, unsigned i
 	if (strcmp(host, name) != 0)
 		twr_append(line, sizeof(line), " (%s)", *host ? host : "this node");
 	twr_append(line, sizeof(line), "%s", what);
-	twr_setup_paragraph(out, "", line);
+	twr_text_hang(out, "", line);
 }
 
 static void print_files(FILE *out, const char *verb, struct twr_words *files)
 {
 	twr_for_each_word(file, files)
-		twr_setup_paragraph(out, verb, *file);
+		twr_text_hang(out, verb, *file);
 	twr_words_free(files);
 	fputc('\n', out);
 }
@@ -153,7 +135,7 @@ void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run)
 	for (unsigned int link = 0; link < site->cabling.count; link++)
 		to_try |= run->plan.to_try[link];
 	if (to_try)
-		twr_setup_paragraph(
+		twr_text_hang(
 			out, "Note: ",
 			"Jumbo frames are tried first. Where the path drops them, all its ends get the lowest MTU that one has now.");
 	twr_setup_print_notes(out, &run->crew.notes);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define WIDTH 79
+#define PARAGRAPH_SIZE 2048
 
 unsigned int twr_text_decode(const char *text, uint32_t *code)
 {
@@ -68,28 +69,37 @@ bool twr_text_wants_colour(FILE *out)
 	       !(terminal && !strcmp(terminal, "dumb"));
 }
 
-void twr_text_paragraph(FILE *out, const char *format, ...)
+void twr_text_hang(FILE *out, const char *first, const char *text)
 {
-	char all[2048], *line = all, *space = NULL;
+	char all[PARAGRAPH_SIZE], *line = all, *space = NULL;
+	int indent = (int)twr_text_print(out, first);
 	bool quoted = false;
-	va_list args;
 
-	va_start(args, format);
-	vsnprintf(all, sizeof(all), format, args);
-	va_end(args);
+	snprintf(all, sizeof(all), "%s", text);
 	for (char *at = all; *at; at++) {
 		if (*at == '\'')
 			quoted = !quoted && at > all && at[-1] == ' ';
 		if (*at == ' ' && !quoted)
 			space = at;
-		if (at - line < WIDTH || !space)
+		if (indent + (at - line) < WIDTH || !space)
 			continue;
 		*space = '\0';
 		twr_text_print(out, line);
-		fputc('\n', out);
+		fprintf(out, "\n%*s", indent, "");
 		line = space + 1;
 		space = NULL;
 	}
 	twr_text_print(out, line);
 	fputc('\n', out);
+}
+
+void twr_text_paragraph(FILE *out, const char *format, ...)
+{
+	char text[PARAGRAPH_SIZE];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	twr_text_hang(out, "", text);
 }

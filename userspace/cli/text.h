@@ -18,6 +18,8 @@ bool twr_text_is_control(uint32_t code);
 size_t twr_text_print(FILE *out, const char *text);
 /* Prints a line of text, broken at spaces to fit 80 columns, but not inside a quoted command. */
 void twr_text_paragraph(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Likewise, with @first before the first line, and as much blank before the others. */
+void twr_text_hang(FILE *out, const char *first, const char *text);
 /* Only a terminal does, and not with NO_COLOR. */
 bool twr_text_wants_colour(FILE *out);
 
