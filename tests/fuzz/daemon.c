@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct client *clients[MOST_CLIENTS] = { 0 };
 
 	net_switch(2, 1);
-	while (in.left) {
+	while (in.left && !in.bad) {
 		unsigned int action = twr_unpack(&in, 1), kind = twr_unpack(&in, 1) % 96;
 		struct twr_unpacker piece = fuzz_piece(&in, 1 + action / 64);
 		struct client **client = &clients[action / 4 % MOST_CLIENTS];

@@ -78,14 +78,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct sim *sim = sim_create(1, DOORBELLS, DEPTH, 0);
 
 	sim_connect(sim, 0, 1);
-	while (in.left) {
+	while (in.left && !in.bad) {
 		u32 action = twr_unpack(&in, 1), detail = action / 8;
 		struct sim_end *end = &sim->ends[action % 2];
 
 		if (action / 2 % 4 == 0) {
 			ring_changed_request(end, detail % DOORBELLS, fuzz_piece(&in, 1));
 		} else if (action / 2 % 4 == 1) {
-			u8 *byte = (u8 *)end->ring_memory + twr_unpack(&in, 2) % end->ring.length;
+			/* The fake NIC's checks read the status words, which come before. */
+			u32 room = end->ring.length - end->ring_arg.layout.doorbells;
+			u8 *byte = (u8 *)end->ring.doorbells + twr_unpack(&in, 2) % room;
 
 			*byte = twr_unpack(&in, 1);
 		} else if (action / 2 % 4 == 2) {

@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	sim_connect(sim, 0, 1);
 	request = sim_request(end, 0, 20000, 0, 1);
 	sim_ring(end, 0, &request);
-	while (in.left) {
+	while (in.left && !in.bad) {
 		u32 action = twr_unpack(&in, 1);
 
 		twr_eng_turn(&end->engine, sim->now_ns += action / 64 * 100 * SIM_MS);
