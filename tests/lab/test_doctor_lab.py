@@ -214,3 +214,32 @@ def test_a_card_that_comes_and_goes_during_the_check(lab):
     assert running.wait(timeout=60) == 0
     reports = lab.on(0, "cat", "/tmp/reports").stdout.splitlines()
     assert "good" not in {json.loads(report)["health"] for report in reports}
+
+
+@pytest.mark.lab(topology="switch", nodes=4, rate=20, backend="kernel,verbs")
+def test_a_switch_tells_a_sender_from_a_path(lab):
+    for side in "ab":
+        lab.rate(2, 0, side, 3)
+    report = doctor(lab, "--probe", node=1)
+    assert alarms(report) == [("nic-throttled", "node2, sending")]
+    unwell = {rail["from"] for rail in report["rails"] if rail["verdict"] != "fine"}
+    assert unwell == {"node2"}, json.dumps([unknown(report, "nic-throttled"), report["rails"]])
+    assert len(report["rails"]) == 24
+
+
+@pytest.mark.lab(topology="ring", nodes=4, rate=None)
+def test_a_ring_is_checked_from_any_node(lab):
+    report = until(lab, lambda report: sum(node["answered"] for node in report["nodes"]) == 4)
+    assert [found["id"] for found in report["findings"]] == ["not-adjacent"]
+    assert "node0 and node2" in report["findings"][0]["evidence"]
+    assert "speed is not known" in unknown(report, "nic-throttled")[0]
+
+
+@pytest.mark.long
+@pytest.mark.lab(topology="switch", nodes=8, rate=20)
+def test_eight_nodes_are_probed_whole(lab):
+    for flags in ([], ["--probe"]):
+        start = time.monotonic()
+        report = doctor(lab, *flags)
+        print("doctor", *flags, f"took {time.monotonic() - start:.2f} s")
+    assert (alarms(report), verdicts(report), len(report["rails"])) == ([], {"fine"}, 112)

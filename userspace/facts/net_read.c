@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define for_each_object(type, object, cache)                              \
-	for (type * (object) = (type *)nl_cache_get_first(cache); object; \
+#define for_each_object(type, object, cache)                                         \
+	for (__typeof__(type) *(object) = (type *)nl_cache_get_first(cache); object; \
 	     (object) = (type *)nl_cache_get_next((struct nl_object *)(object)))
 
 static bool is_ip(int family)

@@ -175,13 +175,13 @@ static unsigned int serve_probes(unsigned int ms, const char *answer, unsigned i
 		net_run(100);
 		for (unsigned int i = 0; i < net.count * net.count; i++) {
 			struct host *a = HOST(i / net.count), *b = HOST(i % net.count);
+			const struct twr_chore *one = running(a), *other = running(b);
 
-			if (a >= b || !running(a) || !running(b) ||
-			    memcmp(running(a)->errand.secret, running(b)->errand.secret,
-				   TWR_SECRET_SIZE) != 0)
+			if (a >= b || !one || !other ||
+			    memcmp(one->errand.secret, other->errand.secret, TWR_SECRET_SIZE) != 0)
 				continue;
-			assert_true(running(a)->errand.flags & TWR_ERRAND_BRIEF);
-			*sure += !!(running(a)->errand.flags & TWR_ERRAND_SURE);
+			assert_true(one->errand.flags & TWR_ERRAND_BRIEF);
+			*sure += !!(one->errand.flags & TWR_ERRAND_SURE);
 			count++;
 			end(a, answer, NULL);
 			end(b, answer, NULL);

@@ -15,7 +15,7 @@ struct twr_reading {
 };
 
 /* Of this machine; @tree may be a stand-in that something else keeps changing. */
-void twr_counters_read(struct twr_reading *counters, const struct twr_tree *tree,
+void twr_counters_read(struct twr_reading *reading, const struct twr_tree *tree,
 		       const struct twr_half_facts *half);
 /* Unknown if either is, or if the counter was reset between them. */
 struct twr_number twr_counter_rise(struct twr_number before, struct twr_number after);
