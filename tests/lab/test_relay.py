@@ -20,10 +20,21 @@ pytestmark = pytest.mark.lab(topology="ring", nodes=4)
 
 TOKENS = itertools.count(1)
 # Those that do not ask for particular rails.
-CASES = """small_lengths around_the_slice data_comes_before_its_signal a_thread_on_each_doorbell
-withdraw_and_export_again withdrawal_waits_for_a_put the_callers_own_memory abort_request
-orderly_close nothing_lands_after_a_close exit_without_closing a_secret_can_be_used_again
-killed_peer""".split()
+CASES = [
+    "small_lengths",
+    "around_the_slice",
+    "data_comes_before_its_signal",
+    "a_thread_on_each_doorbell",
+    "withdraw_and_export_again",
+    "withdrawal_waits_for_a_put",
+    "the_callers_own_memory",
+    "abort_request",
+    "orderly_close",
+    "nothing_lands_after_a_close",
+    "exit_without_closing",
+    "a_secret_can_be_used_again",
+    "killed_peer",
+]
 
 
 def relays(lab, node):
