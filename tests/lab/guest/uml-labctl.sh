@@ -23,6 +23,8 @@ prepare_wires() {
 	done >>/run/lab/wire.batch 3>/run/lab/ip.batch
 	full ip -batch /run/lab/ip.batch
 	full ip -n wire -batch /run/lab/wire.batch
+	# Not before: the sockets' driver breaks a rule as it opens, and lockdep stops at one report.
+	[ ! -e /proc/sys/kernel/prove_locking ] || echo 1 >/proc/sys/kernel/prove_locking
 }
 
 # Joins the halves to their ports, with a carrier if a cable is in.
