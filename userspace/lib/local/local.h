@@ -211,7 +211,7 @@ void twr_windows_release(struct twr_link *link);
 
 /* rail.c */
 
-int twr_rail_post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned int count);
+int twr_rail_post(struct twr_eng_rail *rail, const struct twr_wr *wrs, unsigned int count);
 int twr_rail_poll(struct twr_eng_rail *rail);
 /* The message that waits for the service thread, if any, which then calls sent. */
 const struct twr_step *twr_rail_message(const struct twr_local_rail *rail);
