@@ -8,6 +8,7 @@
  *   RULES_FATAL   each time that this file appears, it is removed and every open device fails
  */
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct device {
 	struct ibv_context *context;
-	int alarm; /* the writing end of what stands in for its async_fd */
+	int alarm[2]; /* a pipe, which stands in for its async_fd */
 	bool dead;
 } devices[MOST];
 
@@ -200,10 +201,9 @@ static struct ibv_context *open_device(struct ibv_device *which)
 
 	if (!context)
 		return NULL;
-	if (pipe2(ends, O_CLOEXEC) || dup3(ends[0], context->async_fd, O_CLOEXEC) < 0)
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
 		abort();
-	close(ends[0]);
-	*FIND(devices, !it->context) = (struct device){ .context = context, .alarm = ends[1] };
+	*FIND(devices, !it->context) = (struct device){ context, { ends[0], ends[1] }, false };
 	provider = context->ops;
 	context->ops.post_send = post_send;
 	context->ops.post_recv = post_recv;
@@ -213,7 +213,10 @@ static struct ibv_context *open_device(struct ibv_device *which)
 
 static int close_device(struct ibv_context *context)
 {
-	close(FIND(devices, it->context == context && !(it->context = NULL))->alarm);
+	struct device *device = FIND(devices, it->context == context && !(it->context = NULL));
+
+	close(device->alarm[0]);
+	close(device->alarm[1]);
 	return real.close_device(context);
 }
 
@@ -222,7 +225,30 @@ static int get_async_event(struct ibv_context *context, struct ibv_async_event *
 	char alarm;
 
 	*event = (struct ibv_async_event){ .event_type = IBV_EVENT_DEVICE_FATAL };
-	return read(context->async_fd, &alarm, 1) == 1 ? 0 : -1;
+	return read(FIND(devices, it->context == context)->alarm[0], &alarm, 1) == 1 ? 0 : -1;
+}
+
+/* In place of the C library's. The real async_fd has to stay, since the kernel is given it. */
+int poll(struct pollfd *fds, nfds_t count, int ms)
+{
+	const struct timespec limit = { ms / 1000, ms % 1000 * 1000000L };
+	struct pollfd watched[MOST];
+	int result;
+
+	if (count > MOST)
+		abort();
+	for (nfds_t i = 0; i < count; i++) {
+		struct device *device =
+			FIND(devices, it->context && it->context->async_fd == fds[i].fd);
+
+		watched[i] = fds[i];
+		if (device)
+			watched[i].fd = device->alarm[0];
+	}
+	result = ppoll(watched, count, ms < 0 ? NULL : &limit, NULL);
+	for (nfds_t i = 0; i < count; i++)
+		fds[i].revents = watched[i].revents;
+	return result;
 }
 
 static void *await_failures(void *path)
@@ -232,7 +258,7 @@ static void *await_failures(void *path)
 			continue;
 		pthread_mutex_lock(&lock);
 		for (struct device *device = devices; device < devices + MOST; device++) {
-			if (device->context && write(device->alarm, "", 1) == 1)
+			if (device->context && write(device->alarm[1], "", 1) == 1)
 				__atomic_store_n(&device->dead, true, __ATOMIC_RELAXED);
 		}
 		pthread_mutex_unlock(&lock);
