@@ -54,6 +54,7 @@ demo:
 bench-lab:
 	@scripts/setup lab
 	@tests/lab/bench
+	@tests/lab/bench --backend verbs
 	@tests/lab/bench-collectives
 
 clean:
