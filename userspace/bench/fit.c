@@ -80,10 +80,9 @@ static struct guess vary(struct guess guess, uint32_t noise)
 	return guess;
 }
 
-struct twr_costs twr_fit_costs(const struct twr_costs *start, const struct twr_point *points,
-			       unsigned int count)
+static struct guess descend(const struct twr_costs *start, struct guess best,
+			    const struct twr_point *points, unsigned int count)
 {
-	struct guess best = { { 1, 1, 1, 1, 1, 1, 1 } };
 	double least = misfit(start, &best, points, count);
 
 	for (uint32_t i = 0; i < TRIES; i++) {
@@ -94,6 +93,25 @@ struct twr_costs twr_fit_costs(const struct twr_costs *start, const struct twr_p
 			best = tried;
 			least = off;
 		}
+	}
+	return best;
+}
+
+/* Whichever rate binds first hides the others from the search, so each in turn gets to bind. */
+struct twr_costs twr_fit_costs(const struct twr_costs *start, const struct twr_point *points,
+			       unsigned int count)
+{
+	struct guess best = { { 1, 1, 1, 1, 1, 1, 1 } };
+
+	best = descend(start, best, points, count);
+	for (int rate = LINK; rate < CONSTANTS; rate++) {
+		struct guess tried = best;
+
+		for (int i = LINK; i < CONSTANTS; i++)
+			tried.slower[i] = best.slower[LINK] * (i == rate ? 4 : 1);
+		tried = descend(start, tried, points, count);
+		if (misfit(start, &tried, points, count) < misfit(start, &best, points, count))
+			best = tried;
 	}
 	return costs_of(start, &best);
 }
