@@ -121,6 +121,16 @@ static void start_look(struct twr_watch *watch)
 		end_look(watch, strerror(-watch->looker));
 }
 
+/* In a sick driver a process can outlast SIGKILL, and each new one would join it there. */
+static bool is_stuck(const struct twr_watch *watch)
+{
+	for (unsigned int i = 0; i < watch->tasks->count; i++) {
+		if (watch->tasks->of[i].pid == watch->abandoned && watch->tasks->of[i].cancelled)
+			return true;
+	}
+	return false;
+}
+
 /* A look would disturb `doctor --probe`, and see only some of its results. */
 static uint64_t next_step(const struct twr_watch *watch)
 {
@@ -190,7 +200,11 @@ uint64_t twr_watch_turn(struct twr_watch *watch, uint64_t wake_at)
 	if (watch->node->now >= next_step(watch)) {
 		if (watch->looker) {
 			twr_task_cancel(watch->tasks, watch->looker);
+			watch->abandoned = watch->looker;
 			end_look(watch, "it did not finish");
+		} else if (is_stuck(watch)) {
+			watch->changed_at = 0;
+			watch->look_at = watch->node->now + PERIOD_MS;
 		} else {
 			start_look(watch);
 		}

@@ -22,6 +22,7 @@ struct twr_watch {
 	uint64_t changed_at; /* the first change since the last look, or zero */
 	uint64_t look_at, give_up_at;
 	int looker;
+	int abandoned; /* the last one that was killed for being late */
 	bool may_ask_peers;
 	struct twr_look *look; /* shared with the looker, while it runs */
 	struct twr_line doubt;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "cli/text.h"
 #include "lib/format.h"
 #include "page.h"
 
@@ -64,18 +65,23 @@ static void draw_port(FILE *out, struct spot from, struct spot to, unsigned int 
 		from.x + share * dx, from.y + share * dy, port);
 }
 
+/* A long name loses its middle, since names tend to differ at the end. */
 static void draw_box(FILE *out, struct spot at, const char *name, const char *fill)
 {
-	char cut[NAME_BYTES + 4];
+	char cut[TWR_NAME_SIZE];
 
-	twr_print(cut, "%.*s%s", NAME_BYTES, name, strlen(name) > NAME_BYTES ? "…" : "");
+	twr_print(cut, "%s", name);
+	if (strlen(name) > NAME_BYTES)
+		twr_print(cut, "%.*s…%s", NAME_BYTES / 2, name,
+			  name + strlen(name) - NAME_BYTES / 2);
 	fprintf(out,
 		"<g transform=\"translate(%.0f %.0f)\"><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" ",
 		at.x, at.y, -BOX_WIDTH / 2, -BOX_HEIGHT / 2, BOX_WIDTH, BOX_HEIGHT);
-	twr_html(
-		out,
-		"rx=\"6\" fill=\"$\" stroke=\"#586274\"/><title>$</title><text y=\"4.5\" text-anchor=\"middle\">$</text></g>\n",
-		fill, name, cut);
+	twr_html(out, "rx=\"6\" fill=\"$\" stroke=\"#586274\"/><title>$</title><text", fill, name);
+	if (twr_text_print(NULL, cut) >= NAME_BYTES)
+		fprintf(out, " textLength=\"%d\" lengthAdjust=\"spacingAndGlyphs\"",
+			BOX_WIDTH - 10);
+	twr_html(out, " y=\"4.5\" text-anchor=\"middle\">$</text></g>\n", cut);
 }
 
 static void draw_cable(const struct drawing *drawing, unsigned int a, unsigned int port)

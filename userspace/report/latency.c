@@ -241,14 +241,18 @@ static void write_published(FILE *out)
 			continue;
 		if (record->nccl_us > 0)
 			twr_print(nccl, "%g", record->nccl_us);
-		fprintf(out, "<tr><th>%u, %s<td>%s<td>%g<td>%s<td class=\"words\">%s</tr>\n",
-			record->nodes, twr_bench_cabling(record->cabling, record->nodes),
+		fprintf(out, "<tr><th>%u%s<td>%s<td>%g<td>%s<td class=\"words\">%s</tr>\n",
+			record->nodes,
+			record->nodes == 2		    ? "" :
+			record->cabling == TWR_CABLING_MESH ? " on a switch" :
+							      " in a ring",
 			SIZE(record->bytes), record->best_us, nccl, record->source);
 	}
 	fputs("</table></div>\n<p class=\"aside\">bf16, each by its project's own method, mostly "
 	      "CUDA-graph replay. NCCL's figure is from the same source; well tuned, it is reported to "
 	      "take about 30 µs for 8 KiB on two nodes. Large messages reach 24.3 GB/s of bus "
-	      "bandwidth.</p></div>\n",
+	      "bandwidth. The ring of 4 was relayed by its hosts, and the ring of 8 inside its NICs; NCCL "
+	      "took 120 µs for 4 KiB there.</p></div>\n",
 	      out);
 }
 

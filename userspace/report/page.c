@@ -171,7 +171,7 @@ void twr_page_write(FILE *out, const void *context)
 		page->origin == TWR_ORIGIN_LOCAL ? "local ranks" : "nodes", twr_version(), date);
 	twr_html(out, "<p class=\"$\"><b>$.</b> $</p>\n", origins[page->origin].style,
 		 origins[page->origin].title, origins[page->origin].text);
-	if (health >= TWR_HEALTH_WARN)
+	if (health >= TWR_HEALTH_WARN && page->origin != TWR_ORIGIN_LOCAL)
 		twr_html(
 			out,
 			"<p class=\"$\">The doctor <a href=\"#doctor\">found $</a>, which may have lowered these figures.</p>\n",
