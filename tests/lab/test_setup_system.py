@@ -67,7 +67,8 @@ def use_manager(lab, node, manager):
         echo '{text}' >/etc/netplan/00-renderer.yaml; rm -f /etc/netplan/40-cx7.yaml
         systemctl disable --now {stop}; ip -4 address flush dev {MANAGEMENT}
         rm -rf /run/NetworkManager/devices; /lib/netplan/generate
-        udevadm trigger -s net --settle; systemctl enable --now {start}""",
+        udevadm trigger -s net --settle; systemctl enable --now {start}
+        [ {start.split()[0]} != {NM} ] || until nmcli connection reload; do sleep 1; done""",
     )
 
 
