@@ -30,6 +30,7 @@ byte fence; /* queue pairs of earlier epochs are destroyed */
 byte epoch, rung;
 byte halves[2 * PUTS], words[2 * PUTS], missing[2 * PUTS]; /* by part; it is in doubt if missing */
 
+/* The two words of one write land in either order, so the order changes with the epoch. */
 inline post(part)
 {
 	if
@@ -37,11 +38,11 @@ inline post(part)
 	:: else
 	fi;
 	if
-	:: missing[part] & 2 -> wire[2 * epoch + part % 2] ! word, part, 1
+	:: missing[part] & 2 >> epoch % 2 -> wire[2 * epoch + part % 2] ! word, part, 1 - epoch % 2
 	:: else
 	fi;
 	if
-	:: missing[part] & 1 -> wire[2 * epoch + part % 2] ! word, part, 0
+	:: missing[part] & 1 << epoch % 2 -> wire[2 * epoch + part % 2] ! word, part, epoch % 2
 	:: else
 	fi;
 	wire[2 * epoch + part % 2] ! ack, part, 0
