@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The journal, `top`, the metrics, the warning of `run` and the report, on a pair that is broken."""
+"""The journal, `top`, the metrics, the warning of `run` and the report, on a real pair."""
 
 import json
 import re

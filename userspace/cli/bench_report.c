@@ -24,6 +24,7 @@
 /* Those with published figures. Real hardware adds one for bulk. */
 #define SIZES "4K,8K,10K,48K,60K,128K,480K,1M,8M"
 #define NCCL_SECONDS 120
+#define PROBE_PATIENCE_MS 15000
 
 /* The workers have no such settings, and ranks that differ hang. */
 static void forget_nccl_settings(void)
@@ -116,6 +117,32 @@ static void measure_reduce(struct twr_page *page, struct twr_bench bench)
 		twr_print(page->nccl.failure, "its sums were not the expected ones");
 }
 
+static bool was_probed(const struct twr_cluster_facts *facts)
+{
+	for (unsigned int i = 0; i < facts->count; i++) {
+		if (twr_known(facts->nodes[i]->daemon.probe_fault))
+			return false;
+	}
+	return true;
+}
+
+/* A job that has just ended, such as another benchmark, keeps probes off for some seconds more. */
+static int probe(struct twr_cluster_facts *facts)
+{
+	uint64_t deadline = twr_deadline_after(PROBE_PATIENCE_MS);
+	int error = twr_collect_probed(facts, NULL);
+
+	while (!error && !was_probed(facts) && twr_deadline_left(deadline)) {
+		twr_bench_progress(facts->nodes[0]->daemon.probe_fault.text[0] ?
+					   facts->nodes[0]->daemon.probe_fault.text :
+					   "probing again");
+		sleep(2);
+		twr_cluster_facts_free(facts);
+		error = twr_collect_probed(facts, NULL);
+	}
+	return error;
+}
+
 static int examine(struct twr_page *page, bool local)
 {
 	int error;
@@ -129,7 +156,7 @@ static int examine(struct twr_page *page, bool local)
 		twr_survey_machine(facts, &(struct twr_tree){ 0 }, NULL);
 		twr_state(facts->daemon.absence, "--local uses no daemon");
 	}
-	error = local ? 0 : twr_collect_probed(&page->facts, NULL);
+	error = local ? 0 : probe(&page->facts);
 	if (!error && !local)
 		error = twr_daemon_map(&page->map);
 	if (!error)
@@ -161,7 +188,7 @@ static bool is_complete(const struct twr_page *page)
 	     link < page->links + page->cluster.peer_count; link++)
 		complete &= !*link->failure && !link->result.link[0].wrong &&
 			    !link->result.link[1].wrong;
-	return complete;
+	return complete && was_probed(&page->facts);
 }
 
 static int save(const struct twr_page *page, const struct twr_bench *bench)
