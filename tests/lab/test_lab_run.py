@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from twrlab import checkpatch, kernel, module
-from twrlab.host import LAB, LabError, this_host
+from twrlab import checkpatch, kernel, kit, module
+from twrlab.host import LAB, LabError, UnavailableError, this_host
 
 
 def run(script, *flags, env=None):
@@ -53,6 +53,18 @@ def test_a_warning_or_a_leak_on_any_node_fails_the_run(faulty):
     assert (done.returncode, done.stdout) == (1, "oops: 255\n")
     for said in faults.values():
         assert said in done.stderr
+
+
+def test_the_sanitizers_notice_what_no_other_kernel_does(tmp_path):
+    try:
+        linux = kit.get_kernel(this_host(), "kasan", this_host().arch)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    script = f"on 0 insmod {module.build(linux, faulty_checkout(tmp_path))} fault=quiet\n"
+    done = run(f"{script}on 0 dmesg\n", "--bare", "--nodes", "1", "--kernel", "kasan")
+    assert done.returncode == 1 and "leak: kmemleak has found" in done.stderr
+    for said in "KASAN: slab-use-after-free", "UBSAN: shift-out-of-bounds", "circular locking":
+        assert said in done.stdout
 
 
 def test_a_warning_fails_the_pytest_test_that_caused_it(tmp_path):
