@@ -69,7 +69,7 @@ const char *checker_run(struct checker *checker, struct call call);
 
 /* contents.c: what the moves make of the data, and what the call must make of it. */
 void cut_call(struct checker *checker);
-void do_moves(struct checker *checker, unsigned int rank, struct twr_step heard);
+void do_moves(struct checker *checker, unsigned int number, struct twr_step heard);
 void judge_output(struct checker *checker, unsigned int rank);
 
 /* pipes.c: every pipe of every pair of neighbours. */

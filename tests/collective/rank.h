@@ -122,9 +122,9 @@ void device_close(struct rank *rank);
 struct scenario {
 	const char *name;
 	bool (*run)(struct rank *rank); /* NULL if creation must fail */
-	unsigned int timeout_ms;
 	const char *last_algo;
 	size_t arena_bytes; /* zero for ARENA_BYTES */
+	unsigned int timeout_ms;
 	unsigned int flags;
 };
 

@@ -134,7 +134,7 @@ static uint64_t reduce_integers(const struct format *format, enum twr_reduction 
 			 (reduction == TWR_MIN))
 			total = terms[i];
 	}
-	if (reduction == TWR_AVG)
+	if (reduction == TWR_AVG && count > 1)
 		total = (uint64_t)(integer(format, total) / count);
 	return total & (2 * sign_bit(format) - 1);
 }

@@ -1,5 +1,5 @@
-# SPDX-License-Identifier: MIT
-"""The module under KASAN, lockdep, kmemleak and UBSAN, with processes that break every rule.
+#SPDX - License - Identifier : MIT
+"""Processes that break every rule: with poisoned slabs, and in the long run under sanitizers.
 
 The cases are in tests/lifetime. Their verdict is mostly the kernel's: a warning fails the test that
 is running, and a leak the last test of the boot.
@@ -19,7 +19,15 @@ CASES = ["fork", "passed", "unmap", "kill", "close", "rewrite"]
 LANES = 4
 FAILSLAB = "/sys/kernel/debug/failslab"
 
-sanitized = pytest.mark.lab(kernel="kasan")
+pytestmark = pytest.mark.lab(debug=True)
+SANITIZED = [pytest.mark.lab(kernel="kasan"), pytest.mark.long]
+both_kernels = pytest.mark.parametrize(
+    "_kernel", ["poison", pytest.param("kasan", marks=SANITIZED)]
+)
+
+
+def sanitized(test):
+    return SANITIZED[0](SANITIZED[1](test))
 
 
 @contextlib.contextmanager
@@ -85,17 +93,16 @@ def failing_slabs(lab, percent):
     shell(lab, f"echo 0 >{FAILSLAB}/probability")
 
 
-@sanitized
+@both_kernels
 @pytest.mark.parametrize("case", CASES)
-def test_a_process_cannot_hurt_the_kernel(lab, case):
+def test_a_process_cannot_hurt_the_kernel(lab, case, _kernel):
     with mirror(lab):
         finish(start(lab, case, 30 if case == "kill" else 8))
     await_nothing_held(lab)
 
 
-@sanitized
 @pytest.mark.parametrize("case", ["calls", "netlink"])
-@pytest.mark.parametrize("rounds", [2, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rounds", [2, pytest.param(200, marks=SANITIZED)])
 def test_nonsense_is_refused_or_harmless(lab, case, rounds):
     with mirror(lab):
         finish(start(lab, case, rounds, user=case != "netlink"))
@@ -108,8 +115,8 @@ def test_one_user_can_neither_reach_nor_crowd_out_another(lab):
     await_nothing_held(lab)
 
 
-@sanitized
-def test_nic_removal_may_race_them_all(lab):
+@both_kernels
+def test_nic_removal_may_race_them_all(lab, _kernel):
     race_with_hot_plug(lab, rounds=4, seed=2)
 
 

@@ -188,7 +188,7 @@ bool nonsense_netlink(struct rig *rig, unsigned int *seed)
 									   some_number(rig, seed) };
 
 			if (type == TWR_ATTR_DEVICE)
-				strcpy((char *)value, "rocep1s0f0");
+				memcpy(value, "rocep1s0f0", lengths[type]);
 			if (rand_r(seed) % 100 < (lengths[type] ? 90 : 1))
 				add(&message, type, value,
 				    rand_r(seed) % 30 ? lengths[type] : rand_r(seed) % 600);

@@ -174,17 +174,24 @@ bool unmap_under_pin(struct rig *rig, unsigned int *seed)
 	return rand_r(seed) % 2 || !rig_dismantle(rig);
 }
 
-bool kill_anywhere(struct rig *rig, unsigned int *seed)
+static _Noreturn void come_and_go(const struct rig *like)
 {
-	pid_t child = fork();
-
-	while (!child) {
-		struct rig own = rig_map(rig->peer, rig->lane);
+	for (;;) {
+		struct rig own = rig_map(like->peer, like->lane);
 
 		if (!rig_connect(&own) && flows(&own))
 			rig_dismantle(&own);
 		rig_drop(&own);
 	}
+}
+
+bool kill_anywhere(struct rig *rig, unsigned int *seed)
+{
+	pid_t child = fork();
+
+	require(child >= 0, "it can fork");
+	if (!child)
+		come_and_go(rig);
 	nap_us(rand_r(seed) % 1000 << rand_r(seed) % 10);
 	kill(child, SIGKILL);
 	return waitpid(child, NULL, 0) == child;

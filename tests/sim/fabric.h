@@ -91,7 +91,7 @@ void sim_destroy(struct sim *sim);
 u32 sim_random(struct sim *sim, u32 below);
 
 /* Gives the ends the ops for healing, with these rails. chaos/ is their hard test. */
-void sim_heal(struct sim_end *end, u32 usable);
+void sim_heal(struct sim_end *end, u32 rails);
 int sim_open(struct sim_end *end, u8 rail_a, u8 rail_b);
 void sim_export(struct sim_end *end, u32 slot, struct sim_region *region);
 /* Opens both ends on these rails, and exports their regions. */

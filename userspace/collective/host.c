@@ -67,7 +67,7 @@ static void do_move(const struct run *run, const struct lane *lane, struct twr_s
 		twr_reduce(run->type, TWR_CALL_REDUCTION(run->work->call),
 			   move->flags & TWR_MOVE_FINISH ? ranks : 1, to, terms, count,
 			   piece.length);
-	else if (to != terms[0])
+	else if (count && to != terms[0])
 		memcpy(to, terms[0], piece.length);
 	if (gives && move->flags & TWR_MOVE_TO_OUT)
 		memcpy(out, to, piece.length);

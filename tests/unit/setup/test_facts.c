@@ -119,7 +119,8 @@ static void a_survey_comes_back_whole_or_is_refused(void **state)
 	half_of(0, B)->hold = TWR_HOLD_ALL;
 	survey->peers[survey->peer_count++] = (struct twr_survey_peer){ "far", true, false, 3, 1 };
 	survey->undos[survey->undo_count++].to = half_of(0, B)->setting;
-	twr_print(survey->hosts[survey->host_count++], "far=me@far");
+	twr_print(survey->hosts[survey->host_count], "far=me@far");
+	survey->host_count++;
 	twr_survey_pack(&out, survey);
 	for (size_t length = 0; length <= out.length; length++) {
 		struct twr_unpacker in = { .data = out.data, .left = length };
