@@ -1,4 +1,4 @@
-#SPDX - License - Identifier : MIT
+# SPDX-License-Identifier: MIT
 """tests/lab/run from the outside: its status, the faults that fail it, and its module checks."""
 
 import os
@@ -57,7 +57,8 @@ def test_a_warning_or_a_leak_on_any_node_fails_the_run(faulty):
 
 @pytest.mark.long
 def test_the_sanitizers_notice_what_no_other_kernel_does(tmp_path):
-try : linux = kit.get_kernel(this_host(), "kasan", this_host().arch)
+    try:
+        linux = kit.get_kernel(this_host(), "kasan", this_host().arch)
     except UnavailableError as error:
         pytest.skip(str(error))
     script = f"on 0 insmod {module.build(linux, faulty_checkout(tmp_path))} fault=quiet\n"
@@ -75,8 +76,7 @@ def test_a_warning_fails_the_pytest_test_that_caused_it(tmp_path):
         "def test_warns(lab):\n"
         "    lab.on(0, 'tee', '/dev/kmsg', input='WARNING: on purpose\\n')\n"
     )
-    argv, env = [sys.executable, "-m", "pytest"], {
-		**os.environ, "PYTHONPATH" : str(LAB)}
+    argv, env = [sys.executable, "-m", "pytest"], {**os.environ, "PYTHONPATH": str(LAB)}
     done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 1
     assert "node0 logged a kernel warning" in done.stdout

@@ -1,4 +1,4 @@
-#SPDX - License - Identifier : MIT
+# SPDX-License-Identifier: MIT
 """Processes that break every rule: with poisoned slabs, and in the long run under sanitizers.
 
 The cases are in tests/lifetime. Their verdict is mostly the kernel's: a warning fails the test that

@@ -75,7 +75,7 @@ bool twr_chores_idle(struct twr_node *node)
 {
 	struct twr_module_stats stats = { 0 };
 
-	if (node->claims || running_probe(node) || node->now < node->probed_until ||
+	if (twr_claims_held(node) || running_probe(node) || node->now < node->probed_until ||
 	    *node->module_fault)
 		return false;
 	return !node->ops->stats(node, &stats) && !stats.domains;
@@ -268,7 +268,7 @@ static void advance(struct twr_node *node, struct twr_chore *chore)
 		node->probed_until = node->now + AFTER_PROBE_MS;
 	if (twr_due(node, chore->deadline))
 		refuse(node, chore, ETIMEDOUT, "did not finish in time");
-	else if (is_probe(chore) && node->claims)
+	else if (is_probe(chore) && twr_claims_held(node))
 		refuse(node, chore, EBUSY, "has a job starting");
 	else if (!chore->task && twr_echoes_turn(node, &chore->echoes, chore->serial) &&
 		 count_running(node) < MAX_RUNNING)

@@ -1,72 +1,62 @@
-#SPDX - License - Identifier : MIT
-""
-	"Which suites and packages make a lab on which host. Pure: nothing here touches the machine."
-	""
+# SPDX-License-Identifier: MIT
+"""Which suites and packages make a lab on which host. Pure: nothing here touches the machine."""
 
-	import re from collections
-		.abc import Collection from dataclasses import dataclass
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
 
-			from.host import Host,
-	LabError,
-	UnavailableError
+from .host import Host, LabError, UnavailableError
 
-		_BOOKWORM = ("bookworm", "bookworm-updates", "bookworm-security")_NOBLE =
-			("noble", "noble-updates", "noble-security")_UBUNTU_SERIES = "6.8"
+_BOOKWORM = ("bookworm", "bookworm-updates", "bookworm-security")
+_NOBLE = ("noble", "noble-updates", "noble-security")
+_UBUNTU_SERIES = "6.8"
 
-	@dataclass(frozen = True) class KernelSource : distribution : str series : str arch
-    : str suites : tuple[str, ...]
-#What the kernel 's own build tools need, where the host' s compiler and libc are too old.
-		   toolchain
-    : tuple[str, ...] = ()
 
-				@dataclass(frozen = True) class Flavour
-    : ""
-      "A kernel that is built from source."
-      ""
+@dataclass(frozen=True)
+class KernelSource:
+    distribution: str
+    series: str
+    arch: str
+    suites: tuple[str, ...]
+    # What the kernel's own build tools need, where the host's compiler and libc are too old.
+    toolchain: tuple[str, ...] = ()
 
-      arch : str kbuild_arch : str image : str fragments
-    : tuple[str, ...] #files in tests /
-      lab /
-      config
 
-	      FLAVOURS = {
-	    "uml" : Flavour("amd64", "um", "linux", ("base", "uml")),
-	    "kasan" : Flavour("amd64", "um", "linux", ("base", "uml", "sanitizers")),
-	    "64k" : Flavour("arm64", "arm64", "arch/arm64/boot/Image", ("base", "arm64")),
-    }
+@dataclass(frozen=True)
+class Flavour:
+    """A kernel that is built from source."""
 
-			 def
-			 is_process(version
-				    : str | None)
-				 ->bool
-    : ""
-      "Whether the kernel is User-Mode Linux, which needs no QEMU."
-      "" return version in FLAVOURS and
-			 FLAVOURS[version].kbuild_arch == "um"
+    arch: str
+    kbuild_arch: str
+    image: str
+    fragments: tuple[str, ...]  # files in tests/lab/config
 
-							  def
-							  flavour(host
-								  : Host, name
-								  : str, arch
-								  : str)
-								  ->Flavour : found =
-				 FLAVOURS[name] if (host.distribution, host.codename) !=
-					 ("debian", "bookworm")
-    : raise UnavailableError(f "the {name} kernel is built only on Debian 12") if arch !=
-      found.arch
-    : raise
-      UnavailableError(
-	      f "the {name} kernel is for {found.arch} nodes, not {arch}") if is_process (name) and
-				 host.arch != arch
-    : raise
-      UnavailableError(f "the {name} kernel runs only on an {arch} host") return found
 
-	      def
-	      base_suites(host
-			  : Host)
-		      ->tuple[str, ...] : suites =
-{
-	("debian", "bookworm") : _BOOKWORM, ("ubuntu", "noble") : _NOBLE}
+FLAVOURS = {
+    "uml": Flavour("amd64", "um", "linux", ("base", "uml")),
+    "kasan": Flavour("amd64", "um", "linux", ("base", "uml", "sanitizers")),
+    "64k": Flavour("arm64", "arm64", "arch/arm64/boot/Image", ("base", "arm64")),
+}
+
+
+def is_process(version: str | None) -> bool:
+    """Whether the kernel is User-Mode Linux, which needs no QEMU."""
+    return version in FLAVOURS and FLAVOURS[version].kbuild_arch == "um"
+
+
+def flavour(host: Host, name: str, arch: str) -> Flavour:
+    found = FLAVOURS[name]
+    if (host.distribution, host.codename) != ("debian", "bookworm"):
+        raise UnavailableError(f"the {name} kernel is built only on Debian 12")
+    if arch != found.arch:
+        raise UnavailableError(f"the {name} kernel is for {found.arch} nodes, not {arch}")
+    if is_process(name) and host.arch != arch:
+        raise UnavailableError(f"the {name} kernel runs only on an {arch} host")
+    return found
+
+
+def base_suites(host: Host) -> tuple[str, ...]:
+    suites = {("debian", "bookworm"): _BOOKWORM, ("ubuntu", "noble"): _NOBLE}
     if (host.distribution, host.codename) not in suites:
         raise UnavailableError(
             f"the lab runs on Debian 12 and Ubuntu 24.04, not {host.distribution} {host.codename}"
@@ -112,7 +102,7 @@ def _packages(source: KernelSource, abi: str, host_arch: str, names: Collection[
         parts = ["image", "modules", "headers"]
         if f"linux-modules-extra-{abi}-generic" in names:
             parts.append("modules-extra")
-#The shared headers of an enablement kernel carry its series in their name.
+        # The shared headers of an enablement kernel carry its series in their name.
         enablement = f"linux-hwe-{'.'.join(abi.split('.')[:2])}-headers-{abi}"
         shared = enablement if enablement in names else f"linux-headers-{abi}"
         return [*(f"linux-{part}-{abi}-generic" for part in parts), shared]
