@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "claim.h"
 #include "call.h"
 #include "peer.h"
 
