@@ -36,8 +36,10 @@ static unsigned int index_of(const struct twr_cluster_facts *cluster, const stru
 static unsigned int meeting(const struct twr_cluster_facts *cluster, const struct twr_cell *cell)
 {
 	unsigned int a = index_of(cluster, cell->from), b = index_of(cluster, cell->to);
-	unsigned int rounds = cluster->count > 2 ? cluster->count - 1 + cluster->count % 2 : 1;
+	unsigned int rounds = (cluster->count - 1) | 1;
 
+	if (rounds <= 1)
+		return (unsigned int)cell->rail->id.value % TWR_PEER_RAILS;
 	if (a == rounds || b == rounds)
 		a = b = a < b ? a : b;
 	return (unsigned int)cell->rail->id.value % TWR_PEER_RAILS * rounds + (a + b) % rounds;

@@ -36,7 +36,7 @@ struct twr_half {
 	struct twr_gid v1; /* the link-local RoCE v1 GID, whose MAC is found with no IP stack */
 	bool present; /* otherwise only @device may be set */
 	bool active;
-	uint8_t unused[6];
+	uint8_t unused[4]; /* so that it has no padding, and can be compared whole */
 };
 
 /* Returns whether @device is there, and is RDMA over an Ethernet netdev. */

@@ -142,7 +142,7 @@ static bool is_like(const struct twr_record *record, const struct twr_page *page
 
 static void write_chart(FILE *out, const struct twr_page *page)
 {
-	const struct twr_trial *trials[] = { &page->reduce, &page->nccl };
+	const struct twr_trial *trials[2] = { &page->reduce, &page->nccl };
 	struct chart chart = {
 		.curves = { { OURS, page->origin == TWR_ORIGIN_SPARKS ?
 					    "Twinrail, measured here" :
@@ -154,7 +154,7 @@ static void write_chart(FILE *out, const struct twr_page *page)
 		.high = { -INFINITY, -INFINITY },
 	};
 
-	for (unsigned int which = 0; which < TWR_LENGTH(trials); which++) {
+	for (unsigned int which = 0; which < 2; which++) {
 		const struct twr_reduce_case *cases = trials[which]->result.reduce.cases;
 
 		for (unsigned int i = 0; i < case_count(trials[which]); i++)

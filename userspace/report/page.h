@@ -38,8 +38,8 @@ struct twr_page {
 enum twr_origin twr_origin_of(const struct twr_cluster_facts *facts);
 const char *twr_origin_name(enum twr_origin origin);
 
-/* For twr_file_replace(); @page is a struct twr_page. */
-void twr_page_write(FILE *out, const void *page);
+/* For twr_file_replace(); @context is a struct twr_page. */
+void twr_page_write(FILE *out, const void *context);
 
 /* Its parts. */
 void twr_page_cabling(FILE *out, const struct twr_page *page);

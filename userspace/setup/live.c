@@ -260,7 +260,7 @@ static int restore_rest(const struct twr_entry *entry, bool served)
 
 int twr_live_restore(const struct twr_record *journal)
 {
-	bool served[TWR_RECORD_ENTRIES], reloaded = reload_networkd(journal);
+	bool served[TWR_RECORD_ENTRIES] = { 0 }, reloaded = reload_networkd(journal);
 	uint64_t deadline;
 	int error = 0;
 

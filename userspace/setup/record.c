@@ -13,7 +13,9 @@
 
 #define MAGIC "twrsetup"
 #define NEXT TWR_RECORD_NAME ".next"
-#define LARGEST (2 * sizeof(struct twr_record))
+enum {
+	LARGEST = 2 * sizeof(struct twr_record)
+};
 
 const struct twr_entry *twr_record_find(const struct twr_record *record, const char *netdev)
 {

@@ -305,6 +305,7 @@ int twr_trial_commit(struct twr_trial *trial, const struct twr_words *hosts)
 		next->host_count = 0;
 	twr_for_each_word(host, hosts)
 		twr_format(next->hosts[next->host_count++], TWR_HOST_TEXT, "%s", *host);
+	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): padding costs at most a write */
 	if (!memcmp(next, &trial->record, sizeof(*next)) && !trial->journal.count)
 		return 0;
 	next->serial++;

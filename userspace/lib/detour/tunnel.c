@@ -34,7 +34,7 @@ static void derive_secret(struct twr_route *route, const uint8_t secret[TWR_SECR
 int twr_route_plan(struct twr_route *route, const struct twr_map *map, const char *peer,
 		   const uint8_t secret[TWR_SECRET_SIZE])
 {
-	uint8_t nodes[TWR_MAX_NODES];
+	uint8_t nodes[TWR_MAX_NODES] = { 0 };
 	int far = twr_map_find(map, peer);
 	int hops = far < 0 ? -1 : twr_map_route(map, map->self, far, TWR_OVER_RAILS, nodes);
 
@@ -73,7 +73,7 @@ static int open_leg(struct twr_tunnel *tunnel, struct twr_domain *domain, uint64
 
 static int look(struct twr_tunnel *tunnel, struct twr_domain *domain, uint64_t now_ns)
 {
-	struct twr_route route;
+	struct twr_route route = { 0 };
 	struct twr_map map;
 	int error = twr_daemon_map(&map);
 
