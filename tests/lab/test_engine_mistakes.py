@@ -52,8 +52,8 @@ MISTAKES = {
     ),
     "fatal error: flushed completions go unnoticed": (
         "rail.c",
-        "int count = rail->channel->engine->ops->poll(rail);",
-        "int count = rail->channel->engine->ops->poll(rail); count *= count > 0;",
+        "int count = rail->ops->poll(rail);",
+        "int count = rail->ops->poll(rail); count *= count > 0;",
         "channel",
         "a_dead_nic_ends_the_channel_and_frees_its_sources",
     ),
