@@ -203,3 +203,19 @@ def test_with_64k_pages_on_two_arm_cpus(lab):
 @pytest.mark.lab(cpus=2, debug=True)
 def test_on_two_cpus(lab):
     race_with_hot_plug(lab, rounds=6, seed=4)
+
+
+@pytest.mark.long
+@pytest.mark.lab(debug=False, memory=2048)
+def test_ten_times_the_objects_take_no_more_than_ten_times_the_memory(lab):
+    """It also prints the times, and a busy channel's rate alone and in the crowd."""
+
+    def cost(channels, regions):
+        ends = lab.each(lambda n: lab.on(n, "twinrail-scale", n, f"node{1 - n}", channels, regions))
+        await_nothing_held(lab)
+        print(channels, regions, ends[0].stdout, end="")
+        return json.loads(ends[0].stdout)
+
+    usual, tenfold = cost(64, 1000), cost(640, 10000)
+    for kind in "channels_kib", "regions_kib":
+        assert 0 < tenfold[kind] <= 11 * usual[kind] + 1024

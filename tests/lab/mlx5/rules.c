@@ -206,6 +206,14 @@ int rules_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask)
 	return ib_modify_qp(qp, attr, mask);
 }
 
+/* User-Mode Linux keeps the two address spaces apart, so any address could be a user's there. */
+static bool is_kernel_pointer(u64 address, u32 length)
+{
+	if (IS_ENABLED(CONFIG_UML))
+		return virt_addr_valid((void *)(uintptr_t)address);
+	return !access_ok(u64_to_user_ptr(address), length);
+}
+
 static int check_send(const struct send_queue *queue, const struct ib_send_wr *wr)
 {
 	if (wr->opcode != IB_WR_RDMA_WRITE && wr->opcode != IB_WR_SEND)
@@ -218,7 +226,7 @@ static int check_send(const struct send_queue *queue, const struct ib_send_wr *w
 		if (!(wr->send_flags & IB_SEND_INLINE)) {
 			if (!find_window(queue->qp->pd, sge->lkey, sge->addr, sge->length, false))
 				return broke("other buffers", "data from outside a user MR");
-		} else if (access_ok(u64_to_user_ptr(sge->addr), sge->length)) {
+		} else if (!is_kernel_pointer(sge->addr, sge->length)) {
 			return broke("inline", "not a kernel pointer");
 		} else if (sge->length > queue->max_inline) {
 			return broke("inline", "more than was granted");
