@@ -40,7 +40,8 @@ def test_every_case_passes(each_lab):
     assert {"small_lengths", "bad_requests", "killed_peer", "reserved_fields"} <= set(passed)
 
 
-@pytest.mark.lab(debug=True)
+# It counts with seccomp traps, which User-Mode Linux returns from with another result.
+@pytest.mark.lab(debug=True, kernel=None)
 def test_a_put_makes_a_system_call_only_to_wake_the_poller(lab):
     cases = ["no_system_call_while_awake", "one_system_call_while_asleep"]
     assert conform(lab, *cases) == cases
