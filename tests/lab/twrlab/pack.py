@@ -58,6 +58,7 @@ def _stage_tools(kit: Kit, stage: Path) -> None:
         if not program:
             raise LabError(f"there is no {name} to pack: run scripts/setup lab, then make")
         _copy(Path(program), stage / "libexec" / name)
+        run("strip", "--strip-debug", stage / "libexec" / name)
         for library in _libraries(run("ldd", program)):
             if not _LIBC.fullmatch(library.name):
                 _copy(library, stage / "lib" / library.name)
