@@ -180,6 +180,7 @@ def test_rate_changes_one_half_and_outlives_a_hot_plug(lab):
     lab.rate(0, 0, "b", 50)
 
 
+@pytest.mark.long
 def test_nodes_are_named_like_sparks(each_lab):
     assert {name: link["netdev"] for name, link in links(each_lab, 0).items()} == DEVICES
     assert active(each_lab, 0) == {"rocep1s0f0", "roceP2p1s0f0"}
@@ -188,16 +189,19 @@ def test_nodes_are_named_like_sparks(each_lab):
     assert each_lab.on(1, "uname", "-r").stdout.startswith(each_lab.options.kernel or "6.")
 
 
+@pytest.mark.long
 def test_debug_poisons_kernel_memory(each_lab):
     assert each_lab.on(0, "cat", "/sys/kernel/slab/kmalloc-64/poison").stdout == "1\n"
 
 
+@pytest.mark.long
 def test_the_unprivileged_user_can_work(each_lab):
     script = 'id -Gn; ulimit -l; touch /tmp/mine "$LAB_SHARE/mine"; twinrail --help >/dev/null'
     done = each_lab.on(0, "bash", "-ec", f"{script}; ! touch /run/theirs", user=True)
     assert done.stdout.split() == ["twinrail", "unlimited"]
 
 
+@pytest.mark.long
 def test_rdma_crosses_each_shaper_after_a_hot_plug(each_lab):
     each_lab.nic(0, "remove")
     assert each_lab.on(0, "ls", "/sys/class/infiniband", "/sys/class/net").stdout.split() == [
@@ -229,6 +233,7 @@ def test_a_switch_outlives_one_cable(lab):
 
 
 @pytest.mark.lab(bare=False)
+@pytest.mark.long
 def test_nodes_come_up_joined_and_open_to_the_group(each_lab):
     for node in each_lab.nodes:
         status = json.loads(each_lab.on(node, "twinrail", "status", "--json", user=True).stdout)
