@@ -134,7 +134,8 @@ void twr_eng_ring_note_close(struct twr_eng_ring *ring);
 bool twr_eng_rung_before_close(const struct twr_eng_queue *queue);
 void twr_eng_ring_note_withdrawal(struct twr_eng_ring *ring);
 bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring);
-void twr_eng_put_retire(struct twr_eng_put *put);
+/* Shows as done the oldest requests, as far as all their parts have landed. */
+void twr_eng_retire(struct twr_eng_queue *queue);
 
 static inline void twr_record_finish(struct twr_eng_record *record)
 {
@@ -142,7 +143,7 @@ static inline void twr_record_finish(struct twr_eng_record *record)
 
 	record->put = NULL;
 	if (!--put->parts)
-		twr_eng_put_retire(put);
+		twr_eng_retire(put->queue);
 }
 
 void twr_eng_ring_drop_transfers(struct twr_eng_ring *ring, const struct twr_eng_channel *channel);
@@ -220,7 +221,7 @@ static inline bool twr_rail_has_room(const struct twr_eng_rail *rail)
 
 static inline bool twr_rail_idle(const struct twr_eng_rail *rail)
 {
-	return rail->head == rail->tail && !rail->owed;
+	return !(rail->used_slots | rail->owed);
 }
 
 static inline void twr_channel_activate(struct twr_eng_channel *channel)
@@ -233,27 +234,28 @@ static inline void twr_channel_activate(struct twr_eng_channel *channel)
  * The caller has seen that there is room. A chain that is refused may have been taken in part, so
  * it counts as in flight too, and the rail fails when the channel is next served.
  */
-static __always_inline void twr_rail_submit(struct twr_eng_rail *rail, const struct twr_wr *chain,
-					    struct twr_eng_part part)
+static __always_inline void twr_rail_send(struct twr_eng_rail *rail, const struct twr_wr *chain,
+					  u32 count)
+{
+	if (unlikely(rail->ops->post(rail, chain, count))) {
+		rail->refused = true;
+		rail->channel->blocked |= TWR_BLOCKED_REFUSED;
+	}
+}
+
+/* Follows each twr_rail_send(). */
+static __always_inline void twr_rail_track(struct twr_eng_rail *rail, struct twr_eng_part part)
 {
 	struct twr_eng_channel *channel = rail->channel;
 	struct twr_eng *engine = channel->engine;
 
-	if (unlikely(rail->ops->post(rail, chain, part.slots))) {
-		rail->refused = true;
-		channel->blocked |= TWR_BLOCKED_REFUSED;
-	}
 	rail->parts[rail->tail++ % TWR_ENG_SEND_DEPTH] = part;
 	rail->used_slots += part.slots;
 	engine->urgent += part.urgent;
+	if (part.bytes && !rail->bytes_in_flight)
+		engine->senders[rail->half]++;
+	rail->bytes_in_flight += part.bytes;
 	twr_channel_activate(channel);
-}
-
-static inline void twr_rail_add_bytes(struct twr_eng_rail *rail, u32 bytes)
-{
-	if (bytes && !rail->bytes_in_flight)
-		rail->channel->engine->senders[rail->half]++;
-	rail->bytes_in_flight += bytes;
 }
 
 void twr_eng_rail_owe(struct twr_eng_rail *rail, enum twr_owed what);

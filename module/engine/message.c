@@ -59,7 +59,7 @@ static void describe_export(const struct twr_eng_channel *channel, struct twr_wi
 void twr_eng_send_owed(struct twr_eng_rail *rail)
 {
 	struct twr_eng_channel *channel = rail->channel;
-	struct twr_eng_part part = { .slots = 1, .urgent = true };
+	struct twr_eng_part part = { .slots = 1, .urgent = 1 };
 	union twr_wire_message message;
 	struct twr_wr wr = { .op = TWR_WR_SEND_INLINE, .bytes = &message };
 	u32 what = rail->owed & -rail->owed;
@@ -95,7 +95,8 @@ void twr_eng_send_owed(struct twr_eng_rail *rail)
 		part.urgent = twr_channel_healing(channel);
 		break;
 	}
-	twr_rail_submit(rail, &wr, part);
+	twr_rail_send(rail, &wr, 1);
+	twr_rail_track(rail, part);
 }
 
 static bool receive_export(struct twr_eng_channel *channel, const struct twr_wire_export *message)

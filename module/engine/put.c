@@ -99,28 +99,30 @@ enum twr_fault twr_eng_transfer_start(struct twr_eng_queue *queue, struct twr_en
  * put sets this rail's word, any other put both.
  */
 static __always_inline void post_part(struct twr_eng_transfer *transfer, struct twr_eng_rail *rail,
-				      u32 bytes, bool signal)
+				      u32 side, bool striped, u32 bytes, bool signal)
 {
-	struct twr_eng_put *put = transfer->put;
 	const u64 words[TWR_CHANNEL_RAILS] = { transfer->value, transfer->value };
-	struct twr_eng_part part = { .urgent = true };
+	struct twr_eng_put *put = transfer->put;
 	struct twr_eng_channel *channel;
+	struct twr_eng_record *record;
 	struct twr_wr chain[TWR_ENG_CHAIN];
-	bool striped = transfer->striped;
-	u32 side = rail->id & 1;
+	u32 count = 0;
 
 	if (bytes)
-		chain[part.slots++] = twr_wr_data(transfer->src, put->source->keys[rail->half].lkey,
-						  bytes, transfer->dst, transfer->dst_rkey[side]);
+		chain[count++] = twr_wr_data(transfer->src, put->source->keys[rail->half].lkey,
+					     bytes, transfer->dst, transfer->dst_rkey[side]);
 	if (signal)
-		chain[part.slots++] = twr_wr_signal(words, !striped, side, transfer->signal,
-						    transfer->signal_rkey[side]);
-	twr_rail_submit(rail, chain, part);
+		chain[count++] = twr_wr_signal(words, !striped, side, transfer->signal,
+					       transfer->signal_rkey[side]);
+	twr_rail_send(rail, chain, count);
 
 	/* The chain is on its way, so none of this delays it. */
-	channel = transfer->channel;
-	part.record = twr_log_at(channel, 0);
-	*part.record = (struct twr_eng_record){
+	channel = rail->channel;
+	record = twr_log_at(channel, 0);
+	channel->log_tail++;
+	if (unlikely(twr_log_at(channel, TWR_LOG_HISTORY)->put))
+		channel->blocked |= TWR_BLOCKED_LOG;
+	*record = (struct twr_eng_record){
 		.put = put,
 		.src = transfer->src,
 		.dst = transfer->dst,
@@ -131,16 +133,12 @@ static __always_inline void post_part(struct twr_eng_transfer *transfer, struct 
 		.words = signal ? (striped ? 1U << side : TWR_WORDS) : 0,
 		.missing = TWR_WORDS | TWR_DATA,
 	};
-	rail->parts[(rail->tail - 1) % TWR_ENG_SEND_DEPTH].record = part.record;
-	channel->log_tail++;
-	if (unlikely(twr_log_at(channel, TWR_LOG_HISTORY)->put))
-		channel->blocked |= TWR_BLOCKED_LOG;
+	twr_rail_track(rail, (struct twr_eng_part){ record, bytes, count, .urgent = 1 });
 
 	put->parts++;
 	transfer->src += bytes;
 	transfer->dst += bytes;
 	transfer->left -= bytes;
-	twr_rail_add_bytes(rail, bytes);
 	rail->tx_bytes += bytes;
 	rail->counters->tx_bytes += bytes;
 	rail->counters->tx_puts += signal;
@@ -177,15 +175,15 @@ enum twr_progress twr_eng_transfer_post(struct twr_eng_queue *queue)
 
 		if (!twr_rail_has_room(first) || !twr_rail_has_room(last))
 			return TWR_NO_ROOM;
-		post_part(transfer, first, share, final);
-		post_part(transfer, last, length - share, final);
+		post_part(transfer, first, 0, true, share, final);
+		post_part(transfer, last, 1, true, length - share, final);
 	} else {
 		/* Small puts share the load too. With two rails they are never sliced. */
 		struct twr_eng_rail *rail = last->tx_bytes < first->tx_bytes ? last : first;
 
 		if (unlikely(!twr_rail_has_room(rail)))
 			return TWR_NO_ROOM;
-		post_part(transfer, rail, length, final);
+		post_part(transfer, rail, rail->id & 1, false, length, final);
 	}
 	return final ? TWR_POSTED_ALL : TWR_POSTED_SOME;
 }

@@ -12,13 +12,13 @@
 /* And the doorbells of one ring, before the other rings get theirs. */
 #define TWR_BURSTS 32
 
-static void retire(struct twr_eng_queue *queue)
+void twr_eng_retire(struct twr_eng_queue *queue)
 {
 	struct twr_eng_ring *ring = queue->ring;
-	u32 done = queue->done;
+	u32 done = queue->done, posted = ring->posted[queue->index], mask = ring->depth - 1;
 
-	for (; done != ring->posted[queue->index]; done++) {
-		struct twr_eng_put *put = &queue->puts[done & (ring->depth - 1)];
+	for (; done != posted; done++) {
+		struct twr_eng_put *put = &queue->puts[done & mask];
 
 		if (put->parts)
 			break;
@@ -33,11 +33,6 @@ static void retire(struct twr_eng_queue *queue)
 	WRITE_ONCE(ring->done[queue->index], done);
 }
 
-void twr_eng_put_retire(struct twr_eng_put *put)
-{
-	retire(put->queue);
-}
-
 static void end_transfer(struct twr_eng_queue *queue)
 {
 	queue->transfer.channel = NULL;
@@ -47,7 +42,7 @@ static void end_transfer(struct twr_eng_queue *queue)
 static void drop_transfer(struct twr_eng_queue *queue)
 {
 	end_transfer(queue);
-	retire(queue);
+	twr_eng_retire(queue);
 }
 
 void twr_eng_ring_drop_transfers(struct twr_eng_ring *ring, const struct twr_eng_channel *channel)

@@ -11,27 +11,23 @@ void twr_eng_rail_owe(struct twr_eng_rail *rail, enum twr_owed what)
 	twr_channel_activate(rail->channel);
 }
 
-static void subtract_bytes(struct twr_eng_rail *rail, u32 bytes)
+static __always_inline struct twr_eng_record *take_oldest(struct twr_eng_rail *rail)
 {
-	rail->bytes_in_flight -= bytes;
-	if (bytes && !rail->bytes_in_flight)
-		rail->channel->engine->senders[rail->half]--;
-}
+	const struct twr_eng_part part = rail->parts[rail->head++ % TWR_ENG_SEND_DEPTH];
+	struct twr_eng *engine = rail->channel->engine;
 
-static const struct twr_eng_part *take_oldest(struct twr_eng_rail *rail)
-{
-	const struct twr_eng_part *part = &rail->parts[rail->head++ % TWR_ENG_SEND_DEPTH];
-
-	rail->used_slots -= part->slots;
-	rail->channel->engine->urgent -= part->urgent;
-	return part;
+	rail->used_slots -= part.slots;
+	engine->urgent -= part.urgent;
+	rail->bytes_in_flight -= part.bytes;
+	if (!rail->bytes_in_flight && part.bytes)
+		engine->senders[rail->half]--;
+	return part.record;
 }
 
 static void forget_queue(struct twr_eng_rail *rail)
 {
 	while (rail->head != rail->tail)
 		take_oldest(rail);
-	subtract_bytes(rail, rail->bytes_in_flight);
 	rail->owed = 0;
 	rail->peer_left = false;
 	rail->refused = false;
@@ -60,18 +56,19 @@ static bool reap(struct twr_eng_rail *rail)
 {
 	int count = rail->ops->poll(rail);
 
-	if (unlikely(count < 0 || (u32)count > rail->tail - rail->head)) {
+	if (!count)
+		return true;
+	/* As unsigned, an error is too many as well. */
+	if (unlikely((u32)count > rail->tail - rail->head)) {
 		twr_eng_rail_failed(rail, count == -ETIMEDOUT ? TWR_FAULT_RAIL_TIMEOUT :
 								TWR_FAULT_RAIL_ERROR);
 		return false;
 	}
 	while (count--) {
-		struct twr_eng_record *record = take_oldest(rail)->record;
+		struct twr_eng_record *record = take_oldest(rail);
 
-		if (likely(record)) {
-			subtract_bytes(rail, record->bytes);
+		if (likely(record))
 			twr_record_finish(record);
-		}
 	}
 	return true;
 }
@@ -107,23 +104,29 @@ static bool unblock(struct twr_eng_channel *channel)
 	return !twr_channel_healing(channel);
 }
 
+static void pay(struct twr_eng_rail *rail)
+{
+	while (rail->owed && twr_rail_has_room(rail) && !rail->refused)
+		twr_eng_send_owed(rail);
+}
+
 /* Messages go straight after the reaping, before puts can take the room. */
 void twr_eng_channel_serve(struct twr_eng_channel *channel)
 {
-	bool idle = true;
+	u32 pending = 0;
 
 	if (unlikely(channel->owes_withdrawal) && !channel->farewell)
-		idle = confirm_withdrawal(channel);
+		pending = !confirm_withdrawal(channel);
 	twr_for_each_rail(rail, channel) {
-		if (rail->head != rail->tail && !reap(rail))
+		if (rail->used_slots && !reap(rail))
 			return;
-		while (unlikely(rail->owed) && twr_rail_has_room(rail) && !rail->refused)
-			twr_eng_send_owed(rail);
-		idle &= twr_rail_idle(rail);
+		if (unlikely(rail->owed))
+			pay(rail);
+		pending |= rail->used_slots | rail->owed;
 	}
 	if (unlikely(channel->blocked) && !unblock(channel))
 		return;
-	if (!idle)
+	if (pending)
 		return;
 	twr_list_remove(&channel->active_node);
 	if (unlikely(channel->farewell))

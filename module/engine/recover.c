@@ -220,7 +220,7 @@ static void replay(struct twr_eng_rail *rail, struct twr_eng_record *record)
 {
 	const struct twr_eng_import *imports = rail->channel->imports;
 	const u64 values[TWR_CHANNEL_RAILS] = { record->value, record->value };
-	struct twr_eng_part part = { .record = record, .urgent = true };
+	struct twr_eng_part part = { .record = record, .urgent = 1 };
 	const struct twr_eng_put *put = record->put;
 	u32 words = record->missing & TWR_WORDS, side = rail->id & 1;
 	struct twr_wr chain[TWR_ENG_CHAIN];
@@ -235,8 +235,9 @@ static void replay(struct twr_eng_rail *rail, struct twr_eng_record *record)
 		chain[part.slots++] =
 			twr_wr_signal(values, words == TWR_WORDS, words >> 1, record->signal,
 				      imports[put->signal_slot].rkey[side]);
-	twr_rail_submit(rail, chain, part);
-	twr_rail_add_bytes(rail, record->bytes);
+	part.bytes = record->bytes;
+	twr_rail_send(rail, chain, part.slots);
+	twr_rail_track(rail, part);
 }
 
 /* Returns whether all that was in doubt is on its way. */

@@ -155,8 +155,9 @@ struct twr_eng_record {
 /* A posted chain that has not completed. */
 struct twr_eng_part {
 	struct twr_eng_record *record; /* NULL for the engine's own traffic */
+	u32 bytes;
 	u16 slots;
-	bool urgent;
+	u16 urgent; /* 1, or 0 for a liveness write */
 };
 
 struct twr_eng_rail {
@@ -173,7 +174,7 @@ struct twr_eng_rail {
 	u64 tx_before;
 	u32 bytes_in_flight;
 	u32 owed; /* messages waiting for room */
-	u32 used_slots;
+	u32 used_slots; /* every chain takes one at least */
 	u32 head, tail;
 	struct { /* as of the last tick */
 		u32 head;

@@ -14,15 +14,16 @@ PUTS = 1000
 
 pytestmark = pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
 
-# Length, doorbells, and the count on x86-64 with gcc 12 of an engine that could not heal.
-CASES = [(64, 1, 334), (10240, 1, 352), (4096, 8, 379), (4096, 17, 368)]
+# Length, doorbells, and the counts on x86-64 with gcc 12 of an engine that could not heal: from
+# the doorbell to the post, and to the put's being done.
+CASES = [(64, 1, 334, 785), (10240, 1, 352, 961), (4096, 8, 379, 851), (4096, 17, 368, 853)]
 
 
-def instructions(folder, length, doorbells):
+def instructions(folder, *words):
     profile = folder / "profile"
     callgrind = ["valgrind", "--tool=callgrind", "--collect-atstart=no", "--quiet"]
     subprocess.run(
-        [*callgrind, f"--callgrind-out-file={profile}", COUNT_PUT, str(length), str(doorbells)],
+        [*callgrind, f"--callgrind-out-file={profile}", COUNT_PUT, *map(str, words)],
         check=True,
     )
     annotate = ["callgrind_annotate", "--auto=no", "--threshold=100", profile]
@@ -37,9 +38,15 @@ def is_reference_compiler():
     return platform.machine() == "x86_64" and version.stdout.strip() == "12"
 
 
-@pytest.mark.parametrize(("length", "doorbells", "unhealing"), CASES)
-def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbells, unhealing):
-    count = instructions(tmp_path, length, doorbells)
-    assert 100 < count <= 400
-    if is_reference_compiler():
-        assert count <= 1.05 * unhealing, "healing may cost a put 5%"
+@pytest.mark.parametrize(("length", "doorbells"), [case[:2] for case in CASES])
+def test_a_small_put_is_posted_within_400_instructions(tmp_path, length, doorbells):
+    assert 100 < instructions(tmp_path, length, doorbells) <= 400
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("length", "doorbells", "to_post", "to_done"), CASES)
+def test_healing_costs_a_put_five_percent_at_most(tmp_path, length, doorbells, to_post, to_done):
+    if not is_reference_compiler():
+        pytest.skip("the counts without healing are gcc 12's, on x86-64")
+    assert instructions(tmp_path, length, doorbells) <= 1.05 * to_post
+    assert to_post < instructions(tmp_path, length, doorbells, "whole") <= 1.05 * to_done

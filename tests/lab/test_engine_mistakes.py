@@ -10,15 +10,15 @@ from twrlab.host import CHECKOUT
 MISTAKES = {
     "signals: one rail announces the other's data": (
         "put.c",
-        "bool striped = transfer->striped;",
-        "bool striped = false;",
+        "twr_wr_signal(words, !striped,",
+        "twr_wr_signal(words, true,",
         "put",
         "no_signal_comes_before_its_data",
     ),
     "signals: set with every slice": (
         "put.c",
-        "post_part(transfer, rail, length, final)",
-        "post_part(transfer, rail, length, true)",
+        "false, length, final)",
+        "false, length, true)",
         "put",
         "one_rail_sets_both_words",
     ),
@@ -45,8 +45,8 @@ MISTAKES = {
     ),
     "fatal error: a refused post goes unnoticed": (
         "internal.h",
-        "post(rail, chain, part.slots))",
-        "post(rail, chain, part.slots) > 0)",
+        "post(rail, chain, count))",
+        "post(rail, chain, count) > 0)",
         "channel",
         "a_dead_nic_ends_the_channel_and_frees_its_sources",
     ),
