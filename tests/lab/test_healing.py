@@ -31,10 +31,19 @@ def report(stalls):
         print(f"{name}: {len(times)} faults, resumed in {median:.2f} s, at worst {max(times):.2f}")
 
 
+def status(lab, node):
+    return json.loads(lab.on(node, "twinrail", "status", "--json").stdout)
+
+
+def await_channels(lab, node):
+    deadline = time.monotonic() + faults.PATIENCE_S
+    while not status(lab, node)["module"]["channels"]:
+        assert time.monotonic() < deadline, f"node{node} has opened no channel"
+
+
 def sent(lab):
     """The bytes that node0 has put on each rail."""
-    status = json.loads(lab.on(0, "twinrail", "status", "--json").stdout)
-    return [rail["tx_bytes"] for rail in status["peers"][0]["rails"]]
+    return [rail["tx_bytes"] for rail in status(lab, 0)["peers"][0]["rails"]]
 
 
 def busy_rails(lab, job):
@@ -55,7 +64,7 @@ def on(name, **options):
 
 def failures(job):
     ends = [rank.end() for rank in job.ranks]
-    assert all(status == 1 for status, _ in ends), ends
+    assert all(code == 1 for code, _ in ends), ends
     return [said for _, said in ends]
 
 
@@ -71,13 +80,34 @@ def test_the_net_plugin_outlives_each_fault(lab):
     job.finish()
 
 
-def test_a_half_that_comes_back_is_used_again(lab):
+def test_a_half_that_comes_back_is_used_again_but_later_each_time(lab):
     job, fault = Job.all_reduce(lab), faults.half_down(lab, 1, "a")
-    fault.strike()
-    await_rails(lab, job, [1])
-    fault.mend()
-    await_rails(lab, job, [0, 1])
+    for held_s in 2, 4:
+        struck = time.monotonic()
+        fault.strike()
+        await_rails(lab, job, [1])
+        fault.mend()
+        await_rails(lab, job, [0, 1])
+        assert time.monotonic() - struck > held_s
     job.finish()
+
+
+def test_a_job_that_is_connecting_waits_for_the_cable(lab):
+    """Rank 0 is stopped until the ranks have met, so that it opens its channel in the outage."""
+    words = ["twinrail-steady", "early"]
+    ranks = [faults.Rank(lab, 0, [*words, 0, 2])]
+    time.sleep(1)
+    pid = lab.on(0, "busybox", "pidof", words[0]).stdout.strip()
+    lab.on(0, "busybox", "kill", "-STOP", pid)
+    ranks.append(faults.Rank(lab, 1, [*words, 1, 2]))
+    await_channels(lab, 1)
+    lab.cable(0, 0, "down")
+    time.sleep(0.5)
+    lab.on(0, "busybox", "kill", "-CONT", pid)
+    time.sleep(0.5)
+    lab.cable(0, 0, "up")
+    Job(ranks).finish()
+    wait_until_ready(lab)
 
 
 def test_a_process_that_dies_in_an_outage_is_named_after_it(lab):
@@ -120,13 +150,13 @@ def test_the_spare_cable_takes_over(lab):
 
 SOAKS = [
     on("pair"),
-    on("pair-again"),
     on("pair-plugin"),
     on("dual", topology="dual"),
-    on("dual-again", topology="dual"),
+    on("ring", topology="ring", nodes=3),
     on("switch", topology="switch", nodes=3),
     on("verbs", backend="verbs"),
     on("verbs-dual", backend="verbs", topology="dual"),
+    on("verbs-ring", backend="verbs", topology="ring", nodes=3),
     on("mixed", backend="kernel,verbs"),
 ]
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Connects each rank of a communicator to its neighbours, and has them agree on how to plan. */
 #include <errno.h>
+#include <time.h>
 
 #include "build.h"
 #include "communicator.h"
@@ -20,6 +21,7 @@
 
 /* All ranks have just met. One that dies before it opens its end can be known only by this. */
 #define CONNECT_MS 30000
+#define RETRY_NS (50 * TWR_NS_PER_MS)
 
 static uint32_t cabling_digest(const struct twr_topology *topology)
 {
@@ -37,13 +39,29 @@ static uint64_t own_hello(const struct twr_comm *comm)
 	       comm->algo;
 }
 
+/* A cable may be out for a moment, or the daemon restarting. */
+static int open_when_possible(struct twr_comm *comm, struct twr_channel **channel,
+			      const struct twr_roster_rank *peer)
+{
+	uint64_t deadline =
+		twr_deadline_after(comm->timeout_ms < CONNECT_MS ? comm->timeout_ms : CONNECT_MS);
+
+	for (;;) {
+		int error = twr_channel_open(comm->ring, channel, peer->node, peer->secret, NULL);
+
+		if ((error != -ENETDOWN && error != -ENOTCONN) || !twr_deadline_left(deadline))
+			return error;
+		nanosleep(&(struct timespec){ .tv_nsec = RETRY_NS }, NULL);
+	}
+}
+
 static int open_channel(struct twr_comm *comm, unsigned int index)
 {
 	const struct twr_roster_rank *peer =
 		&comm->roster.ranks[twr_peer_rank(comm->wire.rank, index)];
 	struct twr_channel_info info = { .size = sizeof(info) };
 	struct twr_channel *channel;
-	int error = twr_channel_open(comm->ring, &channel, peer->node, peer->secret, NULL);
+	int error = open_when_possible(comm, &channel, peer);
 
 	if (error)
 		return error;

@@ -119,8 +119,8 @@ def gid_change(lab: Lab, node: int, side: str) -> Fault:
 
 
 def cable_pull(lab: Lab, node: int, side: str) -> Fault:
-    """Of two cables it pulls either, so that the job is driven from one to the other."""
-    spare = lab.topology.name == "dual"
+    """Of a node's two cables it pulls either, so that the job is driven from one to the other."""
+    spare = lab.topology.name in ("dual", "ring")
     port = int(spare and side == "b")
     return Fault(lambda: lab.cable(node, port, "down"), lambda: lab.cable(node, port, "up"), spare)
 
