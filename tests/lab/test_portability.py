@@ -52,10 +52,19 @@ def test_the_module_orders_the_ring_against_devices(arm_cc, name, needed):
     [
         ("userspace/lib/put.c", "twr_put", ["osh", "osh"]),  # before the doorbell, and after it
         ("userspace/lib/wait.h", "twr_signal_arrived", ["oshld"]),
+        ("userspace/lib/detour/detour.c", "carry_out", ["osh"]),
+        ("userspace/lib/detour/detour.c", "move", ["oshld"]),  # send_cell() is inlined in it
     ],
 )
 def test_the_library_orders_memory_against_devices(arm_cc, source, function, needed):
-    flags = [*CFLAGS, "-fkeep-inline-functions", "-S", "-o-", "-xc"]
+    flags = [
+        *CFLAGS,
+        "-fkeep-inline-functions",
+        "-fno-inline-functions-called-once",
+        "-S",
+        "-o-",
+        "-xc",
+    ]
     assembly = output(arm_cc, *flags, CHECKOUT / source)
     body = re.search(rf"^{function}:$(.*?)^\s+\.size", assembly, re.MULTILINE | re.DOTALL)[1]
     assert barriers(body)[: len(needed)] == needed
