@@ -6,15 +6,13 @@ guest/uml-labctl.sh makes the halves.
 """
 
 import contextlib
-import functools
 import itertools
-import re
 import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import initramfs
-from .host import LAB, LabError, run
+from .host import LAB, LabError
 from .kit import Kit
 from .lab import Lab
 from .machine import Machine, kernel_flags
@@ -34,13 +32,6 @@ def _wire() -> tuple[socket.socket, socket.socket]:
     return pair
 
 
-@functools.cache
-def _skip_pci(image: Path) -> str:
-    """The bus warns that it has no device. Some kernels know its initcall only by address."""
-    found = re.search(r"^0*(\w+) t um_pci_init$", run("nm", "-p", image), re.MULTILINE)
-    return f"initcall_blacklist=um_pci_init{f',0x{found[1]}' if found else ''}"
-
-
 class _Node(Machine):
     # Its serial line takes no more interrupts once the terminal's 4 KiB have been full.
     window = 3072
@@ -51,7 +42,7 @@ class _Node(Machine):
         super().__init__(folder)
         argv = [str(kit.image), f"mem={options.memory}M", f"uml_dir={folder}"]
         argv += [f"initrd={folder}/initramfs", *kernel_flags(options).split()]
-        argv += [_skip_pci(kit.image), "lockdep.prove_locking=0"]
+        argv += ["lockdep.prove_locking=0"]
         argv += ["bonding.max_bonds=0", "dummy.numdummies=0"]
         # The guest reads a device's port from its number: vec20 is the first on port 1.
         for port, fds in wires.items():
