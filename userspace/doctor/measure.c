@@ -7,10 +7,10 @@
 #include "facts/half.h"
 #include "lib/error.h"
 #include "lib/job_list.h"
+#include "lib/tether.h"
 #include "lib/wait.h"
 #include "matrix.h"
 
-#define SLOT 0
 #define WINDOW 16U
 #define PUT_MIN (8U << 10)
 #define PUT_UNKNOWN (64U << 10)
@@ -33,9 +33,7 @@ struct layout {
 
 struct rig {
 	struct twr_measurement *job;
-	struct twr_domain *domain;
-	struct twr_ring *ring;
-	struct twr_channel *channel;
+	struct twr_tether tether;
 	struct layout *memory;
 	struct twr_request bulk;
 	unsigned int talks;
@@ -55,46 +53,33 @@ static uint32_t put_size(int64_t nominal_kbit)
 static int connect_rig(struct rig *rig)
 {
 	const struct twr_errand *errand = rig->job->errand;
-	const struct twr_channel_options options = {
-		.size = sizeof(options),
+	const struct twr_tether_plan plan = {
+		.backend = TWR_BACKEND_NETWORK,
+		.peer = errand->peer,
+		.secret = errand->secret,
 		.flags = TWR_OPEN_NO_HEALING,
-		.rails = 1U << errand->rail,
+		.rail = errand->rail,
+		.depth = 2 * WINDOW,
+		.bytes = sizeof(*rig->memory),
+		.timeout_ms = PATIENCE_MS,
 	};
-	struct twr_channel_info channel = { .size = sizeof(channel) };
-	struct twr_region_info memory = { .size = sizeof(memory) };
-	struct twr_region *region;
+	int error = twr_tether_connect(&rig->tether, &plan);
 
-	if (twr_domain_open(&rig->domain, TWR_BACKEND_NETWORK) ||
-	    twr_ring_create(rig->domain, &rig->ring, 1, 2 * WINDOW, 0) ||
-	    twr_region_alloc(rig->domain, &region, sizeof(*rig->memory), TWR_REGION_REMOTE) ||
-	    twr_region_query(region, &memory) ||
-	    twr_channel_open(rig->ring, &rig->channel, errand->peer, errand->secret, &options) ||
-	    twr_channel_connect(rig->channel, PATIENCE_MS) ||
-	    twr_channel_export(rig->channel, SLOT, region) ||
-	    twr_channel_import(rig->channel, SLOT, NULL, PATIENCE_MS) ||
-	    twr_channel_query(rig->channel, &channel))
-		return -EIO;
-	rig->memory = memory.address;
-	rig->bulk = (struct twr_request){
-		.op = TWR_OP_PUT,
-		.channel = channel.handle,
-		.src_region = memory.handle,
-		.dst_slot = SLOT,
-		.signal_slot = SLOT,
-		.src_offset = offsetof(struct layout, out),
-		.dst_offset = offsetof(struct layout, in),
-		.length = put_size(rig->job->nominal_kbit),
-		.signal_offset = offsetof(struct layout, unheard),
-	};
-	return 0;
+	rig->memory = rig->tether.memory;
+	rig->bulk = rig->tether.put;
+	rig->bulk.src_offset = offsetof(struct layout, out);
+	rig->bulk.dst_offset = offsetof(struct layout, in);
+	rig->bulk.length = put_size(rig->job->nominal_kbit);
+	rig->bulk.signal_offset = offsetof(struct layout, unheard);
+	return error;
 }
 
 /* A put that was dropped is done too, hence the check. */
 static int flush(struct rig *rig, unsigned int pending)
 {
-	int error = twr_ring_flush(rig->ring, 0, pending, PATIENCE_MS);
+	int error = twr_ring_flush(rig->tether.ring, 0, pending, PATIENCE_MS);
 
-	return error ? error : twr_channel_check(rig->channel);
+	return error ? error : twr_channel_check(rig->tether.channel);
 }
 
 static int send_one(struct rig *rig)
@@ -102,7 +87,7 @@ static int send_one(struct rig *rig)
 	int error = flush(rig, WINDOW - 1);
 
 	rig->bytes += rig->bulk.length;
-	return error ? error : twr_put(rig->ring, 0, &rig->bulk, 1);
+	return error ? error : twr_put(rig->tether.ring, 0, &rig->bulk, 1);
 }
 
 /* Talking */
@@ -118,13 +103,13 @@ static int say(struct rig *rig, int64_t number)
 	request.length = sizeof(number);
 	request.signal_offset = talk + offsetof(struct talk, signal);
 	request.signal_value = 1;
-	return twr_put(rig->ring, 0, &request, 1);
+	return twr_put(rig->tether.ring, 0, &request, 1);
 }
 
 static int hear(struct rig *rig, int64_t *number)
 {
 	const struct talk *talk = &rig->memory->talks[rig->talks++];
-	int error = twr_signal_wait(rig->channel, &talk->signal, 1, 2 * PATIENCE_MS);
+	int error = twr_signal_wait(rig->tether.channel, &talk->signal, 1, 2 * PATIENCE_MS);
 
 	*number = talk->heard;
 	return error;
@@ -302,6 +287,6 @@ int twr_measure_rail(struct twr_measurement *measurement)
 
 	if (!error)
 		error = exchange(&rig);
-	twr_domain_close(rig.domain);
+	twr_domain_close(rig.tether.domain);
 	return error;
 }

@@ -27,6 +27,7 @@ library_sources += files(
   'put.c',
   'region.c',
   'ring.c',
+  'tether.c',
   'thread.c',
   'wait.c',
 )

@@ -159,8 +159,7 @@ int twr_lease_take(struct twr_verbs_channel *channel, const struct twr_ioc_open 
 /* One that has ended leaves its secret free, and a later channel of ours may have the lease now. */
 static bool has_heir(const struct twr_verbs_channel *channel)
 {
-	for_each_channel(other, channel->verbs)
-	{
+	for_each_channel(other, channel->verbs) {
 		if (other != channel && !other->leaving && !strcmp(other->name, channel->name) &&
 		    !memcmp(other->last.secret, channel->last.secret, TWR_SECRET_SIZE))
 			return true;
@@ -189,8 +188,7 @@ void twr_lease_return(struct twr_verbs_channel *channel)
 
 static bool hold_leases(struct twr_verbs *verbs)
 {
-	for_each_channel(channel, verbs)
-	{
+	for_each_channel(channel, verbs) {
 		struct twr_packer out = TWR_PACKER(16 + sizeof(channel->last));
 
 		if (channel->known || channel->leaving || !channel->peer)
@@ -244,8 +242,7 @@ static void take_answer(struct twr_verbs *verbs, struct twr_unpacker *in)
 	int error = -(int)twr_unpack(in, 2);
 	struct twr_verbs_peer *peer = error ? NULL : take_peer(verbs, in);
 
-	for_each_channel(channel, verbs)
-	{
+	for_each_channel(channel, verbs) {
 		if (channel->serial != serial || channel->peer)
 			continue;
 		channel->peer = peer;
@@ -261,8 +258,7 @@ static void take_answer(struct twr_verbs *verbs, struct twr_unpacker *in)
 
 static void take_gone(struct twr_verbs *verbs, uint64_t peer)
 {
-	for_each_channel(channel, verbs)
-	{
+	for_each_channel(channel, verbs) {
 		if (channel->eng.engine && channel->eng.peer == peer)
 			twr_eng_channel_fail(&channel->eng, TWR_FAULT_PEER_REMOVED, 0);
 	}
@@ -299,7 +295,8 @@ static void hang_up(struct twr_verbs *verbs)
 	verbs->daemon = -1;
 	verbs->admitted = false;
 	verbs->reported = (struct twr_verbs_usage){ 0 };
-	for_each_channel(channel, verbs) channel->known = false;
+	for_each_channel(channel, verbs)
+		channel->known = false;
 	twr_host_notify(&verbs->host);
 }
 
