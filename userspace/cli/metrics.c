@@ -122,7 +122,8 @@ static void write_status(struct page *page, const struct twr_status *status)
 	twr_for_each_status_rail(peer, rail, status)
 		sample(page, !strcmp(rail->state, TWR_RAIL_UP), RAIL(peer, rail));
 	family(page, "twinrail_rail_sent_bytes_total", "What Twinrail has sent on the rail.");
-	twr_for_each_status_rail(peer, rail, status) sample(page, rail->tx_bytes, RAIL(peer, rail));
+	twr_for_each_status_rail(peer, rail, status)
+		sample(page, rail->tx_bytes, RAIL(peer, rail));
 	family(page, "twinrail_channels", "Open channels.");
 	sample(page, status->module.channels, NO_LABELS);
 	family(page, "twinrail_pinned_bytes", "Memory that is pinned for RDMA.");

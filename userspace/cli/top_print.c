@@ -81,8 +81,7 @@ static void print_rails(FILE *out, struct twr_interval interval)
 	};
 	struct twr_text_table table = TABLE(columns);
 
-	twr_for_each_status_rail(peer, rail, &interval.after->status)
-	{
+	twr_for_each_status_rail(peer, rail, &interval.after->status) {
 		struct twr_rail_rates rates = twr_rail_rates(interval, peer, rail);
 
 		name_cell(&table, peer->name);
@@ -195,8 +194,7 @@ static void json_health(struct twr_json *json, const struct twr_alerts *alerts)
 static void json_rails(struct twr_json *json, struct twr_interval interval)
 {
 	twr_json_array(json, "rails");
-	twr_for_each_status_rail(peer, rail, &interval.after->status)
-	{
+	twr_for_each_status_rail(peer, rail, &interval.after->status) {
 		struct twr_rail_rates rates = twr_rail_rates(interval, peer, rail);
 
 		twr_json_object(json, NULL);

@@ -104,8 +104,7 @@ static void converge(struct twr_builder *builder, const struct ring *ring)
 	int way;
 
 	for (int hops = ring->depth; hops; hops--) {
-		for_each_way(way)
-		{
+		for_each_way(way) {
 			int centre = ring->place - way * hops;
 
 			for (int half = 0; half < ring->halves; half++) {
@@ -153,8 +152,7 @@ static void spread(struct twr_builder *builder, const struct ring *ring)
 
 	for (int hops = 1; hops <= ring->depth; hops++) {
 		twr_build_step(builder);
-		for_each_way(way)
-		{
+		for_each_way(way) {
 			int centre = ring->place - way * hops;
 
 			for (int half = 0; half < ring->halves; half++) {
@@ -207,7 +205,8 @@ static void all_to_all(struct twr_builder *builder, const struct ring *ring)
 	for (int hops = 0; hops <= ring->depth; hops++) {
 		if (hops)
 			twr_build_step(builder);
-		for_each_way(way) pass_parts(builder, ring, hops, way);
+		for_each_way(way)
+			pass_parts(builder, ring, hops, way);
 	}
 }
 
@@ -248,8 +247,7 @@ void twr_build_forwards(struct twr_builder *builder, const struct twr_cargo *car
 	int way;
 
 	for (int hops = 1; hops < ring.depth; hops++) {
-		for_each_way(way)
-		{
+		for_each_way(way) {
 			int centre = ring.place - way * hops;
 			unsigned int origin = rank_at(&ring, centre);
 

@@ -97,8 +97,7 @@ bool twr_build_oneshot(struct twr_builder *builder)
 		twr_build_move(builder, move, 0, 0);
 		return true;
 	}
-	for_each_peer(peer, builder)
-	{
+	for_each_peer(peer, builder) {
 		move.terms = TWR_BIT(peer);
 		move.flags = TWR_MOVE_TO_OUT;
 		move.block = block_between(builder, peer, rank);
@@ -134,17 +133,24 @@ static void broadcast_twice(struct twr_builder *builder)
 	unsigned int rank = builder->rank, root = builder->root, peer;
 
 	builder->schedule->pieces = builder->ranks - 1;
-	for_each_peer(peer, builder) if (rank == root) twr_build_move(
-		builder, piece_from(TWR_BIT(root), TWR_MOVE_TO_OUT, peer - (peer > root)),
-		TWR_BIT(peer), 0);
+	for_each_peer(peer, builder)
+		if (rank == root)
+			twr_build_move(
+				builder,
+				piece_from(TWR_BIT(root), TWR_MOVE_TO_OUT, peer - (peer > root)),
+				TWR_BIT(peer), 0);
 	twr_build_step(builder);
 	if (rank != root)
 		twr_build_move(builder,
 			       piece_from(TWR_BIT(root), TWR_MOVE_TO_OUT, rank - (rank > root)),
 			       builder->neighbours & ~TWR_BIT(root), 0);
 	twr_build_step(builder);
-	for_each_peer(peer, builder) if (rank != root && peer != root) twr_build_move(
-		builder, piece_from(TWR_BIT(peer), TWR_MOVE_TO_OUT, peer - (peer > root)), 0, 0);
+	for_each_peer(peer, builder)
+		if (rank != root && peer != root)
+			twr_build_move(
+				builder,
+				piece_from(TWR_BIT(peer), TWR_MOVE_TO_OUT, peer - (peer > root)), 0,
+				0);
 }
 
 bool twr_build_twoshot(struct twr_builder *builder)

@@ -127,8 +127,7 @@ int twr_backends_peer_list(struct twr_backends *backends, twr_peer_visitor *visi
 	if (on_module(backends))
 		return twr_genl_peer_list(backends->genl, take_module_peer,
 					  &(struct listing){ backends, visit });
-	twr_for_each_ledger_peer(peer, &backends->ledger)
-	{
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
 		struct twr_module_peer held = twr_ledger_for_node(peer);
 
 		if (*held.name)
@@ -176,8 +175,7 @@ static void move_to(struct twr_backends *backends, enum twr_backend backend)
 /* What an earlier daemon left, of peers that the module beside it does not have, is out of date. */
 static void drop_unknown_peers(struct twr_backends *backends)
 {
-	twr_for_each_ledger_peer(peer, &backends->ledger)
-	{
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
 		if (!twr_peer_find(backends->node, peer->id))
 			forget(backends, peer);
 	}
@@ -276,5 +274,6 @@ void twr_backends_close(struct twr_backends *backends)
 	unlink(backends->mark_path);
 	twr_tenants_close(&backends->tenants);
 	save(backends);
-	twr_for_each_ledger_peer(peer, &backends->ledger) forget(backends, peer);
+	twr_for_each_ledger_peer(peer, &backends->ledger)
+		forget(backends, peer);
 }

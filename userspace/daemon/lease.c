@@ -67,8 +67,7 @@ void twr_tenant_end_leases(struct twr_tenants *tenants, struct twr_tenant *tenan
 {
 	const struct twr_wire_leave death = { .farewell = cpu_to_le32(TWR_FAREWELL_DIED) };
 
-	twr_for_each_lease(lease, tenant)
-	{
+	twr_for_each_lease(lease, tenant) {
 		if (died)
 			twr_graves_bury(tenants, lease->peer, &lease->last,
 					lease->leave.farewell ? lease->leave : death);
@@ -117,8 +116,7 @@ static void note_told(const struct twr_lease *told)
 {
 	enum twr_lease_news news = told->news;
 
-	twr_for_each_lease(lease, told->tenant)
-	{
+	twr_for_each_lease(lease, told->tenant) {
 		if (lease->peer == told->peer && lease->news == news)
 			lease->news = TWR_NEWS_NONE;
 	}
@@ -128,8 +126,7 @@ uint64_t twr_tenant_tell(struct twr_tenants *tenants, struct twr_tenant *tenant)
 {
 	uint64_t wake_at = UINT64_MAX;
 
-	twr_for_each_lease(lease, tenant)
-	{
+	twr_for_each_lease(lease, tenant) {
 		const struct twr_ledger_peer *peer =
 			lease->news ? twr_ledger_find(tenants->ledger, lease->peer) : NULL;
 		bool opening = lease->news == TWR_NEWS_OPENED;
@@ -156,10 +153,8 @@ uint64_t twr_tenant_tell(struct twr_tenants *tenants, struct twr_tenant *tenant)
 
 void twr_leases_note(struct twr_tenants *tenants, uint64_t peer, enum twr_lease_news news)
 {
-	twr_for_each_tenant(tenant, tenants)
-	{
-		twr_for_each_lease(lease, tenant)
-		{
+	twr_for_each_tenant(tenant, tenants) {
+		twr_for_each_lease(lease, tenant) {
 			if (lease->peer != peer)
 				continue;
 			if (lease->news != TWR_NEWS_OPENED && lease->news < news)
@@ -171,10 +166,8 @@ void twr_leases_note(struct twr_tenants *tenants, uint64_t peer, enum twr_lease_
 
 bool twr_leases_want(const struct twr_tenants *tenants, uint64_t peer)
 {
-	twr_for_each_tenant(tenant, tenants)
-	{
-		twr_for_each_lease(lease, tenant)
-		{
+	twr_for_each_tenant(tenant, tenants) {
+		twr_for_each_lease(lease, tenant) {
 			if (lease->peer == peer && !lease->proving)
 				return true;
 		}
@@ -314,8 +307,7 @@ static void take_failed(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	if (in->bad || !peer || rail >= TWR_PEER_RAILS)
 		return;
 	blame_at = &peer->rails[rail].blame_at;
-	twr_for_each_lease(lease, tenant)
-	{
+	twr_for_each_lease(lease, tenant) {
 		if (lease->peer == peer->id && !lease->proving && *tenants->now >= *blame_at) {
 			*blame_at = *tenants->now + SECOND_MS;
 			tenants->ops->rail_failed(tenants, peer, rail);

@@ -8,8 +8,7 @@
 
 struct twr_ledger_peer *twr_ledger_find(const struct twr_ledger *ledger, uint64_t id)
 {
-	twr_for_each_ledger_peer(peer, ledger)
-	{
+	twr_for_each_ledger_peer(peer, ledger) {
 		if (peer->id == id)
 			return peer;
 	}
@@ -18,8 +17,7 @@ struct twr_ledger_peer *twr_ledger_find(const struct twr_ledger *ledger, uint64_
 
 struct twr_ledger_peer *twr_ledger_named(const struct twr_ledger *ledger, const char *name)
 {
-	twr_for_each_ledger_peer(peer, ledger)
-	{
+	twr_for_each_ledger_peer(peer, ledger) {
 		if (*name && !strcmp(peer->name, name))
 			return peer;
 	}

@@ -99,7 +99,8 @@ static int unpack(struct twr_unpacker in, struct twr_ledger *ledger, const char 
 		whole = unpack_peer(twr_unpack_record(&in), ledger);
 	if (whole)
 		return 0;
-	twr_for_each_ledger_peer(peer, ledger) twr_ledger_delete(ledger, peer);
+	twr_for_each_ledger_peer(peer, ledger)
+		twr_ledger_delete(ledger, peer);
 	return twr_fail(-EBADMSG, "%s is corrupt", path);
 }
 
@@ -161,8 +162,7 @@ int twr_ledger_save(const struct twr_ledger *ledger, const char *path)
 	twr_pack_text(&content, MAGIC);
 	twr_pack(&content, VERSION, 4);
 	twr_pack_text(&content, boot);
-	twr_for_each_ledger_peer(peer, ledger)
-	{
+	twr_for_each_ledger_peer(peer, ledger) {
 		pack_peer(&content, peer);
 		any = true;
 	}

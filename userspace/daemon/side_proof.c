@@ -47,8 +47,7 @@ static void explain(struct twr_backends *backends)
 	if (node->backend != TWR_BACKEND_KERNEL)
 		return;
 	*node->backend_why = '\0';
-	twr_for_each_ledger_peer(peer, &backends->ledger)
-	{
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 			if (*peer->rails[id].side.reason)
 				twr_print(
@@ -141,8 +140,7 @@ uint64_t twr_side_proofs_turn(struct twr_backends *backends)
 {
 	uint64_t wake_at = UINT64_MAX;
 
-	twr_for_each_ledger_peer(peer, &backends->ledger)
-	{
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 			uint64_t when = turn(backends, peer, id);
 
@@ -193,8 +191,7 @@ bool twr_side_proofs_receive(struct twr_backends *backends, uint64_t peer_id,
 
 void twr_side_proofs_task_ended(struct twr_backends *backends, int task, const char *failure)
 {
-	twr_for_each_ledger_peer(peer, &backends->ledger)
-	{
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 			struct twr_side_proof *side = &peer->rails[id].side;
 

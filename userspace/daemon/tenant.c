@@ -56,7 +56,8 @@ static void dismiss(struct twr_tenants *tenants, struct twr_tenant *tenant, bool
 
 void twr_tenants_close(struct twr_tenants *tenants)
 {
-	twr_for_each_tenant(tenant, tenants) dismiss(tenants, tenant, false);
+	twr_for_each_tenant(tenant, tenants)
+		dismiss(tenants, tenant, false);
 	close(tenants->epoll);
 }
 
@@ -64,8 +65,7 @@ static struct twr_tenant_user *find_user(struct twr_tenants *tenants, uid_t uid)
 {
 	struct twr_tenant_user *added;
 
-	twr_for_each_in(user, struct twr_tenant_user, &tenants->users)
-	{
+	twr_for_each_in(user, struct twr_tenant_user, &tenants->users) {
 		if (user->uid == uid)
 			return user;
 	}
@@ -95,8 +95,7 @@ static void greet(const struct twr_tenants *tenants, int fd)
 	unsigned int count = 0;
 
 	twr_reply_begin(&reply);
-	twr_for_each_ledger_peer(peer, tenants->ledger)
-	{
+	twr_for_each_ledger_peer(peer, tenants->ledger) {
 		for (unsigned int id = 0; id < TWR_PEER_RAILS && count < TWR_HALVES; id++) {
 			const struct twr_module_rail *held = &peer->rails[id].held;
 			unsigned int i = 0;
@@ -185,14 +184,12 @@ uint64_t twr_tenants_turn(struct twr_tenants *tenants)
 {
 	uint64_t wake_at = twr_graves_turn(tenants);
 
-	twr_for_each_ledger_peer(peer, tenants->ledger)
-	{
+	twr_for_each_ledger_peer(peer, tenants->ledger) {
 		if (peer->changed)
 			twr_leases_note(tenants, peer->id, TWR_NEWS_PEER);
 		peer->changed = false;
 	}
-	twr_for_each_tenant(tenant, tenants)
-	{
+	twr_for_each_tenant(tenant, tenants) {
 		uint64_t when = tenant->behind ? twr_tenant_tell(tenants, tenant) : UINT64_MAX;
 
 		if (!when)
@@ -205,13 +202,12 @@ uint64_t twr_tenants_turn(struct twr_tenants *tenants)
 
 void twr_tenants_add_usage(const struct twr_tenants *tenants, struct twr_module_stats *stats)
 {
-	twr_for_each_tenant(tenant, tenants)
-	{
+	twr_for_each_tenant(tenant, tenants) {
 		stats->domains++;
 		stats->regions += tenant->usage.regions;
 		stats->rings += tenant->usage.rings;
 		stats->pinned_bytes += tenant->usage.pinned_bytes;
 	}
-	twr_for_each_in(user, struct twr_tenant_user, &tenants->users) stats->channels +=
-		user->leases;
+	twr_for_each_in(user, struct twr_tenant_user, &tenants->users)
+		stats->channels += user->leases;
 }

@@ -70,8 +70,7 @@ static const struct twr_address *keeps(const struct work *work, const struct twr
 		    !is_broadcast(&setting->addresses[i].prefix))
 			found = &setting->addresses[i];
 	}
-	for_each_end(other, work)
-	{
+	for_each_end(other, work) {
 		bool wins = is_fixed(work, other) == fixed ? other < end : !fixed;
 
 		if (found && wins &&
@@ -104,8 +103,7 @@ static unsigned int score(const struct work *work, const struct twr_prefix *subn
 
 	if (subnet->length < 8 || subnet->length > 31)
 		return 0;
-	for_each_end(end, work)
-	{
+	for_each_end(end, work) {
 		const struct twr_address *kept = keeps(work, end, subnet);
 
 		if (kept) {
@@ -128,8 +126,7 @@ static const struct twr_prefix *choose(const struct work *work, unsigned int *be
 	char why[TWR_WHY_SIZE];
 
 	*best = 0;
-	for_each_end(end, work)
-	{
+	for_each_end(end, work) {
 		const struct twr_setting *setting = &half_at(work, end)->setting;
 
 		for (unsigned int i = 0; i < setting->count; i++) {
@@ -164,8 +161,7 @@ static void settle(struct work *work, const struct twr_prefix *subnet, bool is_n
 {
 	uint32_t host = 0;
 
-	for_each_end(end, work)
-	{
+	for_each_end(end, work) {
 		const struct twr_address *kept = is_new ? NULL : keeps(work, end, subnet);
 		struct twr_setting *setting = &change_at(work, end)->setting;
 
@@ -189,7 +185,8 @@ static void leave(struct work *work, const struct twr_strand_end *cause, bool is
 {
 	const struct twr_survey_half *half = half_at(work, cause);
 
-	for_each_end(end, work) claim_all(work, end);
+	for_each_end(end, work)
+		claim_all(work, end);
 	work->done[work->number] = true;
 	work->left[work->number] = true;
 	if (!is_sound)
@@ -204,8 +201,7 @@ static void leave(struct work *work, const struct twr_strand_end *cause, bool is
 
 static int claim_fixed(struct work *work)
 {
-	for_each_end(end, work)
-	{
+	for_each_end(end, work) {
 		work->claims.members[work->number] |= 1ULL << end->node;
 		if (is_fixed(work, end))
 			claim_all(work, end);
@@ -220,8 +216,7 @@ static void follow_fixed(struct work *work, bool may_settle)
 	const struct twr_prefix *subnet;
 	unsigned int points;
 
-	for_each_end(end, work)
-	{
+	for_each_end(end, work) {
 		if ((is_fixed(work, end) ||
 		     twr_site_has_outsider(work->site, end->node, end->half)) &&
 		    (!cause || half_at(work, end)->hold > half_at(work, cause)->hold))
@@ -280,8 +275,7 @@ static int mend(struct work *work)
 static bool is_double(const struct work *work, const struct twr_strand_end *end,
 		      const struct twr_prefix *address)
 {
-	for_each_end(other, work)
-	{
+	for_each_end(other, work) {
 		const struct twr_setting *theirs = &change_at(work, other)->setting;
 		unsigned int count = other < end || is_fixed(work, other) ? theirs->count : 1;
 
@@ -297,8 +291,7 @@ static bool is_double(const struct work *work, const struct twr_strand_end *end,
 /* Further addresses stay, unless they are in something's way. */
 static int sift(struct work *work)
 {
-	for_each_end(end, work)
-	{
+	for_each_end(end, work) {
 		struct twr_change *change = change_at(work, end);
 		const struct twr_setting old = change->setting;
 

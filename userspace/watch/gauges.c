@@ -77,8 +77,7 @@ struct twr_rail_rates twr_rail_rates(struct twr_interval interval,
 				     const struct twr_status_peer *peer,
 				     const struct twr_status_rail *rail)
 {
-	twr_for_each_status_rail(old_peer, old, &interval.before->status)
-	{
+	twr_for_each_status_rail(old_peer, old, &interval.before->status) {
 		if (old->id == rail->id && !strcmp(old_peer->name, peer->name))
 			return (struct twr_rail_rates){
 				MBIT_PER_BYTE * rate(interval, old->tx_bytes, rail->tx_bytes),

@@ -18,7 +18,8 @@ static struct twr_module_rail held = {
 
 static void clear(void)
 {
-	twr_for_each_ledger_peer(peer, &ledger) twr_ledger_delete(&ledger, peer);
+	twr_for_each_ledger_peer(peer, &ledger)
+		twr_ledger_delete(&ledger, peer);
 }
 
 static struct twr_ledger_peer *add_peer(void)

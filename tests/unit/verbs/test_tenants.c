@@ -71,7 +71,8 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	twr_tenants_close(&tenants);
-	twr_for_each_ledger_peer(peer, &ledger) twr_ledger_delete(&ledger, peer);
+	twr_for_each_ledger_peer(peer, &ledger)
+		twr_ledger_delete(&ledger, peer);
 	return 0;
 }
 
