@@ -55,6 +55,7 @@ int twr_eng_channel_open(struct twr_eng_domain *domain, struct twr_eng_channel *
 	if (arg->flags & TWR_OPEN_DETOUR)
 		twr_eng_detour_allow(channel);
 	ring->channels[index] = channel;
+	domain->user->channels++;
 	twr_list_init(&channel->active_node);
 	twr_list_append(&engine->channels, &channel->node);
 	twr_list_append(twr_eng_bucket(engine, channel->secret), &channel->bucket_node);

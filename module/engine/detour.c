@@ -31,6 +31,7 @@ static void describe(struct twr_detour_work *work, const struct twr_wr *wr)
 static int post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned int count)
 {
 	struct twr_eng_detour *detour = &rail->channel->detour;
+	struct twr_eng_ring *ring = rail->channel->ring;
 
 	/* The tunnel's legs watch their own liveness, and an idle one should rest. */
 	if (count == 1 && !chain->length && rail->head == rail->tail) {
@@ -40,7 +41,7 @@ static int post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned 
 	if (detour->tail - detour->head + count > TWR_ENG_SEND_DEPTH)
 		return -ENOSPC;
 	if (detour->head == detour->tail)
-		twr_eng_detour_alert(rail->channel);
+		WRITE_ONCE(ring->header->detour_work, ++ring->detour_work);
 	for (unsigned int i = 0; i < count; i++)
 		describe(&detour->work[detour->tail++ % TWR_ENG_SEND_DEPTH], &chain[i]);
 	detour->work[(detour->tail - 1) % TWR_ENG_SEND_DEPTH].flags = TWR_DETOUR_LAST;
@@ -52,6 +53,9 @@ static int poll(struct twr_eng_rail *rail)
 	struct twr_eng_detour *detour = &rail->channel->detour;
 	u32 count = detour->completed < TWR_ENG_POLL_BATCH ? detour->completed : TWR_ENG_POLL_BATCH;
 
+	/* Only the process's next report can bring more, and that may never come. */
+	if (!count)
+		twr_list_remove(&rail->channel->active_node);
 	detour->completed -= count;
 	return count;
 }
@@ -75,7 +79,6 @@ void twr_eng_detour_begin(struct twr_eng_channel *channel)
 	channel->detour.epoch = channel->epoch;
 	channel->first = NULL;
 	channel->last = NULL;
-	twr_eng_detour_alert(channel);
 }
 
 /* The news comes before any done counter, each of which is released. */
@@ -108,6 +111,7 @@ static void take_report(struct twr_eng_channel *channel, const struct twr_ioc_de
 
 	if (twr_channel_detoured(channel) && arg->epoch == detour->epoch) {
 		detour->completed += arg->completed;
+		twr_channel_activate(channel);
 		if (arg->message_length)
 			twr_eng_receive(&detour->rail, arg->message, arg->message_length);
 		if (arg->flags & TWR_DETOUR_REFUSED)
@@ -121,7 +125,7 @@ static void take_report(struct twr_eng_channel *channel, const struct twr_ioc_de
 	if (ready == detour->ready || channel->over)
 		return;
 	detour->ready = ready;
-	if (!ready && detour->epoch)
+	if (!ready && detour->epoch && !channel->spoiled)
 		twr_eng_rail_failed(&detour->rail, TWR_FAULT_RAIL_ERROR);
 	else
 		twr_eng_channel_review(channel);

@@ -5,7 +5,7 @@
 /* These sizes are in the ioctl numbers and in every ring. */
 static_assert(sizeof(struct twr_request) == 64, "ABI");
 static_assert(sizeof(struct twr_signal) == 16, "ABI");
-static_assert(sizeof(struct twr_ring_header) == 20, "ABI");
+static_assert(sizeof(struct twr_ring_header) == 24, "ABI");
 static_assert(sizeof(struct twr_ioc_hello) == 64, "ABI");
 static_assert(sizeof(struct twr_ioc_region) == 32, "ABI");
 static_assert(sizeof(struct twr_ioc_ring) == 80, "ABI");

@@ -129,7 +129,9 @@ static void end(struct twr_eng_channel *channel, enum twr_fault fault, u64 reaso
 	channel->reason = reason;
 	twr_list_remove(&channel->node);
 	twr_list_remove(&channel->bucket_node);
+	channel->ring->domain->user->channels--;
 	twr_eng_channel_halt(channel);
+	twr_eng_detour_alert(channel);
 	conclude_if_stopped(channel);
 }
 
@@ -219,8 +221,8 @@ void twr_eng_channel_abandon(struct twr_eng_channel *channel)
 
 static bool said_goodbye(const struct twr_eng_channel *channel)
 {
-	return can_say_goodbye(channel) && channel->farewell &&
-	       twr_list_empty(&channel->active_node);
+	return can_say_goodbye(channel) && channel->farewell && twr_rail_idle(channel->first) &&
+	       twr_rail_idle(channel->last);
 }
 
 bool twr_eng_channel_left(const struct twr_eng_channel *channel)

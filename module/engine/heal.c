@@ -85,7 +85,7 @@ void twr_eng_begin_epoch(struct twr_eng_channel *channel, u32 epoch)
 		healing->attempts = 0;
 	}
 	channel->blocked |= TWR_BLOCKED_HEALING;
-	channel->epoch = epoch;
+	channel->epoch = epoch ? epoch : 1; /* to a detour, zero means none */
 	channel->made = false;
 	channel->offered = false;
 	channel->connected = false;
@@ -122,6 +122,7 @@ void twr_eng_renew_if_ready(struct twr_eng_channel *channel)
 	twr_eng_set_rails_in_use(channel);
 	if (rails == TWR_DETOUR)
 		twr_eng_detour_begin(channel);
+	twr_eng_detour_alert(channel);
 	channel->spoiled = false;
 	channel->halted = false;
 	channel->asked = true;

@@ -133,7 +133,7 @@ void twr_eng_ring_note_close(struct twr_eng_ring *ring);
 /* Of the queue's next request. */
 bool twr_eng_rung_before_close(const struct twr_eng_queue *queue);
 void twr_eng_ring_note_withdrawal(struct twr_eng_ring *ring);
-bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring);
+bool twr_eng_ring_passed_withdrawal(struct twr_eng_ring *ring);
 /* Shows as done the oldest requests, as far as all their parts have landed. */
 void twr_eng_retire(struct twr_eng_queue *queue);
 

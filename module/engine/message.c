@@ -121,6 +121,7 @@ static bool receive_export(struct twr_eng_channel *channel, const struct twr_wir
 	twr_eng_ring_note_withdrawal(channel->ring);
 	channel->withdrawn_slot = slot;
 	channel->owes_withdrawal = true;
+	channel->withdrawal_is_late = false;
 	twr_channel_activate(channel);
 	return true;
 }

@@ -46,11 +46,13 @@ static void set_asleep(struct twr_eng *engine, bool asleep)
 
 u64 twr_eng_turn(struct twr_eng *engine, u64 now_ns)
 {
-	bool busy;
+	/* Looking at them all would take too long, so it stays up and takes users in turn. */
+	bool busy = engine->doorbells > TWR_ENG_RESTING_DOORBELLS;
 
 	engine->awaiting = false;
 	/* It may have been woken for any ring, and may sleep again after this turn. */
-	busy = unlikely(engine->asleep) ? twr_eng_visit_all(engine) : twr_eng_visit_one(engine);
+	busy |= unlikely(engine->asleep) && !busy ? twr_eng_visit_all(engine) :
+						    twr_eng_visit_one(engine);
 	for (int i = 0; i < TWR_PASSES; i++)
 		busy |= twr_eng_poll(engine);
 

@@ -62,6 +62,7 @@ void twr_eng_ring_note_withdrawal(struct twr_eng_ring *ring)
 {
 	for (u32 i = 0; i < ring->doorbell_count; i++)
 		ring->queues[i].rung_at_withdrawal = READ_ONCE(ring->doorbells[i]);
+	ring->past_withdrawal = 0;
 }
 
 /* Whether request @number was rung before its doorbell read @rung, and not long before. */
@@ -70,11 +71,14 @@ static bool rung_before(const struct twr_eng_ring *ring, u32 number, u32 rung)
 	return rung - number - 1 <= 2 * ring->depth;
 }
 
-bool twr_eng_ring_passed_withdrawal(const struct twr_eng_ring *ring)
+bool twr_eng_ring_passed_withdrawal(struct twr_eng_ring *ring)
 {
-	for (u32 i = 0; i < ring->doorbell_count; i++)
-		if (rung_before(ring, ring->queues[i].done, ring->queues[i].rung_at_withdrawal))
+	for (; ring->past_withdrawal < ring->doorbell_count; ring->past_withdrawal++) {
+		const struct twr_eng_queue *queue = &ring->queues[ring->past_withdrawal];
+
+		if (rung_before(ring, queue->done, queue->rung_at_withdrawal))
 			return false;
+	}
 	return true;
 }
 

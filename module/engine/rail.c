@@ -116,7 +116,7 @@ void twr_eng_channel_serve(struct twr_eng_channel *channel)
 	u32 pending = 0;
 
 	if (unlikely(channel->owes_withdrawal) && !channel->farewell)
-		pending = !confirm_withdrawal(channel);
+		pending = !confirm_withdrawal(channel) && !channel->withdrawal_is_late;
 	twr_for_each_rail(rail, channel) {
 		if (rail->used_slots && !reap(rail))
 			return;

@@ -95,6 +95,7 @@ int twr_eng_ring_add(struct twr_eng_domain *domain, struct twr_eng_ring *ring,
 	twr_list_init(&ring->attention);
 	twr_eng_ring_attend(ring, true);
 	engine->gpu_rings += ring->gpu;
+	engine->doorbells += ring->doorbell_count;
 	arg->handle = ring->handle;
 	return 0;
 }
@@ -106,6 +107,7 @@ static void stop_serving(struct twr_eng_ring *ring)
 	twr_list_remove(&ring->node);
 	twr_eng_ring_ignore(ring);
 	ring->domain->engine->gpu_rings -= ring->gpu;
+	ring->domain->engine->doorbells -= ring->doorbell_count;
 }
 
 int twr_eng_ring_remove(struct twr_eng_ring *ring)

@@ -28,6 +28,7 @@
 #define TWR_DETOUR_HALF TWR_ENG_HALVES
 
 #define TWR_ENG_HOT_RINGS 16U /* of one user, that are scanned in every pass */
+#define TWR_ENG_RESTING_DOORBELLS 32768U /* the most that are looked at after a rest */
 #define TWR_ENG_BUCKETS 256U
 #define TWR_ENG_LOG 512U /* the parts of puts that a channel remembers */
 #define TWR_ENG_GRAVES 256U /* the ended channels that an engine answers for */
@@ -52,6 +53,7 @@ struct twr_eng {
 	struct twr_list channels; /* those that have not ended */
 	struct twr_list active; /* those with something to reap or to send */
 	u32 gpu_rings;
+	u32 doorbells; /* of @rings */
 	bool awaiting; /* a queue was held for a signal in this turn */
 	u32 urgent; /* chains in flight, liveness writes aside */
 	bool asleep;
@@ -79,6 +81,7 @@ struct twr_eng_user {
 	struct twr_list node;
 	struct twr_list cold;
 	u32 hot;
+	u32 channels; /* that have not ended */
 };
 
 struct twr_eng_domain {
@@ -108,7 +111,8 @@ struct twr_eng_ring {
 	u32 doorbell_count;
 	u32 depth;
 	u32 first_doorbell; /* where a scan starts */
-	u32 detour_news;
+	u32 past_withdrawal; /* doorbells known to have done what was rung before the last */
+	u32 detour_news, detour_work;
 	u32 posted_at_round; /* on all its doorbells together */
 	bool gpu;
 	bool hot;
@@ -272,6 +276,7 @@ struct twr_eng_channel {
 	bool withdrawing;
 	u32 export_slot;
 	bool owes_withdrawal; /* a confirmation, once the puts rung before it are done */
+	bool withdrawal_is_late; /* and may be for ever, so that only ticks look at it */
 	u32 withdrawn_slot;
 	u64 met_ms;
 	struct twr_eng *engine;

@@ -8,6 +8,8 @@
 /* A poller that could not run for longer than this does not hold the time against its peers. */
 #define TWR_LONGEST_TICK_MS 1000U
 #define TWR_ANSWER_MS 30000U
+/* Of one user's channels, this many are tried in a round. */
+#define TWR_TRIED_CHANNELS 64U
 
 /*
  * A NIC takes four seconds to give up on a silent rail. With another rail to turn to, the engine
@@ -67,21 +69,33 @@ static bool judge_silence(struct twr_eng_channel *channel)
 	return true;
 }
 
-static void watch_rails(struct twr_eng_channel *channel, u32 elapsed_ms, bool round)
+/* Each has a moment of its own, so that a crowd of idle channels never holds up a busy one. */
+static bool is_to_be_tried(const struct twr_eng_channel *channel, u32 elapsed_ms)
 {
+	u32 rounds = 1 + (channel->ring->domain->user->channels - 1) / TWR_TRIED_CHANNELS;
+	u32 moment = channel->engine->clock_ms + (channel->nonce >> 1);
+
+	return moment % (rounds * TWR_ROUND_MS) < elapsed_ms;
+}
+
+static void watch_rails(struct twr_eng_channel *channel, u32 elapsed_ms)
+{
+	bool tried = is_to_be_tried(channel, elapsed_ms);
+
 	twr_for_each_rail(rail, channel)
 		time_silence(rail, elapsed_ms);
 	if (channel->healing.deadline_ms && !judge_silence(channel))
 		return;
 	twr_for_each_rail(rail, channel) {
 		/* The receiving side of a broken path gets no error, so it has to send something. */
-		bool due = round || sibling(rail)->watch.quiet_ms >= TWR_UNEASY_MS;
+		bool due = tried || sibling(rail)->watch.quiet_ms >= TWR_UNEASY_MS;
 
 		if (due && twr_rail_idle(rail))
 			twr_eng_rail_owe(rail, TWR_OWE_LIVENESS);
 		rail->watch.head = rail->head;
 		rail->watch.busy = !twr_rail_idle(rail);
 	}
+	channel->withdrawal_is_late = true;
 	twr_eng_channel_serve(channel);
 }
 
@@ -109,7 +123,7 @@ static void tick(struct twr_eng_channel *channel, u32 elapsed_ms, bool round)
 	if (channel->over)
 		return;
 	if (twr_channel_linked(channel)) {
-		watch_rails(channel, elapsed_ms, round);
+		watch_rails(channel, elapsed_ms);
 	} else {
 		twr_eng_renew_if_ready(channel);
 		if (round)

@@ -322,8 +322,9 @@ struct twr_detour_work {
  * @reserved: zero
  * @work: out: to be carried out at the peer in this order, and only within exported regions
  *
- * The engine changes detour_news in the ring's header when the answer may have changed: for work,
- * only when there was none left. A source that is read before news of another epoch is still good.
+ * The engine changes detour_news in the ring's header when @epoch or @flags may come out
+ * differently, and detour_work when there is work for a detour that had none left. A source that is
+ * read before news of another epoch is still good.
  */
 struct twr_ioc_detour {
 	__u32 channel;

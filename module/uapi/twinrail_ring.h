@@ -46,7 +46,7 @@
  *
  * After a fault the words are what tells whether a put landed. So while a signal's region is
  * exported, only the puts of one channel write it, and the receiver never clears it; and a put
- * that is waited for has a value other than the last, and other than zero if it is the first.
+ * that is waited for has a value other than the last, and never zero.
  * A put that nobody waits for has the value zero, on a signal that is kept for such puts.
  */
 struct twr_signal {
@@ -121,6 +121,7 @@ struct twr_request {
  * @fault_doorbell: the doorbell whose request was refused
  * @fault_request: that request's number, as the doorbell counts, from zero
  * @detour_news: see struct twr_ioc_detour
+ * @detour_work: likewise
  */
 struct twr_ring_header {
 	__u32 flags;
@@ -128,6 +129,7 @@ struct twr_ring_header {
 	__u32 fault_doorbell;
 	__u32 fault_request;
 	__u32 detour_news;
+	__u32 detour_work;
 };
 
 /**

@@ -67,6 +67,30 @@ MISTAKES = {
         "if (true ||",
         "it hangs|the survivor",
     ),
+    "an epoch wraps to zero, which a detour takes for none": (
+        "heal.c",
+        "epoch ? epoch : 1",
+        "epoch",
+        "with no rail",
+    ),
+    "a detour is offered before its carrier has left the old epoch": (
+        "heal.c",
+        "channel->asked && detour->seen != detour->epoch",
+        "false",
+        f"{REUSED}|it hangs",
+    ),
+    "a carrier's report does not wake its channel": (
+        "detour.c",
+        "twr_channel_activate(channel);",
+        "",
+        "it hangs|unserved",
+    ),
+    "a carrier is not told that a rail is back": (
+        "heal.c",
+        "twr_eng_detour_begin(channel);\n\ttwr_eng_detour_alert(channel);",
+        "twr_eng_detour_begin(channel), twr_eng_detour_alert(channel);",
+        "still wants a tunnel",
+    ),
 }
 
 

@@ -215,7 +215,7 @@ void sim_carry_all(struct sim_end *end)
 			;
 }
 
-static bool finish_connecting(struct sim_end *end)
+bool sim_answer(struct sim_end *end)
 {
 	if (end->renew_asked) {
 		end->renew_asked = false;
@@ -257,7 +257,7 @@ void sim_step(struct sim *sim)
 	else if (what == 5)
 		twr_eng_poll(&end->engine);
 	else if (what == 6)
-		finish_connecting(end);
+		sim_answer(end);
 	else
 		deliver_control(sim);
 }
@@ -269,7 +269,7 @@ void sim_settle(struct sim *sim)
 
 		for (int i = 0; i < 2; i++) {
 			twr_eng_turn(&sim->ends[i].engine, sim->now_ns);
-			moved |= finish_connecting(&sim->ends[i]);
+			moved |= sim_answer(&sim->ends[i]);
 			for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 				moved |= carry(&sim->ends[i], side);
 		}
@@ -371,7 +371,9 @@ void sim_destroy(struct sim *sim)
 
 int sim_open(struct sim_end *end, u8 rail_a, u8 rail_b)
 {
-	struct twr_ioc_open arg = { .secret = "shared", .ring = end->ring.handle };
+	struct twr_ioc_open arg = { .secret = "shared",
+				    .ring = end->ring.handle,
+				    .flags = end->open_flags };
 	struct twr_eng_channel *channel = &end->channel;
 
 	memset(channel, 0, sizeof(*channel));

@@ -64,6 +64,7 @@ struct sim_end {
 	void *ring_memory, *ring_state;
 	u32 rung[TWR_ENG_DOORBELLS];
 	bool connect_asked, renew_asked;
+	u32 open_flags;
 	u32 usable; /* a mask of rail ids, once sim_heal() has been called */
 	struct sim_end *peer;
 	struct sim *sim;
@@ -101,6 +102,8 @@ void sim_connect(struct sim *sim, u8 rail_a, u8 rail_b);
 void sim_step(struct sim *sim);
 /* The wire carries what @end has posted, and nothing else happens. */
 void sim_carry_all(struct sim_end *end);
+/* Does what the engine has asked of @end's backend. Returns whether there was anything. */
+bool sim_answer(struct sim_end *end);
 /* Everything happens that can without time passing. */
 void sim_settle(struct sim *sim);
 void sim_pass_time(struct sim *sim, u64 ns);

@@ -12,7 +12,14 @@ endforeach
 
 chaos = executable(
   'twinrail-chaos',
-  files('chaos/fault.c', 'chaos/job.c', 'chaos/main.c', 'chaos/nic.c', 'chaos/wire.c'),
+  files(
+    'chaos/carrier.c',
+    'chaos/fault.c',
+    'chaos/job.c',
+    'chaos/main.c',
+    'chaos/nic.c',
+    'chaos/wire.c',
+  ),
   dependencies: internal_dep,
   install: true,
   install_dir: test_bindir,

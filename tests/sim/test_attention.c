@@ -5,21 +5,23 @@
 #include "fabric.h"
 
 #define CROWD 640U
-#define DOORBELLS TWR_ENG_DOORBELLS
+#define FEW 16U
 
 struct crowd {
 	struct twr_eng_domain domain; /* another user's */
+	u32 doorbell_count;
 	struct twr_eng_ring rings[CROWD];
 	void *memories[CROWD], *states[CROWD];
 };
 
-static struct crowd *gather(struct sim_end *end)
+static struct crowd *gather(struct sim_end *end, u32 doorbells)
 {
 	struct crowd *crowd = calloc(1, sizeof(*crowd));
 
+	crowd->doorbell_count = doorbells;
 	twr_eng_domain_init(&crowd->domain, &end->engine);
 	for (u32 i = 0; i < CROWD; i++) {
-		struct twr_ioc_ring arg = { .doorbells = DOORBELLS, .depth = 1 };
+		struct twr_ioc_ring arg = { .doorbells = doorbells, .depth = 1 };
 		size_t state_size;
 
 		assert_int_equal(twr_eng_ring_plan(&arg, &state_size), 0);
@@ -48,7 +50,7 @@ static void disperse(struct crowd *crowd, struct sim *sim)
 static void set_traps(struct crowd *crowd)
 {
 	for (u32 i = 0; i < CROWD; i++)
-		crowd->rings[i].doorbells[DOORBELLS - 1] = 1000;
+		crowd->rings[i].doorbells[crowd->doorbell_count - 1] = 1000;
 }
 
 static u32 sprung(const struct crowd *crowd)
@@ -74,7 +76,7 @@ static void a_turn_looks_at_one_idle_ring_and_misses_none(void **state)
 {
 	struct sim *sim = sim_create(1, 1, 4, 0);
 	struct sim_end *end = &sim->ends[0];
-	struct crowd *crowd = gather(end);
+	struct crowd *crowd = gather(end, FEW);
 
 	(void)state;
 	sim_connect(sim, 0, 1);
@@ -96,7 +98,7 @@ static void one_wake_finds_any_cold_ring(void **state)
 {
 	struct sim *sim = sim_create(1, 1, 4, 0);
 	struct sim_end *end = &sim->ends[0];
-	struct crowd *crowd = gather(end);
+	struct crowd *crowd = gather(end, FEW);
 
 	(void)state;
 	sim_connect(sim, 0, 1);
@@ -106,6 +108,69 @@ static void one_wake_finds_any_cold_ring(void **state)
 	put_and_turn(sim, 1);
 	assert_int_equal(sprung(crowd), CROWD);
 	disperse(crowd, sim);
+}
+
+static void too_many_doorbells_for_one_look_keep_the_poller_up(void **state)
+{
+	struct sim *sim = sim_create(1, 1, 4, 0);
+	struct sim_end *end = &sim->ends[0];
+	struct crowd *crowd;
+
+	(void)state;
+	sim_connect(sim, 0, 1);
+	sim_pass_time(sim, 2000 * SIM_MS);
+	crowd = gather(end, TWR_ENG_DOORBELLS);
+	set_traps(crowd);
+	twr_eng_turn(&end->engine, sim->now_ns);
+	assert_in_range(sprung(crowd), TWR_ENG_HOT_RINGS, TWR_ENG_HOT_RINGS + 1);
+	assert_int_equal(twr_eng_turn(&end->engine, sim->now_ns + 5000 * SIM_MS), 0);
+	assert_int_equal(end->ring.header->flags, 0);
+	disperse(crowd, sim);
+}
+
+static void a_withdrawal_that_waits_for_ever_is_not_polled(void **state)
+{
+	struct sim *sim = sim_create(1, 1, 4, 0);
+	struct sim_end *end = &sim->ends[0];
+	struct twr_request await = { .op = TWR_OP_AWAIT, .signal_value = 1 }, put;
+
+	(void)state;
+	sim_connect(sim, 0, 1);
+	await.channel = end->channel.handle;
+	await.src_region = end->signals.eng.handle;
+	sim_ring(end, 0, &await);
+	assert_int_equal(twr_eng_channel_export(&end->peer->channel,
+						&(struct twr_ioc_export){ .slot = SIM_DATA_SLOT }),
+			 0);
+	sim_pass_time(sim, 100 * SIM_MS);
+	assert_true(end->peer->channel.exporting && twr_list_empty(&end->engine.active));
+
+	put = sim_request(end->peer, 0, 0, 0, 1);
+	sim_ring(end->peer, 0, &put);
+	sim_pass_time(sim, 300 * SIM_MS);
+	assert_false(end->peer->channel.exporting);
+	sim_destroy(sim);
+}
+
+static u32 liveness_writes(struct sim_end *end, u32 channels_of_its_user)
+{
+	u32 before = end->qps[0].posted;
+
+	end->domain.user->channels = channels_of_its_user;
+	sim_pass_time(end->sim, 10000 * SIM_MS);
+	end->domain.user->channels = 1;
+	return end->qps[0].posted - before;
+}
+
+static void ten_times_the_idle_channels_are_each_tried_a_tenth_as_often(void **state)
+{
+	struct sim *sim = sim_create(1, 1, 4, 0);
+
+	(void)state;
+	sim_connect(sim, 0, 1);
+	assert_in_range(liveness_writes(&sim->ends[0], 64), 38, 41);
+	assert_in_range(liveness_writes(&sim->ends[0], 640), 3, 5);
+	sim_destroy(sim);
 }
 
 static void a_users_crowd_gets_a_bounded_share(void **state)
@@ -119,7 +184,7 @@ static void a_users_crowd_gets_a_bounded_share(void **state)
 	sim_connect(sim, 0, 1);
 	sim_pass_time(sim, 800 * SIM_MS);
 	assert_false(end->ring.hot);
-	crowd = gather(end);
+	crowd = gather(end, FEW);
 	set_traps(crowd);
 	request = sim_request(end, 0, 8, 0, 1);
 	sim_ring(end, 0, &request);
@@ -158,6 +223,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_turn_looks_at_one_idle_ring_and_misses_none),
 		cmocka_unit_test(one_wake_finds_any_cold_ring),
+		cmocka_unit_test(too_many_doorbells_for_one_look_keep_the_poller_up),
+		cmocka_unit_test(a_withdrawal_that_waits_for_ever_is_not_polled),
+		cmocka_unit_test(ten_times_the_idle_channels_are_each_tried_a_tenth_as_often),
 		cmocka_unit_test(a_users_crowd_gets_a_bounded_share),
 		cmocka_unit_test(a_pass_serves_some_of_a_rings_doorbells_and_the_next_goes_on),
 	};

@@ -27,6 +27,7 @@ struct twr_region {
 	struct twr_list node;
 	uint32_t handle;
 	bool allocated;
+	bool on_detour; /* it has been exported on a channel that has one */
 	struct twr_memory memory;
 };
 

@@ -90,6 +90,18 @@ static const struct fault_kind kinds[] = {
 	{ "has no control path", .blackout = true, .strike = flush_queues },
 };
 
+static void end_relay(struct fault *fault)
+{
+	(void)fault;
+	tunnel_break();
+}
+
+static const struct fault_kind in_a_ring[] = {
+	{ "is pulled from a ring", .mutes = 3, .tells = 3, .reported = TWR_FAULT_LINK_DOWN,
+	  .all_rails = true },
+	{ "loses a relay", .strike = end_relay },
+};
+
 /* The first of these takes the control path with it. */
 static const struct fault_kind for_good[] = {
 	{ "is pulled for good", .mutes = 3, .tells = 3, .reported = TWR_FAULT_LINK_DOWN,
@@ -218,6 +230,8 @@ void faults_plan(void)
 		u32 id = below(world.is.installed > 3 && !below(3) ? 4 : 2);
 
 		fault->kind = &kinds[below(sizeof(kinds) / sizeof(kinds[0]))];
+		if (world.is.detours && below(4))
+			fault->kind = &in_a_ring[below(2)];
 		if (world.is.ending == CUT_OFF && i + 1 == world.is.fault_count)
 			fault->kind = &for_good[below(2)];
 		fault->end = &world.ends[below(2)];

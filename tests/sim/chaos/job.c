@@ -15,6 +15,11 @@ static u64 address_of(const struct end *end, enum region region)
 	return (u64)(1 + region + REGIONS * end->index) << 40 | 48;
 }
 
+enum region job_region_at(const struct end *end, u64 address)
+{
+	return (address >> 40) - 1 - (u64)REGIONS * end->index;
+}
+
 void job_prepare(struct end *end)
 {
 	struct objects *has = &end->has;
@@ -189,7 +194,7 @@ static u64 next_value(const struct put *last, u32 signal)
 		return world.is.quiet_value;
 	if (world.is.alternates)
 		return last ? 3 - last->value : 1;
-	return last ? last->value + 1 : -2ULL;
+	return !last ? -2ULL : last->value == -1ULL ? 1 : last->value + 1;
 }
 
 static void put(struct end *end, u32 signal)
@@ -335,7 +340,8 @@ bool run_job(struct end *end, int unused, bool go)
 	(void)unused;
 	switch (end->is.life) {
 	case UNBORN:
-		if (!end->is.usable || (end->index && world.is.step < world.is.opening_step))
+		if ((!end->is.usable && !world.is.detours) ||
+		    (end->index && world.is.step < world.is.opening_step))
 			return false;
 		if (go) {
 			nic_open(end);

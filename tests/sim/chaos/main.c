@@ -85,6 +85,9 @@ static const struct actor {
 	{ deliver_control, 0 },
 	{ do_chore, 0 },
 	{ hear_of_faults, 0 },
+	{ run_carrier, 0 },
+	{ deliver_cell, 0 },
+	{ deliver_receipt, 0 },
 };
 
 /* Out of 16 steps, in how many each acts. A slow one is what reorders things. */
@@ -164,6 +167,9 @@ static void plan(u64 seed)
 	world.is.opening_step = below(16) ? 0 : below(60);
 	ending = below(32);
 	world.is.ending = ending < COUNT(endings) ? endings[ending] : STAYS;
+	world.is.detours = world.is.ending != CUT_OFF && !below(4);
+	if (world.is.detours && !below(3))
+		world.is.installed = 0; /* they are not neighbours */
 	reset_end(&world.ends[0]);
 	reset_end(&world.ends[1]);
 	faults_plan();
@@ -176,8 +182,9 @@ static void age_epochs(void)
 	bool quiet = !world.is.control_count && !a->exporting && !b->exporting;
 
 	if (quiet && a->was_open && b->was_open && world.is.qp_numbers <= 4 && !a->blocked &&
-	    !b->blocked)
-		a->epoch = b->epoch = world.seed % 2 ? 0x7fffffff : 0xffffffff;
+	    !b->blocked && !a->healing.count)
+		a->epoch = b->epoch =
+			(world.seed % 2 ? INT32_MAX : UINT32_MAX) - world.seed / 4 % 4;
 }
 
 static bool is_cut_off(const struct end *end)
@@ -226,7 +233,7 @@ static bool is_over(bool wants_both_rails)
 		CHECK(!ends[index].is.channel.over, "end %d has failed, with fault %u", index,
 		      ends[index].is.channel.last_fault);
 	return job_finished(&ends[0]) && job_finished(&ends[1]) &&
-	       (!wants_both_rails || has_both_rails(&ends[0]));
+	       (!wants_both_rails || !world.is.installed || has_both_rails(&ends[0]));
 }
 
 static void check_release(struct end *end)
@@ -234,8 +241,11 @@ static void check_release(struct end *end)
 	const struct twr_eng *engine = &end->has.engine;
 	const struct twr_eng_channel *channel = &end->is.channel;
 
+	CHECK(end->is.life == GONE || twr_channel_ended(channel) || !end->is.carrier.wanted ||
+		      channel->detour.epoch || channel->spoiled || run_carrier(end, 0, false),
+	      "end %d still wants a tunnel", end->index);
 	world.sights[HEALED] += channel->healing.count;
-	world.sights[SPARE_TOOK_OVER] += channel->healing.count && channel->first->id > 1;
+	world.sights[SPARE_TOOK_OVER] += channel->healing.count && channel->rails[0].id == 2;
 	world.sights[EPOCH_WRAPPED] += channel->epoch < channel->healing.count;
 	if (end->is.life != GONE) {
 		twr_eng_channel_stop(&end->is.channel);
@@ -245,7 +255,7 @@ static void check_release(struct end *end)
 	}
 	for (enum region region = 0; region < REGIONS; region++)
 		CHECK(!end->has.regions[region].users, "region %d is still held", region);
-	for (u32 half = 0; half < TWR_ENG_HALVES; half++)
+	for (u32 half = 0; half <= TWR_DETOUR_HALF; half++)
 		CHECK(!engine->senders[half], "half %u still counts a sender", half);
 	CHECK(!engine->urgent && twr_list_empty(&engine->active) &&
 		      twr_list_empty(&engine->channels),
@@ -299,6 +309,8 @@ static void report(u64 count)
 		[LOG_FULL] = "faults with the log full",
 		[EPOCH_WRAPPED] = "epochs that wrapped",
 		[DEADLINE_PASSED] = "deadlines passed",
+		[DETOUR_WRITE] = "writes that took a detour",
+		[TUNNEL_BROKEN] = "tunnels broken with cells in them",
 	};
 
 	printf("%llu schedules passed\n", count);

@@ -220,8 +220,9 @@ void nic_open(struct end *end)
 	struct twr_ioc_open arg = { .secret = "shared", .ring = end->has.ring.handle };
 	struct twr_eng_channel *channel = &end->is.channel;
 
+	arg.flags = world.is.detours ? TWR_OPEN_DETOUR : 0;
 	channel->peer = 1;
-	channel->nonce = 1 + end->index;
+	channel->nonce = 1 + end->index + 2 * below(250);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		u32 ids = end->is.usable & (side ? TWR_RAILS_HALF_B : TWR_RAILS_HALF_A);
 
@@ -258,6 +259,7 @@ static void connect_rails(struct end *end)
 	struct twr_eng_channel *channel = &end->is.channel;
 
 	TRACE("end %d connects", end->index);
+	CHECK(channel->first, "a channel connects with no rail");
 	twr_for_each_rail(rail, channel)
 		qp_in_use(end, twr_eng_rail_side(rail))->far = rail->remote.qpn;
 	if (chore_fails(end))

@@ -2,11 +2,12 @@
 /*
  * Two real engines under a hostile NIC, with every choice made by one seed.
  *
- *   job.c    what the two processes do, and what they may rely on
- *   nic.c    the backend: the engine's ops, and the rules that mlx5 enforces
- *   wire.c   a work request's way: posted, read from its source, landed, acknowledged
- *   fault.c  what goes wrong, and when
- *   main.c   one schedule, from its seed to its verdict
+ *   job.c      what the two processes do, and what they may rely on
+ *   nic.c      the backend: the engine's ops, and the rules that mlx5 enforces
+ *   wire.c     a work request's way: posted, read from its source, landed, acknowledged
+ *   carrier.c  the process as the NIC of a channel with no rail, and its tunnel
+ *   fault.c    what goes wrong, and when
+ *   main.c     one schedule, from its seed to its verdict
  *
  * No payload is copied. Each put has addresses of its own, so a write names its put, and the
  * checks keep the ranges that have landed. Signals are real memory.
@@ -28,6 +29,7 @@
 #define GUEST_SIGNAL (STREAMS + 1) /* for puts to the slot that comes and goes */
 #define SIGNALS (STREAMS + 2)
 #define CONTROLS 32
+#define CELLS 16
 #define FAULTS 5
 #define ABORT_REASON 4711
 
@@ -78,6 +80,23 @@ struct qp {
 	struct write queue[TWR_ENG_SEND_DEPTH];
 };
 
+/* Counts of cells: heard <= delivered <= sent. */
+struct carrier {
+	u64 news;
+	u32 epoch, refused_epoch, completed;
+	bool wanted, more;
+	bool open, ready, told_ready;
+	u64 wanted_ns;
+	u32 next, count;
+	u32 sent, delivered, heard;
+	struct twr_detour_work backlog[TWR_DETOUR_BATCH];
+	struct cell {
+		struct twr_detour_work work;
+		u32 epoch;
+		bool refused;
+	} cells[CELLS];
+};
+
 enum chore {
 	HALT = 1,
 	RENEW = 2,
@@ -115,6 +134,7 @@ struct end {
 		u32 generation; /* of its NIC, which has other keys and indexes in each */
 		u32 usable;
 		u32 failing_chores;
+		struct carrier carrier;
 
 		enum life life;
 		u64 leaving_ns;
@@ -170,6 +190,8 @@ enum sight {
 	LOG_FULL,
 	EPOCH_WRAPPED,
 	DEADLINE_PASSED,
+	DETOUR_WRITE,
+	TUNNEL_BROKEN,
 	SIGHTS
 };
 
@@ -187,6 +209,7 @@ struct world {
 		u32 mutes[RAILS][2]; /* faults that stop what that end sends on that rail */
 		u32 outages[RAILS][2]; /* and those that it knows to make the rail unusable */
 		u32 paths[RAILS];
+		bool detours, tunnel_broken;
 		bool flood, alternates, halts_late, halt_deafens;
 		u64 quiet_value;
 		enum ending ending; /* of ends[0] */
@@ -229,6 +252,9 @@ bool launch(struct end *end, int side, bool go);
 bool land(struct end *end, int side, bool go);
 bool acknowledge(struct end *end, int side, bool go);
 bool deliver_message(struct end *end, int side, bool go);
+bool run_carrier(struct end *end, int unused, bool go);
+bool deliver_cell(struct end *end, int unused, bool go);
+bool deliver_receipt(struct end *end, int unused, bool go);
 bool hear_of_faults(struct end *end, int unused, bool go);
 bool run_job(struct end *end, int unused, bool go);
 
@@ -250,6 +276,10 @@ void nic_open(struct end *end);
 
 void wire_pass_time(struct end *end, u64 ns);
 
+/* carrier.c */
+
+void tunnel_break(void);
+
 /* fault.c */
 
 void faults_plan(void);
@@ -259,6 +289,7 @@ bool faults_advance(bool idle);
 /* job.c */
 
 void job_prepare(struct end *end);
+enum region job_region_at(const struct end *end, u64 address);
 void job_source_read(struct end *end, const struct twr_wr *wr);
 void job_data_landed(struct end *from, enum region region, u64 address, u32 length);
 void job_word_landed(struct end *from, u64 address, u64 value);

@@ -210,7 +210,7 @@ void twr_detour_remove(struct twr_channel *channel)
 }
 
 int twr_detour_export(struct twr_channel *channel, struct twr_ioc_export *arg,
-		      const struct twr_region *region)
+		      struct twr_region *region)
 {
 	struct twr_domain *domain = channel->ring->domain;
 	int error;
@@ -219,6 +219,8 @@ int twr_detour_export(struct twr_channel *channel, struct twr_ioc_export *arg,
 	error = twr_domain_call(domain, TWR_IOC_CHANNEL_EXPORT, arg);
 	if (!error)
 		channel->detour->exports[arg->slot] = region;
+	if (!error && region)
+		region->on_detour = true;
 	pthread_mutex_unlock(&domain->carrier->lock);
 	return error;
 }
@@ -232,7 +234,7 @@ void twr_detour_forget(const struct twr_region *region)
 		return;
 	lock(carrier);
 	twr_list_for_each(node, &carrier->detours)
-		for (unsigned int slot = 0; slot < TWR_ENG_SLOTS; slot++)
+		for (unsigned int slot = 0; region->on_detour && slot < TWR_ENG_SLOTS; slot++)
 			if (detour_of(node)->exports[slot] == region)
 				detour_of(node)->exports[slot] = NULL;
 	pthread_mutex_unlock(&carrier->lock);

@@ -11,7 +11,7 @@ bool twr_detour_suits(const struct twr_domain *domain, const struct twr_ioc_open
 int twr_detour_add(struct twr_channel *channel, const struct twr_ioc_open *arg);
 /* Makes the call, and lets the peer's writes into @region, until that is removed or replaced. */
 int twr_detour_export(struct twr_channel *channel, struct twr_ioc_export *arg,
-		      const struct twr_region *region);
+		      struct twr_region *region);
 
 /* These do nothing where there is no detour. */
 

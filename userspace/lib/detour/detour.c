@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "detour.h"
 
+#include "engine/stripe.h"
 #include "lib/domain.h"
 #include "lib/error.h"
 #include "lib/format.h"
@@ -9,9 +10,13 @@
 /* A tunnel outlasts the gaps between epochs, and a cable that comes back only for a moment. */
 #define LINGER_NS (5 * TWR_NS_PER_S)
 
-static uint32_t read_news(const struct twr_detour *detour)
+/* The ring's channels share both words, and only one that is on its detour can have work. */
+static uint64_t read_news(const struct twr_detour *detour)
 {
-	return READ_ONCE(detour->ring->view.header->detour_news);
+	const struct twr_ring_header *header = detour->ring->view.header;
+	uint64_t work = detour->epoch ? READ_ONCE(header->detour_work) : 0;
+
+	return work << 32 | READ_ONCE(header->detour_news);
 }
 
 static bool backlog_is_empty(const struct twr_detour *detour)
@@ -77,21 +82,34 @@ static bool is_exported(struct twr_detour *detour, uint64_t address, uint32_t le
 	return false;
 }
 
-/* A waiter may look at any aligned 8 bytes, so each are stored once, and whole. */
-static void store(uint8_t *to, const uint8_t *from, size_t length)
+static void store_word(uint8_t *to, const uint8_t *from)
 {
 	uint64_t word;
 
-	for (; length && (uintptr_t)to % sizeof(word); length--)
-		WRITE_ONCE(*to++, *from++);
-	for (; length >= sizeof(word); length -= sizeof(word)) {
-		memcpy(&word, from, sizeof(word));
-		WRITE_ONCE(*(uint64_t *)to, word);
-		to += sizeof(word);
-		from += sizeof(word);
-	}
-	while (length--)
-		WRITE_ONCE(*to++, *from++);
+	memcpy(&word, from, sizeof(word));
+	WRITE_ONCE(*(uint64_t *)to, word);
+}
+
+/*
+ * A waiter may look at any aligned 8 bytes, so each are stored once, and whole. NCCL's LL128 takes
+ * the last 8 of a line to vouch for the rest, so those are stored after all others.
+ */
+static void store(uint8_t *to, const uint8_t *from, size_t length)
+{
+	const size_t word = sizeof(uint64_t), flag = TWR_CUT - word;
+	size_t i = 0;
+
+	for (; i < length && (uintptr_t)(to + i) % word; i++)
+		WRITE_ONCE(to[i], from[i]);
+	for (; i + word <= length; i += word)
+		if ((uintptr_t)(to + i) % TWR_CUT != flag)
+			store_word(to + i, from + i);
+	for (; i < length; i++)
+		WRITE_ONCE(to[i], from[i]);
+
+	twr_release_to_device();
+	for (i = (flag - (uintptr_t)to) % TWR_CUT; i + word <= length; i += TWR_CUT)
+		store_word(to + i, from + i);
 }
 
 /* Returns whether all of it was carried out. */

@@ -16,7 +16,7 @@ struct twr_detour {
 	unsigned int last_slot; /* that was written to */
 
 	/* As of the last call to the engine: */
-	uint32_t news; /* the ring header's */
+	uint64_t news; /* the ring header's */
 	uint32_t epoch;
 	bool wanted;
 	bool ready;
