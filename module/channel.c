@@ -82,6 +82,8 @@ static int open_rails(struct twr_channel *channel, const struct twr_ioc_open *ar
 /* The peer may have gone while the rails were being opened. */
 static int give_to_engine(struct twr_channel *channel, struct twr_ioc_open *arg)
 {
+	int error;
+
 	channel->peer = twr_peer_find(channel->eng.peer);
 	if (!channel->peer)
 		return -EHOSTUNREACH;
@@ -89,7 +91,10 @@ static int give_to_engine(struct twr_channel *channel, struct twr_ioc_open *arg)
 		if (channel->rails[side].qp)
 			twr_ops_present_rail(channel, side);
 	twr_engine.heal_ms = READ_ONCE(heal_ms);
-	return twr_eng_channel_open(&channel->domain->eng, &channel->eng, arg);
+	error = twr_eng_channel_open(&channel->domain->eng, &channel->eng, arg);
+	if (!error)
+		twr_peer_add_channel(channel);
+	return error;
 }
 
 int twr_channel_open(struct twr_domain *domain, struct twr_ioc_open *arg)
@@ -250,8 +255,7 @@ void twr_channels_abandon(struct twr_domain *domain, unsigned int timeout_ms)
 	if (list_empty(&domain->channels))
 		return;
 	twr_engine_lock();
-	list_for_each_entry(channel, &domain->channels, node)
-		twr_eng_channel_abandon(&channel->eng);
+	twr_eng_domain_abandon(&domain->eng);
 	twr_engine_unlock_and_wake();
 
 	twr_domain_wait(domain, check_all_left, NULL, timeout_ms, TASK_UNINTERRUPTIBLE);

@@ -14,6 +14,7 @@ struct twr_channel {
 
 	/* Under the engine lock: */
 	struct twr_peer *peer; /* until the channel is over */
+	struct list_head peer_node;
 	u32 allowed; /* a mask of rail ids */
 	struct twr_path paths[TWR_CHANNEL_RAILS]; /* what the engine's rails stand for */
 	char devices[TWR_CHANNEL_RAILS][IB_DEVICE_NAME_MAX]; /* for messages; outlive the halves */

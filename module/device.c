@@ -136,7 +136,7 @@ static int twr_flush(struct file *file, fl_owner_t owner)
 	struct twr_domain *domain = file->private_data;
 
 	if (owner == domain->opener && current->mm != domain->mm)
-		twr_domain_shut(domain);
+		twr_domain_orphan(domain);
 	return 0;
 }
 

@@ -20,8 +20,19 @@
 #define TWR_GOODBYE_MS 300
 #define TWR_DRAIN_STEP_MS 2
 
-/* Changed with twr_halves_rwsem read and the engine lock held. */
-static LIST_HEAD(domains);
+/* Far longer than a NIC needs to register all of memory. */
+#define TWR_STALL_MS 10000
+#define TWR_STALL_STEP_MS 500
+
+/* A walk may sleep, and holds up only the destruction of the domain that it is at. */
+static DEFINE_KLIST(domains, NULL, NULL);
+
+static struct twr_domain *next_domain(struct klist_iter *walk)
+{
+	struct klist_node *node = klist_next(walk);
+
+	return node ? container_of(node, struct twr_domain, node) : NULL;
+}
 
 struct twr_domain *twr_domain_create(void)
 {
@@ -40,6 +51,7 @@ struct twr_domain *twr_domain_create(void)
 	mmgrab(domain->mm);
 	domain->opener = current->files;
 	mutex_init(&domain->lock);
+	mutex_init(&domain->nic_lock);
 	INIT_LIST_HEAD(&domain->regions);
 	INIT_LIST_HEAD(&domain->rings);
 	INIT_LIST_HEAD(&domain->channels);
@@ -47,11 +59,7 @@ struct twr_domain *twr_domain_create(void)
 	twr_eng_domain_init(&domain->eng, &twr_engine);
 	domain->eng.user = twr_quota_share(user);
 
-	down_read(&twr_halves_rwsem);
-	twr_engine_lock();
-	list_add(&domain->node, &domains);
-	twr_engine_unlock();
-	up_read(&twr_halves_rwsem);
+	klist_add_tail(&domain->node, &domains);
 	return domain;
 }
 
@@ -59,7 +67,7 @@ int twr_domain_lock(struct twr_domain *domain)
 {
 	if (mutex_lock_killable(&domain->lock))
 		return -EINTR;
-	if (down_read_killable(&twr_halves_rwsem)) {
+	if (mutex_lock_killable(&domain->nic_lock)) {
 		mutex_unlock(&domain->lock);
 		return -EINTR;
 	}
@@ -72,7 +80,7 @@ int twr_domain_lock(struct twr_domain *domain)
 
 void twr_domain_unlock(struct twr_domain *domain)
 {
-	up_read(&twr_halves_rwsem);
+	mutex_unlock(&domain->nic_lock);
 	mutex_unlock(&domain->lock);
 }
 
@@ -128,21 +136,22 @@ static int check_idle(struct twr_domain *domain, void *unused)
 }
 
 /* Finished puts wake nobody, to keep that off the poller's path, so this looks in steps. */
-static void drain(struct twr_domain *domain)
+static void drain(struct twr_domain *domain, unsigned long deadline)
 {
-	unsigned long deadline = jiffies + msecs_to_jiffies(TWR_DRAIN_MS);
-
-	while (twr_domain_wait(domain, check_idle, NULL, TWR_DRAIN_STEP_MS, TASK_UNINTERRUPTIBLE) &&
-	       time_before(jiffies, deadline))
+	if (READ_ONCE(domain->drained))
+		return;
+	while (time_before(jiffies, deadline) &&
+	       twr_domain_wait(domain, check_idle, NULL, TWR_DRAIN_STEP_MS, TASK_UNINTERRUPTIBLE))
 		twr_poller_wake();
+	WRITE_ONCE(domain->drained, true);
 }
 
 void twr_domain_shut(struct twr_domain *domain)
 {
-	drain(domain);
+	drain(domain, jiffies + msecs_to_jiffies(TWR_DRAIN_MS));
 
 	mutex_lock(&domain->lock);
-	down_read(&twr_halves_rwsem);
+	mutex_lock(&domain->nic_lock);
 	domain->shut = true;
 	twr_channels_abandon(domain, TWR_GOODBYE_MS);
 	twr_rings_destroy(domain);
@@ -152,29 +161,98 @@ void twr_domain_shut(struct twr_domain *domain)
 	twr_domain_unlock(domain);
 }
 
+/* Its files close one after another, so each domain would otherwise wait for those before it. */
+static void abandon_all_of(const struct mm_struct *mm)
+{
+	unsigned long deadline = jiffies + msecs_to_jiffies(TWR_DRAIN_MS);
+	struct twr_domain *domain;
+	struct klist_iter walk;
+
+	klist_iter_init(&domains, &walk);
+	while ((domain = next_domain(&walk))) {
+		if (domain->mm != mm)
+			continue;
+		drain(domain, deadline);
+		twr_engine_lock();
+		twr_eng_domain_abandon(&domain->eng);
+		twr_engine_unlock_and_wake();
+	}
+	klist_iter_exit(&walk);
+}
+
+void twr_domain_orphan(struct twr_domain *domain)
+{
+	if (!READ_ONCE(domain->drained) && !atomic_read(&domain->mm->mm_users))
+		abandon_all_of(domain->mm);
+	twr_domain_shut(domain);
+}
+
 void twr_domain_destroy(struct twr_domain *domain)
 {
 	twr_domain_shut(domain);
-
-	down_read(&twr_halves_rwsem);
-	twr_engine_lock();
-	list_del(&domain->node);
-	twr_engine_unlock();
-	up_read(&twr_halves_rwsem);
-
+	klist_remove(&domain->node);
 	twr_quota_return(domain->user, TWR_KIND_DOMAIN, 0);
 	mmdrop(domain->mm);
+	mutex_destroy(&domain->nic_lock);
 	mutex_destroy(&domain->lock);
 	kvfree(domain);
 }
 
+void twr_domain_set_registrar(struct twr_domain *domain, struct task_struct *task)
+{
+	twr_engine_lock();
+	domain->registrar = task;
+	domain->registrar_since = jiffies;
+	twr_engine_unlock();
+}
+
+struct watchdog {
+	struct delayed_work work;
+	struct twr_domain *domain;
+};
+
+/*
+ * A registration walks the page tables again, with the NIC in hand. A process that has mapped
+ * something there which never answers could keep the NIC from leaving, and so from coming back.
+ */
+static void kill_if_stalled(struct work_struct *work)
+{
+	struct watchdog *watchdog = container_of(work, struct watchdog, work.work);
+	struct twr_domain *domain = watchdog->domain;
+	struct task_struct *task = NULL;
+
+	twr_engine_lock();
+	if (domain->registrar && jiffies - domain->registrar_since > msecs_to_jiffies(TWR_STALL_MS))
+		task = get_task_struct(domain->registrar);
+	twr_engine_unlock();
+	if (!task) {
+		schedule_delayed_work(&watchdog->work, msecs_to_jiffies(TWR_STALL_STEP_MS));
+		return;
+	}
+	pr_warn("killing %s[%d]: its page fault holds up the removal of a NIC\n", task->comm,
+		task_tgid_nr(task));
+	send_sig(SIGKILL, task, 1);
+	put_task_struct(task);
+}
+
 void twr_domains_forget_half(const struct twr_half *half)
 {
-	struct twr_domain *domain;
+	struct watchdog watchdog;
+	struct klist_iter walk;
 
-	list_for_each_entry(domain, &domains, node) {
+	INIT_DELAYED_WORK_ONSTACK(&watchdog.work, kill_if_stalled);
+	klist_iter_init(&domains, &walk);
+	while ((watchdog.domain = next_domain(&walk))) {
+		struct twr_domain *domain = watchdog.domain;
+
+		schedule_delayed_work(&watchdog.work, 1);
+		mutex_lock(&domain->nic_lock);
+		cancel_delayed_work_sync(&watchdog.work);
 		twr_ops_forget_half(domain, half);
 		twr_regions_forget_half(domain, half);
 		free_pd(domain, half->index);
+		mutex_unlock(&domain->nic_lock);
 	}
+	klist_iter_exit(&walk);
+	destroy_delayed_work_on_stack(&watchdog.work);
 }

@@ -2,6 +2,7 @@
 #ifndef TWR_DOMAIN_H
 #define TWR_DOMAIN_H
 
+#include <linux/klist.h>
 #include <linux/mutex.h>
 #include <linux/wait.h>
 
@@ -10,13 +11,14 @@
 
 /* An open file. */
 struct twr_domain {
-	struct list_head node;
+	struct klist_node node;
 	struct mm_struct *mm;
 	const void *opener; /* its file table; only ever compared */
 	struct twr_user *user;
 	bool greeted;
 
-	struct mutex lock; /* set-up calls, and the fields down to the gap */
+	struct mutex lock; /* set-up calls */
+	struct mutex nic_lock; /* the fields down to the gap; main.c says more */
 	bool shut;
 	struct list_head regions, rings, channels;
 	struct ib_pd *pds[TWR_ENG_HALVES];
@@ -24,6 +26,11 @@ struct twr_domain {
 	/* Changed under the engine lock too. These have a PD, and every sound region's keys. */
 	unsigned long halves_ready;
 	bool mending_stopped;
+	bool drained; /* its puts have had their time to finish */
+
+	/* Under the engine lock: who is in ib_reg_user_mr(), and since when. */
+	struct task_struct *registrar;
+	unsigned long registrar_since;
 
 	wait_queue_head_t waiters; /* woken when a channel changes */
 	struct twr_eng_domain eng;
@@ -32,14 +39,19 @@ struct twr_domain {
 struct twr_domain *twr_domain_create(void);
 /* Tells the peers and releases all that the domain holds. Harmless a second time. */
 void twr_domain_shut(struct twr_domain *domain);
+/* The same for a process that has gone. The peers of all its domains are told at once. */
+void twr_domain_orphan(struct twr_domain *domain);
 void twr_domain_destroy(struct twr_domain *domain);
 
-/* Takes domain->lock and twr_halves_rwsem, unless the domain is shut or the caller is killed. */
+/* Takes both its locks, unless the domain is shut or the caller is killed. */
 int twr_domain_lock(struct twr_domain *domain);
 void twr_domain_unlock(struct twr_domain *domain);
 
 /* The domain's protection domain on @half, made at first need. The domain is locked. */
 struct ib_pd *twr_domain_pd(struct twr_domain *domain, const struct twr_half *half);
+
+/* A task that stalls in the meantime is killed, if it holds up the removal of a half. */
+void twr_domain_set_registrar(struct twr_domain *domain, struct task_struct *task);
 
 /*
  * Sleeps until @check, called under the engine lock, stops returning -EAGAIN, and returns that,
@@ -48,7 +60,7 @@ struct ib_pd *twr_domain_pd(struct twr_domain *domain, const struct twr_half *ha
 int twr_domain_wait(struct twr_domain *domain, int (*check)(struct twr_domain *, void *), void *arg,
 		    unsigned int timeout_ms, unsigned int task_state);
 
-/* The caller holds twr_halves_rwsem for writing. */
+/* The half is marked as gone. */
 void twr_domains_forget_half(const struct twr_half *half);
 
 #endif /* TWR_DOMAIN_H */

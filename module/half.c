@@ -8,23 +8,28 @@
 #include "peer.h"
 #include "poller.h"
 
-DECLARE_RWSEM(twr_halves_rwsem);
-
 static struct twr_half *halves[TWR_ENG_HALVES];
 static struct ib_client client;
 
+static struct twr_half *present(unsigned int index)
+{
+	return halves[index] && !halves[index]->gone ? halves[index] : NULL;
+}
+
 struct twr_half *twr_half_at(unsigned int index)
 {
-	/* Pairs with the release in insert(), which does not wait for readers. */
-	struct twr_half *half = smp_load_acquire(&halves[index]);
+	struct twr_half *half;
 
-	return half && !READ_ONCE(half->gone) ? half : NULL;
+	twr_engine_lock();
+	half = present(index);
+	twr_engine_unlock();
+	return half;
 }
 
 struct twr_half *twr_half_named(const char *name)
 {
 	for (int i = 0; i < TWR_ENG_HALVES; i++)
-		if (twr_half_at(i) && !strncmp(halves[i]->device->name, name, IB_DEVICE_NAME_MAX))
+		if (present(i) && !strncmp(halves[i]->device->name, name, IB_DEVICE_NAME_MAX))
 			return halves[i];
 	return NULL;
 }
@@ -69,8 +74,7 @@ static int insert(struct twr_half *half)
 		if (halves[i])
 			continue;
 		half->index = i;
-		/* Pairs with the acquire in twr_half_at(). */
-		smp_store_release(&halves[i], half);
+		halves[i] = half;
 		error = 0;
 	}
 	twr_engine_unlock();
@@ -110,18 +114,16 @@ static void remove_device(struct ib_device *device, void *data)
 
 	/* Channels move off it first, without waiting for any set-up call. */
 	twr_engine_lock();
-	WRITE_ONCE(half->gone, true);
+	half->gone = true;
 	twr_peers_forget_half(half);
 	twr_ops_half_failed(half, TWR_FAULT_NIC_REMOVED);
 	twr_eng_paths_changed(&twr_engine);
 	twr_engine_unlock_and_wake();
 
-	down_write(&twr_halves_rwsem);
 	twr_domains_forget_half(half);
 	twr_engine_lock();
-	WRITE_ONCE(halves[half->index], NULL);
+	halves[half->index] = NULL;
 	twr_engine_unlock();
-	up_write(&twr_halves_rwsem);
 
 	twr_netlink_half_event(TWR_EVENT_HALF_REMOVED, device->name);
 	kfree(half);

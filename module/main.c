@@ -5,11 +5,13 @@
  * There are four locks, taken in this order:
  *
  *   domain->lock       one domain's set-up calls, which a page fault may stall for ever
- *   twr_halves_rwsem   read across a set-up call, except while it faults pages in; written to
- *                      remove a half, which therefore has every domain to itself
+ *   domain->nic_lock   all that the domain has on any half. A set-up call lets go of it to fault
+ *                      pages in. Removing a half takes each domain's in turn.
  *   channel->lock      one channel's queue pairs, across commands to the NIC's firmware
- *   the engine lock    the engine, the peers, and the lists of halves and domains. The poller
- *                      holds it while it works, so whoever else takes it must be brief.
+ *   the engine lock    the engine, the peers and the halves. It is a spinlock that the poller holds
+ *                      while it works, so whoever else takes it must be brief.
+ *
+ * Only the last is shared between users.
  */
 #include <linux/module.h>
 #include <net/genetlink.h>

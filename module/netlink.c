@@ -12,6 +12,7 @@
 #include "quota.h"
 
 #define TWR_SMALL_MESSAGE 256
+#define TWR_OUTBOX_MESSAGES 16384
 
 static struct genl_family family;
 
@@ -227,7 +228,7 @@ static int put_peer(struct sk_buff *skb, struct netlink_callback *dump, const st
 		return -EMSGSIZE;
 	full = put_u64(skb, TWR_ATTR_PEER_ID, peer->id) ||
 	       nla_put_string(skb, TWR_ATTR_PEER_NAME, peer->name) ||
-	       nla_put_u32(skb, TWR_ATTR_CHANNELS, twr_peer_channels(peer));
+	       nla_put_u32(skb, TWR_ATTR_CHANNELS, peer->channel_count);
 	for (int id = 0; id < TWR_PEER_RAILS && !full; id++)
 		full = peer->paths[id].half && put_rail(skb, peer, id);
 	if (full) {
@@ -254,9 +255,10 @@ static int peer_dump(struct sk_buff *skb, struct netlink_callback *dump)
 	return skb->len;
 }
 
-static struct sk_buff *new_message(enum twr_cmd command, size_t size, u32 port, u32 sequence)
+static struct sk_buff *new_message(enum twr_cmd command, size_t size, u32 port, u32 sequence,
+				   gfp_t flags)
 {
-	struct sk_buff *skb = genlmsg_new(size, GFP_KERNEL);
+	struct sk_buff *skb = genlmsg_new(size, flags);
 
 	if (skb && !genlmsg_put(skb, port, sequence, &family, 0, command)) {
 		nlmsg_free(skb);
@@ -281,7 +283,8 @@ static int stats_get(struct sk_buff *request, struct genl_info *info)
 	struct sk_buff *skb;
 	bool full;
 
-	skb = new_message(TWR_CMD_STATS_GET, TWR_SMALL_MESSAGE, info->snd_portid, info->snd_seq);
+	skb = new_message(TWR_CMD_STATS_GET, TWR_SMALL_MESSAGE, info->snd_portid, info->snd_seq,
+			  GFP_KERNEL);
 	if (!skb)
 		return -ENOMEM;
 	full = nla_put_u32(skb, TWR_ATTR_DOMAINS, usage.count[TWR_KIND_DOMAIN]) ||
@@ -293,40 +296,78 @@ static int stats_get(struct sk_buff *request, struct genl_info *info)
 	return end_message(skb, full) ? genlmsg_reply(skb, info) : -EMSGSIZE;
 }
 
-void twr_netlink_control(u64 peer, const void *message, size_t length)
+/* Messages are made under the engine lock, and sending one may sleep. Any may be lost. */
+struct outbox {
+	struct sk_buff_head queue;
+	struct work_struct work;
+};
+
+/* Apart, since anyone may listen to events and so slow them down. */
+static struct outbox controls, events;
+
+static void send_queued(struct work_struct *work)
 {
-	u32 port = leaving ? 0 : atomic_read(&daemon_port);
+	struct outbox *outbox = container_of(work, struct outbox, work);
 	struct sk_buff *skb;
 
-	skb = port ? new_message(TWR_CMD_CONTROL, TWR_SMALL_MESSAGE + length, 0, 0) : NULL;
-	if (skb && end_message(skb, put_u64(skb, TWR_ATTR_PEER_ID, peer) ||
-					    nla_put(skb, TWR_ATTR_PAYLOAD, length, message)))
-		genlmsg_unicast(&init_net, skb, port);
+	while ((skb = skb_dequeue(&outbox->queue))) {
+		u32 port = atomic_read(&daemon_port);
+
+		if (outbox == &events)
+			genlmsg_multicast(&family, skb, 0, 0, GFP_KERNEL);
+		else if (port)
+			genlmsg_unicast(&init_net, skb, port);
+		else
+			nlmsg_free(skb);
+		cond_resched();
+	}
 }
 
-static void send_event(struct sk_buff *skb, enum twr_event event, bool full)
+static struct sk_buff *begin(struct outbox *outbox, enum twr_cmd command, size_t length)
 {
-	if (end_message(skb, full || nla_put_u32(skb, TWR_ATTR_EVENT, event)))
-		genlmsg_multicast(&family, skb, 0, 0, GFP_KERNEL);
+	if (leaving || skb_queue_len_lockless(&outbox->queue) >= TWR_OUTBOX_MESSAGES)
+		return NULL;
+	return new_message(command, TWR_SMALL_MESSAGE + length, 0, 0, GFP_ATOMIC | __GFP_NOWARN);
+}
+
+static void post(struct outbox *outbox, struct sk_buff *skb, bool full)
+{
+	if (!end_message(skb, full))
+		return;
+	skb_queue_tail(&outbox->queue, skb);
+	queue_work(system_highpri_wq, &outbox->work);
+}
+
+void twr_netlink_control(u64 peer, const void *message, size_t length)
+{
+	struct sk_buff *skb = begin(&controls, TWR_CMD_CONTROL, length);
+
+	if (skb)
+		post(&controls, skb,
+		     put_u64(skb, TWR_ATTR_PEER_ID, peer) ||
+			     nla_put(skb, TWR_ATTR_PAYLOAD, length, message));
 }
 
 void twr_netlink_half_event(enum twr_event event, const char *device)
 {
-	struct sk_buff *skb = new_message(TWR_CMD_EVENT, TWR_SMALL_MESSAGE, 0, 0);
+	struct sk_buff *skb = begin(&events, TWR_CMD_EVENT, 0);
 
 	if (skb)
-		send_event(skb, event, nla_put_string(skb, TWR_ATTR_DEVICE, device));
+		post(&events, skb,
+		     nla_put_string(skb, TWR_ATTR_DEVICE, device) ||
+			     nla_put_u32(skb, TWR_ATTR_EVENT, event));
 }
 
 void twr_netlink_rail_failed(u64 peer, u8 rail, enum twr_fault fault)
 {
-	struct sk_buff *skb = new_message(TWR_CMD_EVENT, TWR_SMALL_MESSAGE, 0, 0);
+	struct sk_buff *skb = begin(&events, TWR_CMD_EVENT, 0);
 
 	if (skb)
-		send_event(skb, TWR_EVENT_RAIL_FAILED,
-			   put_u64(skb, TWR_ATTR_PEER_ID, peer) ||
-				   nla_put_u8(skb, TWR_ATTR_RAIL_ID, rail) ||
-				   nla_put_u32(skb, TWR_ATTR_FAULT, fault));
+		post(&events, skb,
+		     put_u64(skb, TWR_ATTR_PEER_ID, peer) ||
+			     nla_put_u8(skb, TWR_ATTR_RAIL_ID, rail) ||
+			     nla_put_u32(skb, TWR_ATTR_FAULT, fault) ||
+			     nla_put_u32(skb, TWR_ATTR_EVENT, TWR_EVENT_RAIL_FAILED));
 }
 
 static const struct genl_small_ops commands[] = {
@@ -359,10 +400,19 @@ static struct genl_family family __ro_after_init = {
 
 static struct notifier_block socket_notifier = { .notifier_call = socket_closed };
 
+static void init_outbox(struct outbox *outbox)
+{
+	skb_queue_head_init(&outbox->queue);
+	INIT_WORK(&outbox->work, send_queued);
+}
+
 int __init twr_netlink_init(void)
 {
-	int error = netlink_register_notifier(&socket_notifier);
+	int error;
 
+	init_outbox(&controls);
+	init_outbox(&events);
+	error = netlink_register_notifier(&socket_notifier);
 	if (error)
 		return error;
 	error = genl_register_family(&family);
@@ -377,6 +427,8 @@ void twr_netlink_exit(void)
 	twr_engine_lock();
 	leaving = true;
 	twr_engine_unlock();
+	flush_work(&controls.work);
+	flush_work(&events.work);
 	genl_unregister_family(&family);
 	netlink_unregister_notifier(&socket_notifier);
 }

@@ -8,6 +8,7 @@
 #include "netlink.h"
 #include "peer.h"
 #include "poller.h"
+#include "quota.h"
 #include "region.h"
 
 /* In the order in which they are done. */
@@ -66,12 +67,17 @@ static void op_answer(struct twr_eng *engine, u64 peer, const void *message, siz
 
 static void op_control(struct twr_eng_channel *eng, const void *message, size_t length)
 {
-	twr_netlink_control(eng->peer, message, length);
+	if (twr_quota_may_speak(twr_channel_of(eng)->domain->user))
+		twr_netlink_control(eng->peer, message, length);
 }
 
 static void op_changed(struct twr_eng_channel *eng)
 {
-	wake_up_all(&twr_channel_of(eng)->domain->waiters);
+	struct twr_channel *channel = twr_channel_of(eng);
+
+	if (TWR_STATUS_ENDED(eng->state))
+		twr_peer_drop_channel(channel);
+	wake_up_all(&channel->domain->waiters);
 }
 
 static u32 op_usable(const struct twr_eng_channel *eng)
@@ -206,6 +212,7 @@ static void do_chores(struct work_struct *work)
 void twr_ops_init_channel(struct twr_channel *channel)
 {
 	INIT_WORK(&channel->work, do_chores);
+	INIT_LIST_HEAD(&channel->peer_node);
 	mutex_init(&channel->lock);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 		channel->rails[side].eng = &channel->eng.rails[side];

@@ -17,7 +17,7 @@ void twr_ops_present_rail(struct twr_channel *channel, int side);
 void twr_ops_path_changed(struct twr_peer *peer, u8 id);
 void twr_ops_half_failed(const struct twr_half *half, enum twr_fault fault);
 
-/* Closes the domain's rails on a half that is gone. The caller has twr_halves_rwsem for writing. */
+/* Closes the domain's rails on a half that is gone. The caller has its nic_lock. */
 void twr_ops_forget_half(struct twr_domain *domain, const struct twr_half *half);
 
 #endif /* TWR_OPS_H */

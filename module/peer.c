@@ -2,6 +2,7 @@
 /* The peers and rails that the daemon has installed: the only places that a channel can reach. */
 #include "peer.h"
 
+#include "channel.h"
 #include "poller.h"
 
 #define TWR_MAX_PEERS 1024
@@ -39,10 +40,11 @@ int twr_peer_set(u64 id, const char *name)
 	if (!peer) {
 		if (peer_count == TWR_MAX_PEERS)
 			return -EMFILE;
-		peer = kzalloc(sizeof(*peer), GFP_KERNEL);
+		peer = kzalloc(sizeof(*peer), GFP_ATOMIC);
 		if (!peer)
 			return -ENOMEM;
 		peer->id = id;
+		INIT_LIST_HEAD(&peer->channels);
 		list_add_tail(&peer->node, &twr_peers);
 		peer_count++;
 	}
@@ -50,27 +52,33 @@ int twr_peer_set(u64 id, const char *name)
 	return 0;
 }
 
-/* A channel that has ended no longer touches the peer's counters. */
+void twr_peer_add_channel(struct twr_channel *channel)
+{
+	list_add(&channel->peer_node, &channel->peer->channels);
+	channel->peer->channel_count++;
+}
+
+void twr_peer_drop_channel(struct twr_channel *channel)
+{
+	if (list_empty(&channel->peer_node))
+		return;
+	list_del_init(&channel->peer_node);
+	channel->peer->channel_count--;
+}
+
+/* A channel that is over no longer touches the peer's counters. */
 void twr_peer_delete(struct twr_peer *peer)
 {
-	twr_list_for_each(node, &twr_engine.channels) {
-		struct twr_eng_channel *channel = container_of(node, struct twr_eng_channel, node);
+	struct twr_channel *channel;
 
-		if (channel->peer == peer->id)
-			twr_eng_channel_fail(channel, TWR_FAULT_PEER_REMOVED, 0);
+	while ((channel =
+			list_first_entry_or_null(&peer->channels, struct twr_channel, peer_node))) {
+		twr_peer_drop_channel(channel);
+		twr_eng_channel_fail(&channel->eng, TWR_FAULT_PEER_REMOVED, 0);
 	}
 	list_del(&peer->node);
 	peer_count--;
 	kfree(peer);
-}
-
-unsigned int twr_peer_channels(const struct twr_peer *peer)
-{
-	unsigned int count = 0;
-
-	twr_list_for_each(node, &twr_engine.channels)
-		count += container_of(node, struct twr_eng_channel, node)->peer == peer->id;
-	return count;
 }
 
 u32 twr_peer_usable(const struct twr_peer *peer, unsigned long halves, bool unproved)

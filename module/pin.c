@@ -6,27 +6,29 @@
 #include <linux/sched.h>
 #include <linux/slab.h>
 
-#include "half.h"
+#include "domain.h"
 #include "quota.h"
 
 /* Pages at a time, with a chance to reschedule in between. */
 #define TWR_PIN_BATCH 4096UL
 
 /* Returns how many it pinned, at least one, or an error. */
-static int pin_some(u64 address, unsigned long count, struct page **pages)
+static int pin_some(struct twr_domain *domain, u64 address, unsigned long count,
+		    struct page **pages)
 {
 	int pinned;
 
-	up_read(&twr_halves_rwsem);
+	mutex_unlock(&domain->nic_lock);
 	pinned = pin_user_pages_fast(address & PAGE_MASK, min(count, TWR_PIN_BATCH),
 				     FOLL_WRITE | FOLL_LONGTERM, pages);
 	cond_resched();
-	down_read(&twr_halves_rwsem);
+	mutex_lock(&domain->nic_lock);
 	return pinned ?: -EFAULT;
 }
 
-int twr_pin_take(struct twr_pin *pin, struct mm_struct *mm, u64 address, u64 length)
+int twr_pin_take(struct twr_pin *pin, struct twr_domain *domain, u64 address, u64 length)
 {
+	struct mm_struct *mm = domain->mm;
 	u64 count = ((address + length - 1) >> PAGE_SHIFT) - (address >> PAGE_SHIFT) + 1;
 	unsigned long done = 0;
 	int error = -EDQUOT;
@@ -42,7 +44,8 @@ int twr_pin_take(struct twr_pin *pin, struct mm_struct *mm, u64 address, u64 len
 	if (!pin->pages)
 		goto uncharge;
 	for (; done < count; done += error) {
-		error = pin_some(address + done * PAGE_SIZE, count - done, pin->pages + done);
+		error = pin_some(domain, address + done * PAGE_SIZE, count - done,
+				 pin->pages + done);
 		if (error < 0)
 			goto unpin;
 	}
@@ -60,14 +63,14 @@ uncharge:
 	return error;
 }
 
-int twr_pin_check(const struct twr_pin *pin, u64 address)
+int twr_pin_check(const struct twr_pin *pin, struct twr_domain *domain, u64 address)
 {
 	struct page **pages =
 		kvmalloc_array(min(pin->count, TWR_PIN_BATCH), sizeof(*pages), GFP_KERNEL);
 	int error = pages ? 0 : -ENOMEM, pinned;
 
 	for (unsigned long done = 0; done < pin->count && !error; done += pinned) {
-		pinned = pin_some(address + done * PAGE_SIZE, pin->count - done, pages);
+		pinned = pin_some(domain, address + done * PAGE_SIZE, pin->count - done, pages);
 		if (pinned < 0) {
 			error = pinned == -EFAULT ? -ESTALE : pinned;
 			break;

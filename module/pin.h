@@ -4,6 +4,8 @@
 
 #include <linux/mm_types.h>
 
+struct twr_domain;
+
 /* Start it zeroed. */
 struct twr_pin {
 	struct mm_struct *mm;
@@ -14,11 +16,11 @@ struct twr_pin {
 
 /*
  * These two work on the caller's own memory, with its domain locked. A page fault can take for
- * ever, so they let go of twr_halves_rwsem meanwhile: any half may have gone when they return.
+ * ever, so they let go of its nic_lock meanwhile: any half may have gone when they return.
  */
-int twr_pin_take(struct twr_pin *pin, struct mm_struct *mm, u64 address, u64 length);
+int twr_pin_take(struct twr_pin *pin, struct twr_domain *domain, u64 address, u64 length);
 /* -ESTALE if @address no longer leads to the pinned pages. */
-int twr_pin_check(const struct twr_pin *pin, u64 address);
+int twr_pin_check(const struct twr_pin *pin, struct twr_domain *domain, u64 address);
 
 /* Harmless if nothing is pinned. */
 void twr_pin_release(struct twr_pin *pin);

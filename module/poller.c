@@ -3,11 +3,11 @@
 #include <linux/cpumask.h>
 #include <linux/hrtimer.h>
 #include <linux/kthread.h>
-#include <linux/mutex.h>
 #include <linux/sched.h>
 #include <linux/sched/stat.h>
 #include <linux/sched/topology.h>
 #include <linux/slab.h>
+#include <linux/spinlock.h>
 
 #include "poller.h"
 
@@ -16,24 +16,25 @@
 
 struct twr_eng twr_engine;
 
-static DEFINE_MUTEX(engine_mutex);
+/* A mutex could be handed to a task that then waits for a CPU, and every job would wait with it. */
+static DEFINE_SPINLOCK(engine_lock);
 static struct task_struct *poller;
 static atomic_t woken;
 static u64 wakeups;
 
-void twr_engine_lock(void)
+void twr_engine_lock(void) __acquires(&engine_lock)
 {
-	mutex_lock(&engine_mutex);
+	spin_lock(&engine_lock);
 }
 
-void twr_engine_unlock(void)
+void twr_engine_unlock(void) __releases(&engine_lock)
 {
-	mutex_unlock(&engine_mutex);
+	spin_unlock(&engine_lock);
 }
 
-void twr_engine_unlock_and_wake(void)
+void twr_engine_unlock_and_wake(void) __releases(&engine_lock)
 {
-	mutex_unlock(&engine_mutex);
+	spin_unlock(&engine_lock);
 	twr_poller_wake();
 }
 
@@ -88,9 +89,9 @@ static int run(void *unused)
 		if (atomic_read(&woken))
 			atomic_xchg(&woken, 0);
 
-		mutex_lock(&engine_mutex);
+		spin_lock(&engine_lock);
 		ns = twr_eng_turn(&twr_engine, ktime_get_ns());
-		mutex_unlock(&engine_mutex);
+		spin_unlock(&engine_lock);
 
 		if (ns && rest(ns))
 			WRITE_ONCE(wakeups, wakeups + 1);

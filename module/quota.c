@@ -2,6 +2,8 @@
 /* What each user holds, and may hold. The sum is also the module's leak check. */
 #include <linux/capability.h>
 #include <linux/cred.h>
+#include <linux/jiffies.h>
+#include <linux/mm.h>
 #include <linux/mutex.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -9,11 +11,22 @@
 #include "engine/engine.h"
 #include "quota.h"
 
+/* A NIC's tables for a region are up to 2% of its size, and no memory cgroup pays for them. */
+#define TWR_USER_RAM_TIMES 4
+/* Enough for each of a user's channels to repeat its offer. */
+#define TWR_USER_MESSAGES 4096
+#define TWR_USER_MESSAGES_MS 250
+
 struct twr_user {
 	struct list_head node;
 	kuid_t uid;
 	struct twr_eng_user eng;
 	u32 count[TWR_KINDS];
+	u64 bytes;
+
+	/* Under the engine lock: */
+	unsigned long speaking_since;
+	u32 messages;
 };
 
 static const u32 caps[TWR_KINDS] = {
@@ -29,9 +42,11 @@ static struct twr_usage total;
 
 static int charge(struct twr_user *user, enum twr_kind kind, u64 bytes)
 {
-	if (user->count[kind] == caps[kind])
+	if (user->count[kind] == caps[kind] ||
+	    (user->bytes + bytes) >> PAGE_SHIFT > TWR_USER_RAM_TIMES * totalram_pages())
 		return -EMFILE;
 	user->count[kind]++;
+	user->bytes += bytes;
 	total.count[kind]++;
 	total.bytes += bytes;
 	return 0;
@@ -84,6 +99,7 @@ void twr_quota_return(struct twr_user *user, enum twr_kind kind, u64 bytes)
 {
 	mutex_lock(&users_mutex);
 	user->count[kind]--;
+	user->bytes -= bytes;
 	total.count[kind]--;
 	total.bytes -= bytes;
 	if (!user->count[TWR_KIND_DOMAIN]) {
@@ -91,6 +107,15 @@ void twr_quota_return(struct twr_user *user, enum twr_kind kind, u64 bytes)
 		kfree(user);
 	}
 	mutex_unlock(&users_mutex);
+}
+
+bool twr_quota_may_speak(struct twr_user *user)
+{
+	if (jiffies - user->speaking_since >= msecs_to_jiffies(TWR_USER_MESSAGES_MS)) {
+		user->speaking_since = jiffies;
+		user->messages = 0;
+	}
+	return user->messages++ < TWR_USER_MESSAGES;
 }
 
 struct twr_usage twr_quota_total(void)

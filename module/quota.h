@@ -25,6 +25,8 @@ struct twr_user *twr_quota_enter(void);
 struct twr_eng_user *twr_quota_share(struct twr_user *user);
 int twr_quota_charge(struct twr_user *user, enum twr_kind kind, u64 bytes);
 void twr_quota_return(struct twr_user *user, enum twr_kind kind, u64 bytes);
+/* Counts a message to the daemon, whose socket all users share. The caller has the engine lock. */
+bool twr_quota_may_speak(struct twr_user *user);
 struct twr_usage twr_quota_total(void);
 void twr_quota_check_empty(void);
 

@@ -4,6 +4,7 @@
 
 #include <linux/highmem.h>
 #include <linux/nospec.h>
+#include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 
 #include "peer.h"
@@ -48,7 +49,9 @@ static int register_on(struct twr_domain *domain, struct twr_region *region,
 	 * checks that the two share a page offset.
 	 */
 	twr_pin_charge(&region->pin, false);
+	twr_domain_set_registrar(domain, current);
 	mr = ib_reg_user_mr(pd, eng->address, eng->length, eng->address, access);
+	twr_domain_set_registrar(domain, NULL);
 	if (IS_ERR(mr)) {
 		settle_charge(region);
 		return PTR_ERR(mr);
@@ -65,6 +68,22 @@ static void deregister_from(struct twr_region *region, unsigned int index)
 		ib_dereg_mr(region->mrs[index]);
 	region->mrs[index] = NULL;
 	settle_charge(region);
+}
+
+/*
+ * A NIC that has crashed refuses every command until its driver takes it away. Its rails have been
+ * failed, so the domain does without it. Returns whether that is the case.
+ */
+static bool do_without(struct twr_domain *domain, const struct twr_half *half, int error)
+{
+	bool crashed;
+
+	twr_engine_lock();
+	crashed = (error == -ENOLINK || error == -EIO) && (half->down || half->gone);
+	if (crashed)
+		__clear_bit(half->index, &domain->halves_ready);
+	twr_engine_unlock();
+	return crashed;
 }
 
 static int register_everywhere(struct twr_domain *domain, struct twr_region *region)
@@ -84,6 +103,8 @@ static int register_everywhere(struct twr_domain *domain, struct twr_region *reg
 			wanted = BIT(i);
 		if (half && (wanted & BIT(i)))
 			error = register_on(domain, region, half);
+		if (error && do_without(domain, half, error))
+			error = 0;
 	}
 	return error;
 }
@@ -108,16 +129,17 @@ int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg)
 	if (!error && !access_ok(u64_to_user_ptr(arg->address), arg->length))
 		error = -EFAULT;
 	if (!error)
+		error = twr_pin_take(&region->pin, domain, arg->address, arg->length);
+	if (!error)
 		error = twr_quota_charge(domain->user, TWR_KIND_REGION, arg->length);
 	if (error) {
+		twr_pin_release(&region->pin);
 		kfree(region);
 		return error;
 	}
 
 	region->length = arg->length;
-	error = twr_pin_take(&region->pin, domain->mm, arg->address, arg->length);
-	if (!error)
-		error = register_everywhere(domain, region);
+	error = register_everywhere(domain, region);
 	if (!error) {
 		twr_engine_lock();
 		error = twr_eng_region_add(&domain->eng, &region->eng);
@@ -181,7 +203,7 @@ static bool lacks_keys(const struct twr_region *region, unsigned long halves)
 /* A NIC would be given other pages than the peers have been writing to. */
 static int fail_if_changed(struct twr_domain *domain, struct twr_region *region)
 {
-	int error = twr_pin_check(&region->pin, region->eng.address);
+	int error = twr_pin_check(&region->pin, domain, region->eng.address);
 
 	if (error != -ESTALE)
 		return error;
@@ -197,6 +219,8 @@ static int make_ready(struct twr_domain *domain, const struct twr_half *half)
 	struct twr_region *region;
 
 	list_for_each_entry(region, &domain->regions, node) {
+		if (!error && fatal_signal_pending(current))
+			error = -EINTR;
 		error = error ?: register_on(domain, region, half);
 		cond_resched();
 	}

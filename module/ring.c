@@ -20,7 +20,7 @@ struct twr_ring {
 
 static int map(struct twr_domain *domain, struct twr_ring *ring, u64 address)
 {
-	int error = twr_pin_take(&ring->pin, domain->mm, address, ring->size);
+	int error = twr_pin_take(&ring->pin, domain, address, ring->size);
 
 	if (error)
 		return error;

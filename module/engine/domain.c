@@ -102,6 +102,13 @@ bool twr_eng_domain_idle(struct twr_eng_domain *domain)
 	return true;
 }
 
+void twr_eng_domain_abandon(struct twr_eng_domain *domain)
+{
+	for (u32 i = 0; i < TWR_ENG_CHANNELS; i++)
+		if (domain->channels[i])
+			twr_eng_channel_abandon((struct twr_eng_channel *)domain->channels[i]);
+}
+
 static bool overlap(u64 a, u64 a_length, u64 b, u64 b_length)
 {
 	return a < b + b_length && b < a + a_length;

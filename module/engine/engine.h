@@ -121,6 +121,8 @@ void twr_eng_domain_init(struct twr_eng_domain *domain, struct twr_eng *engine);
 
 /* Whether all that the domain has rung is done. */
 bool twr_eng_domain_idle(struct twr_eng_domain *domain);
+/* twr_eng_channel_abandon(), for each of its channels. */
+void twr_eng_domain_abandon(struct twr_eng_domain *domain);
 
 /* NULL for a bad handle. */
 struct twr_eng_region *twr_eng_region_find(struct twr_eng_domain *domain, u32 handle);

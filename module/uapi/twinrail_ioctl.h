@@ -7,9 +7,9 @@
  * An open file is a domain. It owns its regions, rings and channels, which are known by nonzero
  * 32-bit handles that mean nothing to any other domain. It is bound to the address space that
  * opened it: calls from another one, after fork() or through a passed descriptor, get EPERM.
- * It ends with the file's last close, or when the opener exits or execs with the file still open,
- * whoever else holds it. Requests already rung then get a moment to finish, peers are told, and
- * everything is released; set-up calls after that get ENODEV.
+ * It ends with the file's last close, or when the opener exits, or execs and so closes the file,
+ * whoever else holds it; open it with O_CLOEXEC. Requests already rung then get a moment to finish,
+ * peers are told, and everything is released; set-up calls after that get ENODEV.
  *
  * Compatibility: a struct never changes size or meaning. Reserved fields and unknown flags must
  * be zero, or the call gets EINVAL. Additions come as new calls, flags and feature bits. An

@@ -9,6 +9,7 @@
  */
 #include <linux/genetlink.h>
 #include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -197,30 +198,139 @@ static void remap(struct end *end)
 	close_when_told(end);
 }
 
-/* Pins memory whose page faults nobody answers. */
+struct trap {
+	unsigned char *memory;
+	size_t length;
+	int faults;
+};
+
+/* Memory whose page faults wait for an answer. */
+static struct trap set_trap(size_t length)
+{
+	struct trap trap = {
+		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		length,
+		(int)syscall(SYS_userfaultfd, 0),
+	};
+	struct uffdio_register range = { .range = { (uintptr_t)trap.memory, length },
+					 .mode = UFFDIO_REGISTER_MODE_MISSING };
+
+	CHECK(!ioctl(trap.faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	CHECK(!ioctl(trap.faults, UFFDIO_REGISTER, &range));
+	return trap;
+}
+
 static void stall(struct end *end)
 {
-	void *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct uffdio_register range = { .range = { (uintptr_t)memory, MIB },
-					 .mode = UFFDIO_REGISTER_MODE_MISSING };
-	int faults = (int)syscall(SYS_userfaultfd, 0);
 	struct twr_region *region;
 
-	CHECK(!ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
-	CHECK(!ioctl(faults, UFFDIO_REGISTER, &range));
 	OK(twr_domain_open(&end->domain, end->backend));
 	say_ready();
-	report(twr_region_add(end->domain, &region, memory, MIB, 0));
+	report(twr_region_add(end->domain, &region, set_trap(MIB).memory, MIB, 0));
+}
+
+/* Answers the module's own pin of two pages, and takes the first away before the NIC's. */
+static void *answer_once(void *argument)
+{
+	const struct trap *trap = argument;
+	size_t page = trap->length / 2;
+	struct uffd_msg fault;
+
+	for (size_t i = 0; i < 2; i++) {
+		struct uffdio_zeropage zero = { .range = { (uintptr_t)trap->memory + i * page,
+							   page } };
+
+		CHECK(read(trap->faults, &fault, sizeof(fault)) > 0);
+		CHECK(!i || !madvise(trap->memory, page, MADV_DONTNEED));
+		CHECK(!ioctl(trap->faults, UFFDIO_ZEROPAGE, &zero));
+	}
+	CHECK(read(trap->faults, &fault, sizeof(fault)) > 0);
+	say_ready();
+	return NULL;
+}
+
+static void stall_the_nic(struct end *end)
+{
+	struct trap trap = set_trap(2 * sysconf(_SC_PAGESIZE));
+	struct twr_region *region;
+	pthread_t thread;
+
+	OK(twr_domain_open(&end->domain, end->backend));
+	CHECK(!pthread_create(&thread, NULL, answer_once, &trap));
+	report(twr_region_add(end->domain, &region, trap.memory, trap.length, 0));
+}
+
+/* Each has a request that never finishes, for which a domain that is ending waits a little. */
+static void many_domains(struct end *end)
+{
+	for (int i = 0; i < 100; i++) {
+		struct twr_request await = { .op = TWR_OP_AWAIT, .signal_value = 1 };
+		struct path path;
+
+		OK(twr_domain_open(&end->domain, end->backend));
+		await.src_region = buffer_alloc(end, sizeof(struct twr_signal), 0).handle;
+		path = path_open(end, 1, 1, 0);
+		await.channel = path.handle;
+		OK(twr_put(path.ring, 0, &await, 1));
+	}
+	say_ready();
+	await_line();
+}
+
+/* Registers the same memory until it is refused. */
+static void hoard(struct end *end)
+{
+	struct twr_region *region;
+	struct buffer buffer;
+	size_t count = 1;
+	int error;
+
+	OK(twr_domain_open(&end->domain, end->backend));
+	buffer = buffer_alloc(end, 128 * MIB, 0);
+	while (!(error = twr_region_add(end->domain, &region, buffer.bytes, buffer.length, 0)))
+		count++;
+	printf("%zu\n", count * buffer.length / KIB);
+	report(error);
+}
+
+/* Side 0 adds a region when it is told to, and sends from it. */
+static void late_region(struct end *end)
+{
+	struct twr_request request;
+
+	end_open(end, MIB);
+	end_connect(end);
+	say_ready();
+	if (end->side) {
+		OK(twr_signal_wait(end->path.channel, signal_at(end, 1), 1, PATIENCE_MS));
+		check_random(end->inbox.bytes, MIB, 1);
+	} else {
+		await_line();
+		end->outbox = buffer_alloc(end, MIB, 0);
+		fill_random(end->outbox.bytes, MIB, 1);
+		request = request_for(end, &end->path, 0, MIB, 1, 1);
+		OK(twr_put(end->path.ring, 0, &request, 1));
+	}
+	end_close(end);
+	report(0);
 }
 
 static const struct {
 	const char *name;
 	void (*run)(struct end *end);
 } scenarios[] = {
-	{ "stats", stats },	{ "open", open_channel },
-	{ "memlock", memlock }, { "idle-gpu-ring", idle_gpu_ring },
-	{ "hold", hold },	{ "traffic", traffic },
-	{ "remap", remap },	{ "stall", stall },
+	{ "stats", stats },
+	{ "open", open_channel },
+	{ "memlock", memlock },
+	{ "idle-gpu-ring", idle_gpu_ring },
+	{ "hold", hold },
+	{ "traffic", traffic },
+	{ "remap", remap },
+	{ "stall", stall },
+	{ "stall-the-nic", stall_the_nic },
+	{ "many-domains", many_domains },
+	{ "hoard", hoard },
+	{ "late-region", late_region },
 };
 
 int main(int argc, char **argv)

@@ -11,6 +11,7 @@ import shutil
 import time
 
 import pytest
+import test_module
 from twrlab import cluster, faults, kit, module
 from twrlab.host import CHECKOUT, this_host
 
@@ -104,6 +105,19 @@ def test_a_nic_in_a_fatal_state_fails_the_job_by_name(lab, how):
     assert job.returncode == 1
     assert re.search(r"roce\w+", said) and "node1" in said, said
     assert not broken(lab, 0)
+
+
+def test_a_half_that_has_crashed_is_left_out_of_a_new_region(lab):
+    start(lab, [build(lab)] * 2)
+    cluster.wait_until_ready(lab)
+    sender, receiver = test_module.start(lab, "late-region", heal_ms=30000)
+    fault = faults.half_down(lab, 0, "a")
+    fault.strike()
+    lab.on(0, "sh", "-c", f"printf {lab.topology.half(0, 0, 'a').device} >{PARAMETERS}/crashed")
+    time.sleep(1.5)  # the kernel may sit on the news of a link for a second
+    print(file=sender.process.stdin, flush=True)
+    assert (sender.result(), receiver.result()) == ("OK", "OK")
+    fault.mend()
 
 
 def test_too_little_inline_room_is_read_back_and_refused(lab):

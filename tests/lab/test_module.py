@@ -4,6 +4,7 @@
 import itertools
 import json
 import re
+import signal
 import subprocess
 import time
 
@@ -195,6 +196,34 @@ def test_a_stalled_pin_delays_no_hot_plug(lab):
     wait_until_ready(lab)
     assert stalled.process.poll() is None
     stalled.crash()
+
+
+@pytest.mark.long
+def test_a_registration_that_stalls_a_hot_plug_is_killed_and_blocks_nobody(lab):
+    (stalled,) = start(lab, "stall-the-nic", nodes=[0])
+    removal = lab.start(0, "labctl", "nic", "remove")
+    time.sleep(1)
+    assert open_channel(lab).startswith(("OK", "ENETDOWN"))
+    assert stalled.process.poll() is None
+    assert removal.wait(60) == 0
+    assert stalled.process.wait(60) == 128 + signal.SIGKILL
+    assert "holds up the removal of a NIC" in lab.on(0, "dmesg").stdout
+    lab.nic(0, "add")
+    wait_until_ready(lab)
+
+
+def test_a_dead_process_waits_for_its_puts_once_and_not_once_for_each_domain(lab):
+    """The latter would take longer than crash() waits."""
+    (crowd,) = start(lab, "many-domains", nodes=[0])
+    crowd.crash()
+    await_nothing_held(lab)
+
+
+def test_a_user_may_register_four_times_the_memory(lab):
+    held_kib, refused = lab.on(0, "twinrail-scenario", "hoard", user=True).stdout.splitlines()
+    ram_kib = int(lab.on(0, "cat", "/proc/meminfo").stdout.split()[1])
+    assert 0 <= 4 * ram_kib - int(held_kib) < 128 << 10
+    assert refused.startswith("EMFILE cannot pin") and "four times" in refused
 
 
 def test_rmmod_waits_for_the_last_domain_and_then_no_module_is_named(lab):

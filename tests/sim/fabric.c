@@ -2,6 +2,7 @@
 #include "fabric.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* Halves are numbered unlike the rails on them, so that mixing the two up shows. */
 #define HALF_OF(side) (5 - 3 * (side))
@@ -296,8 +297,11 @@ static void add_region(struct sim_end *end, struct sim_region *region, u64 lengt
 		.flags = flags,
 	};
 
-	region->memory = calloc(1, length);
-	assert_non_null(region->memory);
+	/* Most of it is never touched, and a fuzzer makes it anew for each input. */
+	region->memory =
+		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	assert_true(region->memory != MAP_FAILED);
+	region->size = length;
 	assert_int_equal(twr_eng_region_init(&region->eng, &arg), 0);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		region->eng.keys[HALF_OF(side)].lkey = next_key++;
@@ -358,7 +362,7 @@ void sim_destroy(struct sim *sim)
 			assert_int_equal(twr_eng_ring_remove(&end->ring), 0);
 		for (size_t r = 0; r < 3; r++) {
 			assert_int_equal(twr_eng_region_remove(&end->domain, &regions[r]->eng), 0);
-			free(regions[r]->memory);
+			munmap(regions[r]->memory, regions[r]->size);
 		}
 		assert_int_equal(end->engine.urgent, 0);
 		assert_int_equal(end->engine.gpu_rings, 0);

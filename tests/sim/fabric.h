@@ -51,6 +51,7 @@ struct sim_qp {
 struct sim_region {
 	struct twr_eng_region eng;
 	u8 *memory;
+	size_t size;
 };
 
 struct sim_end {

@@ -13,7 +13,7 @@
 
 #define REQUEST_SIZE 1024
 #define REPLY_SIZE 32768
-#define BUFFER_BYTES (2 << 20)
+#define BUFFER_BYTES (8 << 20)
 #define BATCH 64
 
 /* Attributes, by type. A missing one reads as zeros. */

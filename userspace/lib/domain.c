@@ -43,6 +43,11 @@ int twr_domain_fail_pinning(const struct twr_domain *domain, int error,
 			error,
 			"cannot pin %zu bytes at %p: a ring may overlap neither a remote region nor another ring",
 			memory->length, memory->address);
+	if (error == -EMFILE)
+		return twr_fail(
+			error,
+			"cannot pin %zu bytes: a limit is reached, on how many regions or rings may exist or on their total size, four times the machine's memory; release some first",
+			memory->length);
 	if (domain->backend->explain_pinning &&
 	    (error == -EFAULT || error == -EDQUOT || error == -ENOMEM))
 		return domain->backend->explain_pinning(error, memory->address, memory->length);

@@ -21,6 +21,10 @@ static unsigned int fatal;
 module_param(fatal, uint, 0644);
 MODULE_PARM_DESC(fatal, "1: posts fail with EIO; 2: completions come back flushed");
 
+static char crashed[IB_DEVICE_NAME_MAX];
+module_param_string(crashed, crashed, sizeof(crashed), 0644);
+MODULE_PARM_DESC(crashed, "a device that refuses every registration");
+
 static unsigned int fullest;
 module_param(fullest, uint, 0444);
 MODULE_PARM_DESC(fullest, "the most slots that any send queue has had in use");
@@ -92,6 +96,8 @@ struct ib_mr *rules_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 	if (offset_in_page(start) != offset_in_page(iova))
 		return ERR_PTR(
 			broke("page size", "an iova has another page offset than its memory"));
+	if (!strcmp(crashed, pd->device->name))
+		return ERR_PTR(-ENOLINK);
 	mr = ib_reg_user_mr(pd, start, length, iova, access);
 	if (!IS_ERR(mr))
 		add_window(pd, mr->lkey, iova, length);
