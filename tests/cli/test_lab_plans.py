@@ -159,6 +159,13 @@ def test_kernel_trouble_is_found(line):
     assert line in kernel_log.trouble(f"{quiet}[ 2.0] {line}\n")
 
 
+def test_only_an_allocator_s_own_trace_is_excused():
+    log = "[ 1.0] job: vmalloc error: size 4096\n[ 1.0] Call Trace:\n"
+    assert kernel_log.trouble(log)
+    assert kernel_log.trouble(log, short_of_memory=True) is None
+    assert kernel_log.trouble(f"{log}[ 2.0] Call Trace:\n", short_of_memory=True)
+
+
 def test_ib_write_bw_counts_mebibytes():
     report = " #bytes #iterations BW peak[MB/sec]\n 65536  377  0.00  5.89 \t\t 0.000094\n"
     assert speed.write_bw_mbit(report) == pytest.approx(49.41, abs=0.01)

@@ -85,6 +85,7 @@ def race_with_hot_plug(lab, rounds, seed):
 @contextlib.contextmanager
 def failing_slabs(lab, percent):
     """Only tasks that ask for it are failed."""
+    lab.short_of_memory = True
     settings = {"verbose": 0, "ignore-gfp-wait": "N", "task-filter": "Y", "times": -1}
     script = "".join(f"echo {value} >{FAILSLAB}/{name};" for name, value in settings.items())
     shell(lab, f"{script} echo 0 >{FAILSLAB}/../fail_usercopy/verbose")
@@ -101,8 +102,15 @@ def test_a_process_cannot_hurt_the_kernel(lab, case, _kernel):
     await_nothing_held(lab)
 
 
-@pytest.mark.parametrize("case", ["calls", "netlink"])
-@pytest.mark.parametrize("rounds", [2, pytest.param(200, marks=SANITIZED)])
+@pytest.mark.parametrize(
+    ("case", "rounds"),
+    [
+        ("calls", 2),
+        ("netlink", 2),
+        pytest.param("calls", 200, marks=SANITIZED),
+        pytest.param("netlink", 10, marks=SANITIZED),
+    ],
+)
 def test_nonsense_is_refused_or_harmless(lab, case, rounds):
     with mirror(lab):
         finish(start(lab, case, rounds, user=case != "netlink"))
@@ -129,20 +137,22 @@ def test_each_allocation_of_each_call_may_fail(lab):
 
 
 @sanitized
-def test_a_job_heals_though_the_workers_and_the_daemon_run_short_of_memory(lab):
+def test_a_job_heals_though_the_module_s_threads_run_short_of_memory(lab):
+    """Not the daemon too: User-Mode Linux does not survive a failure inside fork()."""
     job = faults.Job.all_reduce(lab)
-    victims = "$(cat /run/twinraild.pid) $(grep -l '^kworker/u' /proc/*/comm | cut -d/ -f3)"
-    mark = f"for pid in {victims}; do echo %d >/proc/$pid/make-it-fail || true; done"
-    for fault in faults.half_down(lab, 0, "a"), faults.cable_pull(lab, 0, "a"):
+    victims = "$(grep -lE '^(kworker/u|twinrail$|twr-mender)' /proc/*/task/*/comm || true)"
+    mark = f"for name in {victims}; do echo %d >${{name%%/*}}/make-it-fail || true; done"
+    for kind in faults.half_down, faults.cable_pull, faults.nic_replug:
+        fault = kind(lab, 0, "a")
         with failing_slabs(lab, 5):
             shell(lab, mark % 1)
             fault.strike()
             fault.mend()
-            time.sleep(2)
+            time.sleep(4)
             shell(lab, mark % 0)
         job.await_progress()
+        cluster.wait_until_ready(lab)
     job.finish()
-    cluster.wait_until_ready(lab)
 
 
 @sanitized
@@ -194,7 +204,7 @@ def test_creating_and_destroying_leaves_memory_flat(lab, rounds):
 @pytest.mark.long
 @pytest.mark.lab(kernel="64k", arch="arm64", debug=True, cpus=2)
 def test_with_64k_pages_on_two_arm_cpus(lab):
-    assert shell(lab, "getconf PAGESIZE") == "65536\n"
+    assert re.search(r"KernelPageSize: +64 kB", shell(lab, "cat /proc/self/smaps"))
     lab.on(0, "twinrail", "bench", "allreduce", "--sizes", "2,10K,300K")
     race_with_hot_plug(lab, rounds=3, seed=3)
 

@@ -2,68 +2,19 @@
 /* What a user may not reach, and what the module makes of calls and messages that are nonsense. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/genetlink.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <twinrail_netlink.h>
 #include <unistd.h>
 
 #include "cases.h"
+#include "message.h"
 
 #define OTHER_USER 61001
 #define USER_DOMAINS 1024
-
-struct message {
-	struct nlmsghdr head;
-	struct genlmsghdr family;
-	uint8_t attributes[8192];
-};
-
-static struct message begin(uint16_t family, uint8_t command)
-{
-	return (struct message){ { NLMSG_LENGTH(GENL_HDRLEN), family, NLM_F_REQUEST, 0, 0 },
-				 { command, TWR_GENL_VERSION, 0 },
-				 { 0 } };
-}
-
-static void add(struct message *message, uint16_t type, const void *bytes, uint16_t length)
-{
-	struct nlattr *attribute = (struct nlattr *)((char *)message + message->head.nlmsg_len);
-
-	*attribute = (struct nlattr){ NLA_HDRLEN + length, type };
-	memcpy(attribute + 1, bytes, length);
-	message->head.nlmsg_len += NLA_ALIGN(attribute->nla_len);
-}
-
-/* Leaves the first answer in @message, and returns its error. */
-static int exchange(struct message *message)
-{
-	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_GENERIC);
-
-	message->head.nlmsg_flags |= NLM_F_ACK;
-	require(send(fd, message, message->head.nlmsg_len, 0) > 0 &&
-			recv(fd, message, sizeof(*message), 0) > 0,
-		"netlink answers");
-	close(fd);
-	return message->head.nlmsg_type == NLMSG_ERROR ? *(int *)NLMSG_DATA(&message->head) : 0;
-}
-
-static uint16_t find_family(void)
-{
-	struct message message = begin(GENL_ID_CTRL, CTRL_CMD_GETFAMILY);
-	const struct nlattr *attribute = (struct nlattr *)message.attributes;
-
-	add(&message, CTRL_ATTR_FAMILY_NAME, TWR_GENL_NAME, sizeof(TWR_GENL_NAME));
-	require(!exchange(&message), "the module has its family");
-	while (attribute->nla_type != CTRL_ATTR_FAMILY_ID)
-		attribute = (struct nlattr *)((char *)attribute + NLA_ALIGN(attribute->nla_len));
-	return *(uint16_t *)(attribute + 1);
-}
 
 static void require_no_reach(const struct rig *theirs)
 {
@@ -83,9 +34,9 @@ static void require_no_reach(const struct rig *theirs)
 	require(rig_call(&own, TWR_IOC_CHANNEL_OPEN, &unproved) == -EPERM,
 		"unproved rails are for the daemon");
 	for (size_t i = 0; i < sizeof(changes); i++) {
-		struct message message = begin(find_family(), changes[i]);
+		struct message message = message_begin(find_family(), changes[i]);
 
-		require(exchange(&message) == -EPERM, "peers and rails are for the daemon");
+		require(message_exchange(&message) == -EPERM, "peers and rails are for the daemon");
 	}
 	rig_drop(&own);
 }
@@ -148,7 +99,7 @@ bool nonsense_calls(struct rig *rig, unsigned int *seed)
 		TWR_IOC_CHANNEL_QUERY, TWR_IOC_CHANNEL_EXPORT, TWR_IOC_CHANNEL_DETOUR,
 		TWR_IOC_CHANNEL_CLOSE,
 	};
-	unsigned int accepted = 0;
+	static unsigned int accepted, runs;
 
 	if (rig_connect(rig))
 		return false;
@@ -164,7 +115,7 @@ bool nonsense_calls(struct rig *rig, unsigned int *seed)
 			words[rand_r(seed) % (rand_r(seed) % 4 ? 6 : 32)] = some_number(rig, seed);
 		accepted += !rig_call(rig, call, rand_r(seed) % 50 ? words : NULL);
 	}
-	require(accepted > 10, "some calls get past the checks");
+	require(accepted > 10 * ++runs, "some calls get past the checks");
 	return true;
 }
 
@@ -180,7 +131,7 @@ bool nonsense_netlink(struct rig *rig, unsigned int *seed)
 	unsigned int accepted = 0;
 
 	for (int round = 0; round < 1000; round++) {
-		struct message message = begin(family, rand_r(seed) % (TWR_CMD_EVENT + 2));
+		struct message message = message_begin(family, rand_r(seed) % (TWR_CMD_EVENT + 2));
 
 		message.head.nlmsg_flags |= rand_r(seed) % 10 ? 0 : NLM_F_DUMP;
 		for (size_t type = 0; type < sizeof(lengths); type++) {
@@ -190,16 +141,16 @@ bool nonsense_netlink(struct rig *rig, unsigned int *seed)
 			if (type == TWR_ATTR_DEVICE)
 				memcpy(value, "rocep1s0f0", lengths[type]);
 			if (rand_r(seed) % 100 < (lengths[type] ? 90 : 1))
-				add(&message, type, value,
-				    rand_r(seed) % 30 ? lengths[type] : rand_r(seed) % 600);
+				message_add(&message, type, value,
+					    rand_r(seed) % 30 ? lengths[type] : rand_r(seed) % 600);
 		}
-		accepted += !exchange(&message);
+		accepted += !message_exchange(&message);
 	}
 	for (uint64_t id = 0; id < 4; id++) {
-		struct message message = begin(family, TWR_CMD_PEER_DEL);
+		struct message message = message_begin(family, TWR_CMD_PEER_DEL);
 
-		add(&message, TWR_ATTR_PEER_ID, &id, sizeof(id));
-		exchange(&message);
+		message_add(&message, TWR_ATTR_PEER_ID, &id, sizeof(id));
+		message_exchange(&message);
 	}
 	require(accepted > 10, "some messages get past the checks");
 	return true;

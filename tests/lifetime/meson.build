@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 foreach name, sources : {
-  'lifetime': files('borders.c', 'cases.c', 'inject.c', 'main.c'),
+  'lifetime': files('borders.c', 'cases.c', 'inject.c', 'main.c', 'message.c'),
   'scale': files('scale.c'),
 }
   executable(

@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 
 class Lab:
+    short_of_memory = False  # a test has made allocations fail
+
     def __init__(self, options: Options, kit: Kit, folder: Path) -> None:
         self.options = options
         self.topology = Topology(options.topology, options.nodes)
@@ -219,7 +221,7 @@ class Lab:
 
     def kernel_trouble(self, node: int) -> str | None:
         """The first warning on the node's console so far."""
-        return kernel_log.trouble(self._machines[node].read_log("console"))
+        return kernel_log.trouble(self._machines[node].read_log("console"), self.short_of_memory)
 
     def _inspect(self, node: int) -> list[str]:
         problems, log = [], ""
@@ -231,7 +233,7 @@ class Lab:
         with contextlib.suppress(LabError):
             log = self.on(node, "busybox", "dmesg", timeout=30).stdout
         # Either can miss a line: a script may have cleared the buffer or quietened the console.
-        if found := kernel_log.trouble(log) or self.kernel_trouble(node):
+        if found := kernel_log.trouble(log, self.short_of_memory) or self.kernel_trouble(node):
             problems.append(f"node{node} logged a kernel warning:\n{found}")
         return problems
 

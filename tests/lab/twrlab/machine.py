@@ -20,7 +20,9 @@ _DEBUG_FLAGS = "slub_debug=FZPU page_poison=1 kfence.sample_interval=100"
 
 
 def kernel_flags(options: Options) -> str:
-    return f"{_KERNEL_FLAGS} {_DEBUG_FLAGS if options.debug else ''}"
+    # KASAN does more, and under User-Mode Linux takes the poisoning of a slab for a fault.
+    debug = options.debug and options.kernel != "kasan"
+    return f"{_KERNEL_FLAGS} {_DEBUG_FLAGS if debug else ''}"
 
 
 def _die_with_parent() -> None:
