@@ -116,12 +116,10 @@ static bool overlap(u64 a, u64 a_length, u64 b, u64 b_length)
 
 bool twr_eng_overlaps_ring(struct twr_eng_domain *domain, u64 address, u64 length)
 {
-	for (u32 i = 0; i < TWR_ENG_RINGS; i++) {
-		const struct twr_eng_ring *ring = (struct twr_eng_ring *)domain->rings[i];
-
-		if (ring && overlap(ring->address, ring->length, address, length))
+	for (u32 i = 0; i < TWR_ENG_RINGS; i++)
+		if (overlap(address, length, domain->ring_spans[i].address,
+			    domain->ring_spans[i].length))
 			return true;
-	}
 	return false;
 }
 

@@ -68,6 +68,11 @@ static void map_state(struct twr_eng_ring *ring, void *state)
 	ring->posted = (u32 *)put;
 }
 
+static struct twr_span *span_of(const struct twr_eng_ring *ring)
+{
+	return &ring->domain->ring_spans[ring->handle & (TWR_ENG_RINGS - 1)];
+}
+
 int twr_eng_ring_add(struct twr_eng_domain *domain, struct twr_eng_ring *ring,
 		     struct twr_ioc_ring *arg, void *memory, void *state)
 {
@@ -82,8 +87,7 @@ int twr_eng_ring_add(struct twr_eng_domain *domain, struct twr_eng_ring *ring,
 		return error;
 
 	ring->domain = domain;
-	ring->address = arg->address;
-	ring->length = arg->layout.size;
+	*span_of(ring) = (struct twr_span){ arg->address, arg->layout.size };
 	ring->doorbell_count = arg->doorbells;
 	ring->depth = arg->depth;
 	ring->gpu = arg->flags & TWR_RING_GPU;
@@ -117,6 +121,7 @@ int twr_eng_ring_remove(struct twr_eng_ring *ring)
 	if (!twr_is_zero(ring->channels, sizeof(ring->channels)))
 		return -EBUSY;
 	stop_serving(ring);
+	*span_of(ring) = (struct twr_span){ 0 };
 	twr_table_remove(&domain->ring_table, domain->rings, TWR_ENG_RINGS, &ring->handle);
 	return 0;
 }

@@ -92,6 +92,10 @@ struct twr_eng_domain {
 	u32 *regions[TWR_ENG_REGIONS];
 	u32 *rings[TWR_ENG_RINGS];
 	u32 *channels[TWR_ENG_CHANNELS];
+	/* Where @rings are in the process, so that adding a region need not visit each. */
+	struct twr_span {
+		u64 address, length;
+	} ring_spans[TWR_ENG_RINGS];
 };
 
 struct twr_eng_region {
@@ -118,7 +122,6 @@ struct twr_eng_ring {
 	bool hot;
 	bool fresh; /* it has not been hot for a whole round yet */
 	enum twr_fault fault;
-	u64 address, length; /* in the process */
 	struct twr_eng_domain *domain;
 	struct twr_list node, attention;
 	struct twr_ring_header *header;

@@ -86,7 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			ring_changed_request(end, detail % DOORBELLS, fuzz_piece(&in, 1));
 		} else if (action / 2 % 4 == 1) {
 			/* The fake NIC's checks read the status words, which come before. */
-			u32 room = end->ring.length - end->ring_arg.layout.doorbells;
+			u32 room = end->ring_arg.layout.size - end->ring_arg.layout.doorbells;
 			u8 *byte = (u8 *)end->ring.doorbells + twr_unpack(&in, 2) % room;
 
 			*byte = twr_unpack(&in, 1);

@@ -216,9 +216,12 @@ def test_on_two_cpus(lab):
 
 
 @pytest.mark.long
-@pytest.mark.lab(debug=False, memory=2048)
+@pytest.mark.lab(kernel=None, debug=False, memory=2048)
 def test_ten_times_the_objects_take_no_more_than_ten_times_the_memory(lab):
-    """It also prints the times, and a busy channel's rate alone and in the crowd."""
+    """It also prints the times, and a busy channel's rate alone and in the crowd.
+
+    It is in QEMU, since User-Mode Linux takes more than linear time for a process's mappings.
+    """
 
     def cost(channels, regions):
         ends = lab.each(lambda n: lab.on(n, "twinrail-scale", n, f"node{1 - n}", channels, regions))
@@ -226,6 +229,7 @@ def test_ten_times_the_objects_take_no_more_than_ten_times_the_memory(lab):
         print(channels, regions, ends[0].stdout, end="")
         return json.loads(ends[0].stdout)
 
+    cost(640, 10000)  # the emulator pays for each path and each page once
     usual, tenfold = cost(64, 1000), cost(640, 10000)
     for kind in "channels_kib", "regions_kib":
         assert 0 < tenfold[kind] <= 11 * usual[kind] + 1024

@@ -186,7 +186,8 @@ static void a_ring_is_never_remotely_writable(void **state)
 {
 	struct sim *sim = sim_create(1, 1, 1, 0);
 	struct sim_end *end = &sim->ends[0];
-	struct twr_eng_region region = { .address = end->ring.address + end->ring.length - 1,
+	struct twr_eng_region region = { .address = end->ring_arg.address +
+						    end->ring_arg.layout.size - 1,
 					 .length = 8,
 					 .remote = true };
 	struct twr_ioc_ring arg = end->ring_arg;
