@@ -18,6 +18,7 @@ static struct twr_wire_paths pack_paths(struct twr_eng_paths paths)
 {
 	return (struct twr_wire_paths){ .usable = paths.usable,
 					.held = paths.held,
+					.failed = paths.failed,
 					.detour = paths.detour };
 }
 
@@ -25,6 +26,7 @@ static struct twr_eng_paths unpack_paths(struct twr_wire_paths paths)
 {
 	return (struct twr_eng_paths){ .usable = paths.usable,
 				       .held = paths.held,
+				       .failed = paths.failed,
 				       .detour = paths.detour };
 }
 

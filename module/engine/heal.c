@@ -24,6 +24,7 @@
 struct twr_eng_paths twr_eng_channel_paths(const struct twr_eng_channel *channel)
 {
 	struct twr_eng_paths paths = { .usable = channel->engine->ops->usable(channel),
+				       .failed = channel->healing.failed,
 				       .detour = channel->detour.ready };
 
 	for (int id = 0; id < TWR_PEER_RAILS; id++)
@@ -38,7 +39,8 @@ struct twr_eng_paths twr_eng_channel_paths(const struct twr_eng_channel *channel
 static u32 choose(struct twr_eng_paths ours, struct twr_eng_paths theirs)
 {
 	u32 common = ours.usable & theirs.usable, trusted = common & ~(ours.held | theirs.held);
-	u32 pool = trusted ? trusted : common;
+	u32 rested = common & ~(ours.failed | theirs.failed);
+	u32 pool = trusted ? trusted : rested ? rested : common;
 	u32 a = pool & TWR_RAILS_HALF_A, b = pool & TWR_RAILS_HALF_B;
 
 	if (!trusted && ours.detour && theirs.detour)
@@ -112,6 +114,7 @@ void twr_eng_renew_if_ready(struct twr_eng_channel *channel)
 	if (healing->attempts >= TWR_QUICK_ATTEMPTS && now - healing->made_ms < TWR_ATTEMPT_MS)
 		return;
 	healing->attempts++;
+	healing->failed = 0;
 	healing->made_ms = now;
 
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
@@ -168,6 +171,7 @@ void twr_eng_hold_rail(struct twr_eng_rail *rail)
 	else if (now >= hold->until_ms && hold->doublings < TWR_HOLD_DOUBLINGS)
 		hold->doublings++;
 	hold->until_ms = now + (TWR_HOLD_MS << hold->doublings);
+	rail->channel->healing.failed |= 1U << rail->id;
 }
 
 /* What this node can see for itself says more than a write that failed, which may be its echo. */

@@ -204,6 +204,7 @@ struct twr_eng_import {
 struct twr_eng_paths {
 	u8 usable;
 	u8 held; /* they failed lately, and are taken only if there is no other */
+	u8 failed; /* of those, the ones that the channel was using just now */
 	bool detour; /* it is ready */
 };
 
@@ -225,6 +226,7 @@ struct twr_eng_healing {
 	u32 attempts; /* sets of rails made in this outage */
 	enum twr_fault cause; /* the most telling failure at this end in this outage */
 	u8 cause_rail;
+	u8 failed; /* a mask of ids, of the rails that were made last */
 	u64 since_ms, made_ms;
 	struct twr_eng_paths ours, theirs; /* fixed for an epoch, so that both ends choose alike */
 	bool heard; /* @theirs is of this epoch */

@@ -55,7 +55,7 @@ struct twr_wire_paths {
 	u8 usable;
 	u8 held;
 	u8 detour;
-	u8 reserved;
+	u8 failed;
 };
 
 struct twr_wire_offer {

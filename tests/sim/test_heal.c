@@ -90,6 +90,18 @@ static void a_silent_rail_is_left_within_a_second(void **state)
 }
 
 /* Both are silent when the peer's node is merely slow, and new rails would be no better. */
+static void a_held_rail_is_taken_before_one_that_has_just_failed(void **state)
+{
+	struct sim *sim = healing(ONE_CABLE);
+
+	(void)state;
+	twr_eng_rail_failed(&sim->ends[0].channel.rails[0], TWR_FAULT_LINK_DOWN);
+	assert_int_equal(ms_until_on(sim, 2), 0);
+	twr_eng_rail_failed(&sim->ends[1].channel.rails[1], TWR_FAULT_RAIL_TIMEOUT);
+	assert_int_equal(ms_until_on(sim, 1), 0);
+	sim_destroy(sim);
+}
+
 static void rails_that_are_all_silent_are_left_to_the_nic(void **state)
 {
 	struct sim *sim = healing(ONE_CABLE);
@@ -248,6 +260,7 @@ int main(void)
 		cmocka_unit_test(a_flapping_rail_is_held_out_for_longer_each_time),
 		cmocka_unit_test(a_rail_is_not_held_out_when_it_is_the_only_one),
 		cmocka_unit_test(a_silent_rail_is_left_within_a_second),
+		cmocka_unit_test(a_held_rail_is_taken_before_one_that_has_just_failed),
 		cmocka_unit_test(rails_that_are_all_silent_are_left_to_the_nic),
 		cmocka_unit_test(traffic_does_not_stop_for_a_rail_that_one_end_lacks),
 		cmocka_unit_test(the_shorter_deadline_holds_and_the_poller_rests_meanwhile),
