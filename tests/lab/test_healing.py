@@ -148,6 +148,12 @@ def test_the_spare_cable_takes_over(lab):
     job.finish()
 
 
+def hasten_arp(lab):
+    """Soft-RoCE destroys no queue pair while its packets wait for ARP, which a NIC's never do."""
+    script = "echo 50 | tee /proc/sys/net/ipv4/neigh/*/retrans_time_ms"
+    lab.each(lambda node: lab.on(node, "sh", "-c", script))
+
+
 SOAKS = [
     on("pair"),
     on("pair-plugin"),
@@ -166,6 +172,8 @@ SOAKS = [
 def test_soak(lab, name):
     """25 faults each. A job gets only five, or it would soon be holding a half out for good."""
     chance, stalls = random.Random(name), collections.defaultdict(list)
+    if name == "verbs-ring":
+        hasten_arp(lab)
     for _ in range(5):
         job = Job.net_plugin(lab) if "plugin" in name else Job.all_reduce(lab)
         kinds = chance.sample(faults.KINDS, len(faults.KINDS))
