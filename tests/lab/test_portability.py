@@ -52,8 +52,11 @@ def test_the_module_orders_the_ring_against_devices(arm_cc, name, needed):
     [
         ("userspace/lib/put.c", "twr_put", ["osh", "osh"]),  # before the doorbell, and after it
         ("userspace/lib/wait.h", "twr_signal_arrived", ["oshld"]),
-        ("userspace/lib/detour/detour.c", "carry_out", ["osh"]),
-        ("userspace/lib/detour/detour.c", "store", ["osh"]),
+        (
+            "userspace/lib/detour/detour.c",
+            "carry_out",
+            ["osh", "osh"],
+        ),  # before a write, and its flags
         ("userspace/lib/detour/detour.c", "move", ["oshld"]),  # send_cell() is inlined in it
     ],
 )
