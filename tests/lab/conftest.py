@@ -68,7 +68,9 @@ def boot_of(item: pytest.Item | None) -> Boot | None:
         settings = {"debug": True, **TARGETS[str(item.callspec.params["each_lab"])]}
     for mark in reversed(list(item.iter_markers("lab"))):
         settings |= mark.kwargs
-    scope = item.nodeid if settings.pop("fresh", False) else str(item.path)
+    # Those of each_lab are slow, and so are shared between files too.
+    scope = "each" if "each_lab" in item.fixturenames else str(item.path)
+    scope = item.nodeid if settings.pop("fresh", False) else scope
     if "each_lab" not in item.fixturenames and not NEED_QEMU & settings.keys():
         settings["kernel"] = quickest_kernel()
     return Boot(Options(**settings), scope)

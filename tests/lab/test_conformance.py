@@ -41,10 +41,10 @@ def test_every_case_passes(each_lab):
 
 
 # It counts with seccomp traps, which User-Mode Linux returns from with another result.
-@pytest.mark.lab(debug=True, kernel=None)
-def test_a_put_makes_a_system_call_only_to_wake_the_poller(lab):
+@pytest.mark.parametrize("each_lab", ["default"], indirect=True)
+def test_a_put_makes_a_system_call_only_to_wake_the_poller(each_lab):
     cases = ["no_system_call_while_awake", "one_system_call_while_asleep"]
-    assert conform(lab, *cases) == cases
+    assert conform(each_lab, *cases) == cases
 
 
 @pytest.mark.lab(debug=True)

@@ -217,6 +217,7 @@ def test_rdma_crosses_each_shaper_after_a_hot_plug(each_lab):
         assert shaper["bytes"] > 16 * 65536
 
 
+@pytest.mark.long
 @pytest.mark.lab(topology="ring", nodes=3)
 def test_a_ring_cables_port_0_to_the_next_port_1(lab):
     for node in lab.nodes:
@@ -225,6 +226,7 @@ def test_a_ring_cables_port_0_to_the_next_port_1(lab):
     eventually(lambda: [len(active(lab, node)) for node in lab.nodes] == [2, 4, 2])
 
 
+@pytest.mark.long
 @pytest.mark.lab(topology="switch", nodes=3)
 def test_a_switch_outlives_one_cable(lab):
     lab.cable(0, 0, "down")

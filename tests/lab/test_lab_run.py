@@ -102,6 +102,7 @@ def test_checkpatch_finds_bad_style(tmp_path):
         checkpatch.check(this_host(), faulty_checkout(tmp_path, "static int zero = 0;\n"))
 
 
+@pytest.mark.long
 def test_a_pack_boots_a_joined_pair_with_no_cache_and_no_tools(tmp_path):
     pack, tools = tmp_path / "pack", tmp_path / "bin"
     subprocess.run([LAB / "pack", pack], check=True)

@@ -42,7 +42,12 @@ def test_limits_and_the_quiet_data_path(lab):
 
 
 @pytest.mark.parametrize(
-    ("case", "survivor"), [("dead_sender", 1), ("dead_receiver", 0), ("dead_listener", 0)]
+    ("case", "survivor"),
+    [
+        ("dead_sender", 1),
+        ("dead_receiver", 0),
+        pytest.param("dead_listener", 0, marks=pytest.mark.long),  # it waits for 30 s
+    ],
 )
 def test_a_dead_peer_gives_one_line_that_names_its_node(lab, case, survivor):
     end = drive(lab, f"12:{case}")[survivor]

@@ -4,6 +4,7 @@ foreach name : ['arguments', 'cabled', 'choice', 'plan', 'ranks', 'shape', 'sum'
     'collective-' + name,
     executable('test-collective-' + name, name + '.c', dependencies: [ranks_dep, cmocka]),
     suite: name == 'cabled' ? ['slow'] : [],
+    priority: name in ['cabled', 'ranks'] ? 1 : 0,  # the longest start first
     timeout: 120,
   )
 endforeach
