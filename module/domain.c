@@ -59,7 +59,8 @@ struct twr_domain *twr_domain_create(void)
 	twr_eng_domain_init(&domain->eng, &twr_engine);
 	domain->eng.user = twr_quota_share(user);
 
-	klist_add_tail(&domain->node, &domains);
+	/* Behind any walk that is under way, which it could otherwise prolong for ever. */
+	klist_add_head(&domain->node, &domains);
 	return domain;
 }
 
@@ -225,12 +226,11 @@ static void kill_if_stalled(struct work_struct *work)
 	if (domain->registrar && jiffies - domain->registrar_since > msecs_to_jiffies(TWR_STALL_MS))
 		task = get_task_struct(domain->registrar);
 	twr_engine_unlock();
-	if (!task) {
-		schedule_delayed_work(&watchdog->work, msecs_to_jiffies(TWR_STALL_STEP_MS));
+	schedule_delayed_work(&watchdog->work, msecs_to_jiffies(TWR_STALL_STEP_MS));
+	if (!task)
 		return;
-	}
-	pr_warn("killing %s[%d]: its page fault holds up the removal of a NIC\n", task->comm,
-		task_tgid_nr(task));
+	pr_warn_ratelimited("killing %s[%d]: its page fault holds up the removal of a NIC\n",
+			    task->comm, task_tgid_nr(task));
 	send_sig(SIGKILL, task, 1);
 	put_task_struct(task);
 }

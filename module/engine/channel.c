@@ -47,6 +47,7 @@ int twr_eng_channel_open(struct twr_eng_domain *domain, struct twr_eng_channel *
 	channel->status_index = index;
 	channel->epoch = 1;
 	channel->made = true;
+	channel->picky = arg->rails;
 	memcpy(channel->secret, arg->secret, sizeof(channel->secret));
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		channel->rails[side].channel = channel;

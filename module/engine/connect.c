@@ -121,7 +121,7 @@ static bool keep_common_rails(struct twr_eng_channel *channel, const struct twr_
 {
 	if (!offers(offer, &channel->rails[0]) && !offers(offer, &channel->rails[1])) {
 		if (channel->healing.deadline_ms &&
-		    (channel->detour.allowed ||
+		    (!channel->picky ||
 		     (twr_eng_channel_paths(channel).usable & offer->paths.usable)))
 			twr_eng_begin_epoch(channel, channel->epoch + 1);
 		else

@@ -111,7 +111,9 @@ static void take_report(struct twr_eng_channel *channel, const struct twr_ioc_de
 
 	if (twr_channel_detoured(channel) && arg->epoch == detour->epoch) {
 		detour->completed += arg->completed;
-		twr_channel_activate(channel);
+		/* Until it is linked, it has posted nothing, and has not begun to recover. */
+		if (twr_channel_linked(channel))
+			twr_channel_activate(channel);
 		if (arg->message_length)
 			twr_eng_receive(&detour->rail, arg->message, arg->message_length);
 		if (arg->flags & TWR_DETOUR_REFUSED)

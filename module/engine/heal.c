@@ -213,16 +213,19 @@ static bool could_gain_a_rail(const struct twr_eng_channel *channel)
 	       !channel->farewell;
 }
 
-static bool is_gain(const struct twr_eng_channel *channel, u32 rails)
+/* A rail that is held out is never worth stopping for. */
+static bool is_gain(const struct twr_eng_channel *channel, struct twr_eng_paths ours,
+		    struct twr_eng_paths theirs)
 {
+	u32 rails = choose(ours, theirs) & ~(ours.held | theirs.held);
+
 	return twr_channel_detoured(channel) ? rails & ~TWR_DETOUR : has_both_halves(rails);
 }
 
 /* Traffic stops for a second rail only when both ends are known to have one. */
 void twr_eng_receive_notice(struct twr_eng_channel *channel, struct twr_eng_paths theirs)
 {
-	if (could_gain_a_rail(channel) &&
-	    is_gain(channel, choose(twr_eng_channel_paths(channel), theirs)))
+	if (could_gain_a_rail(channel) && is_gain(channel, twr_eng_channel_paths(channel), theirs))
 		twr_eng_begin_epoch(channel, channel->epoch + 1);
 }
 
@@ -245,7 +248,7 @@ void twr_eng_channel_review(struct twr_eng_channel *channel)
 	paths = twr_eng_channel_paths(channel);
 	if (wants_other_rails(channel, paths)) {
 		twr_eng_begin_epoch(channel, channel->epoch + 1);
-	} else if (!could_gain_a_rail(channel) || !is_gain(channel, choose(paths, paths))) {
+	} else if (!could_gain_a_rail(channel) || !is_gain(channel, paths, paths)) {
 		healing->notices = 0;
 	} else {
 		if (healing->notices < TWR_NOTICES || !(healing->notices % TWR_NOTICES))

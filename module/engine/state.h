@@ -272,6 +272,7 @@ struct twr_eng_channel {
 	bool halted; /* halt() has been called */
 	bool stopping; /* and has not been answered */
 
+	bool picky; /* it was opened for certain rails, so no other will ever do */
 	bool was_open;
 	bool over; /* it has ended, or will with @last_fault once its rails have stopped */
 	enum twr_fault last_fault;

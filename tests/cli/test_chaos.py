@@ -81,9 +81,15 @@ MISTAKES = {
     ),
     "a carrier's report does not wake its channel": (
         "detour.c",
-        "twr_channel_activate(channel);",
-        "",
+        "if (twr_channel_linked(channel))",
+        "if (false)",
         "it hangs|unserved",
+    ),
+    "a carrier's report ends the healing before it has begun": (
+        "detour.c",
+        "if (twr_channel_linked(channel))",
+        "",
+        "it hangs|before its data",
     ),
     "a carrier is not told that a rail is back": (
         "heal.c",

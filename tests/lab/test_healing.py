@@ -172,7 +172,7 @@ SOAKS = [
 def test_soak(lab, name):
     """25 faults each. A job gets only five, or it would soon be holding a half out for good."""
     chance, stalls = random.Random(name), collections.defaultdict(list)
-    if name == "verbs-ring":
+    if "verbs" in lab.options.backend:
         hasten_arp(lab)
     for _ in range(5):
         job = Job.net_plugin(lab) if "plugin" in name else Job.all_reduce(lab)

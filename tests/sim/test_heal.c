@@ -99,6 +99,22 @@ static void a_held_rail_is_taken_before_one_that_has_just_failed(void **state)
 	assert_int_equal(ms_until_on(sim, 2), 0);
 	twr_eng_rail_failed(&sim->ends[1].channel.rails[1], TWR_FAULT_RAIL_TIMEOUT);
 	assert_int_equal(ms_until_on(sim, 1), 0);
+	assert_in_range(ms_until_on(sim, 3), 1700, 2300);
+	sim_destroy(sim);
+}
+
+static void ends_that_open_on_different_rails_wait_for_a_common_one(void **state)
+{
+	struct sim *sim = sim_create(1, 2, 4, 0);
+
+	(void)state;
+	sim_heal(&sim->ends[0], 1);
+	sim_heal(&sim->ends[1], 2);
+	assert_int_equal(sim_open(&sim->ends[0], 0, TWR_NO_RAIL), 0);
+	assert_int_equal(sim_open(&sim->ends[1], TWR_NO_RAIL, 1), 0);
+	sim_pass_time(sim, 1000 * SIM_MS);
+	sim_heal(&sim->ends[0], ONE_CABLE);
+	assert_int_equal(ms_until_on(sim, 2), 0);
 	sim_destroy(sim);
 }
 
@@ -261,6 +277,7 @@ int main(void)
 		cmocka_unit_test(a_rail_is_not_held_out_when_it_is_the_only_one),
 		cmocka_unit_test(a_silent_rail_is_left_within_a_second),
 		cmocka_unit_test(a_held_rail_is_taken_before_one_that_has_just_failed),
+		cmocka_unit_test(ends_that_open_on_different_rails_wait_for_a_common_one),
 		cmocka_unit_test(rails_that_are_all_silent_are_left_to_the_nic),
 		cmocka_unit_test(traffic_does_not_stop_for_a_rail_that_one_end_lacks),
 		cmocka_unit_test(the_shorter_deadline_holds_and_the_poller_rests_meanwhile),

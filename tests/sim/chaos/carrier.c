@@ -124,6 +124,11 @@ bool run_carrier(struct end *end, int unused, bool go)
 		return false;
 	if (!is_running(end))
 		return end->is.carrier.open && tend_tunnel(end, go);
+	if (world.is.step < end->is.carrier.wakes_at)
+		return true;
+	/* News for another channel of the ring. */
+	if (go && world.is.shares_ring && !below(8))
+		confer(end, 0, NULL);
 	if (tend_tunnel(end, go && below(2)) && below(2))
 		return true;
 	if (!is_behind(end) && !can_send(&end->is.carrier))
@@ -161,6 +166,11 @@ bool deliver_cell(struct end *end, int unused, bool go)
 	(void)unused;
 	if (carrier->delivered == carrier->sent || !far->open || !is_running(end->peer))
 		return false;
+	/* Its thread may lose the CPU when it has looked for news, and has yet to store. */
+	if (go && world.is.step > far->wakes_at && !below(16))
+		far->wakes_at = world.is.step + below(60);
+	if (world.is.step < far->wakes_at)
+		return true;
 	for (u32 count = go ? 1 + below(4) : 0; count-- && carrier->delivered != carrier->sent;) {
 		struct cell *cell = &carrier->cells[carrier->delivered++ % CELLS];
 

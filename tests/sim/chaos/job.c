@@ -31,6 +31,8 @@ void job_prepare(struct end *end)
 
 	twr_eng_init(&has->engine, &hostile_ops);
 	twr_eng_domain_init(&end->domain, &has->engine);
+	twr_eng_user_init(&has->user);
+	end->domain.user = &has->user;
 	CHECK(!twr_eng_ring_plan(&ring, &state_size) && state_size <= sizeof(has->ring_state) &&
 		      !twr_eng_ring_add(&end->domain, &has->ring, &ring, end->ring_memory,
 					has->ring_state),

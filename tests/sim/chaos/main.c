@@ -168,6 +168,7 @@ static void plan(u64 seed)
 	ending = below(32);
 	world.is.ending = ending < COUNT(endings) ? endings[ending] : STAYS;
 	world.is.detours = world.is.ending != CUT_OFF && !below(4);
+	world.is.shares_ring = below(2);
 	if (world.is.detours && !below(3))
 		world.is.installed = 0; /* they are not neighbours */
 	reset_end(&world.ends[0]);

@@ -86,6 +86,7 @@ struct carrier {
 	u32 epoch, refused_epoch, completed;
 	bool wanted, more;
 	bool open, ready, told_ready;
+	u32 wakes_at; /* the step at which its thread gets a CPU again */
 	u64 wanted_ns;
 	u32 next, count;
 	u32 sent, delivered, heard;
@@ -114,6 +115,7 @@ enum life {
 /* What a schedule starts from is copied, since that is quicker than making it. */
 struct objects {
 	struct twr_eng engine;
+	struct twr_eng_user user;
 	struct twr_eng_ring ring;
 	struct twr_eng_region regions[REGIONS];
 	u64 ring_state[3072];
@@ -209,7 +211,7 @@ struct world {
 		u32 mutes[RAILS][2]; /* faults that stop what that end sends on that rail */
 		u32 outages[RAILS][2]; /* and those that it knows to make the rail unusable */
 		u32 paths[RAILS];
-		bool detours, tunnel_broken;
+		bool detours, tunnel_broken, shares_ring;
 		bool flood, alternates, halts_late, halt_deafens;
 		u64 quiet_value;
 		enum ending ending; /* of ends[0] */
