@@ -216,6 +216,7 @@ def test_a_card_that_comes_and_goes_during_the_check(lab):
     assert "good" not in {json.loads(report)["health"] for report in reports}
 
 
+@pytest.mark.long
 @pytest.mark.lab(topology="switch", nodes=4, rate=20, backend="kernel,verbs")
 def test_a_switch_tells_a_sender_from_a_path(lab):
     for side in "ab":

@@ -180,7 +180,7 @@ def case(manager, shape, *marks):
     ("manager", "shape"),
     [
         *(case(NETWORKD, shape, LONG) for shape in SHAPES if shape != "slash-30"),
-        case(NM, "one-subnet"),
+        case(NM, "one-subnet", LONG),
         *(case(NM, shape, LONG) for shape in ("link-local", "slash-30", "second-only", "nothing")),
         *(case(KEYFILES, shape, LONG) for shape in ("one-subnet", "slash-30")),
     ],

@@ -42,6 +42,7 @@ def set_rate(lab, mbit):
         lab.rate(1, 0, side, mbit)
 
 
+@pytest.mark.long
 def test_what_the_unasked_probe_finds_is_told_everywhere_and_logged_once(lab):
     assert "degraded" not in warning(lab)
     set_rate(lab, RATE * 12 // 100)

@@ -32,7 +32,7 @@ scale = executable(
   link_with: daemon_net,
   dependencies: [daemon_dep, cmocka],
 )
-test('daemon-scale', scale, timeout: 300, suite: 'slow')
+test('daemon-scale', scale, timeout: 300, suite: 'slow', priority: 1)
 
 executable(
   'twr-test-client',
