@@ -11,7 +11,7 @@
  *   the engine lock    the engine, the peers and the halves. It is a spinlock that the poller holds
  *                      while it works, so whoever else takes it must be brief.
  *
- * Only the last is shared between users.
+ * Of these, only the last is shared between users. quota.c has a brief one of its own.
  */
 #include <linux/module.h>
 #include <net/genetlink.h>
