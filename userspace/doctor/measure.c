@@ -187,6 +187,11 @@ static bool is_below(const struct rig *rig, int64_t kbit, int percent)
 	return (double)kbit < (double)rig->job->nominal_kbit * percent / 100;
 }
 
+static bool is_lossy(const struct twr_speed_facts *speed)
+{
+	return twr_is_lossy((double)speed->sequence_errors.value, (double)speed->packets.value, 0);
+}
+
 /* The best try counts: other work can only make one slower. */
 static int send_alone(struct rig *rig)
 {
@@ -214,8 +219,7 @@ static int send_alone(struct rig *rig)
 	job->speed.packets =
 		twr_number((int64_t)rig->bytes / (twr_path_mtu(job->half->mtu.value) ?: 4096));
 	/* A path that fails for its losses has been measured; one whose peer left has not. */
-	if (!error || twr_is_lossy((double)job->speed.sequence_errors.value,
-				   (double)job->speed.packets.value, 0))
+	if (!error || is_lossy(&job->speed))
 		job->speed.kbit = twr_number(best);
 	return error;
 }
@@ -283,11 +287,13 @@ static int exchange(struct rig *rig)
 		  (twr_cpu_was_busy(start) ? BUSY : 0);
 	if (!error)
 		error = talk(rig, verdict, &their_verdict);
-	if ((verdict | their_verdict) & BUSY &&
+	if ((verdict | their_verdict) & BUSY && !is_lossy(&job->speed) &&
 	    is_below(rig, job->speed.kbit.value, TWR_FADED_PERCENT)) {
 		job->speed = (struct twr_speed_facts){ 0 };
-		return twr_fail(-EBUSY, "%s was short of CPU, so its slow probe proves nothing",
-				verdict & BUSY ? "it" : "its peer");
+		return error ?:
+			       twr_fail(-EBUSY,
+					"%s was short of CPU, so its slow probe proves nothing",
+					verdict & BUSY ? "it" : "its peer");
 	}
 	verdict |= their_verdict;
 	job->slow = verdict == SLOW;
