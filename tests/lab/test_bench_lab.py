@@ -58,7 +58,9 @@ def test_tuning_reaches_a_container(lab):
     result = report(lab, 0, "--tune")
     assert result["file"] == "/var/cache/twinrail/tuning"
     command = lab.on(0, "twinrail", "run", "--dry-run", "--", "docker", "run", "image", user=True)
+    stored = lab.on(0, "cat", result["file"], user=True).stdout
     lab.on(0, "rm", result["file"])
+    assert f"step_ns {result['constants']['step_ns']}" in stored
     assert "--volume /var/cache/twinrail:/var/cache/twinrail:ro" in command.stdout
 
 

@@ -114,14 +114,14 @@ static void run_version(const char *path, int version, const char *name)
 	      run_cases(ending_cases, name, version) +
 	      (name ? run_cases(named_cases, name, version) : 0));
 	plugin_unload();
-	UNTIL(count_entries("/proc/self/task") <= threads)
+	UNTIL(count_entries("/proc/self/task") == threads)
 		continue;
-	CHECK(count_entries("/proc/self/fd") <= descriptors);
+	CHECK(count_entries("/proc/self/fd") == descriptors);
 }
 
 int main(int argc, char **argv)
 {
-	/* The log may keep one thread and one socket until the process ends. */
+	/* The log keeps one socket until the process ends, and with a shell one thread. */
 	bool logging = !strcmp(getenv("TWINRAIL_LOG") ?: "", "1");
 	char *rest;
 
@@ -137,7 +137,7 @@ int main(int argc, char **argv)
 		ranks = (int)strtol(rest + 1, NULL, 10);
 	CHECK(rank >= 0 && rank < ranks && ranks <= MAX_RANKS);
 	side = rank;
-	threads = count_entries("/proc/self/task") + logging;
+	threads = count_entries("/proc/self/task") + (logging && !access("/bin/sh", X_OK));
 	descriptors = count_entries("/proc/self/fd") + logging;
 	for (int i = 4; i < argc; i++) {
 		int version = (int)strtol(argv[i], &rest, 10);
