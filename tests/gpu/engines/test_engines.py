@@ -70,12 +70,17 @@ def time_tokens(engine):
     return {"a token": statistics.median(steps), "the first of 1,000": statistics.median(firsts)}
 
 
-def end(nodes):
+def end():
     """Every orphan of the namespace is our child, so this also waits for the last lines."""
-    for sent, seconds in (signal.SIGTERM, 10), (signal.SIGKILL, 3):
-        for node in nodes:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(node.pid, sent)
+    assert os.getpid() == 1
+    for sent, seconds in (signal.SIGTERM, 5), (signal.SIGKILL, 15):
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (
+                    process.name != "1"
+                    and b"twinrail-log" not in (process / "cmdline").read_bytes()
+                ):
+                    os.kill(int(process.name), sent)
         deadline = time.monotonic() + seconds
         with contextlib.suppress(ChildProcessError):
             while time.monotonic() < deadline:
@@ -99,7 +104,7 @@ def deploy(engine, folder, timed):
     input()
     replies = [engine.complete(prompt_of(length), 24) for length in PROMPTS]
     print(json.dumps([replies, times | (time_tokens(engine) if timed else {})]), flush=True)
-    end(nodes)
+    end()
 
 
 @contextlib.contextmanager

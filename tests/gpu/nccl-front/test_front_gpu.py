@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -69,7 +70,14 @@ def cases(top):
         print(f"{name}: ok", flush=True)
         return True
 
+    # Under another name, with its own variables, ours is as good as another maker's plugin.
+    ours = (BUILD / "lib/twinrail-net.so").read_bytes()
+    other = top / "libnccl-net-stranger.so"
+    other.write_bytes(ours.replace(b"twinrail", b"stranger").replace(b"TWINRAIL", b"STRANGER"))
+    recipe = {"NCCL_NET": "stranger", "NCCL_NET_PLUGIN": str(other), "STRANGER_BACKEND": "local"}
     every = CASES | {
+        "other-plugin": replace(CASES["one-rank-cannot"], networks="stranger", all_have=recipe),
+        "other-plugin-and-all-can": Case("one_sum", both((1, 0)), all_have=recipe),
         "graphs": Case("graphs", both((7, 4))),
         "followed-early": Case("is_followed_early", both((12, 0))),
     }
