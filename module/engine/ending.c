@@ -180,12 +180,17 @@ void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_le
 		break;
 	default:
 		/* Its deadline came a moment before ours, and both ends should blame the path. */
-		if (TWR_FAULT_OF_PATH(reason) && twr_channel_healing(channel))
+		if (TWR_FAULT_OF_PATH(reason) && twr_channel_healing(channel)) {
 			twr_eng_give_up(channel);
-		else
-			end(channel, TWR_FAULT_PEER_FAILED, reason);
+			return;
+		}
+		end(channel, TWR_FAULT_PEER_FAILED, reason);
 		break;
 	}
+	/* The peer needs no word, but another end may have heard a late offer, and will ask. */
+	channel->farewell = TWR_FAREWELL_CLOSED;
+	channel->farewell_reason = 0;
+	tell_peer(channel, true);
 }
 
 /* While the channel heals, a goodbye could overtake parts that have yet to be sent again. */

@@ -110,6 +110,39 @@ static void an_earlier_channel_does_not_end_a_later_one(void **state)
 	sim_destroy(sim);
 }
 
+/* A late offer of ours lets an end meet one that has another partner, or has been left by it. */
+static void an_end_that_is_taken_or_left_is_not_mistaken_for_a_restart(void **state)
+{
+	struct sim *sim = sim_create(1, 1, 1, 0);
+	struct sim_end *end = &sim->ends[0];
+	struct twr_wire_offer offer = {
+		.control = { { TWR_WIRE_VERSION, TWR_WIRE_OFFER, 1 }, "shared", .nonce = 77 }
+	};
+	struct twr_wire_close answer;
+
+	(void)state;
+	sim_heal(end, 3);
+	sim_connect(sim, 0, 1);
+	offer.control.peer_nonce = end->channel.nonce;
+	assert_true(twr_eng_control(&end->engine, 1, &offer, sizeof(offer)));
+	sim_settle(sim);
+	assert_true(both_open(sim));
+
+	assert_int_equal(twr_eng_channel_close(&end->peer->channel, &(struct twr_ioc_close){ 0 }),
+			 0);
+	sim_settle(sim);
+	assert_int_equal(sim_status(end), TWR_CHANNEL_CLOSED);
+	assert_true(twr_eng_control(&end->engine, 1, &offer, sizeof(offer)));
+	assert_int_equal(sim->control_count, 1);
+	memcpy(&answer, sim->controls[0].bytes, sizeof(answer));
+	assert_int_equal(answer.control.peer_nonce, 77);
+	assert_int_equal(answer.leave.farewell, TWR_FAREWELL_CLOSED);
+
+	offer.control.peer_nonce++;
+	assert_false(twr_eng_control(&end->engine, 1, &offer, sizeof(offer)));
+	sim_destroy(sim);
+}
+
 static void an_export_holds_its_region_until_withdrawn(void **state)
 {
 	struct sim *sim = sim_create(1, 1, 1, 0);
@@ -335,6 +368,7 @@ int main(void)
 		cmocka_unit_test(only_the_right_peer_and_secret_connect),
 		cmocka_unit_test(another_wire_version_is_named),
 		cmocka_unit_test(an_earlier_channel_does_not_end_a_later_one),
+		cmocka_unit_test(an_end_that_is_taken_or_left_is_not_mistaken_for_a_restart),
 		cmocka_unit_test(an_export_holds_its_region_until_withdrawn),
 		cmocka_unit_test(a_withdrawal_waits_for_puts_on_their_way),
 		cmocka_unit_test(an_end_that_goes_quiet_while_connecting_is_given_up),
