@@ -166,9 +166,10 @@ void twr_eng_channel_fail(struct twr_eng_channel *channel, enum twr_fault fault,
 
 void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_leave *leave)
 {
+	u32 farewell = le32_to_cpu(leave->farewell);
 	u64 reason = le64_to_cpu(leave->reason);
 
-	switch (le32_to_cpu(leave->farewell)) {
+	switch (farewell) {
 	case TWR_FAREWELL_CLOSED:
 		end(channel, TWR_FAULT_NONE, 0);
 		break;
@@ -187,9 +188,13 @@ void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_le
 		end(channel, TWR_FAULT_PEER_FAILED, reason);
 		break;
 	}
-	/* The peer needs no word, but another end may have heard a late offer, and will ask. */
-	channel->farewell = TWR_FAREWELL_CLOSED;
-	channel->farewell_reason = 0;
+	/*
+	 * The peer needs no word, but an end that has heard a late offer will ask. So will a peer
+	 * that was reported dead by mistake, and its puts have been dropped.
+	 */
+	channel->farewell =
+		farewell == TWR_FAREWELL_DIED ? TWR_FAREWELL_FAILED : TWR_FAREWELL_CLOSED;
+	channel->farewell_reason = farewell == TWR_FAREWELL_DIED ? channel->last_fault : 0;
 	tell_peer(channel, true);
 }
 

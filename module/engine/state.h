@@ -31,7 +31,7 @@
 #define TWR_ENG_RESTING_DOORBELLS 32768U /* the most that are looked at after a rest */
 #define TWR_ENG_BUCKETS 256U
 #define TWR_ENG_LOG 512U /* the parts of puts that a channel remembers */
-#define TWR_ENG_GRAVES 256U /* the ended channels that an engine answers for */
+#define TWR_ENG_GRAVES 512U /* the ended channels that an engine answers for */
 #define TWR_ENG_ASKED 6U /* the most slots or signals in one question to the peer */
 
 /* What is kept of an ended channel, for a peer that has not heard. */

@@ -221,6 +221,15 @@ bool twr_leases_deliver(struct twr_tenants *tenants, uint64_t peer, const uint8_
 
 /* What a tenant says */
 
+static bool may_send(const struct twr_tenants *tenants, struct twr_tenant_user *user)
+{
+	if (*tenants->now >= user->window_until) {
+		user->window_until = *tenants->now + SECOND_MS;
+		user->controls = 0;
+	}
+	return user->controls++ < TWR_USER_CONTROLS;
+}
+
 static void take_open(struct twr_tenants *tenants, struct twr_tenant *tenant,
 		      struct twr_unpacker *in)
 {
@@ -247,6 +256,10 @@ static void take_open(struct twr_tenants *tenants, struct twr_tenant *tenant,
 		answer_open(tenant, serial, error, NULL);
 		return;
 	}
+	/* A channel that has ended can be followed by another before it is released. */
+	lease->leave.farewell = lease->leave.farewell ?: cpu_to_le32(TWR_FAREWELL_CLOSED);
+	if (lease->last.nonce && may_send(tenants, tenant->user))
+		twr_graves_bury(tenants, lease->peer, &lease->last, lease->leave);
 	lease->leave.farewell = 0;
 	lease->proving = flags;
 	lease->news = TWR_NEWS_OPENED;
@@ -270,15 +283,6 @@ static void take_hold(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	if (!lease->news)
 		lease->news = TWR_NEWS_PEER;
 	tenant->behind = true;
-}
-
-static bool may_send(const struct twr_tenants *tenants, struct twr_tenant_user *user)
-{
-	if (*tenants->now >= user->window_until) {
-		user->window_until = *tenants->now + SECOND_MS;
-		user->controls = 0;
-	}
-	return user->controls++ < TWR_USER_CONTROLS;
 }
 
 static void take_release(struct twr_tenants *tenants, struct twr_tenant *tenant,

@@ -315,6 +315,16 @@ static void an_orderly_close_is_told_only_when_asked(void **state)
 	assert_int_equal(hear(heir), NOTHING);
 }
 
+static void a_channel_that_is_followed_unreleased_is_answered_for(void **state)
+{
+	int alice = with_channel(ALICE);
+
+	assert_int_equal(lease(alice, "far", 1, 0), 0);
+	say_control(alice, TWR_TALK_CONTROL, control_for(1, 12, 0));
+	assert_true(arrives(control_for(1, 22, 11)));
+	assert_int_equal(last_carried.leave.farewell, TWR_FAREWELL_CLOSED);
+}
+
 static void the_next_daemon_adopts_a_lease(void **state)
 {
 	int alice = with_channel(ALICE);
@@ -499,6 +509,7 @@ int main(void)
 		TEST(a_device_in_the_locker_lasts_until_it_has_drained),
 		TEST(a_tenant_that_passes_a_descriptor_is_dismissed),
 		TEST(an_orderly_close_is_told_only_when_asked),
+		TEST(a_channel_that_is_followed_unreleased_is_answered_for),
 		TEST(the_next_daemon_adopts_a_lease),
 		TEST(an_open_waits_for_a_proof_but_not_for_ever),
 		TEST(a_domain_that_was_stopped_gets_the_latest_rails),
