@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "collective/comm.h"
 #include "lib/wait.h"
 #include "rank.h"
 
@@ -116,6 +117,19 @@ static bool disagree(struct rank *rank, enum twr_type type, size_t count, const 
 static bool other_count(struct rank *rank)
 {
 	return disagree(rank, TWR_BF16, 30719, "count 307");
+}
+
+/* For a GPU. Nobody ends the hold, so the kernel must, by its clock. */
+static bool held(struct rank *rank)
+{
+	uint64_t start = twr_monotonic_ns(), took_ms;
+
+	twr_comm_hold_failure(rank->comm, true);
+	if (!other_count(rank))
+		return false;
+	took_ms = (twr_monotonic_ns() - start) / TWR_NS_PER_MS;
+	return (took_ms > TWR_HOLD_MS * 0.99 && took_ms < TWR_HOLD_MS * 1.5) ||
+	       complain(rank, "the stream was held for %llu ms", (unsigned long long)took_ms);
 }
 
 /* So much more that it gets other lanes, and beyond two ranks another algorithm. */
@@ -273,6 +287,7 @@ const struct scenario failure_scenarios[] = {
 	{ .name = "exits-large", .run = exits_large },
 	{ .name = "exits-sending", .run = exits_sending },
 	{ .name = "other-count", .run = other_count },
+	{ .name = "held", .run = held },
 	{ .name = "other-plan", .run = other_plan },
 	{ .name = "zero-count", .run = zero_count },
 	{ .name = "other-type", .run = other_type },
