@@ -107,7 +107,7 @@ int twr_eng_channel_query(const struct twr_eng_channel *channel, struct twr_ioc_
 	arg->status = channel->state | channel->fault << 8;
 	arg->reason = channel->reason;
 	arg->healings = channel->healing.count;
-	arg->healing = twr_channel_healing(channel) && !channel->over;
+	arg->healing = twr_channel_healing(channel) && channel->peer_nonce && !channel->over;
 	memset(arg->rails, 0, sizeof(arg->rails));
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		arg->rails[side].id = channel->rails[side].id;
