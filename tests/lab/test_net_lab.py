@@ -80,10 +80,10 @@ def count_channels(lab):
 
 def connect_as_nccl_does(lab, **troubles):
     """Gives the most channels that a node held, with the trees' listeners made or at the end."""
-    words, counts = driver(lab), []
+    words, counts, size = driver(lab), [], len(lab.nodes)
     streams = {"stdin": subprocess.PIPE, "stderr": subprocess.STDOUT}
     ranks = [
-        lab.start(node, *words, f"{node}/8", "12:nccl_light", user=True, **streams)
+        lab.start(node, *words, f"{node}/{size}", "12:nccl_light", user=True, **streams)
         for node in lab.nodes
     ]
     for moment in ("splitting", "listening", "connected"):
@@ -94,9 +94,10 @@ def connect_as_nccl_does(lab, **troubles):
         with troubles.get(moment, contextlib.nullcontext()):
             for rank in ranks:
                 print(file=rank.stdin, flush=True)
+    # Ring, tree and PAT join a rank of eight to five others, both ways, on 64 channels.
+    connections = {8: 5, 4: 3}[size] * 2 * 64
     for rank in ranks:
-        # Ring, tree and PAT join a rank of eight to five others, both ways, on 64 channels.
-        assert rank.communicate()[0] == "640 connections\n" * 2 + "ok v12 nccl_light\n"
+        assert rank.communicate()[0] == f"{connections} connections\n" * 2 + "ok v12 nccl_light\n"
         assert rank.returncode == 0
     return max(counts)
 
@@ -133,9 +134,13 @@ def test_eight_nodes_in_a_ring_need_few_tunnels(lab):
 
 
 @pytest.mark.long
-@pytest.mark.lab(backend="verbs", nodes=8, debug=False)
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=pytest.mark.lab(topology=n)) for n in ("switch", "ring")]
-)
-def test_eight_nodes_connect_on_verbs(lab, name):
-    assert 20 <= connect_as_nccl_does(lab) <= (128 if name == "ring" else 20 + 7)
+@pytest.mark.lab(backend="verbs", topology="switch", nodes=8, debug=False)
+def test_eight_nodes_connect_on_verbs(lab):
+    assert 20 <= connect_as_nccl_does(lab) <= 20 + 7
+
+
+@pytest.mark.long
+@pytest.mark.lab(backend="verbs", topology="ring", nodes=4, debug=False)
+def test_a_ring_connects_on_verbs(lab):
+    """Not of eight: each has five threads that spin, and two cores starve their tunnels."""
+    assert 12 <= connect_as_nccl_does(lab) <= 64
