@@ -20,7 +20,7 @@ add_project_arguments(
 
 if cc.has_function('__isoc23_strtol')
   add_project_arguments(
-    '-include' + meson.current_source_dir() / 'userspace/lib/old_glibc.h',
+    '-include' + meson.current_source_dir() / 'userspace/base/old_glibc.h',
     language: 'c',
   )
 endif
@@ -45,8 +45,10 @@ install_headers(
 # These folders add to the library's sources.
 library_sources = []
 subdir('module/engine')
+subdir('userspace/base')
+subdir('userspace/control')
+subdir('userspace/gpu')
 subdir('userspace/lib')
-subdir('userspace/cuda')
 subdir('userspace/collective')
 
 library_objects = static_library(
@@ -90,6 +92,7 @@ public_dep = declare_dependency(
   dependencies: dependency('threads'),
 )
 
+subdir('userspace/term')
 subdir('userspace/facts')
 subdir('userspace/config')
 subdir('userspace/facts/survey')
@@ -98,7 +101,6 @@ subdir('userspace/watch')
 subdir('userspace/launch')
 subdir('userspace/runtime')
 subdir('userspace/daemon')
-subdir('userspace/report')
 subdir('userspace/bench')
 subdir('userspace/setup')
 subdir('userspace/cli')

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "bench/stats.h"
-#include "lib/wait.h"
 
 #define SAMPLES 40
 #define SMALL 5120

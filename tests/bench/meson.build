@@ -2,7 +2,6 @@
 executable(
   'twinrail-bench-sabotaged',
   'sabotaged.c',
-  cli_output_sources,
   dependencies: bench_dep,
   link_args: ['-Wl,--wrap=twr_all_reduce', '-Wl,--wrap=twr_put'],
   install: true,

@@ -12,8 +12,8 @@
 #include <twinrail.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "cli/cli.h"
-#include "lib/error.h"
 
 /* Late enough for a buffer to hold an earlier round's result. */
 #define VICTIM 6

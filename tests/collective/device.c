@@ -2,12 +2,12 @@
 /* A rank's batches on the GPU: on streams, in a graph, or mixed with calls on the CPU. */
 #include <stdlib.h>
 
-#include "cuda/memory.h"
+#include "gpu/memory.h"
 #include "rank.h"
 
 #ifdef TWR_HAVE_CUDA
 
-#include "cuda/driver.h"
+#include "gpu/driver.h"
 
 struct device {
 	CUdeviceptr arena;

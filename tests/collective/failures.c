@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "collective/comm.h"
-#include "lib/wait.h"
 #include "rank.h"
 
 #define LATE_MS 3000U

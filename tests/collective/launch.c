@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 #include "rank.h"
 
 struct thread {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 #include "rank.h"
 
 static int usage(void)

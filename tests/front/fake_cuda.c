@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cuda/driver.h"
+#include "gpu/driver.h"
 
 struct CUstream_st {
 	atomic_uint launched, done;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The library looks up every call that it knows. Those that fake_cuda.c lacks are refused. */
-#include "cuda/driver.h"
+#include "gpu/driver.h"
 
 static CUresult refuse(void)
 {

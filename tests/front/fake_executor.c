@@ -5,10 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "collective/communicator.h"
-#include "cuda/driver.h"
-#include "cuda/executor.h"
-#include "lib/wait.h"
+#include "collective/cuda/executor.h"
+#include "gpu/driver.h"
 
 struct kernel {
 	struct twr_comm *comm;

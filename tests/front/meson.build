@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Stand-ins that let the NCCL front run with no GPU. tests/cli/test_front.py uses them.
+# Stand-ins that let the NCCL front run with no GPU. tests/front/test_front.py uses them.
 if not have_cuda
   subdir_done()
 endif

@@ -2,9 +2,11 @@
 /* A joined node, given anyone's frames, a member's frames, and its clients' requests. */
 #include <string.h>
 
-#include "daemon/peer.h"
+#include "control/protocol.h"
+#include "daemon/core/peer.h"
+#include "daemon/core/route.h"
+#include "daemon/requests/dispatch.h"
 #include "fuzz.h"
-#include "lib/daemon_socket.h"
 #include "unit/daemon/net.h"
 
 #define MOST_CLIENTS 8

@@ -3,7 +3,7 @@
 #ifndef TWR_TEST_FUZZ_H
 #define TWR_TEST_FUZZ_H
 
-#include "lib/daemon_pack.h"
+#include "base/pack.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -5,7 +5,7 @@ if have_daemon
   fuzzers += {'daemon': [declare_dependency(link_with: daemon_net), daemon_dep, cmocka]}
 endif
 if have_setup
-  fuzzers += {'runtime': [setup_core_dep]}
+  fuzzers += {'runtime': [setup_dep]}
 endif
 foreach name, needs : fuzzers
   executable(

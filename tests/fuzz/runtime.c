@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/durable.h"
 #include "fuzz.h"
 #include "runtime/document.h"
 #include "runtime/spec.h"
-#include "setup/files.h"
 
 #define SECRET "of the host"
 

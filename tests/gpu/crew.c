@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cuda/memory.h"
+#include "gpu/memory.h"
 #include "probes.h"
 
 #define TIMEOUT_MS 30000

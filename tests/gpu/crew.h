@@ -26,7 +26,7 @@ void crew_run(struct crew crew);
 void crew_meet(struct crew *crew);
 
 #ifdef TWR_HAVE_CUDA
-#include "cuda/driver.h"
+#include "gpu/driver.h"
 
 char *crew_alloc(size_t bytes);
 void crew_copy_in(void *to, const void *from, size_t bytes, void *stream);

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cuda/driver.h"
-#include "cuda/memory.h"
 #include "echo.h"
+#include "gpu/driver.h"
+#include "gpu/memory.h"
 
 #define PATIENCE_MS 20000
 

@@ -70,7 +70,7 @@ def test_an_owners_script_carries_checked_data_over_both_rails(lab):
     meeting.chmod(0o777)
     options = f"-v {BUILD}/tests/bin/twinrail-net-driver:/driver:ro -v {meeting}:/meeting"
     command = f"{HAS_FRONT}; exec /driver /opt/twinrail/twinrail-net.so /meeting $RANK 12"
-    words = [LAB / "launch-like-owners", "node1", f"{options} -e TWINRAIL_LOG=1", command]
+    words = [LAB / "guest/launch-like-owners", "node1", f"{options} -e TWINRAIL_LOG=1", command]
     done = lab.on(0, *words, timeout=600)
     assert done.stdout.splitlines().count("front") == 2
     assert "ok v12 window" in done.stdout

@@ -51,7 +51,7 @@ def test_the_module_orders_the_ring_against_devices(arm_cc, name, needed):
     ("source", "function", "needed"),
     [
         ("userspace/lib/put.c", "twr_put", ["osh", "osh"]),  # before the doorbell, and after it
-        ("userspace/lib/wait.h", "twr_signal_arrived", ["oshld"]),
+        ("userspace/base/wait.h", "twr_signal_arrived", ["oshld"]),
         (
             "userspace/lib/detour/detour.c",
             "carry_out",
@@ -77,7 +77,7 @@ def test_the_library_orders_memory_against_devices(arm_cc, source, function, nee
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="the CUDA Toolkit is not installed")
 @pytest.mark.parametrize("kernels", ["decode", "pipe", "schedule", "staged"])
 def test_every_kernel_rings_and_waits_at_system_scope(tmp_path, kernels):
-    source, ptx = CHECKOUT / f"userspace/cuda/{kernels}.cu", tmp_path / "kernels.ptx"
+    source, ptx = CHECKOUT / f"userspace/collective/cuda/{kernels}.cu", tmp_path / "kernels.ptx"
     output("nvcc", "-ptx", "-std=c++20", "-arch=compute_90", *INCLUDES, "-o", ptx, source)
     entries = ptx.read_text().split(".entry ")[1:]
     assert entries
@@ -89,7 +89,7 @@ def test_every_kernel_rings_and_waits_at_system_scope(tmp_path, kernels):
 
 def test_no_layout_can_depend_on_the_page_size():
     """The ABI, the engine and the collectives' wire format never ask for it."""
-    shared = ["module/uapi/*.h", "module/engine/*.[ch]", "userspace/collective/*.[ch]"]
+    shared = ["module/uapi/*.h", "module/engine/*.[ch]", "userspace/collective/**/*.[ch]"]
     sources = [file for pattern in shared for file in CHECKOUT.glob(pattern)]
     assert len(sources) > 20
     words = re.compile(r"PAGE_(SIZE|SHIFT|MASK|ALIGN)|_SC_PAGE|getpagesize|offset_in_page")

@@ -219,7 +219,7 @@ def start_nccl_job(lab, folder, scenario):
     recipe += ["TEST_NCCL=libnccl.so.2", f"FAKE_ADDRESS={lab.address(0, 0, 'a')}"]
     recipe += ["NCCL_NET=IB", "NCCL_SOCKET_IFNAME=enp1s0f0np0"]
     folder.mkdir()
-    words = ["env", "-C", folder, *recipe, "python3", CHECKOUT / "tests/cli/front_rank.py"]
+    words = ["env", "-C", folder, *recipe, "python3", CHECKOUT / "tests/front/front_rank.py"]
     return [lab.start(n, *words, scenario, n, 2, stderr=subprocess.STDOUT) for n in (0, 1)]
 
 
@@ -275,7 +275,7 @@ def test_a_later_communicator_falls_to_rdma_if_the_recipe_leaves_it_a_port(lab, 
 case = front_cases.CASES["one-rank-no-longer-can"]
 case = dataclasses.replace(case, networks="twinrail {network}")
 front_cases.check(case, tempfile.mkdtemp(), {recipe})"""
-    lab.on(0, "env", "-C", CHECKOUT / "tests/cli", "python3", "-c", script)
+    lab.on(0, "env", "-C", CHECKOUT / "tests/front", "python3", "-c", script)
 
 
 @needs_front

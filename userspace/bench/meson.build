@@ -31,15 +31,13 @@ measure_dep = declare_dependency(
   dependencies: internal_dep,
 )
 
-# `twinrail bench`.
-bench_dep = declare_dependency(
+# The page of `twinrail bench --report`.
+report_dep = declare_dependency(
   sources: files(
-    '../cli/bench.c',
-    '../cli/bench_args.c',
-    '../cli/bench_crew.c',
-    '../cli/bench_model.c',
-    '../cli/bench_print.c',
-    '../cli/bench_report.c',
+    'report/bandwidth.c',
+    'report/cabling.c',
+    'report/latency.c',
+    'report/page.c',
   ),
-  dependencies: [measure_dep, report_dep],
+  dependencies: [doctor_dep, term_dep, cc.find_library('m')],
 )

@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define LIBRARY "libnccl.so.2"
 #define NCCL_SUM 0

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 const struct twr_model twr_models[] = {
 	{ "Qwen3-4B", 36, 2560 },

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/error.h"
 #include "bench/ops.h"
 #include "bench/rig.h"
 #include "collective/communicator.h"
-#include "cuda/memory.h"
-#include "lib/error.h"
+#include "gpu/memory.h"
 
 #define BASELINE "staged"
 #define SWEEP_BUDGET_NS (50 * TWR_NS_PER_MS)

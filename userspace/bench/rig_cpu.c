@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "bench/rig.h"
-#include "lib/error.h"
 
 struct cpu_rig {
 	uint32_t round;

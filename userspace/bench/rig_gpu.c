@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "bench/kernels.h"
 #include "bench/rig.h"
-#include "cuda/driver.h"
-#include "cuda/memory.h"
-#include "lib/error.h"
+#include "gpu/driver.h"
+#include "gpu/memory.h"
 
 /* Enough threads to fill the memory bus, and room for a second rank's beside them. */
 #define BLOCKS_PER_MULTIPROCESSOR 3

@@ -3,8 +3,8 @@
 #ifndef TWR_BENCH_SAMPLER_H
 #define TWR_BENCH_SAMPLER_H
 
+#include "base/wait.h"
 #include "bench/team.h"
-#include "lib/wait.h"
 
 struct twr_sample {
 	uint64_t ns; /* of the timed part; zero on a rank that holds no clock */

@@ -5,10 +5,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/thread.h"
 #include "bench/reduce.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/thread.h"
 
 /* Two sizes take one rail, and two are striped. */
 #define SMALL_SIZES "64,4K,10K,60K"

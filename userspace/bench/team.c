@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "collective/topology.h"
 #include "lib/channel.h"
-#include "lib/error.h"
 
 #define MAIL_SLOT 0
 #define MAIL_DOORBELL 0

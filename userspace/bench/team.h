@@ -10,7 +10,7 @@
 #include <twinrail.h>
 
 #include "bench/stats.h"
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 
 /* How long a rank waits for one that is alive but late. */
 #define TWR_TEAM_TIMEOUT_MS 60000

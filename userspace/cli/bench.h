@@ -3,15 +3,11 @@
 #ifndef TWR_CLI_BENCH_H
 #define TWR_CLI_BENCH_H
 
-#include "bench/link.h"
-#include "bench/soak.h"
-#include "bench/tune.h"
-#include "lib/daemon.h"
+#include "bench/result.h"
+#include "control/client.h"
 
 /* Of a worker's arguments, and of what ranks then say to each other. */
 #define TWR_BENCH_PROTOCOL 2
-
-#define TWR_BENCH_FAILURE_SIZE 1024
 
 enum twr_bench_kind {
 	TWR_BENCH_LINK,
@@ -43,14 +39,6 @@ struct twr_bench {
 	char job[64];
 	unsigned int rank;
 	unsigned int ranks;
-};
-
-struct twr_bench_result {
-	const char *backend;
-	struct twr_link_row link[2];
-	struct twr_reduce_report reduce;
-	struct twr_tune_report tune;
-	struct twr_soak_report soak;
 };
 
 struct twr_link_result {

@@ -6,11 +6,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/error.h"
 #include "bench.h"
 #include "bench/pattern.h"
 #include "cli.h"
 #include "collective/comm.h"
-#include "lib/error.h"
 
 #define DEFAULT_SIZES "10K,60K,480K,4M"
 

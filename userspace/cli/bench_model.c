@@ -7,9 +7,9 @@
 #include "cli.h"
 #include "collective/comm.h"
 #include "collective/tuning.h"
-#include "json.h"
-#include "table.h"
-#include "text.h"
+#include "term/json.h"
+#include "term/table.h"
+#include "term/text.h"
 
 static void figure_json(struct twr_json *json, const char *key, double us)
 {

@@ -8,9 +8,9 @@
 #include "bench.h"
 #include "bench/ops.h"
 #include "cli.h"
-#include "json.h"
-#include "table.h"
-#include "text.h"
+#include "term/json.h"
+#include "term/table.h"
+#include "term/text.h"
 
 #define CLEAR_LINE "\r\033[K"
 

@@ -12,14 +12,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/format.h"
+#include "bench.h"
+#include "bench/report/page.h"
 #include "cli.h"
 #include "doctor/collect.h"
-#include "doctor/file.h"
 #include "doctor/work.h"
-#include "json.h"
-#include "lib/format.h"
-#include "report/page.h"
-#include "text.h"
+#include "term/json.h"
+#include "term/text.h"
 
 /* Those with published figures. Real hardware adds one for bulk. */
 #define SIZES "4K,8K,10K,48K,60K,128K,480K,1M,8M"

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "doctor/exam.h"
-#include "json.h"
-#include "table.h"
-#include "text.h"
+#include "doctor/checks/exam.h"
+#include "term/json.h"
+#include "term/table.h"
+#include "term/text.h"
 
 #define COLUMNS 80
 

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "cli.h"
 #include "launch.h"
-#include "lib/error.h"
-#include "shell.h"
-#include "text.h"
+#include "term/shell.h"
+#include "term/text.h"
 
 #define CDI_KIND "twinrail/channel"
 /* The oldest that will do, since a runtime refuses a newer one than it knows. */

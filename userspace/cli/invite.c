@@ -2,10 +2,10 @@
 #include <twinrail.h>
 
 #include "cli.h"
-#include "json.h"
-#include "lib/daemon_socket.h"
+#include "control/protocol.h"
 #include "simple.h"
-#include "text.h"
+#include "term/json.h"
+#include "term/text.h"
 
 static const char help[] =
 	"Usage: twinrail invite [--valid SECONDS] [--json]\n"

@@ -3,8 +3,8 @@
 #ifndef TWR_CLI_LAUNCH_H
 #define TWR_CLI_LAUNCH_H
 
-#include "json.h"
 #include "launch/container.h"
+#include "term/json.h"
 
 /* Start it zeroed. */
 struct twr_launch_plan {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "cli.h"
-#include "json.h"
-#include "lib/membership.h"
+#include "control/membership.h"
 #include "simple.h"
-#include "text.h"
+#include "term/json.h"
+#include "term/text.h"
 
 static const char help[] =
 	"Usage: twinrail leave [--json]\n"

@@ -1,15 +1,43 @@
 # SPDX-License-Identifier: MIT
-cli_output_sources = files('cli.c', 'json.c', 'table.c', 'text.c')
-
-executable(
-  'twinrail',
-  files('invite.c', 'join.c', 'main.c', 'simple.c', 'status.c', 'status_jobs.c'),
-  files('status_backend.c'),
-  files('leave.c', 'rotate.c', 'status_cabling.c'),
-  files('env.c', 'launch.c', 'run.c', 'shell.c'),
-  files('doctor.c', 'doctor_print.c'),
-  files('metrics.c', 'screen.c', 'top.c', 'top_print.c'),
-  cli_output_sources,
-  dependencies: [watch_dep, internal_dep, launch_dep, setup_dep, bench_dep],
-  install: true,
+# `twinrail bench`, which a test also builds with a fault in it.
+bench_dep = declare_dependency(
+  sources: files(
+    'bench.c',
+    'bench_args.c',
+    'bench_model.c',
+    'bench_print.c',
+    'bench_ranks.c',
+    'bench_report.c',
+  ),
+  dependencies: [measure_dep, report_dep],
 )
+
+cli_sources = files(
+  'doctor.c',
+  'doctor_print.c',
+  'env.c',
+  'invite.c',
+  'join.c',
+  'launch.c',
+  'leave.c',
+  'main.c',
+  'metrics.c',
+  'rotate.c',
+  'run.c',
+  'simple.c',
+  'status.c',
+  'status_backend.c',
+  'status_cabling.c',
+  'status_jobs.c',
+  'top.c',
+  'top_print.c',
+)
+cli_needs = [bench_dep, launch_dep, term_dep, watch_dep]
+if have_setup
+  cli_sources += files('setup.c', 'setup_engines.c', 'setup_print.c')
+  cli_needs += setup_dep
+else
+  cli_sources += files('setup_absent.c')
+endif
+
+executable('twinrail', cli_sources, dependencies: cli_needs, install: true)

@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/format.h"
 #include "cli.h"
-#include "json.h"
-#include "lib/format.h"
-#include "text.h"
+#include "term/json.h"
+#include "term/text.h"
 #include "watch/alerts.h"
 #include "watch/gauges.h"
 #include "watch/http.h"

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* `twinrail rotate`, and `twinrail remove`, which is a rotation that leaves one member out. */
 #include "cli.h"
-#include "json.h"
-#include "lib/membership.h"
+#include "control/membership.h"
 #include "simple.h"
-#include "table.h"
+#include "term/json.h"
+#include "term/table.h"
 
 #define TIMEOUT_HELP "\n  --timeout SECONDS  How long to wait for the members that are on (15)\n"
 

@@ -7,11 +7,11 @@
 
 #include "cli.h"
 #include "facts/enabled.h"
-#include "json.h"
 #include "launch.h"
 #include "launch/image.h"
 #include "launch/script.h"
-#include "shell.h"
+#include "term/json.h"
+#include "term/shell.h"
 #include "top.h"
 
 /* As a shell's. */

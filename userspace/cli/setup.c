@@ -9,11 +9,11 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/process.h"
 #include "cli.h"
-#include "lib/error.h"
-#include "setup/conduct.h"
-#include "setup/process.h"
-#include "text.h"
+#include "setup/coordinator.h"
+#include "term/text.h"
 
 static const char setup_help[] =
 	"Usage: twinrail setup [HOST...] [OPTION...]\n"

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "setup/crew.h"
+#include "setup/agents.h"
 
 enum twr_setup_result {
 	TWR_SETUP_REFUSED, /* nothing was changed */

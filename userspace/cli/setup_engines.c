@@ -2,10 +2,10 @@
 /* The part of a run that enables or disables the nodes. */
 #include <errno.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "setup.h"
-#include "setup/conduct.h"
-#include "text.h"
+#include "setup/coordinator.h"
+#include "term/text.h"
 
 /* A job in which only some ranks have Twinrail falls back to NCCL, so all nodes must take part. */
 int twr_setup_plan_engines(struct twr_setup_run *run)

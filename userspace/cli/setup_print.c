@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "json.h"
-#include "lib/format.h"
+#include "base/format.h"
 #include "setup.h"
-#include "setup/render.h"
-#include "text.h"
+#include "setup/agent/render.h"
+#include "term/json.h"
+#include "term/text.h"
 
 #define LINE_SIZE 1024
 

@@ -4,17 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/format.h"
 #include "cli.h"
+#include "control/status.h"
 #include "facts/enabled.h"
-#include "json.h"
-#include "lib/daemon_status.h"
-#include "lib/format.h"
 #include "simple.h"
 #include "status_backend.h"
 #include "status_cabling.h"
 #include "status_jobs.h"
-#include "table.h"
-#include "text.h"
+#include "term/json.h"
+#include "term/table.h"
+#include "term/text.h"
 
 static const char help[] =
 	"Usage: twinrail status [--json]\n"

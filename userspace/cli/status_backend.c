@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "base/format.h"
 #include "facts/module.h"
-#include "lib/format.h"
-#include "text.h"
+#include "term/text.h"
 
 /* The daemon knows why it does not use a module that is loaded, and the machine why none is. */
 static struct twr_module_finding find(const struct twr_status *status)

@@ -3,8 +3,8 @@
 #ifndef TWR_STATUS_BACKEND_H
 #define TWR_STATUS_BACKEND_H
 
-#include "json.h"
-#include "lib/daemon_status.h"
+#include "control/status.h"
+#include "term/json.h"
 
 void twr_status_json_backend(struct twr_json *json, const struct twr_status *status);
 void twr_status_print_backend(const struct twr_status *status);

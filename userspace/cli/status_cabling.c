@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "lib/format.h"
+#include "base/format.h"
 
 #define NAME_COLUMNS 22
 #define MAX_ENDS (TWR_MAX_NODES * TWR_MAP_PORTS)

@@ -3,9 +3,9 @@
 #ifndef TWR_STATUS_CABLING_H
 #define TWR_STATUS_CABLING_H
 
-#include "json.h"
-#include "lib/daemon_status.h"
-#include "lib/map.h"
+#include "control/map.h"
+#include "control/status.h"
+#include "term/json.h"
 
 /* Within 80 columns. The neighbours that have not joined come from @status. */
 void twr_status_draw_cabling(FILE *out, const struct twr_map *map, const struct twr_status *status);

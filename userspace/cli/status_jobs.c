@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/format.h"
 #include "cli.h"
-#include "doctor/errand.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "table.h"
-#include "text.h"
+#include "control/rpc.h"
+#include "term/table.h"
+#include "term/text.h"
 
 #define JOB_COLUMNS 8
 

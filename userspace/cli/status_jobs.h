@@ -3,9 +3,9 @@
 #ifndef TWR_STATUS_JOBS_H
 #define TWR_STATUS_JOBS_H
 
-#include "json.h"
-#include "lib/daemon_status.h"
-#include "lib/job_list.h"
+#include "control/job_list.h"
+#include "control/status.h"
+#include "term/json.h"
 
 struct twr_node_jobs {
 	const char *name;

@@ -7,11 +7,11 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "base/wait.h"
 #include "bench/plan.h"
 #include "cli.h"
-#include "lib/wait.h"
-#include "screen.h"
-#include "text.h"
+#include "term/screen.h"
+#include "term/text.h"
 
 /* Asking every member costs more than the counters do, and alerts change slowly. */
 #define ALERTS_EVERY_MS 3000

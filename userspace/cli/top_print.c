@@ -6,10 +6,10 @@
 #include <time.h>
 
 #include "cli.h"
-#include "doctor/exam.h"
-#include "json.h"
-#include "table.h"
-#include "text.h"
+#include "doctor/checks/exam.h"
+#include "term/json.h"
+#include "term/table.h"
+#include "term/text.h"
 #include "top.h"
 
 #define RUN_PATIENCE_MS 300

@@ -2,10 +2,10 @@
 /* Checks of a call's arguments. Each refusal names the argument. */
 #include <errno.h>
 
+#include "base/error.h"
+#include "base/fork.h"
 #include "calls.h"
-#include "cuda/memory.h"
-#include "lib/error.h"
-#include "lib/fork.h"
+#include "gpu/memory.h"
 
 _Alignas(16) char twr_nothing[1];
 

@@ -4,10 +4,10 @@
 
 #include <errno.h>
 
-#include "cuda/executor.h"
-#include "lib/error.h"
+#include "base/error.h"
+#include "base/wait.h"
+#include "collective/cuda/executor.h"
 #include "lib/job.h"
-#include "lib/wait.h"
 
 int twr_call_enter(struct twr_comm *comm, const void *stream)
 {

@@ -8,13 +8,13 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/wait.h"
+#include "collective/cuda/executor.h"
 #include "communicator.h"
-#include "cuda/executor.h"
-#include "cuda/memory.h"
+#include "gpu/memory.h"
 #include "lib/domain.h"
-#include "lib/error.h"
 #include "lib/job.h"
-#include "lib/wait.h"
 #include "tuning.h"
 
 #define DEFAULT_TIMEOUT_MS (15 * 60 * 1000)

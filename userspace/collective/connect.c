@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <time.h>
 
+#include "base/error.h"
+#include "base/wait.h"
 #include "build.h"
+#include "collective/cpu/watch.h"
 #include "communicator.h"
 #include "lib/channel.h"
 #include "lib/domain.h"
-#include "lib/error.h"
-#include "lib/wait.h"
 #include "tuning.h"
-#include "watch.h"
 
 /* A hello is a signal. Its mark and its version keep their places in every version. */
 #define HELLO_MARK (UINT64_C(0x7717) << 48)

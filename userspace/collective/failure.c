@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/format.h"
 #include "communicator.h"
 #include "lib/domain.h"
-#include "lib/error.h"
 #include "lib/fault.h"
-#include "lib/format.h"
 #include "outage.h"
 #include "sum.h"
 

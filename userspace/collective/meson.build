@@ -9,9 +9,6 @@ library_sources += files(
   'comm.c',
   'connect.c',
   'failure.c',
-  'host.c',
-  'host_norm.c',
-  'host_pipe.c',
   'messages.c',
   'model.c',
   'norm.c',
@@ -21,5 +18,8 @@ library_sources += files(
   'sum.c',
   'topology.c',
   'tuning.c',
-  'watch.c',
 )
+
+# The executors.
+library_sources += files('cpu/norm.c', 'cpu/pipe.c', 'cpu/schedule.c', 'cpu/watch.c')
+subdir('cuda')

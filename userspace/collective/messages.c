@@ -2,9 +2,9 @@
 /* The entry points for messages between two ranks. */
 #include <errno.h>
 
+#include "base/error.h"
 #include "calls.h"
-#include "cuda/executor.h"
-#include "lib/error.h"
+#include "collective/cuda/executor.h"
 
 struct list {
 	const char *name; /* of the buffer, in an error */

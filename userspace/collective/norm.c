@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <float.h>
 
+#include "base/error.h"
 #include "calls.h"
-#include "cuda/executor.h"
-#include "lib/error.h"
+#include "collective/cuda/executor.h"
 
 static int check_numbers(const struct twr_comm *comm, size_t rows, size_t hidden,
 			 enum twr_type type, float epsilon)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "lib/format.h"
+#include "base/format.h"
 
 static const char *const port_names[] = { "", "port 0", "port 1", "ports 0 and 1" };
 

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 
 struct twr_outage {
 	unsigned int reporter, lost; /* ranks */

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 
 enum twr_cabling {
 	TWR_CABLING_MESH, /* all are neighbours: a pair, a switch, or a ring of three */

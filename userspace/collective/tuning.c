@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/error.h"
-#include "lib/format.h"
+#include "base/error.h"
+#include "base/format.h"
 
 #define MAGIC "twinrail-tuning"
 #define CURE "run `twinrail bench --tune` again, or remove the file"

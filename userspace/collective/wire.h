@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <twinrail.h>
 
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 #include "plan.h"
 
 #define TWR_COLLECTIVE_VERSION 2U

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/format.h"
 #include "keys.h"
-#include "lib/error.h"
-#include "lib/format.h"
 
 #define LOOPBACK "127.0.0.1"
 

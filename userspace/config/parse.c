@@ -6,8 +6,8 @@
 #include <string.h>
 #include <twinrail.h>
 
+#include "base/error.h"
 #include "keys.h"
-#include "lib/error.h"
 
 #define MAX_KEYS 64
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

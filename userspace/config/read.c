@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "config.h"
-#include "lib/error.h"
 
 #define MAX_BYTES 65536
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "keys.h"
-#include "lib/error.h"
 
 static int read_number(const struct twr_config_key *key, void *field, const char *value)
 {

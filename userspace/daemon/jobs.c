@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "edge.h"
-#include "lib/job_list.h"
+#include "control/job_list.h"
+#include "daemon/core/io.h"
 
 void twr_jobs_receive(struct twr_client *client)
 {

@@ -10,21 +10,22 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "backends.h"
-#include "changes.h"
-#include "errand_task.h"
-#include "ether.h"
-#include "lib/error.h"
-#include "log.h"
-#include "notify.h"
-#include "proof.h"
-#include "relay.h"
+#include "base/error.h"
+#include "daemon/backend/backends.h"
+#include "daemon/backend/verbs_proof.h"
+#include "daemon/os/changes.h"
+#include "daemon/os/ether.h"
+#include "daemon/os/log.h"
+#include "daemon/os/notify.h"
+#include "daemon/os/proof.h"
+#include "daemon/os/relay.h"
+#include "daemon/os/store.h"
+#include "daemon/os/task.h"
+#include "daemon/os/worker.h"
+#include "daemon/requests/dispatch.h"
+#include "rpc_task.h"
 #include "server.h"
-#include "side_proof.h"
-#include "store.h"
-#include "task.h"
 #include "watch.h"
-#include "worker.h"
 
 #define RESCAN_MS 5000
 /* An event may come before sysfs shows it, so each brings a look at once and one a little later. */

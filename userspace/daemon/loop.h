@@ -3,13 +3,7 @@
 #ifndef TWR_LOOP_H
 #define TWR_LOOP_H
 
-#include "config/config.h"
-
-struct twr_settings {
-	struct twr_config config;
-	const char *state; /* the folder */
-	const char *root; /* where sys/ and etc/ are */
-};
+#include "daemon/core/settings.h"
 
 /* Runs until SIGTERM or SIGINT. Returns 0, or -errno with the cause in twr_last_error(). */
 int twr_loop_run(const struct twr_settings *settings);

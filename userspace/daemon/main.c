@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/error.h"
-#include "log.h"
+#include "base/error.h"
+#include "daemon/os/log.h"
+#include "daemon/os/relay.h"
+#include "daemon/os/store.h"
 #include "loop.h"
-#include "relay.h"
-#include "store.h"
 
 #define EXIT_USAGE 2
 #define UNSET UINT32_MAX

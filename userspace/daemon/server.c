@@ -7,12 +7,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "claim.h"
-#include "connection.h"
-#include "edge.h"
+#include "daemon/backend/verbs_client.h"
+#include "daemon/core/io.h"
+#include "daemon/discovery/claim.h"
+#include "daemon/os/connection.h"
+#include "daemon/os/user.h"
+#include "daemon/requests/dispatch.h"
 #include "jobs.h"
-#include "tenant.h"
-#include "user.h"
 #include "watch.h"
 
 #define CLIENTS_PER_USER 512

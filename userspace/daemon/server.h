@@ -6,8 +6,8 @@
 #include <poll.h>
 #include <sys/types.h>
 
-#include "listener.h"
-#include "node.h"
+#include "daemon/core/node.h"
+#include "daemon/os/listener.h"
 
 #define TWR_MAX_CLIENTS 2048
 #define TWR_LISTENERS 2

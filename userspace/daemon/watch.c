@@ -7,9 +7,10 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "chore.h"
-#include "log.h"
-#include "peer.h"
+#include "daemon/core/peer.h"
+#include "daemon/os/log.h"
+#include "daemon/rails/rail.h"
+#include "daemon/requests/rpc_server.h"
 
 #define PERIOD_MS 60000
 /* A look waits until nothing has changed for this long, but not beyond the second. */

@@ -6,10 +6,10 @@
 #ifndef TWR_WATCH_H
 #define TWR_WATCH_H
 
+#include "daemon/os/task.h"
+#include "daemon/os/worker.h"
 #include "loop.h"
-#include "task.h"
 #include "watch/journal.h"
-#include "worker.h"
 
 struct twr_watch {
 	/* The driver sets these, and zeroes the rest. */

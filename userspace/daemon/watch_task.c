@@ -2,11 +2,11 @@
 /* What the watch does in processes of their own. */
 #include <errno.h>
 
+#include "base/error.h"
+#include "daemon/core/peer.h"
+#include "daemon/discovery/absence.h"
 #include "doctor/collect.h"
-#include "absence.h"
-#include "errand_task.h"
-#include "lib/error.h"
-#include "peer.h"
+#include "rpc_task.h"
 #include "watch.h"
 
 static int look(const struct twr_watch *watch, struct twr_cluster_facts *cluster)

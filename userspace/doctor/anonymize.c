@@ -8,9 +8,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/error.h"
+#include "base/format.h"
 #include "facts/survey/codec.h"
-#include "lib/error.h"
-#include "lib/format.h"
 
 #define MAX_NAMES (4 * TWR_FACT_NODES)
 #define PATTERN 0xf0000001U /* 240.0.0.1, of a range that no network uses */

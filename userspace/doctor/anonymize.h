@@ -6,7 +6,7 @@
 #ifndef TWR_ANONYMIZE_H
 #define TWR_ANONYMIZE_H
 
-#include "cluster.h"
+#include "doctor/checks/cluster.h"
 
 /* Returns 0, or -ENOMEM, after which @cluster must not be shown. */
 int twr_anonymize(struct twr_cluster_facts *cluster);

@@ -12,8 +12,8 @@
 #include <time.h>
 
 #include "anonymize.h"
-#include "file.h"
-#include "lib/error.h"
+#include "base/error.h"
+#include "base/file.h"
 
 #define BLOCK 512
 #define STORED_MAX 65535U

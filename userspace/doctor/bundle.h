@@ -6,7 +6,7 @@
 #ifndef TWR_BUNDLE_H
 #define TWR_BUNDLE_H
 
-#include "report.h"
+#include "doctor/checks/report.h"
 
 #define TWR_BUNDLE_FACTS "twinrail-facts.txt"
 #define TWR_BUNDLE_REPORT "twinrail-report.txt"

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/file.h"
 #include "bundle.h"
 #include "config/config.h"
+#include "control/status.h"
+#include "doctor/checks/matrix.h"
 #include "facts/survey/codec.h"
-#include "file.h"
-#include "lib/daemon_status.h"
-#include "lib/error.h"
-#include "matrix.h"
 #include "work.h"
 
 static int no_memory(void)

@@ -7,7 +7,7 @@
 #ifndef TWR_COLLECT_H
 #define TWR_COLLECT_H
 
-#include "cluster.h"
+#include "doctor/checks/cluster.h"
 
 int twr_collect(struct twr_cluster_facts *cluster);
 /* From an unpacked bundle, or a copy of sys/, proc/ and etc/. */

@@ -5,11 +5,11 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/wait.h"
 #include "collect.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/wait.h"
-#include "plan.h"
+#include "doctor/probe/plan.h"
 #include "work.h"
 
 #define SECOND_LOOKS_UNTIL_MS 20000

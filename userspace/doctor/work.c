@@ -10,19 +10,19 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/wait.h"
+#include "control/job_list.h"
+#include "control/status.h"
+#include "doctor/checks/matrix.h"
+#include "doctor/probe/gpu_load.h"
+#include "doctor/probe/history.h"
+#include "doctor/probe/measure.h"
+#include "doctor/probe/tcp.h"
 #include "facts/enabled.h"
 #include "facts/survey/codec.h"
 #include "facts/survey/nvml.h"
-#include "gpu_load.h"
-#include "history.h"
-#include "lib/daemon_status.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/job_list.h"
-#include "lib/wait.h"
-#include "matrix.h"
-#include "measure.h"
-#include "tcp.h"
 
 #define WINDOW_MS 200
 #define GLANCE_MS 30

@@ -5,7 +5,7 @@
 
 #include <netinet/in.h>
 
-#include "errand.h"
+#include "control/rpc.h"
 #include "facts/survey/survey.h"
 
 /* What the caller knows of the machine. A program with no daemon sets only @tree and @names. */

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "sysfs.h"
+#include "base/sysfs.h"
 
 #define PORT_ACTIVE 4
 

@@ -9,7 +9,7 @@
 #include <systemd/sd-bus.h>
 #include <unistd.h>
 
-#include "sysfs.h"
+#include "base/sysfs.h"
 
 #define NM "org.freedesktop.NetworkManager"
 #define NETWORKD "org.freedesktop.network1"

@@ -2,10 +2,10 @@
 facts_dep = declare_dependency(
   link_with: static_library(
     'twinrail-facts',
-    files('enabled.c', 'half.c', 'module.c', 'ports.c', 'sysfs.c'),
-    include_directories: includes,
+    files('enabled.c', 'half.c', 'module.c', 'ports.c'),
+    dependencies: internal_dep,
   ),
-  include_directories: includes,
+  dependencies: internal_dep,
 )
 
 libnl = dependency('libnl-route-3.0', required: false, include_type: 'system')

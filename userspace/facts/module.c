@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "sysfs.h"
+#include "base/sysfs.h"
 
 #define EFI_GLOBAL(name) "sys/firmware/efi/efivars/" name "-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 #define EFI_SHIM(name) "sys/firmware/efi/efivars/" name "-605dab50-e046-4300-abb6-3dd810dd8b23"

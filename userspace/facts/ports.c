@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sysfs.h"
+#include "base/sysfs.h"
 
 #define MAX_DEVICES 32
 

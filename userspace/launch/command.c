@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 static bool is(const char *word, const char *text)
 {

@@ -8,8 +8,8 @@
 #ifndef TWR_COMMAND_H
 #define TWR_COMMAND_H
 
+#include "base/words.h"
 #include "options.h"
-#include "words.h"
 
 enum twr_command_kind {
 	TWR_COMMAND_PROGRAM,

@@ -5,8 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "env_file.h"
-#include "lib/error.h"
 
 #define MEMLOCK "memlock="
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* More than Linux gives a process for its whole environment. */

@@ -3,7 +3,7 @@
 #ifndef TWR_ENV_FILE_H
 #define TWR_ENV_FILE_H
 
-#include "words.h"
+#include "base/words.h"
 
 /*
  * Adds the file's variables to @env, taking a bare NAME from @own. Returns 0, or -errno with the

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/error.h"
-#include "lib/format.h"
+#include "base/error.h"
+#include "base/format.h"
 
 /* Those that decide which image a name means, or how to reach it. */
 static const char image_options[] =

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/daemon_socket.h"
-#include "lib/error.h"
+#include "base/error.h"
+#include "control/protocol.h"
 
 /* Files */
 

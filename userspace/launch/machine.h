@@ -8,14 +8,10 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "base/paths.h"
+#include "base/words.h"
 #include "collective/tuning.h"
 #include "network.h"
-#include "words.h"
-
-#define TWR_PLUGIN_FILE "twinrail-net.so"
-#define TWR_FRONT_FILE "twinrail-nccl.so"
-#define TWR_REPAIR_FILE "twinrail-sockets.so"
-#define TWR_PRELOADS_FILE "ld.so.preload" /* names the front, as a container has it */
 
 struct twr_machine {
 	char program[PATH_MAX];

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "machine.h"
 
 #define DISCARD_PORT 9

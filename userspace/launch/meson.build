@@ -15,7 +15,6 @@ launch_dep = declare_dependency(
       'script.c',
       'settings.c',
       'stale.c',
-      'words.c',
     ),
     c_args: '-DTWR_LIBDIR="@0@"'.format(private_libdir),
     dependencies: launch_needs,
@@ -26,7 +25,7 @@ launch_dep = declare_dependency(
 if have_cuda
   shared_module(
     'twinrail-sockets',
-    files('../nccl/say.c', 'sockets.c'),
+    say_source + files('sockets.c'),
     name_prefix: '',
     dependencies: launch_dep,
     gnu_symbol_visibility: 'hidden',

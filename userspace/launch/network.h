@@ -9,8 +9,8 @@
 
 #include <netinet/in.h>
 
+#include "control/status.h"
 #include "facts/ports.h"
-#include "lib/daemon_status.h"
 
 #define TWR_MAX_INTERFACES 256
 

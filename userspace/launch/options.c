@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 const struct twr_grammar twr_sudo_grammar = {
 	.program = "sudo",

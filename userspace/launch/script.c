@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "facts/sysfs.h"
-#include "lib/format.h"
-#include "words.h"
+#include "base/format.h"
+#include "base/sysfs.h"
+#include "base/words.h"
 
 #define MOST_SCRIPTS 32
 #define SCRIPT_SIZE (256 * 1024)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/daemon_socket.h"
-#include "lib/error.h"
+#include "base/error.h"
+#include "control/protocol.h"
 #include "stale.h"
 
 #define BACKEND "TWINRAIL_BACKEND"

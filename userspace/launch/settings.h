@@ -5,16 +5,6 @@
 
 #include "machine.h"
 
-/* Where a container finds our files, and the daemon's socket. */
-#define TWR_CONTAINER_FILES "/opt/twinrail"
-#define TWR_CONTAINER_PLUGIN TWR_CONTAINER_FILES "/" TWR_PLUGIN_FILE
-#define TWR_CONTAINER_FRONT TWR_CONTAINER_FILES "/" TWR_FRONT_FILE
-#define TWR_CONTAINER_REPAIR TWR_CONTAINER_FILES "/" TWR_REPAIR_FILE
-/* Is there if the container has verbs devices only because we added them. */
-#define TWR_CONTAINER_VERBS_MARK TWR_CONTAINER_FILES "/added-verbs"
-#define TWR_CONTAINER_PRELOADS "/etc/" TWR_PRELOADS_FILE
-#define TWR_CONTAINER_SOCKETS "/run/twinrail"
-
 #define TWR_DISABLE_VARIABLE "TWINRAIL_DISABLE"
 
 /* Where the job will run. */

@@ -6,7 +6,7 @@
  */
 #include <unistd.h>
 
-#include "nccl/say.h"
+#include "base/say.h"
 #include "settings.h"
 #include "stale.h"
 

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <twinrail.h>
 
-#include "rendezvous.h"
+#include "control/rendezvous.h"
 
 /* What a backend allocated for a region or a ring. */
 struct twr_memory {

@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
+#include "base/error.h"
+#include "base/wait.h"
 #include "detour/carrier.h"
 #include "domain.h"
-#include "error.h"
 #include "fault.h"
 #include "job.h"
-#include "wait.h"
 
 /* A confirmation needs only the peer's engine, so this is spent only if that has stopped. */
 #define CONFIRM_TIMEOUT_MS 30000

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "detour/carrier.h"
-#include "error.h"
 #include "network.h"
 
 #define BACKEND_VARIABLE "TWINRAIL_BACKEND"

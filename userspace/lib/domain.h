@@ -6,8 +6,8 @@
 #include <pthread.h>
 
 #include "backend.h"
+#include "base/fork.h"
 #include "engine/list.h"
-#include "fork.h"
 
 /* Sets of a ring's channels are the bits of one word, by status index. */
 #define TWR_RING_CHANNELS 64U

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "wait.h"
+#include "base/wait.h"
 
 /* A rank's own thread and its poller. */
 #define THREADS_PER_RANK 2

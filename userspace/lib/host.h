@@ -6,8 +6,8 @@
 #ifndef TWR_HOST_H
 #define TWR_HOST_H
 
+#include "base/thread.h"
 #include "engine/engine.h"
-#include "thread.h"
 
 struct twr_host;
 

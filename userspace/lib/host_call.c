@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "base/wait.h"
 #include "host.h"
-#include "wait.h"
 
 /* After this a close stops waiting for its goodbye, and the control path carries the news. */
 #define GOODBYE_MS 1000

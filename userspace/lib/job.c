@@ -8,11 +8,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon_socket.h"
+#include "base/thread.h"
+#include "base/wait.h"
+#include "control/protocol.h"
+#include "control/reclaim.h"
 #include "domain.h"
-#include "reclaim.h"
-#include "thread.h"
-#include "wait.h"
 
 #define REPORT_EVERY_NS (TWR_NS_PER_S / 2)
 

@@ -10,7 +10,7 @@
 
 #include <stddef.h>
 
-#include "job_report.h"
+#include "control/job_report.h"
 
 /*
  * Between the first enter and the last leave, a thread tells the daemon the counts, twice a second

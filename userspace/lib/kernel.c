@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "backend.h"
-#include "error.h"
-#include "fork.h"
-#include "mender.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "gpu/pinning.h"
 #include "network.h"
-#include "pinning.h"
+#include "reregistration.h"
 
 struct device {
 	int fd;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "memory.h"
 
-#include "cuda/memory.h"
 #include "domain.h"
+#include "gpu/memory.h"
 
 /*
  * On Arm, CUDA's pages may lie in CMA. A NIC's pin must move them out, and cannot while CUDA holds

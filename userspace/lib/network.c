@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cuda/memory.h"
-#include "daemon_socket.h"
-#include "error.h"
-#include "format.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "control/protocol.h"
+#include "gpu/memory.h"
 
 /* The module may be loaded and have no daemon: it is of another release, or was not wanted. */
 static bool daemon_is_on_verbs(void)

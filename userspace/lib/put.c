@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The producer's side of a ring. Nothing here locks or calls the backend unless it must fail. */
+#include "base/error.h"
+#include "base/wait.h"
 #include "domain.h"
-#include "error.h"
 #include "fault.h"
-#include "wait.h"
 
 /* A close gives up on a doorbell that finishes nothing for this long, unless it is healing. */
 #define DRAIN_STALL_MS 30000

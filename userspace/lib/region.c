@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "detour/carrier.h"
 #include "domain.h"
-#include "error.h"
 #include "memory.h"
 
 static int check_shape(size_t length, unsigned int flags, unsigned int known_flags)

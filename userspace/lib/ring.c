@@ -2,8 +2,8 @@
 /* Making and removing rings. Their use is in put.c. */
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "domain.h"
-#include "error.h"
 #include "memory.h"
 
 static struct twr_ring_view view_at(char *base, const struct twr_ring_layout *layout,

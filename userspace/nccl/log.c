@@ -15,9 +15,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/fork.h"
+#include "base/fork.h"
+#include "base/thread.h"
 #include "lib/job.h"
-#include "lib/thread.h"
 #include "net/net.h"
 
 #define LINE_SIZE 2048

@@ -3,7 +3,7 @@
 #ifndef TWR_NCCL_LOG_H
 #define TWR_NCCL_LOG_H
 
-#include "lib/job_report.h"
+#include "control/job_report.h"
 
 /* The front or the plugin has begun to work. */
 void twr_log_start(enum twr_job_part part);

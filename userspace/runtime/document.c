@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define LARGEST_DOCUMENT (16 << 20)
 

@@ -5,7 +5,7 @@
 
 #include <json-c/json.h>
 
-#include "launch/words.h"
+#include "base/words.h"
 
 /*
  * Reads a regular text file of at most @most bytes, and never waits for any other. Returns 0 or

@@ -14,14 +14,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/sysfs.h"
 #include "config/config.h"
 #include "document.h"
 #include "facts/enabled.h"
-#include "facts/sysfs.h"
-#include "lib/error.h"
-#include "lib/format.h"
 #include "spec.h"
+#include "term/message.h"
 
 #define CONFIG "config.json"
 #define MERGED_PRELOADS "twinrail.preload"

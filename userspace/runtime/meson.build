@@ -17,8 +17,8 @@ runtime_dep = declare_dependency(
 
 executable(
   'twinrail-runtime',
-  files('main.c', '../cli/cli.c', '../cli/text.c'),
-  dependencies: [runtime_dep, config_dep],
+  'main.c',
+  dependencies: [runtime_dep, config_dep, term_dep],
   install: true,
   install_dir: get_option('libexecdir'),
 )

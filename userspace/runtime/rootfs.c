@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/format.h"
 #include "document.h"
-#include "lib/error.h"
-#include "lib/format.h"
 
 #define MOST_LINKS 40
 #define LARGEST_FILE 65536

@@ -10,8 +10,8 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
+#include "base/error.h"
 #include "document.h"
-#include "lib/error.h"
 #include "rootfs.h"
 
 #define GPU_DEVICE "/dev/nvidia[0-9]*"

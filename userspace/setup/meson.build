@@ -2,38 +2,36 @@
 have_setup = libnl.found() and libsystemd.found() and sodium.found() and json_c.found()
 if not have_setup
   message('libnl-route-3, libsystemd, libsodium or json-c is missing: `twinrail setup` is left out')
-  setup_dep = declare_dependency(sources: files('../cli/setup_absent.c'))
   subdir_done()
 endif
 
 # These decide, and do no I/O.
 setup_sources = files(
-  'cabling.c',
-  'claims.c',
-  'plan.c',
-  'render.c',
-  'setting.c',
-  'subnets.c',
-  'survey.c',
-  'verdict.c',
+  'plan/cabling.c',
+  'plan/claims.c',
+  'plan/plan.c',
+  'plan/setting.c',
+  'plan/subnets.c',
+  'plan/survey.c',
+  'plan/verdict.c',
 )
 
 # The agent, which runs on every node.
 setup_sources += files(
-  'agent.c',
-  'arp.c',
-  'beacon.c',
-  'custody.c',
-  'daemon.c',
-  'files.c',
-  'gather.c',
-  'live.c',
-  'netlink.c',
-  'process.c',
-  'record.c',
-  'service.c',
-  'ties.c',
-  'trial.c',
+  'agent/agent.c',
+  'agent/arp.c',
+  'agent/beacon.c',
+  'agent/daemon.c',
+  'agent/gather.c',
+  'agent/half_users.c',
+  'agent/live.c',
+  'agent/netlink.c',
+  'agent/ownership.c',
+  'agent/protocol.c',
+  'agent/record.c',
+  'agent/render.c',
+  'agent/service.c',
+  'agent/transaction.c',
 )
 
 # Its part in `twinrail enable`.
@@ -47,10 +45,10 @@ setup_sources += files(
 )
 
 # The coordinator.
-setup_sources += files('conduct.c', 'crew.c', 'protocol.c', 'remote.c')
+setup_sources += files('coordinator.c', 'agents.c', 'remote.c')
 
-setup_needs = [runtime_dep, manager_dep, libnl, sodium]
-setup_core_dep = declare_dependency(
+setup_needs = [runtime_dep, manager_dep, term_dep, libnl, sodium]
+setup_dep = declare_dependency(
   link_with: static_library(
     'twinrail-setup',
     setup_sources,
@@ -58,8 +56,4 @@ setup_core_dep = declare_dependency(
     dependencies: setup_needs,
   ),
   dependencies: setup_needs,
-)
-setup_dep = declare_dependency(
-  sources: files('../cli/setup.c', '../cli/setup_engines.c', '../cli/setup_print.c'),
-  dependencies: setup_core_dep,
 )

@@ -14,11 +14,11 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "lib/daemon_socket.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/wait.h"
-#include "process.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/process.h"
+#include "base/wait.h"
+#include "control/protocol.h"
 
 #define SSH_FAILED 255
 #define NOT_FOUND 127
@@ -74,7 +74,7 @@ static void remote_command(char *command, size_t size)
 {
 	const char *path = twr_own_path();
 
-	if (*path == '/' && twr_launch_arg_is_plain(path))
+	if (*path == '/' && twr_word_is_plain(path))
 		twr_format(command, size, "sh -c 'PATH=$PATH:%.*s; exec twinrail setup --agent'",
 			   (int)(strrchr(path, '/') - path), path);
 	else

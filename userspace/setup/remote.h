@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <sys/types.h>
 
-#include "protocol.h"
-#include "survey.h"
+#include "setup/agent/protocol.h"
+#include "setup/plan/survey.h"
 
 /* Set by the caller's signal handler. What is waiting for a connection then gives up. */
 extern volatile sig_atomic_t twr_interrupted;

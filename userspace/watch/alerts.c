@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "doctor/errand.h"
+#include "base/wait.h"
+#include "control/protocol.h"
+#include "control/rpc.h"
 #include "facts/survey/codec.h"
-#include "lib/daemon_socket.h"
-#include "lib/wait.h"
 
 static const struct twr_field head_fields[] = {
 	TWR_TEXT_FIELD(struct twr_alerts_head, doubt, TWR_PROSE, "twinraild"),

@@ -3,8 +3,8 @@
 #ifndef TWR_ALERTS_H
 #define TWR_ALERTS_H
 
-#include "doctor/report.h"
-#include "lib/daemon_status.h"
+#include "control/status.h"
+#include "doctor/checks/report.h"
 
 #define TWR_MAX_ALERTS 24
 

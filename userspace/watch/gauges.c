@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/wait.h"
 #include "facts/survey/survey.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/wait.h"
 
 #define MBIT_PER_BYTE 8e-6
 

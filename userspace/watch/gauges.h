@@ -3,9 +3,9 @@
 #ifndef TWR_GAUGES_H
 #define TWR_GAUGES_H
 
+#include "control/job_list.h"
+#include "control/status.h"
 #include "facts/survey/counters.h"
-#include "lib/daemon_status.h"
-#include "lib/job_list.h"
 
 struct twr_gauges {
 	uint64_t at_ns; /* on the monotonic clock */

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/error.h"
-#include "lib/wait.h"
+#include "base/error.h"
+#include "base/wait.h"
 
 #define CLIENTS 32
 #define PATIENCE_MS 10000

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "doctor/exam.h"
+#include "doctor/checks/exam.h"
 
 #define ONE(check) (1ULL << TWR_CHECK_##check)
 /* These are about one user's job, and alerts are for every user to read. */

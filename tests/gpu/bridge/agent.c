@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "lib/backend.h"
-#include "lib/error.h"
 #include "message.h"
 
 /* Where QEMU's machine has its RAM. */

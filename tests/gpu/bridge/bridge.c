@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cuda/memory.h"
-#include "lib/error.h"
+#include "base/error.h"
+#include "gpu/memory.h"
 #include "message.h"
 
 #define MAX_MAPPINGS 16

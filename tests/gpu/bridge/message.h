@@ -15,7 +15,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 
 #define TWR_BRIDGE_VERSION 1
 /* A huge page: contiguous in guest RAM, and never moved or swapped. */

@@ -16,10 +16,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/wait.h"
 #include "bench/stats.h"
-#include "cuda/driver.h"
-#include "cuda/memory.h"
-#include "lib/wait.h"
+#include "gpu/driver.h"
+#include "gpu/memory.h"
 #include "nccl/api.h"
 
 #define RANKS 2

@@ -19,7 +19,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[2] / "build"
-sys.path.insert(0, str(HERE.parents[1] / "cli"))
+sys.path.insert(0, str(HERE.parents[1] / "front"))
 
 from front_cases import CASES, Case, both, check, counts_in, run_ranks  # noqa: E402
 

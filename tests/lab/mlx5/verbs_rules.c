@@ -15,9 +15,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "lib/backend.h"
 #include "lib/verbs/api.h"
-#include "lib/wait.h"
 
 #define MOST_INLINE 248
 #define LEAST_TIMEOUT 16 /* 268 ms; the firmware silently raises anything shorter */

@@ -18,7 +18,7 @@ from .kit import Kit, our_programs
 _FORMAT = 1
 _FIRMWARE = ("seabios/bios-256k.bin", "qemu/linuxboot_dma.bin", "qemu/kvmvapic.bin")
 _TOOLS = ("ip", "tc", "rdma", "twinraild", "twinrail")
-_SOURCES = ("Kbuild", "module/**/*.[ch]", "userspace/daemon/*.[ch]", "tests/lab/guest/agent.c")
+_SOURCES = ("Kbuild", "module/**/*.[ch]", "userspace/daemon/**/*.[ch]", "tests/lab/guest/agent.c")
 # The tools keep the other machine's libc, so that /proc/self/exe names them and not a loader.
 _LIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv))\.so.*")
 _WRAPPER = """#!/bin/sh

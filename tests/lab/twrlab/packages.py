@@ -9,7 +9,7 @@ from .host import CHECKOUT, run
 NAMES = ("twinrail-dkms", "libtwinrail0", "libtwinrail-dev", "twinrail")
 _FOLDER = CHECKOUT / "build/deb"
 _SOURCES = ("Kbuild", "dkms.conf", "meson*", "scripts/deb")
-_SOURCE_FOLDERS = ("debian", "examples", "man", "module", "packaging", "userspace")
+_SOURCE_FOLDERS = ("debian", "examples", "man", "module", "packaging", "udev", "userspace")
 
 
 def _found(arch: str) -> dict[str, Path]:

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Which kernel a call gets, and that its launch fits GB10, on every cabling and at every size. */
-#include "cuda/shape.h"
+#include "collective/cuda/shape.h"
 
 #include "../lib/test.h"
 

@@ -2,7 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/peer.h"
+#include "daemon/core/peer.h"
+#include "daemon/requests/dispatch.h"
 #include "net.h"
 
 void ask_invite(struct host *host, unsigned int seconds, char token[TWR_TOKEN_SIZE])

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/daemon.h"
-#include "lib/error.h"
-#include "lib/rendezvous.h"
+#include "base/error.h"
+#include "control/client.h"
+#include "control/rendezvous.h"
 
 #define COUNT 20000
 

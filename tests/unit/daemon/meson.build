@@ -10,8 +10,7 @@ daemon_test_args = [
 daemon_net = static_library(
   'daemon-net',
   files('ask.c', 'net.c', '../../../userspace/cli/status_cabling.c'),
-  cli_output_sources,
-  dependencies: [daemon_dep, cmocka],
+  dependencies: [daemon_dep, term_dep, cmocka],
 )
 
 foreach name : ['absence', 'cabling', 'mesh', 'rekey', 'leave', 'claims', 'facts', 'frames', 'join', 'launch', 'output', 'rails']

@@ -7,6 +7,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/discovery/absence.h"
+#include "daemon/requests/dispatch.h"
+
 #define EPOCH 1800000000
 #define FRAMING 18
 #define PROOF_TIMEOUT_MS 600
@@ -75,7 +78,7 @@ static void op_arp(struct twr_node *node, const struct twr_half *half, const str
 		for (unsigned int i = 0; i < TWR_HALVES; i++) {
 			if (host->segments[i / 2] == segment &&
 			    !memcmp(host->ports.halves[i].mac, path->remote.mac, TWR_MAC_SIZE))
-				twr_node_arp_reply(node, path->remote.mac);
+				twr_absence_arp_reply(node, path->remote.mac);
 		}
 	}
 }

@@ -10,9 +10,9 @@
 
 #include <cmocka.h>
 
-#include "daemon/edge.h"
-#include "lib/membership.h"
-#include "lib/rendezvous.h"
+#include "control/membership.h"
+#include "control/rendezvous.h"
+#include "daemon/core/io.h"
 
 #define NET_HOSTS (TWR_MAX_NODES + 1)
 #define NET_TASKS 512

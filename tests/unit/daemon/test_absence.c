@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/requests/dispatch.h"
 #include "engine/wire.h"
 #include "net.h"
 

@@ -3,7 +3,8 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "daemon/roster.h"
+#include "daemon/core/route.h"
+#include "daemon/discovery/roster.h"
 #include "net.h"
 
 static struct client *claim_for(unsigned int host, const char *job, unsigned int rank,

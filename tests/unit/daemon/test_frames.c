@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "daemon/requests/dispatch.h"
 #include "net.h"
 
 static const uint8_t key[TWR_KEY_SIZE] = { 1 }, other_key[TWR_KEY_SIZE] = { 2 };

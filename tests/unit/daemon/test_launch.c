@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/launch.h"
+#include "daemon/requests/launch.h"
 #include "net.h"
 
 static struct client *launch_on(const char *peer, unsigned int seconds, unsigned int count,

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/json.h"
-#include "cli/table.h"
 #include "net.h"
+#include "term/json.h"
+#include "term/table.h"
 
 /* An escape, a C1 control, an overlong slash, a surrogate, a direction override, a cut character. */
 #define HOSTILE "\x1b\xc2\x9b\xc0\xaf\xed\xa0\x80\xe2\x80\xae\xe2\x82"

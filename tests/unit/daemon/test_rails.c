@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <string.h>
 
-#include "daemon/peer.h"
+#include "daemon/core/peer.h"
+#include "daemon/rails/rail.h"
+#include "daemon/requests/dispatch.h"
 #include "net.h"
 
 /* Enough for each of two nodes to have led. */

@@ -4,7 +4,7 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "daemon/lineage.h"
+#include "daemon/membership/lineage.h"
 #include "net.h"
 
 /* Returns a digit for each other member, by name: its enum twr_keyed. */

@@ -4,9 +4,10 @@
 #include <string.h>
 
 #include "../daemon/net.h"
-#include "daemon/chore.h"
-#include "daemon/peer.h"
-#include "doctor/matrix.h"
+#include "daemon/core/peer.h"
+#include "daemon/requests/dispatch.h"
+#include "daemon/requests/rpc_server.h"
+#include "doctor/checks/matrix.h"
 
 #define FIRST_TASK 1000000
 #define ANSWER_BYTES 30000

@@ -11,8 +11,8 @@
 
 #include <cmocka.h>
 
-#include "doctor/file.h"
-#include "doctor/history.h"
+#include "base/file.h"
+#include "doctor/probe/history.h"
 
 #define NOMINAL 1000
 #define MINUTE 60000

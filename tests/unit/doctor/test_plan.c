@@ -8,9 +8,9 @@
 
 #include <cmocka.h>
 
-#include "doctor/gpu_load.h"
-#include "doctor/measure.h"
-#include "doctor/plan.h"
+#include "doctor/probe/gpu_load.h"
+#include "doctor/probe/measure.h"
+#include "doctor/probe/plan.h"
 #include "doctor/work.h"
 
 static struct twr_cluster_facts cluster;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "../lib/test.h"
-#include "lib/job_report.h"
+#include "control/job_report.h"
 
 static void fill(struct twr_job_report *report)
 {

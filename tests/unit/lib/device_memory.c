@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* GPU memory is refused by name. The linker replaces the one question that the driver is asked. */
-#include "lib/pinning.h"
+#include "gpu/pinning.h"
 #include "test.h"
 
 static char on_the_gpu[64];

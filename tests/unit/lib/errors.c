@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "gpu/pinning.h"
 #include "lib/backend.h"
 #include "lib/fault.h"
-#include "lib/pinning.h"
 #include "test.h"
 
 static void kernel_7_0_fault_needs_all_its_signs(void **state)

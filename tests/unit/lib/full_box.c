@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A machine on which memory that CUDA holds cannot be pinned. The linker replaces CUDA's part. */
+#include "base/error.h"
 #include "lib/backend.h"
-#include "lib/error.h"
 #include "test.h"
 
 static void *held; /* by CUDA */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Ranks on the local backend find each other by their job's name. */
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -16,7 +16,7 @@ foreach name : ['facts', 'plan', 'power', 'properties', 'record']
       ['test_@0@.c'.format(name), 'world.c'],
       c_args: ['-Wno-unused-parameter', '-DSOURCES="@0@"'.format(meson.current_source_dir())],
       link_args: name == 'power' ? cut_calls : [],
-      dependencies: [setup_core_dep, cmocka],
+      dependencies: [setup_dep, cmocka],
     ),
   )
 endforeach

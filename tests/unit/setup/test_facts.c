@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include <linux/rtnetlink.h>
 
-#include "lib/format.h"
+#include "base/format.h"
+#include "setup/agent/half_users.h"
+#include "setup/agent/render.h"
 #include "setup/remote.h"
-#include "setup/render.h"
-#include "setup/ties.h"
 #include "world.h"
 
 enum {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "lib/format.h"
-#include "setup/verdict.h"
+#include "base/format.h"
+#include "setup/plan/verdict.h"
 #include "world.h"
 
 static void pair(void)

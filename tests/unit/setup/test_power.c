@@ -9,10 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/format.h"
-#include "setup/arp.h"
-#include "setup/files.h"
-#include "setup/render.h"
+#include "base/durable.h"
+#include "base/format.h"
+#include "setup/agent/arp.h"
+#include "setup/agent/render.h"
 #include "world.h"
 
 #define NEVER UINT_MAX

@@ -2,7 +2,7 @@
 /* Seeded clusters, cabled and configured at random. Usage: setup-properties [SEEDS] */
 #include <stdlib.h>
 
-#include "setup/verdict.h"
+#include "setup/plan/verdict.h"
 #include "world.h"
 
 static unsigned int seeds = 600, seed, dice;

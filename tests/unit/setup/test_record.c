@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "lib/format.h"
-#include "setup/arp.h"
-#include "setup/files.h"
-#include "setup/render.h"
+#include "base/durable.h"
+#include "base/format.h"
+#include "setup/agent/arp.h"
+#include "setup/agent/render.h"
 #include "world.h"
 
 #define VERSION_AT 8

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "lib/format.h"
-#include "setup/verdict.h"
+#include "base/format.h"
+#include "setup/plan/verdict.h"
 
 struct world world;
 

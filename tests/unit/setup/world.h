@@ -4,7 +4,7 @@
 #define TWR_TEST_SETUP_WORLD_H
 
 #include "../lib/test.h"
-#include "setup/plan.h"
+#include "setup/plan/plan.h"
 
 enum {
 	A,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "lib/cores.h"
+#include "base/cores.h"
 #include "tree.h"
 
 static uint32_t fastest_of(uint32_t allowed)

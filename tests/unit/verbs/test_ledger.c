@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The verbs backend's peers and rails, and the file that keeps them for the next daemon. */
-#include "daemon/ledger.h"
+#include "daemon/backend/verbs_rails.h"
 #include "tree.h"
 
 #define FILE_NAME "rails"

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "../lib/test.h"
-#include "daemon/edge.h"
-#include "daemon/survivors.h"
-#include "lib/local/socket.h"
+#include "base/socket.h"
+#include "daemon/backend/survivors.h"
+#include "daemon/core/io.h"
 
 #define PEER 7
 #define ALICE 60001

@@ -6,7 +6,7 @@ host_nccl = shared_library(
   c_args: '-Wno-unused-parameter',
   dependencies: public_dep,
 )
-bench_cli = static_library('bench-cli', cli_output_sources, dependencies: bench_dep)
+bench_cli = static_library('bench-cli', dependencies: bench_dep)
 
 foreach name : ['journal', 'nccl', 'page']
   test(

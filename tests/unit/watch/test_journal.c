@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "lib/format.h"
+#include "base/format.h"
 #include "watch/journal.h"
 
 static struct twr_journal journal;

@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
+#include "base/wait.h"
 #include "cli/bench.h"
-#include "lib/wait.h"
 
 static void its_calls_are_the_ones_that_are_timed_and_checked(void **state)
 {

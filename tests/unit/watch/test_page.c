@@ -9,10 +9,10 @@
 
 #include <cmocka.h>
 
-#include "doctor/file.h"
+#include "base/file.h"
+#include "base/format.h"
+#include "bench/report/page.h"
 #include "facts/survey/tree.h"
-#include "lib/format.h"
-#include "report/page.h"
 
 #define HOSTILE "<img src=x>\"&\033\xff$"
 

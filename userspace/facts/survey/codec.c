@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define LONGEST_LINE (64 + 4 * sizeof(struct twr_line))
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/format.h"
+#include "base/format.h"
 #include "survey.h"
 
 #define RDMA(half, file) TWR_PATH("sys/class/infiniband/%s/%s", (half)->device.text, file)

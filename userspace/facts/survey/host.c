@@ -5,7 +5,7 @@
 #include <twinrail.h>
 
 #include "facts/module.h"
-#include "lib/pinning.h"
+#include "gpu/pinning.h"
 #include "survey.h"
 
 /* Keeps the version at the start of @word, which has at least one dot. */

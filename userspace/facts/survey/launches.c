@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/job_report.h"
+#include "control/job_report.h"
 #include "survey.h"
 
 #define LIBRARY "libnccl.so"

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/format.h"
 #include "facts/manager.h"
-#include "lib/format.h"
 #include "survey.h"
 
 #define SYSCTL "proc/sys/net/ipv4/conf/%s/%s"

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "facts/sysfs.h"
+#include "base/sysfs.h"
 
 #define LARGEST_FILE (32 << 20)
 

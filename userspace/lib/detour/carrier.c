@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/thread.h"
+#include "base/wait.h"
 #include "detour.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/thread.h"
-#include "lib/wait.h"
 
 /* How soon it notices that a channel has lost its last rail. */
 #define WATCH_NS (50 * TWR_NS_PER_MS)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "detour.h"
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/wait.h"
 #include "engine/stripe.h"
 #include "lib/domain.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/wait.h"
 
 /* A tunnel outlasts the gaps between epochs, and a cable that comes back only for a moment. */
 #define LINGER_NS (5 * TWR_NS_PER_S)

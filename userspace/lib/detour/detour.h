@@ -4,8 +4,8 @@
 #define TWR_DETOUR_H
 
 #include "cell.h"
+#include "control/protocol.h"
 #include "engine/state.h"
-#include "lib/daemon_socket.h"
 #include "tunnel.h"
 
 struct twr_detour {

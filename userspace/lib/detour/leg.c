@@ -4,9 +4,9 @@
 #include <sched.h>
 #include <time.h>
 
+#include "base/error.h"
+#include "base/wait.h"
 #include "lib/domain.h"
-#include "lib/error.h"
-#include "lib/wait.h"
 
 #define DEPTH 512U
 #define DETAIL_BITS 24

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "tunnel.h"
 
-#include "lib/daemon_socket.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/wait.h"
+#include "control/protocol.h"
 #include "lib/domain.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/wait.h"
 
 /* Orders to relays may be lost, and the map may change, until the tunnel is ready. */
 #define LOOK_NS (200 * TWR_NS_PER_MS)

@@ -3,8 +3,8 @@
 #ifndef TWR_TUNNEL_H
 #define TWR_TUNNEL_H
 
+#include "control/map.h"
 #include "leg.h"
-#include "lib/map.h"
 
 struct twr_route {
 	unsigned int hops;

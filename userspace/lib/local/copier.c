@@ -9,7 +9,7 @@
 #include <sched.h>
 #include <sys/param.h>
 
-#include "lib/wait.h"
+#include "base/wait.h"
 #include "local.h"
 
 /* As long as the poller stays up, since decoding has gaps. */

@@ -4,7 +4,7 @@
 #include <emmintrin.h>
 #endif
 
-#include "lib/wait.h"
+#include "base/wait.h"
 #include "local.h"
 
 #define LINE 64UL

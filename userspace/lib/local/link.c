@@ -8,10 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/fork.h"
+#include "base/socket.h"
 #include "lib/fault.h"
-#include "lib/fork.h"
 #include "local.h"
-#include "socket.h"
 
 static bool has_ended(const struct twr_link *link)
 {

@@ -4,10 +4,10 @@
 
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "engine/wire.h"
+#include "gpu/pinning.h"
 #include "lib/domain.h"
-#include "lib/error.h"
-#include "lib/pinning.h"
 
 static_assert(sizeof(struct twr_wire_offer) <= TWR_LOCAL_PAYLOAD &&
 		      sizeof(struct twr_wire_close) <= TWR_LOCAL_PAYLOAD &&

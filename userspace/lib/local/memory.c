@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cuda/memory.h"
-#include "lib/error.h"
-#include "lib/fork.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "gpu/memory.h"
 #include "local.h"
 
 void *twr_shared_map(int fd, uint64_t offset, size_t length)

@@ -4,7 +4,7 @@
  * order, in polls. A signal is written as its chain finishes, unless one copier has all the data
  * that it stands for. Then that copier writes it, perhaps ahead of earlier puts' signals.
  */
-#include "lib/wait.h"
+#include "base/wait.h"
 #include "local.h"
 
 static int resolve(const struct twr_link *link, const struct twr_wr *wr, struct twr_step *step)

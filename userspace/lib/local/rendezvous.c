@@ -8,11 +8,11 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "lib/error.h"
-#include "lib/fork.h"
-#include "lib/wait.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/socket.h"
+#include "base/wait.h"
 #include "local.h"
-#include "socket.h"
 
 #define RETRY_MS 2
 #define MAX_GUESTS (2 * TWR_MAX_RANKS)

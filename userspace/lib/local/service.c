@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "lib/fork.h"
+#include "base/fork.h"
 #include "local.h"
 
 #define RETRY_MS 2

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/wait.h"
+#include "base/wait.h"
 #include "local.h"
 
 /*

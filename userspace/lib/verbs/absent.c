@@ -2,8 +2,8 @@
 /* In place of the verbs backend, in a build that had no headers of rdma-core. */
 #include <errno.h>
 
+#include "base/error.h"
 #include "lib/backend.h"
-#include "lib/error.h"
 
 int twr_verbs_check(void)
 {

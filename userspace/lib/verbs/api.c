@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+#include "base/error.h"
 #include "lib/backend.h"
-#include "lib/error.h"
 
 #define LIBRARY "libibverbs.so.1"
 

@@ -7,8 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/fork.h"
-#include "lib/pinning.h"
+#include "base/fork.h"
+#include "gpu/pinning.h"
 #include "verbs.h"
 
 #define PROBE_US 500000

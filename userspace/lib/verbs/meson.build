@@ -12,7 +12,7 @@ if have_verbs
     'paths.c',
     'queue_pair.c',
     'service.c',
-    'tenancy.c',
+    'client.c',
     'verbs.c',
   )
 else

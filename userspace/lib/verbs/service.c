@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "lib/wait.h"
+#include "base/wait.h"
 #include "verbs.h"
 
 /* How stale the daemon's counters may be, and how soon a daemon that has restarted is found. */

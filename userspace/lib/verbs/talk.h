@@ -12,7 +12,7 @@
 
 #include <twinrail.h>
 
-#include "lib/daemon_pack.h"
+#include "base/pack.h"
 
 #define TWR_TALK_MAX 2048
 

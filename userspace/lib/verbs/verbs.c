@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-#include "lib/cores.h"
-#include "lib/error.h"
-#include "lib/fork.h"
+#include "base/cores.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "gpu/pinning.h"
 #include "lib/network.h"
-#include "lib/pinning.h"
 
 static int ring_check(struct twr_host *host, void *address, size_t length)
 {

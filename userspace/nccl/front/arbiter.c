@@ -10,8 +10,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "lib/fork.h"
-#include "lib/thread.h"
+#include "base/fork.h"
+#include "base/thread.h"
 
 /* Connections that have yet to show that they know an id. More wait in the kernel's queue. */
 #define MAX_UNKNOWN 32

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 
 #include "ballot.h"
-#include "lib/rendezvous.h"
+#include "control/rendezvous.h"
 #include "nccl/api.h"
 
 #define TWR_ARBITER_MARK "twinrail"

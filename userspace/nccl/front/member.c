@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/say.h"
+#include "base/thread.h"
 #include "collective/comm.h"
-#include "lib/thread.h"
 #include "nccl/log.h"
-#include "nccl/say.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t unused = PTHREAD_COND_INITIALIZER;

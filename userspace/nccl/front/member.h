@@ -6,9 +6,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "control/rendezvous.h"
 #include "network.h"
 #include "order.h"
-#include "lib/rendezvous.h"
 #include "real.h"
 
 struct twr_member {

@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: MIT
-nccl_sources += files(
-  '../say.c',
+nccl_sources += say_source + files(
   'arbiter.c',
   'ballot.c',
   'call.c',
   'collectives.c',
   'communicators.c',
   'group.c',
-  'keeper.c',
+  'monitor.c',
   'launch.c',
   'make.c',
   'member.c',

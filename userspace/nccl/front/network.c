@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "real.h"
 #include "recipe.h"
 #include "variable.h"

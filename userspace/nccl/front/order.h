@@ -7,7 +7,7 @@
 #ifndef TWR_FRONT_ORDER_H
 #define TWR_FRONT_ORDER_H
 
-#include "cuda/driver.h"
+#include "gpu/driver.h"
 
 #define TWR_ORDER_TAIL 4
 

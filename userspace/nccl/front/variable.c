@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "nccl/say.h"
+#include "base/say.h"
 
 /* Puts @word, unless it is NULL, in place of the one for @name, and returns that. */
 static char *replace(const char *name, char *word)

@@ -11,13 +11,13 @@
 #include <unistd.h>
 
 #include "arbiter.h"
+#include "base/error.h"
+#include "base/say.h"
 #include "collective/comm.h"
-#include "cuda/memory.h"
-#include "lib/daemon.h"
-#include "lib/error.h"
+#include "control/client.h"
+#include "gpu/memory.h"
+#include "gpu/pinning.h"
 #include "lib/job.h"
-#include "lib/pinning.h"
-#include "nccl/say.h"
 #include "settings.h"
 
 #define HURRIED_MS 30000

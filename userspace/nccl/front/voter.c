@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "arbiter.h"
-#include "lib/error.h"
-#include "lib/fork.h"
-#include "lib/wait.h"
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/wait.h"
 
 /* The arbiter's node may be the one that a shrink has left out. */
 #define CONNECT_S 20

@@ -6,8 +6,8 @@
  */
 #include <stdlib.h>
 
-#include "lib/error.h"
-#include "lib/wait.h"
+#include "base/error.h"
+#include "base/wait.h"
 #include "net.h"
 
 static struct twr_net_trunk *trunk_of(struct twr_list *node)

@@ -5,10 +5,10 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/wait.h"
 #include "lib/channel.h"
-#include "lib/error.h"
 #include "lib/job.h"
-#include "lib/wait.h"
 #include "net.h"
 
 /* As many small puts as a channel's two rails can have in flight. */

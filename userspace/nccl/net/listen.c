@@ -17,9 +17,9 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "lib/error.h"
-#include "lib/local/socket.h"
-#include "lib/wait.h"
+#include "base/error.h"
+#include "base/socket.h"
+#include "base/wait.h"
 #include "net.h"
 
 struct twr_net_listening {

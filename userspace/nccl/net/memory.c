@@ -2,7 +2,7 @@
 /* Registrations. NCCL registers one pool on many connections, and it is pinned only once. */
 #include <stdlib.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "net.h"
 
 static int get_pin(struct twr_net_domain *domain, void *address, size_t length, bool remote,

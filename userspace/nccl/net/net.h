@@ -16,7 +16,7 @@
 #define TWR_NET_H
 
 #include "abi.h"
-#include "lib/daemon.h"
+#include "control/client.h"
 #include "lib/domain.h"
 
 #define TWR_NET_MAGIC 0x4e525754U /* "TWRN" */

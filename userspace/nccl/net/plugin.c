@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The tables that NCCL looks up, one for each version of its ABI, and the calls in them. */
-#include "lib/error.h"
+#include "base/error.h"
 #include "net.h"
 
 #define NAME "twinrail"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "nccl/log.h"
 #include "net.h"
 

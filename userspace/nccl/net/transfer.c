@@ -3,8 +3,8 @@
  * The data path. A mailbox entry is safe to reuse: receive n + 32 is posted only once receive n
  * has been tested, and by then the sender has read invitation n.
  */
-#include "lib/error.h"
-#include "lib/wait.h"
+#include "base/error.h"
+#include "base/wait.h"
 #include "net.h"
 
 static __attribute__((cold)) int fail_ended(const struct twr_net_end *end)

@@ -2,9 +2,9 @@
 /* A trunk's life. It carries a communicator's connections to one peer, and goes with the last. */
 #include <stdlib.h>
 
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/wait.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/wait.h"
 #include "net.h"
 
 int twr_net_trunk_add(struct twr_net_domain *domain, struct twr_net_trunk **trunk, bool sending,

@@ -3,7 +3,7 @@
 #include <gnu/lib-names.h>
 #include <string.h>
 
-#include "nccl/say.h"
+#include "base/say.h"
 #include "preload.h"
 
 /* What dlsym() goes on to call. Both ABIs return this in two registers. */

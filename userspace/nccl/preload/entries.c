@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "nccl/say.h"
+#include "base/say.h"
 #include "preload.h"
 
 #define FRONT_FILE "$ORIGIN/twinrail-net.so"

@@ -7,7 +7,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "launch/settings.h"
+#include "base/paths.h"
 #include "preload.h"
 
 #define REPAIR_FILE "$ORIGIN/twinrail-sockets.so"

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "dockerd.h"
 #include "hook.h"
-#include "lib/error.h"
 #include "runtime/document.h"
 
 #define BEFORE TWR_RUNTIME_FOLDER "/daemon.json.before"

@@ -10,14 +10,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/process.h"
+#include "base/sysfs.h"
+#include "base/wait.h"
 #include "facts/enabled.h"
-#include "facts/sysfs.h"
 #include "launch/settings.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "lib/wait.h"
 #include "runtime/document.h"
-#include "setup/process.h"
 
 #define RELOAD_MS 15000
 #define PAUSE_US 200000

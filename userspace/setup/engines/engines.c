@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/durable.h"
+#include "base/error.h"
+#include "base/format.h"
 #include "hook.h"
 #include "launch/machine.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "setup/files.h"
-#include "setup/setting.h"
+#include "setup/plan/setting.h"
 
 #define MOST_TEXTS 256
 #define TEXT_SIZE 512

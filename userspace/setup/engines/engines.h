@@ -3,8 +3,8 @@
 #ifndef TWR_SETUP_ENGINES_H
 #define TWR_SETUP_ENGINES_H
 
-#include "launch/words.h"
-#include "lib/daemon_pack.h"
+#include "base/pack.h"
+#include "base/words.h"
 
 /* What is done to one node, or would be. Start it zeroed. */
 struct twr_engines_report {

@@ -7,11 +7,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/shell.h"
-#include "lib/error.h"
-#include "lib/format.h"
+#include "base/durable.h"
+#include "base/error.h"
+#include "base/format.h"
 #include "runtime/document.h"
-#include "setup/files.h"
+#include "term/shell.h"
 
 int twr_hook_read(const char *path, char **text)
 {

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/process.h"
 #include "hook.h"
-#include "lib/error.h"
-#include "setup/process.h"
 
 #define CONFIG "/etc/nvidia-container-runtime/config.toml"
 #define SCRIPT TWR_RUNTIME_FOLDER "/after-toolkit"

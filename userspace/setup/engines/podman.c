@@ -8,10 +8,10 @@
 #include <string.h>
 #include <twinrail.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/process.h"
 #include "hook.h"
-#include "lib/error.h"
-#include "lib/format.h"
-#include "setup/process.h"
 
 #define CONFIG "/etc/containers/containers.conf.d/zz-twinrail.conf"
 #define SCRIPT TWR_RUNTIME_FOLDER "/podman"

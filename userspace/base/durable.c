@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: MIT
+#include "durable.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "error.h"
+#include "format.h"
+
+/* netplan and NetworkManager both pass over hidden names. */
+#define DRAFT ".twinrail-draft"
+#define SWAP ".twinrail-swap"
+#define LARGEST_TEXT 65536
+
+struct path {
+	char text[PATH_MAX];
+};
+
+static struct path join(const char *folder, const char *name)
+{
+	struct path path;
+
+	twr_print(path.text, "%s/%s", folder, name);
+	return path;
+}
+
+static int fail(const char *verb, const char *path)
+{
+	int error = errno;
+
+	return twr_fail(-error, "cannot %s %s: %s", verb, path, strerror(error));
+}
+
+static int sync_folder(const char *folder)
+{
+	int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int error = fd < 0 || fsync(fd) ? fail("write to", folder) : 0;
+
+	if (fd >= 0)
+		close(fd);
+	return error;
+}
+
+int twr_folder_make(const char *folder)
+{
+	struct path parent;
+	char *slash;
+
+	if (!access(folder, F_OK))
+		return 0;
+	twr_print(parent.text, "%s", folder);
+	for (slash = strchr(parent.text + 1, '/');; slash = strchr(slash + 1, '/')) {
+		if (slash)
+			*slash = '\0';
+		if (access(parent.text, F_OK)) {
+			int error = mkdir(parent.text, 0755) ?
+					    fail("make", parent.text) :
+					    sync_folder(join(parent.text, "..").text);
+
+			if (error)
+				return error;
+		}
+		if (!slash)
+			return 0;
+		*slash = '/';
+	}
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+	(void)status;
+	(void)walk;
+	return kind == FTW_DP ? rmdir(path) : unlink(path);
+}
+
+void twr_folder_remove(const char *folder)
+{
+	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+ssize_t twr_file_read(const char *folder, const char *name, void *data, size_t size)
+{
+	struct path path = join(folder, name);
+	FILE *file = fopen(path.text, "re");
+	size_t length;
+	int error = 0;
+
+	*(char *)data = '\0';
+	if (!file)
+		return fail("read", path.text);
+	length = fread(data, 1, size - 1, file);
+	((char *)data)[length] = '\0';
+	if (ferror(file))
+		error = fail("read", path.text);
+	else if (fgetc(file) != EOF)
+		error = twr_fail(-EFBIG, "%s is too long", path.text);
+	fclose(file);
+	return error ? error : (ssize_t)length;
+}
+
+int twr_file_rename(const char *folder, const char *from, const char *to)
+{
+	struct path path = join(folder, to);
+
+	if (rename(join(folder, from).text, path.text))
+		return fail("replace", path.text);
+	return sync_folder(folder);
+}
+
+int twr_file_remove(const char *folder, const char *name)
+{
+	struct path path = join(folder, name);
+	struct stat status;
+
+	/* On a read-only file system unlink() fails even for a name that is not there. */
+	if (lstat(path.text, &status) && errno == ENOENT)
+		return 0;
+	return unlink(path.text) ? fail("remove", path.text) : sync_folder(folder);
+}
+
+int twr_file_write_like(const char *folder, const char *name, const void *data, size_t length,
+			const struct stat *like)
+{
+	struct path draft = join(folder, DRAFT);
+	int fd, error = twr_folder_make(folder) ?: twr_file_remove(folder, DRAFT);
+
+	if (error)
+		return error;
+	fd = open(draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return fail("write", join(folder, name).text);
+	errno = ENOSPC; /* what a short write means */
+	if (write(fd, data, length) != (ssize_t)length ||
+	    (like && (fchown(fd, like->st_uid, like->st_gid) || fchmod(fd, like->st_mode))) ||
+	    fsync(fd))
+		error = fail("write", join(folder, name).text);
+	close(fd);
+	error = error ?: twr_file_rename(folder, DRAFT, name);
+	if (error)
+		unlink(draft.text);
+	return error;
+}
+
+int twr_file_write(const char *folder, const char *name, const void *data, size_t length)
+{
+	return twr_file_write_like(folder, name, data, length, NULL);
+}
+
+bool twr_file_is(const char *folder, const struct twr_file *file)
+{
+	char text[LARGEST_TEXT];
+	ssize_t length = twr_file_read(folder, file->name, text, sizeof(text));
+
+	return file->text ? length >= 0 && !strcmp(text, file->text) : length == -ENOENT;
+}
+
+static int put(const char *folder, const char *name, const char *text)
+{
+	return text ? twr_file_write(folder, name, text, strlen(text)) :
+		      twr_file_remove(folder, name);
+}
+
+/* Makes @name in @to a plain file that reads as it does in @from, or nothing if it is not there. */
+static int copy(const char *from, const char *to, const char *name)
+{
+	char text[LARGEST_TEXT];
+	ssize_t length = twr_file_read(from, name, text, sizeof(text));
+
+	if (length < 0 && length != -ENOENT)
+		return (int)length;
+	return put(to, name, length < 0 ? NULL : text);
+}
+
+int twr_file_link(const char *folder, const char *name, const char *target)
+{
+	int error = twr_file_remove(folder, DRAFT);
+
+	if (!error && symlink(target, join(folder, DRAFT).text))
+		error = fail("write to", folder);
+	return error ?: twr_file_rename(folder, DRAFT, name);
+}
+
+static bool points_into_swap(const char *folder, const char *name)
+{
+	char target[sizeof(SWAP)];
+
+	return readlink(join(folder, name).text, target, sizeof(target)) == sizeof(target) &&
+	       !memcmp(target, SWAP "/", sizeof(target));
+}
+
+int twr_files_settle(const char *folder)
+{
+	int error = twr_file_remove(folder, DRAFT);
+	DIR *entries = opendir(folder);
+
+	if (!entries)
+		return errno == ENOENT ? 0 : fail("read", folder);
+	for (struct dirent *entry; !error && (entry = readdir(entries));) {
+		if (points_into_swap(folder, entry->d_name))
+			error = copy(folder, folder, entry->d_name);
+	}
+	closedir(entries);
+	if (!error)
+		twr_folder_remove(join(folder, SWAP).text);
+	return error;
+}
+
+/* Every name comes to lead through the link SWAP/now, which one rename turns from old to new. */
+static int swap(const char *folder, const struct twr_file *files, unsigned int count)
+{
+	struct path top = join(folder, SWAP);
+	struct path old = join(top.text, "old"), new = join(top.text, "new");
+	int error = twr_folder_make(old.text) ?: twr_folder_make(new.text);
+
+	for (unsigned int i = 0; !error && i < count; i++)
+		error = copy(folder, old.text, files[i].name) ?:
+				put(new.text, files[i].name, files[i].text);
+	error = error ?: twr_file_link(top.text, "now", "old");
+	for (unsigned int i = 0; !error && i < count; i++)
+		error = twr_file_link(folder, files[i].name, join(SWAP "/now", files[i].name).text);
+	return error ?: twr_file_link(top.text, "now", "new");
+}
+
+int twr_files_replace(const char *folder, const struct twr_file *files, unsigned int count)
+{
+	const struct twr_file *changed = NULL;
+	int error = twr_files_settle(folder);
+
+	for (unsigned int i = 0; !error && i < count; i++) {
+		if (twr_file_is(folder, &files[i]))
+			continue;
+		if (changed)
+			return swap(folder, files, count) ?: twr_files_settle(folder);
+		changed = &files[i];
+	}
+	return error || !changed ? error : put(folder, changed->name, changed->text);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* Text in arrays of a fixed size. */
+#ifndef TWR_BASE_FORMAT_H
+#define TWR_BASE_FORMAT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Formats into an array, and cuts what does not fit. */
+#define twr_print(array, ...) twr_format(array, sizeof(array), __VA_ARGS__)
+void twr_format(char *text, size_t size, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* Adds to what is there. */
+void twr_append(char *text, size_t size, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Whether @word holds only letters, digits and punctuation that means nothing to a shell. */
+bool twr_word_is_plain(const char *word);
+
+#endif /* TWR_BASE_FORMAT_H */

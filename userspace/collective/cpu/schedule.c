@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The CPU executor of schedules. One thread keeps a step of every lane in flight, and carries on
+ * with whichever has been answered, so the wire has work while it reduces.
+ */
+#include <string.h>
+
+#include "base/wait.h"
+#include "collective/build.h"
+#include "collective/communicator.h"
+#include "collective/sum.h"
+#include "watch.h"
+
+struct lane {
+	struct twr_step step; /* the one under way */
+	uint64_t chunk;
+	unsigned int stage;
+	uint32_t awaited; /* the ranks whose signals have not come */
+	unsigned int dissenter; /* with @dissent, the first signal that was for another call */
+	uint64_t dissent;
+};
+
+struct run {
+	struct twr_comm *comm;
+	const struct twr_wire *wire;
+	const struct twr_work *work;
+	const struct twr_schedule *schedule;
+	const struct twr_type_info *type;
+	struct twr_plan plan;
+	uint32_t busy; /* the lanes that have a step under way */
+	struct lane lanes[TWR_MAX_LANES];
+};
+
+/* @heard is the step whose puts the move may read. */
+static void do_move(const struct run *run, const struct lane *lane, struct twr_step heard,
+		    const struct twr_move *move)
+{
+	const struct twr_plan *plan = &run->plan;
+	uint32_t ranks = run->wire->layout.ranks;
+	struct twr_piece piece = twr_block_piece(plan, ranks, lane->chunk, move->block);
+	bool gives = move->flags & TWR_MOVE_TO_SEND;
+	char *out = run->work->out, *to;
+	const char *terms[TWR_MAX_RANKS];
+	unsigned int count = 0;
+
+	if (!piece.length || !move->terms)
+		return;
+	if (move->flags & (TWR_MOVE_TO_OUT | TWR_MOVE_FROM_OUT))
+		out += twr_block_out(plan, ranks, move->block) + piece.offset;
+	to = gives ? (char *)run->comm->send.address +
+			     twr_give_offset(run->wire, plan, lane->step, move->give) :
+		     out;
+	for (uint32_t left = move->terms; left; left &= left - 1) {
+		uint32_t from = __builtin_ctz(left);
+
+		if (from != run->wire->rank)
+			terms[count++] = (char *)run->comm->receive.address +
+					 twr_take_offset(run->wire, plan, heard,
+							 run->schedule->floods, from, move->take);
+		else if (move->flags & TWR_MOVE_FROM_OUT)
+			terms[count++] = out;
+		else
+			terms[count++] = run->work->in + twr_block_in(plan, ranks, move->block) +
+					 piece.offset;
+	}
+	if (move->flags & TWR_MOVE_REDUCE)
+		twr_reduce(run->type, TWR_CALL_REDUCTION(run->work->call),
+			   move->flags & TWR_MOVE_FINISH ? ranks : 1, to, terms, count,
+			   piece.length);
+	else if (count && to != terms[0])
+		memcpy(to, terms[0], piece.length);
+	if (gives && move->flags & TWR_MOVE_TO_OUT)
+		memcpy(out, to, piece.length);
+}
+
+static void do_moves(const struct run *run, const struct lane *lane, struct twr_step heard)
+{
+	const struct twr_stage *stage = &run->schedule->stages[lane->stage];
+
+	for (unsigned int i = stage[0].moves; i < stage[1].moves; i++)
+		do_move(run, lane, heard, &run->schedule->moves[i]);
+}
+
+static int ring(const struct run *run, struct lane *lane)
+{
+	const struct twr_schedule *schedule = run->schedule;
+	const struct twr_stage *stage = &schedule->stages[lane->stage];
+	struct twr_request requests[2 * TWR_MAX_RANKS];
+	unsigned int count = 0;
+
+	for (unsigned int i = stage[0].orders; i < stage[1].orders; i++)
+		requests[count++] =
+			twr_order_request(run->wire, &run->plan, schedule, lane->step, lane->chunk,
+					  run->work->call, schedule->orders[i]);
+	lane->awaited = twr_step_awaited(run->wire, schedule->floods);
+	return twr_watch_put(run->comm, run->work->call, lane->step.lane, requests, count);
+}
+
+static int begin_chunk(struct run *run, struct lane *lane)
+{
+	if (lane->chunk >= run->plan.chunks) {
+		run->busy &= ~(1U << lane->step.lane);
+		return 0;
+	}
+	lane->stage = 0;
+	do_moves(run, lane, lane->step);
+	return ring(run, lane);
+}
+
+static int end_step(struct run *run, struct lane *lane)
+{
+	struct twr_counters *counters = &run->comm->counters;
+	struct twr_step heard = lane->step;
+
+	lane->step = twr_step_next(heard, run->schedule->floods);
+	counters->steps[heard.lane] = lane->step.number;
+	counters->floods[heard.lane] = lane->step.floods;
+	lane->stage++;
+	do_moves(run, lane, heard);
+	if (lane->stage < run->schedule->steps)
+		return ring(run, lane);
+	lane->chunk += run->plan.lanes;
+	return begin_chunk(run, lane);
+}
+
+/*
+ * On a mesh, calls are compared only once all have come, so that no peer is still in an earlier
+ * call. Elsewhere a rank that disagrees may be what keeps the others from coming.
+ */
+static int listen(struct run *run, struct lane *lane)
+{
+	const struct twr_wire *wire = run->wire;
+	uint64_t call = run->work->call;
+
+	for (uint32_t left = lane->awaited; left; left &= left - 1) {
+		uint32_t from = __builtin_ctz(left);
+		struct twr_step step = twr_step_heard(wire, lane->step, from);
+		struct twr_watch watch = {
+			.peer = twr_peer_rank(wire->rank,
+					      wire->via[twr_peer_index(wire->rank, from)]),
+			.offset = twr_signal_offset(step, from),
+			.value = twr_signal_value(step.number, call),
+			.mask = TWR_STEP_MASK,
+			.call = call,
+		};
+		int come = twr_watch_look(run->comm, &watch);
+
+		if (come < 0)
+			return come;
+		lane->awaited &= ~((uint32_t)come << from);
+		if (come && watch.seen != watch.value && !lane->dissent) {
+			lane->dissenter = from;
+			lane->dissent = watch.seen;
+		}
+	}
+	if (lane->dissent && (!lane->awaited || wire->layout.flood_capacity))
+		return twr_watch_disagree(run->comm, call, lane->dissenter, lane->dissent);
+	return 0;
+}
+
+/* In a flood, the nearest rank that is missing holds up those behind it. */
+static unsigned int latest(const struct run *run)
+{
+	uint32_t awaited = run->lanes[__builtin_ctz(run->busy)].awaited;
+	unsigned int nearest = __builtin_ctz(awaited), least = TWR_MAX_RANKS, via;
+
+	for (; run->schedule->floods && awaited; awaited &= awaited - 1) {
+		unsigned int from = __builtin_ctz(awaited);
+		unsigned int hops =
+			twr_flood_route(&run->comm->planner->topology, run->wire->rank, from, &via);
+
+		if (hops < least) {
+			nearest = from;
+			least = hops;
+		}
+	}
+	return nearest;
+}
+
+static int run_lanes(struct run *run)
+{
+	const struct twr_counters *counters = &run->comm->counters;
+	const struct twr_backoff fresh = { .timeout_ms = run->comm->timeout_ms };
+	struct twr_backoff backoff = fresh;
+	int error = 0;
+
+	run->busy = (1U << run->plan.lanes) - 1;
+	for (uint32_t i = 0; !error && i < run->plan.lanes; i++) {
+		run->lanes[i] =
+			(struct lane){ { i, counters->steps[i], counters->floods[i] }, .chunk = i };
+		error = begin_chunk(run, &run->lanes[i]);
+	}
+	while (!error && run->busy) {
+		bool idle = true;
+
+		for (uint32_t left = run->busy; !error && left; left &= left - 1) {
+			struct lane *lane = &run->lanes[__builtin_ctz(left)];
+
+			error = listen(run, lane);
+			if (!error && !lane->awaited) {
+				error = end_step(run, lane);
+				idle = false;
+			}
+		}
+		if (!idle)
+			backoff = fresh;
+		else if (!error && !twr_backoff_pause(&backoff))
+			error = twr_watch_late(run->comm, run->work->call, latest(run));
+	}
+	for (uint32_t i = 0; !error && i < run->plan.lanes; i++)
+		error = twr_watch_sent(run->comm, run->work->call, i);
+	return error;
+}
+
+static int settle(struct run *run)
+{
+	const struct twr_work *work = run->work;
+	uint32_t ranks = run->wire->layout.ranks;
+	struct twr_failure failure = { .call = work->call };
+	uint64_t largest;
+
+	failure.reason =
+		twr_judge_rows(run->wire, &run->plan, work->in_rows, work->out_rows, &largest);
+	if (failure.reason)
+		return twr_comm_fail(run->comm, &failure);
+	twr_plan_settle(&run->plan, largest * run->plan.bytes);
+	for (uint32_t from = 0; from < ranks; from++)
+		work->received[from] = run->plan.rows[from * ranks + run->wire->rank];
+	return 0;
+}
+
+int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
+{
+	struct run run; /* the lanes are set as they start, since a small call needs one */
+	int error = twr_comm_check(comm);
+
+	run.comm = comm;
+	run.wire = &comm->wire;
+	run.work = work;
+	run.schedule = work->schedule;
+	run.type = twr_type_info(TWR_CALL_TYPE(work->call));
+	run.plan = work->plan;
+	if (!error && run.plan.rows)
+		error = settle(&run);
+	if (!error)
+		error = run_lanes(&run);
+	if (error)
+		twr_poison(run.type, work->out, work->out_bytes);
+	if (error && run.plan.rows)
+		memset(work->received, 0, comm->wire.layout.ranks * sizeof(*work->received));
+	return error;
+}

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A block's side of a lane's steps. With @MESH, a kernel is for that cabling alone, and leaves out
+ * all that floods need. At the decode sizes, each instruction adds to the latency.
+ */
+#ifndef TWR_COLLECTIVE_CUDA_LANE_CUH
+#define TWR_COLLECTIVE_CUDA_LANE_CUH
+
+#include "port.cuh"
+
+struct lane : hold {
+	twr_step step;
+};
+
+TWR_SHARED uint32_t peers_of(const twr_port &port)
+{
+	return port.wire.layout.ranks - 1;
+}
+
+/* Call it with the input's loads under way, and the two trips to device memory are one. */
+template <bool MESH> TWR_SHARED lane enter_lane(const twr_port &port, uint32_t number)
+{
+	const twr_counters &counters = port.state->counters;
+	twr_step step = { number, load_state(counters.steps[number]),
+			  MESH ? 0 : load_state(counters.floods[number]) };
+
+	return { take_doorbell(port, number, blockIdx.x == number), step };
+}
+
+/*
+ * A fence waits for the whole GPU's writes to host memory. If all lanes staged at once, none could
+ * ring until the last had finished, so each holds back for as long as the wire will be busy with
+ * the lanes before it.
+ */
+TWR_SHARED void await_turn(const twr_launch &launch)
+{
+	if (blockIdx.x)
+		pause_ns(blockIdx.x * launch.pace_ns);
+}
+
+/* Requests are the work of the last warp, which has the least to stage. */
+TWR_SHARED uint32_t request_index()
+{
+	return blockDim.x - 1 - threadIdx.x;
+}
+
+/* On a mesh. With @scatter each peer gets a send piece of its own, and length_for(index) of it. */
+template <typename LengthFor>
+TWR_SHARED void write_puts(const twr_launch &launch, const lane &lane, bool scatter,
+			   LengthFor length_for)
+{
+	const twr_port &port = launch.port;
+	uint32_t index = request_index();
+
+	if (index < peers_of(port) && !lane.failed)
+		twr_device_write(port.ring, lane.step.lane,
+				 lane.step.number * peers_of(port) + index,
+				 twr_step_request(&port.wire, lane.step, launch.call, index,
+						  scatter ? index : 0, length_for(index)));
+}
+
+TWR_SHARED void write_orders(const twr_schedule_launch &all, const twr_plan &plan, const lane &lane,
+			     uint64_t chunk, uint32_t stage)
+{
+	const twr_port &port = all.launch.port;
+	uint32_t order = all.schedule.stages[stage].orders + request_index();
+
+	if (order < all.schedule.stages[stage + 1].orders && !lane.failed)
+		twr_device_write(port.ring, lane.step.lane,
+				 twr_step_first_request(&port.wire, lane.step) + request_index(),
+				 twr_order_request(&port.wire, &plan, &all.schedule, lane.step,
+						   chunk, all.launch.call,
+						   all.schedule.orders[order]));
+}
+
+/* What the doorbell holds once the steps before @next have been rung. */
+template <bool MESH> TWR_SHARED uint32_t rung_before(const twr_port &port, twr_step next)
+{
+	return MESH ? next.number * peers_of(port) : twr_step_first_request(&port.wire, next);
+}
+
+/* After a call's last exchange. @next is the step after that. */
+template <bool MESH> TWR_SHARED void await_steps_sent(const twr_launch &launch, twr_step next)
+{
+	await_sent(launch.port, launch.call, next.lane, rung_before<MESH>(launch.port, next));
+}
+
+/* On a mesh, calls are compared only once all have come, as on the CPU. */
+template <bool MESH>
+TWR_SHARED verdict ring_and_wait(const twr_launch &launch, twr_step step, bool flood)
+{
+	const twr_port &port = launch.port;
+	const twr_wire *wire = &port.wire;
+	twr_step next = twr_step_next(step, flood);
+	twr_step heard = MESH ? step : twr_step_heard(wire, step, threadIdx.x);
+	watch watch = { static_cast<bool>(twr_step_awaited(wire, flood) >> threadIdx.x & 1),
+			twr_signal_offset(heard, threadIdx.x),
+			twr_signal_value(heard.number, launch.call), TWR_STEP_MASK };
+	verdict why;
+
+	if (threadIdx.x == 0) {
+		twr_device_ring(port.ring, step.lane, rung_before<MESH>(port, next));
+		port.state->counters.steps[step.lane] = next.number;
+		if (flood)
+			port.state->counters.floods[step.lane] = next.floods;
+	}
+	__syncwarp();
+	why = await_signals(
+		port, watch, !MESH && wire->layout.flood_capacity,
+		[&](uint32_t from) { return wire->via[twr_peer_index(wire->rank, from)]; },
+		[](uint64_t) { return verdict{}; });
+	if (__builtin_expect(!why.reason && why.seen && why.seen != watch.value, 0))
+		why.reason = blame(port, TWR_CAUSE_DISAGREED, threadIdx.x, launch.call).reason;
+	return why;
+}
+
+/*
+ * Carries out the step that the block has staged. If that succeeds, the peers' puts are there, and
+ * the caller moves on to the next step.
+ */
+template <bool MESH>
+TWR_SHARED bool exchange(const twr_launch &launch, lane &lane, bool flood = false)
+{
+	return convene(launch.port, launch.call, lane,
+		       [&] { return ring_and_wait<MESH>(launch, lane.step, flood); });
+}
+
+#endif /* TWR_COLLECTIVE_CUDA_LANE_CUH */

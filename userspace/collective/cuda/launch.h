@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/* What the GPU executor's two sides share. Addresses are the GPU's. */
+#ifndef TWR_COLLECTIVE_CUDA_LAUNCH_H
+#define TWR_COLLECTIVE_CUDA_LAUNCH_H
+
+#include "collective/norm.h"
+#include "collective/pipe.h"
+#include "collective/step.h"
+
+#define TWR_WARP 32U
+#define TWR_GPU_VECTOR 16U /* the bytes that a thread moves at a time */
+#define TWR_WARP_TILE 4096U /* shared memory for each warp, where warps work on their own */
+
+/* In device memory, so that a graph's replay carries on from whatever ran last. */
+struct twr_gpu_state {
+	uint32_t failed;
+	uint32_t arrivals; /* staged: the blocks that have staged their part */
+	uint32_t released; /* staged: one more than the last step whose puts have come */
+	struct twr_counters counters;
+	uint32_t busy[TWR_MAX_LANES + 1 + 2 * TWR_MAX_PIPES]; /* a kernel is using that doorbell */
+};
+
+/* A kernel's way to its peers. */
+struct twr_port {
+	struct twr_gpu_state *state;
+	char *send;
+	const char *receive;
+	struct twr_ring_view ring;
+	const char *sent; /* the ring's sent counters */
+	uint32_t sent_stride;
+	struct twr_wire wire;
+	int32_t timeout_ms; /* negative for none */
+	uint32_t admits_early; /* the next kernel may start before the output is written */
+	uint8_t hops[TWR_MAX_RANKS]; /* by rank */
+};
+
+/* The argument of a kernel that has its schedule built in. */
+struct twr_launch {
+	const char *in;
+	char *out;
+	uint64_t call;
+	struct twr_plan plan;
+	uint32_t span; /* staged: shared memory for each rank's data */
+	uint32_t slice; /* staged: each block's bytes of a chunk */
+	uint32_t pace_ns; /* between the starts of two lanes */
+	struct twr_port port;
+	struct twr_norm norm;
+};
+
+/* The argument of any other collective's. struct twr_work explains the fields. */
+struct twr_schedule_launch {
+	struct twr_launch launch;
+	uint64_t out_bytes;
+	uint64_t in_rows, out_rows;
+	uint64_t *received;
+	struct twr_schedule schedule;
+};
+
+struct twr_flows_launch {
+	struct twr_port port;
+	struct twr_flows flows;
+};
+
+/* The shared memory that normalising so many rows takes: a float for each, and for each group. */
+TWR_SHARED uint32_t twr_norm_scratch(const struct twr_norm *norm, uint32_t rows)
+{
+	return rows * (1 + twr_norm_groups(norm->row)) * (uint32_t)sizeof(float);
+}
+
+/* The most of one term that a warp takes at a time is 1 << this. @terms is a count. */
+TWR_SHARED uint32_t twr_slice_shift(uint32_t terms)
+{
+	return 12 - (terms > 1) - (terms > 2) - (terms > 4) - (terms > 8);
+}
+
+#endif /* TWR_COLLECTIVE_CUDA_LAUNCH_H */

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+#include "client.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/format.h"
+#include "protocol.h"
+#include "reclaim.h"
+#include "rendezvous.h"
+#include "status.h"
+
+/* How long a waiting rank allows a daemon that has gone to come back. */
+#define RESTART_MS 10000
+
+static void list_peers(struct twr_cluster *cluster, const struct twr_status *status)
+{
+	memset(cluster, 0, sizeof(*cluster));
+	memcpy(cluster->node, status->node, sizeof(cluster->node));
+	cluster->id = status->id;
+	cluster->half_mbit = status->half_mbit;
+	for (unsigned int i = 0; i < status->peer_count && i < TWR_MAX_PEERS; i++) {
+		struct twr_cluster_peer *out = &cluster->peers[cluster->peer_count];
+		const struct twr_status_peer *peer = &status->peers[i];
+
+		if (!peer->joined || !peer->hops)
+			continue;
+		out->id = peer->id;
+		out->hops = peer->hops;
+		memcpy(out->name, peer->name, sizeof(peer->name));
+		for (unsigned int rail = 0; rail < peer->rail_count; rail++) {
+			if (!strcmp(peer->rails[rail].state, TWR_RAIL_UP))
+				out->rails |= 1U << peer->rails[rail].id;
+		}
+		cluster->peer_count++;
+	}
+}
+
+int twr_daemon_cluster(struct twr_cluster *cluster)
+{
+	struct twr_status status;
+	int error = twr_daemon_status(&status, 0);
+
+	if (error)
+		return error;
+	if (*status.module_fault)
+		error = twr_fail(-ENODEV, "%s", status.module_fault);
+	else if (!status.cluster)
+		error = twr_fail(-ENOTCONN, "%s", twr_no_cluster);
+	else
+		list_peers(cluster, &status);
+	free(status.peers);
+	return error;
+}
+
+static int check_args(const char *const *args, unsigned int *count)
+{
+	size_t bytes = 0;
+
+	for (*count = 0; args[*count]; (*count)++) {
+		bytes += strlen(args[*count]) + 1;
+		if (!twr_word_is_plain(args[*count]))
+			return twr_fail(-EINVAL, "a worker's argument is not plain text: %s",
+					args[*count]);
+	}
+	if (*count > TWR_LAUNCH_ARGS || bytes > TWR_LAUNCH_BYTES)
+		return twr_fail(-E2BIG, "a worker takes at most %d arguments, of %d bytes together",
+				TWR_LAUNCH_ARGS, TWR_LAUNCH_BYTES);
+	return 0;
+}
+
+int twr_daemon_launch(int *fd, const char *peer, const char *const *args, unsigned int seconds)
+{
+	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
+	unsigned int count;
+	int result = check_args(args, &count);
+
+	*fd = -1;
+	if (result)
+		return result;
+	twr_daemon_ask(&request, TWR_ASK_LAUNCH);
+	twr_pack_text(&request, peer);
+	twr_pack(&request, seconds, 4);
+	twr_pack(&request, count, 1);
+	for (unsigned int i = 0; i < count; i++)
+		twr_pack_text(&request, args[i]);
+	result = twr_daemon_send(&request, 0);
+	if (result < 0)
+		return result;
+	*fd = result;
+	return 0;
+}
+
+int twr_daemon_launch_wait(int fd, int timeout_ms)
+{
+	struct twr_unpacker body;
+
+	return twr_daemon_receive(fd, &TWR_PACKER(TWR_REPLY_MAX), &body, timeout_ms);
+}
+
+static int read_roster(int fd, struct twr_roster *roster, int ranks, int64_t timeout_ms)
+{
+	struct twr_packer reply = TWR_PACKER(TWR_REPLY_MAX);
+	struct twr_unpacker body;
+	int error = twr_daemon_receive(fd, &reply, &body,
+				       timeout_ms < 0 ? -1 : timeout_ms + TWR_DAEMON_GRACE_MS);
+
+	if (error)
+		return error == -EAGAIN ? twr_daemon_late() : error;
+	for (int rank = 0; rank < ranks; rank++) {
+		struct twr_unpacker record = twr_unpack_record(&body);
+
+		twr_unpack_text(&record, roster->ranks[rank].node, TWR_NAME_SIZE);
+		twr_unpack_bytes(&record, roster->ranks[rank].secret, TWR_SECRET_SIZE);
+		if (record.bad)
+			return twr_daemon_garbled();
+		/* An older daemon says no more, and grants only ranks that are all neighbours. */
+		for (int to = 0; to < ranks; to++) {
+			roster->links[rank][to].between = twr_unpack(&record, 1);
+			roster->links[rank][to].ports = twr_unpack(&record, 1);
+		}
+		roster->ranks[rank].node_id = twr_unpack(&record, 8);
+	}
+	return 0;
+}
+
+static int claim(struct twr_roster *roster, const struct twr_job_key *job, int rank, int ranks,
+		 int64_t timeout_ms, int patience_ms)
+{
+	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
+	int fd, error;
+
+	twr_daemon_ask(&request, TWR_ASK_CLAIM);
+	twr_pack(&request, job->length, 2);
+	twr_pack_bytes(&request, job->bytes, job->length);
+	twr_pack(&request, rank, 2);
+	twr_pack(&request, ranks, 2);
+	twr_pack(&request, timeout_ms < 0 ? TWR_FOREVER_MS : timeout_ms, 4);
+	fd = twr_close_on_fork(twr_daemon_send(&request, patience_ms));
+	if (fd < 0)
+		return fd;
+	error = read_roster(fd, roster, ranks, timeout_ms);
+	if (error)
+		close(fd);
+	else
+		roster->claim = fd;
+	return error;
+}
+
+int twr_daemon_rendezvous(struct twr_roster *roster, const struct twr_job_key *job, int rank,
+			  int ranks, int timeout_ms)
+{
+	int64_t deadline = twr_daemon_now_ms() + timeout_ms;
+	int error;
+
+	*roster = (struct twr_roster){ .claim = -1 };
+	if (rank < 0 || rank >= ranks || ranks > TWR_MAX_RANKS)
+		return twr_fail(-EINVAL, "there is no rank %d of %d; a job has 1 to %d ranks", rank,
+				ranks, TWR_MAX_RANKS);
+
+	twr_reclaim_tend();
+	error = claim(roster, job, rank, ranks, timeout_ms, 0);
+	while (error == -ECONNRESET) {
+		int64_t left = timeout_ms < 0 ? -1 : deadline - twr_daemon_now_ms();
+
+		if (timeout_ms >= 0 && left <= 0)
+			break;
+		error = claim(roster, job, rank, ranks, left,
+			      left >= 0 && left < RESTART_MS ? (int)left : RESTART_MS);
+	}
+	if (!error)
+		twr_reclaim_watch(roster->claim, job, rank, ranks);
+	return error ? twr_fail(error, "job \"%s\": %s", job->bytes, twr_last_error()) : 0;
+}

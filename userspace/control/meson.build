@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: MIT
+library_sources += files(
+  'client.c',
+  'job_list.c',
+  'job_report.c',
+  'map.c',
+  'membership.c',
+  'protocol.c',
+  'reclaim.c',
+  'rpc.c',
+  'status.c',
+)

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the daemon says of the cluster: a twr_status, then a twr_status_peer for each
+ * member and each other neighbour.
+ */
+#ifndef TWR_CONTROL_STATUS_H
+#define TWR_CONTROL_STATUS_H
+
+#include <netinet/in.h>
+
+#include "base/pack.h"
+#include "client.h"
+
+#define TWR_WORD_SIZE 16
+#define TWR_REASON_SIZE 240
+
+/* In a status request: ask the peers what they have sent, which may take a second. */
+#define TWR_STATUS_COUNT 1U
+
+#define TWR_RAIL_UP "up"
+
+/* Why a frame was refused. */
+enum twr_drop {
+	TWR_DROP_TRUNCATED,
+	TWR_DROP_FORGED,
+	TWR_DROP_REPLAYED,
+	TWR_DROPS,
+};
+
+extern const char *const twr_drop_names[TWR_DROPS];
+
+struct twr_module_stats {
+	uint64_t domains, regions, rings, channels, pinned_bytes, wakeups;
+};
+
+struct twr_status_rail {
+	uint8_t id;
+	char state[TWR_WORD_SIZE];
+	char local[TWR_NAME_SIZE], remote[TWR_NAME_SIZE];
+	char gid[TWR_WORD_SIZE]; /* its kind; empty unless the rail is up or being proved */
+	uint16_t mtu;
+	uint64_t tx_bytes, rx_bytes;
+	char reason[TWR_REASON_SIZE];
+	uint8_t remote_gid[16]; /* zeros where @gid is empty */
+	struct in_addr remote_ipv4; /* the far half's, whichever GID the rail is on; or zero */
+};
+
+struct twr_status_peer {
+	uint64_t id; /* which, unlike its name, never changes; zero from an older daemon */
+	char name[TWR_NAME_SIZE];
+	bool joined;
+	uint8_t hops; /* on the latest route to it; zero if there has been none */
+	uint8_t ports; /* a mask of ours that hear it now */
+	char note[TWR_REASON_SIZE];
+	uint8_t rail_count;
+	struct twr_status_rail rails[TWR_PEER_RAILS];
+};
+
+struct twr_status {
+	uint64_t id; /* as a peer's */
+	char node[TWR_NAME_SIZE];
+	char backend[TWR_WORD_SIZE];
+	char topology[TWR_WORD_SIZE];
+	uint64_t cluster; /* zero if it has not joined one */
+	uint32_t half_mbit;
+	uint8_t traffic_class; /* the cluster's */
+	bool module_lacks_class;
+	uint8_t halves, active_halves;
+	char module_fault[TWR_REASON_SIZE]; /* empty unless neither backend can run */
+	char backend_why
+		[TWR_REASON_SIZE]; /* what the daemon has to say of its backend, if anything */
+	struct twr_module_stats module;
+	char devices[TWR_PEER_RAILS][TWR_NAME_SIZE]; /* by twice the port, plus the half */
+	uint32_t epoch; /* zero until the key is rotated */
+	uint64_t dropped[TWR_DROPS];
+	int save_error; /* an errno, while the state file cannot be written */
+	uint16_t peer_count;
+	struct twr_status_peer *peers; /* the joined ones first, each kind by name */
+};
+
+extern const char twr_no_cluster[];
+
+/* The first leaves out @peers. */
+void twr_status_pack(struct twr_packer *out, const struct twr_status *status);
+void twr_status_pack_peer(struct twr_packer *out, const struct twr_status_peer *peer);
+
+/* After either has succeeded, the caller frees @status->peers. */
+int twr_status_unpack(struct twr_unpacker *in, struct twr_status *status);
+int twr_daemon_status(struct twr_status *status, unsigned int flags);
+
+#endif /* TWR_CONTROL_STATUS_H */

@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: MIT
+#include "backends.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+#include <twinrail_netlink.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "daemon/core/io.h"
+#include "daemon/core/peer.h"
+#include "daemon/requests/dispatch.h"
+#include "facts/module.h"
+#include "lib/backend.h"
+#include "lib/network.h"
+#include "verbs_proof.h"
+
+static bool on_module(const struct twr_backends *backends)
+{
+	return backends->node->backend == TWR_BACKEND_KERNEL;
+}
+
+/* The tenants' ops */
+
+static struct twr_backends *backends_of(struct twr_tenants *tenants)
+{
+	return container_of(tenants, struct twr_backends, tenants);
+}
+
+static void op_control(struct twr_tenants *tenants, uint64_t peer, const uint8_t *message,
+		       size_t size)
+{
+	twr_node_control(backends_of(tenants)->node, peer, message, size);
+}
+
+static void op_rail_failed(struct twr_tenants *tenants, struct twr_ledger_peer *peer,
+			   unsigned int rail)
+{
+	struct twr_backends *backends = backends_of(tenants);
+
+	peer->rails[rail].side.doubted = on_module(backends);
+	twr_node_rail_failed(backends->node, peer->id, rail);
+}
+
+static bool op_proving(struct twr_tenants *tenants, const struct twr_ledger_peer *peer)
+{
+	return twr_side_proofs_pending(backends_of(tenants), peer);
+}
+
+static const struct twr_tenant_ops tenant_ops = {
+	.control = op_control,
+	.rail_failed = op_rail_failed,
+	.proving = op_proving,
+};
+
+/* The node's ops */
+
+int twr_backends_peer_set(struct twr_backends *backends, uint64_t id, const char *name)
+{
+	int error = on_module(backends) ? twr_genl_peer_set(backends->genl, id, name) : 0;
+
+	if (error)
+		return error;
+	return twr_ledger_set_peer(&backends->ledger, id, name) || on_module(backends) ? 0 :
+											 -EMFILE;
+}
+
+static void forget(struct twr_backends *backends, struct twr_ledger_peer *peer)
+{
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+		twr_side_proof_reset(backends, &peer->rails[id]);
+	twr_ledger_delete(&backends->ledger, peer);
+}
+
+int twr_backends_peer_del(struct twr_backends *backends, uint64_t id)
+{
+	struct twr_ledger_peer *peer = twr_ledger_find(&backends->ledger, id);
+
+	twr_leases_note(&backends->tenants, id, TWR_NEWS_GONE);
+	if (peer)
+		forget(backends, peer);
+	return on_module(backends) ? twr_genl_peer_del(backends->genl, id) : 0;
+}
+
+static void copy_rail(struct twr_backends *backends, struct twr_ledger_peer *peer,
+		      const struct twr_module_rail *held)
+{
+	if (twr_ledger_set_rail(&backends->ledger, peer, held))
+		twr_side_proof_reset(backends, &peer->rails[held->id]);
+}
+
+int twr_backends_rail_set(struct twr_backends *backends, uint64_t id,
+			  const struct twr_module_rail *held)
+{
+	struct twr_ledger_peer *peer = twr_ledger_find(&backends->ledger, id);
+	int error = on_module(backends) ? twr_genl_rail_set(backends->genl, id, held) : 0;
+
+	if (error || !peer)
+		return on_module(backends) ? error : -ENOENT;
+	copy_rail(backends, peer, held);
+	if (!on_module(backends))
+		twr_ledger_set_proved(&backends->ledger, peer, held->id, held->proved);
+	return 0;
+}
+
+/* The module's list is the one that counts, and the ledger follows it. */
+struct listing {
+	struct twr_backends *backends;
+	twr_peer_visitor *visit;
+};
+
+static void take_module_peer(void *context, const struct twr_module_peer *in_module)
+{
+	const struct listing *listing = context;
+	struct twr_backends *backends = listing->backends;
+	struct twr_ledger_peer *peer =
+		twr_ledger_set_peer(&backends->ledger, in_module->id, in_module->name);
+	struct twr_module_peer held = *in_module;
+
+	for (unsigned int i = 0; peer && i < held.rail_count; i++) {
+		copy_rail(backends, peer, &held.rails[i]);
+		held.rails[i].tx_bytes += peer->rails[held.rails[i].id].tx_bytes;
+	}
+	listing->visit(backends->node, &held);
+}
+
+int twr_backends_peer_list(struct twr_backends *backends, twr_peer_visitor *visit)
+{
+	if (on_module(backends))
+		return twr_genl_peer_list(backends->genl, take_module_peer,
+					  &(struct listing){ backends, visit });
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
+		struct twr_module_peer held = twr_ledger_for_node(peer);
+
+		if (*held.name)
+			visit(backends->node, &held);
+	}
+	return 0;
+}
+
+int twr_backends_control(struct twr_backends *backends, uint64_t id, const uint8_t *message,
+			 size_t size)
+{
+	int error;
+
+	if (twr_side_proofs_receive(backends, id, message, size) ||
+	    twr_leases_deliver(&backends->tenants, id, message, size))
+		return 0;
+	error = on_module(backends) ? twr_genl_control(backends->genl, id, message, size) : -ESRCH;
+	if (error == -ESRCH)
+		twr_survivors_answer(&backends->survivors, &backends->tenants, id, message, size);
+	return error;
+}
+
+int twr_backends_stats(struct twr_backends *backends, struct twr_module_stats *stats)
+{
+	int error = 0;
+
+	*stats = (struct twr_module_stats){ 0 };
+	if (on_module(backends))
+		error = twr_genl_stats(backends->genl, stats);
+	twr_tenants_add_usage(&backends->tenants, stats);
+	return error;
+}
+
+/* Choosing */
+
+static void move_to(struct twr_backends *backends, enum twr_backend backend)
+{
+	struct twr_node *node = backends->node;
+
+	if (node->backend)
+		twr_node_detached(node, "the module has been loaded");
+	node->backend = backend;
+	node->module_lacks_class =
+		on_module(backends) && backends->genl->last_attr < TWR_ATTR_TRAFFIC_CLASS;
+	if (backend == TWR_BACKEND_VERBS)
+		close(open(backends->mark_path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644));
+	else
+		unlink(backends->mark_path);
+	twr_node_attached(node);
+}
+
+/* What an earlier daemon left, of peers that the module beside it does not have, is out of date. */
+static void drop_unknown_peers(struct twr_backends *backends)
+{
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
+		if (!twr_peer_find(backends->node, peer->id))
+			forget(backends, peer);
+	}
+}
+
+/* @error is what attaching to the module gave. */
+static void do_without_module(struct twr_backends *backends, int error)
+{
+	struct twr_node *node = backends->node;
+	struct twr_module_facts facts;
+	char fault[TWR_REASON_SIZE];
+
+	twr_print(fault, "%s", twr_last_error());
+	if (backends->settings->config.backend == TWR_CONFIG_KERNEL) {
+		unlink(backends->mark_path);
+		twr_node_detached(node, fault);
+		return;
+	}
+	twr_print(node->backend_why, "%s", error == -ENODEV ? "" : fault);
+	if (node->backend)
+		return;
+	if (twr_verbs_check()) {
+		twr_print(fault, "no module, and %s", twr_last_error());
+		twr_node_detached(node, fault);
+		return;
+	}
+	twr_module_facts_read(&facts, backends->settings->root);
+	twr_log(node, "doing without the module: %s",
+		*node->backend_why || facts.loaded ? fault : twr_module_why(&facts).why);
+	move_to(backends, TWR_BACKEND_VERBS);
+}
+
+void twr_backends_choose(struct twr_backends *backends)
+{
+	int error;
+
+	if (backends->genl->attached)
+		return;
+	if (backends->settings->config.backend == TWR_CONFIG_VERBS)
+		error = twr_fail(-ECANCELED, "twinraild is set to 'backend = verbs'");
+	else
+		error = twr_genl_attach(backends->genl);
+	if (error) {
+		do_without_module(backends, error);
+	} else {
+		*backends->node->backend_why = '\0';
+		move_to(backends, TWR_BACKEND_KERNEL);
+		if (!backends->looked)
+			drop_unknown_peers(backends);
+	}
+	backends->looked = true;
+}
+
+static void save(struct twr_backends *backends)
+{
+	backends->ledger.unsaved = false;
+	if (twr_ledger_save(&backends->ledger, backends->ledger_path))
+		twr_complain(backends->node, "%s; after a restart the rails will be proved again",
+			     twr_last_error());
+}
+
+uint64_t twr_backends_turn(struct twr_backends *backends, uint64_t wake_at)
+{
+	int error =
+		twr_survivors_save(&backends->survivors, &backends->tenants, backends->pids_path);
+	uint64_t proofs_at = twr_side_proofs_turn(backends);
+	uint64_t tenants_at = twr_tenants_turn(&backends->tenants);
+
+	if (error)
+		twr_complain(backends->node, "cannot write %s: %s", backends->pids_path,
+			     strerror(-error));
+	if (backends->ledger.unsaved)
+		save(backends);
+	return MIN(wake_at, MIN(proofs_at, tenants_at));
+}
+
+int twr_backends_open(struct twr_backends *backends, struct twr_node *node, struct twr_genl *genl,
+		      const struct twr_settings *settings)
+{
+	struct sockaddr_un address;
+	int error = twr_daemon_address(&address);
+
+	if (error)
+		return error;
+	backends->node = node;
+	backends->genl = genl;
+	backends->settings = settings;
+	twr_print(backends->ledger_path, "%s.rails", address.sun_path);
+	twr_print(backends->mark_path, "%s" TWR_VERBS_MARK, address.sun_path);
+	twr_print(backends->pids_path, "%s.pids", address.sun_path);
+	twr_survivors_load(&backends->survivors, backends->pids_path,
+			   !access(backends->ledger_path, F_OK), node->now);
+	if (twr_ledger_load(&backends->ledger, backends->ledger_path))
+		twr_log(node, "%s; the rails will be proved again", twr_last_error());
+	backends->tenants.ops = &tenant_ops;
+	backends->tenants.ledger = &backends->ledger;
+	backends->tenants.now = &node->now;
+	return twr_tenants_open(&backends->tenants);
+}
+
+/* The counters have changed since the last save. */
+void twr_backends_close(struct twr_backends *backends)
+{
+	unlink(backends->mark_path);
+	twr_tenants_close(&backends->tenants);
+	save(backends);
+	twr_for_each_ledger_peer(peer, &backends->ledger)
+		forget(backends, peer);
+}

@@ -1,0 +1,381 @@
+// SPDX-License-Identifier: MIT
+/* Leases: which tenant each control message belongs to, and what a tenant hears of its peers. */
+#include <sodium.h>
+#include <stdlib.h>
+#include <twinrail_netlink.h>
+#include <unistd.h>
+
+#include "daemon/core/proxy.h"
+#include "verbs_client.h"
+
+#define SECOND_MS 1000
+/* An engine that runs answers an offer, or repeats its own, in half this time. */
+#define ANSWER_MS 500
+
+/* Keyed, so that neither the buckets' lengths nor the time taken say anything of a secret. */
+static struct twr_lease **place_of(struct twr_tenants *tenants, uint64_t peer,
+				   const uint8_t secret[TWR_SECRET_SIZE])
+{
+	struct twr_lease **at;
+	uint64_t hash;
+
+	crypto_shorthash((uint8_t *)&hash, secret, TWR_SECRET_SIZE, tenants->hash_key);
+	at = &tenants->buckets[hash % TWR_LEASE_BUCKETS];
+	while (*at &&
+	       ((*at)->peer != peer || sodium_memcmp((*at)->last.secret, secret, TWR_SECRET_SIZE)))
+		at = &(*at)->next;
+	return at;
+}
+
+static struct twr_lease *own_lease(struct twr_tenants *tenants, const struct twr_tenant *tenant,
+				   uint64_t peer, const uint8_t secret[TWR_SECRET_SIZE])
+{
+	struct twr_lease *lease = *place_of(tenants, peer, secret);
+
+	return lease && lease->tenant == tenant ? lease : NULL;
+}
+
+static int grant(struct twr_tenants *tenants, struct twr_tenant *tenant, uint64_t peer,
+		 const uint8_t secret[TWR_SECRET_SIZE], struct twr_lease **lease)
+{
+	struct twr_lease **at = place_of(tenants, peer, secret);
+
+	/* Its own lease is one whose release was lost. */
+	*lease = *at;
+	if (*lease)
+		return (*lease)->tenant == tenant ? 0 : -EADDRINUSE;
+	if (tenant->user->leases == TWR_USER_LEASES)
+		return -EMFILE;
+	*lease = calloc(1, sizeof(**lease));
+	if (!*lease)
+		return -ENOMEM;
+	(*lease)->tenant = tenant;
+	(*lease)->peer = peer;
+	memcpy((*lease)->last.secret, secret, TWR_SECRET_SIZE);
+	twr_list_append(&tenant->leases, &(*lease)->node);
+	tenant->user->leases++;
+	*at = *lease;
+	return 0;
+}
+
+static void end_lease(struct twr_tenants *tenants, struct twr_lease *lease)
+{
+	*place_of(tenants, lease->peer, lease->last.secret) = lease->next;
+	lease->tenant->user->leases--;
+	twr_list_remove(&lease->node);
+	free(lease);
+}
+
+void twr_tenant_end_leases(struct twr_tenants *tenants, struct twr_tenant *tenant, bool died)
+{
+	const struct twr_wire_leave death = { .farewell = cpu_to_le32(TWR_FAREWELL_DIED) };
+
+	twr_for_each_lease(lease, tenant) {
+		if (died)
+			twr_graves_bury(tenants, lease->peer, &lease->last,
+					lease->leave.farewell ? lease->leave : death);
+		end_lease(tenants, lease);
+	}
+}
+
+/* What a tenant hears */
+
+static bool answer_open(const struct twr_tenant *tenant, uint32_t serial, int error,
+			const struct twr_ledger_peer *peer)
+{
+	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+
+	twr_pack(&out, TWR_TALK_OPENED, 2);
+	twr_pack(&out, serial, 4);
+	twr_pack(&out, -error, 2);
+	if (!error) {
+		struct twr_talk_peer told = twr_ledger_for_tenant(peer);
+
+		twr_talk_pack_peer(&out, &told);
+	}
+	return twr_talk_send(tenant->fd, &out);
+}
+
+static bool send_news(const struct twr_lease *lease, const struct twr_ledger_peer *peer)
+{
+	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+
+	if (lease->news == TWR_NEWS_OPENED)
+		return answer_open(lease->tenant, lease->serial, peer ? 0 : -EHOSTUNREACH, peer);
+	if (lease->news == TWR_NEWS_GONE) {
+		twr_pack(&out, TWR_TALK_GONE, 2);
+		twr_pack(&out, lease->peer, 8);
+	} else if (peer) {
+		struct twr_talk_peer told = twr_ledger_for_tenant(peer);
+
+		twr_pack(&out, TWR_TALK_PEER, 2);
+		twr_talk_pack_peer(&out, &told);
+	}
+	return !out.length || twr_talk_send(lease->tenant->fd, &out);
+}
+
+/* A domain needs the news of a peer once, however many channels it has to it. */
+static void note_told(const struct twr_lease *told)
+{
+	enum twr_lease_news news = told->news;
+
+	twr_for_each_lease(lease, told->tenant) {
+		if (lease->peer == told->peer && lease->news == news)
+			lease->news = TWR_NEWS_NONE;
+	}
+}
+
+uint64_t twr_tenant_tell(struct twr_tenants *tenants, struct twr_tenant *tenant)
+{
+	uint64_t wake_at = UINT64_MAX;
+
+	twr_for_each_lease(lease, tenant) {
+		const struct twr_ledger_peer *peer =
+			lease->news ? twr_ledger_find(tenants->ledger, lease->peer) : NULL;
+		bool opening = lease->news == TWR_NEWS_OPENED;
+
+		if (!lease->news)
+			continue;
+		if (opening && peer && !lease->proving && *tenants->now < lease->answer_at &&
+		    tenants->ops->proving(tenants, peer)) {
+			wake_at = lease->answer_at < wake_at ? lease->answer_at : wake_at;
+			continue;
+		}
+		if (!send_news(lease, peer))
+			return 0;
+		if (!opening)
+			note_told(lease);
+		else if (peer)
+			lease->news = TWR_NEWS_NONE;
+		else
+			end_lease(tenants, lease);
+	}
+	tenant->behind = wake_at != UINT64_MAX;
+	return wake_at;
+}
+
+void twr_leases_note(struct twr_tenants *tenants, uint64_t peer, enum twr_lease_news news)
+{
+	twr_for_each_tenant(tenant, tenants) {
+		twr_for_each_lease(lease, tenant) {
+			if (lease->peer != peer)
+				continue;
+			if (lease->news != TWR_NEWS_OPENED && lease->news < news)
+				lease->news = news;
+			tenant->behind = true;
+		}
+	}
+}
+
+bool twr_leases_want(const struct twr_tenants *tenants, uint64_t peer)
+{
+	twr_for_each_tenant(tenant, tenants) {
+		twr_for_each_lease(lease, tenant) {
+			if (lease->peer == peer && !lease->proving)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* A verbs domain's engine stops with its process, which still has the lease and may go on. */
+static void excuse_if_stopped(struct twr_tenants *tenants, struct twr_lease *lease,
+			      const uint8_t *message, size_t size)
+{
+	struct twr_wire_excuse excuse = { .fault = cpu_to_le32(TWR_FAULT_STOPPED) };
+
+	if (!twr_proxy_reply(&excuse.control, TWR_WIRE_EXCUSE, message, size))
+		return;
+	/* An end that is over, or has met another, may leave it unanswered though it runs. */
+	if (lease->leave.farewell ||
+	    (lease->last.peer_nonce && lease->last.peer_nonce != excuse.control.peer_nonce))
+		return;
+	if (!lease->stopped_at)
+		lease->stopped_at = *tenants->now + ANSWER_MS;
+	else if (*tenants->now >= lease->stopped_at)
+		tenants->ops->control(tenants, lease->peer, (const uint8_t *)&excuse,
+				      sizeof(excuse));
+}
+
+bool twr_leases_deliver(struct twr_tenants *tenants, uint64_t peer, const uint8_t *message,
+			size_t size)
+{
+	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+	struct twr_wire_control control;
+	struct twr_lease *lease;
+
+	if (size < sizeof(control))
+		return false;
+	memcpy(&control, message, sizeof(control));
+	lease = *place_of(tenants, peer, control.secret);
+	/* A secret can be used again, and the message may be for the channel that had it before. */
+	if (!lease || (control.peer_nonce && control.peer_nonce != lease->last.nonce))
+		return twr_graves_answer(tenants, peer, &control);
+	twr_pack(&out, TWR_TALK_CONTROL, 2);
+	twr_pack(&out, peer, 8);
+	twr_pack_bytes(&out, message, size);
+	twr_talk_send(lease->tenant->fd, &out);
+	excuse_if_stopped(tenants, lease, message, size);
+	return true;
+}
+
+/* What a tenant says */
+
+static bool may_send(const struct twr_tenants *tenants, struct twr_tenant_user *user)
+{
+	if (*tenants->now >= user->window_until) {
+		user->window_until = *tenants->now + SECOND_MS;
+		user->controls = 0;
+	}
+	return user->controls++ < TWR_USER_CONTROLS;
+}
+
+static void take_open(struct twr_tenants *tenants, struct twr_tenant *tenant,
+		      struct twr_unpacker *in)
+{
+	uint32_t serial = twr_unpack(in, 4), flags;
+	const struct twr_ledger_peer *peer;
+	uint8_t secret[TWR_SECRET_SIZE];
+	char name[TWR_NAME_SIZE];
+	struct twr_lease *lease;
+	uint64_t id;
+	int error;
+
+	twr_unpack_bytes(in, secret, sizeof(secret));
+	flags = twr_unpack(in, 4);
+	twr_unpack_text(in, name, sizeof(name));
+	id = in->left ? twr_unpack(in, 8) : 0;
+	peer = id ? twr_ledger_find(tenants->ledger, id) : twr_ledger_named(tenants->ledger, name);
+	if (in->bad || flags & ~TWR_OPEN_UNPROVED)
+		error = -EINVAL;
+	else if (flags && tenant->user->uid && tenant->user->uid != geteuid())
+		error = -EPERM;
+	else
+		error = peer ? grant(tenants, tenant, peer->id, secret, &lease) : -EHOSTUNREACH;
+	if (error) {
+		answer_open(tenant, serial, error, NULL);
+		return;
+	}
+	/* A channel that has ended can be followed by another before it is released. */
+	lease->leave.farewell = lease->leave.farewell ?: cpu_to_le32(TWR_FAREWELL_CLOSED);
+	if (lease->last.nonce && may_send(tenants, tenant->user))
+		twr_graves_bury(tenants, lease->peer, &lease->last, lease->leave);
+	lease->leave.farewell = 0;
+	lease->proving = flags;
+	lease->news = TWR_NEWS_OPENED;
+	lease->serial = serial;
+	lease->answer_at = *tenants->now + TWR_TALK_OPEN_MS;
+	tenant->behind = true;
+}
+
+/* The peer need not be known yet, since this daemon may have started with nothing. */
+static void take_hold(struct twr_tenants *tenants, struct twr_tenant *tenant,
+		      struct twr_unpacker *in)
+{
+	uint64_t peer = twr_unpack(in, 8);
+	struct twr_wire_control last;
+	struct twr_lease *lease;
+
+	twr_unpack_bytes(in, &last, sizeof(last));
+	if (in->bad || grant(tenants, tenant, peer, last.secret, &lease))
+		return;
+	lease->last = last;
+	if (!lease->news)
+		lease->news = TWR_NEWS_PEER;
+	tenant->behind = true;
+}
+
+static void take_release(struct twr_tenants *tenants, struct twr_tenant *tenant,
+			 struct twr_unpacker *in)
+{
+	uint64_t peer = twr_unpack(in, 8);
+	uint8_t secret[TWR_SECRET_SIZE];
+	struct twr_wire_leave leave;
+	struct twr_lease *lease;
+
+	twr_unpack_bytes(in, secret, sizeof(secret));
+	twr_unpack_bytes(in, &leave, sizeof(leave));
+	lease = in->bad ? NULL : own_lease(tenants, tenant, peer, secret);
+	if (!lease)
+		return;
+	if (may_send(tenants, tenant->user))
+		twr_graves_bury(tenants, peer, &lease->last, leave);
+	end_lease(tenants, lease);
+}
+
+static void take_control(struct twr_tenants *tenants, struct twr_tenant *tenant,
+			 struct twr_unpacker *in)
+{
+	uint64_t peer = twr_unpack(in, 8);
+	struct twr_wire_control control;
+	struct twr_lease *lease;
+
+	if (in->bad || in->left < sizeof(control) || in->left > TWR_CONTROL_MAX)
+		return;
+	memcpy(&control, in->data, sizeof(control));
+	lease = own_lease(tenants, tenant, peer, control.secret);
+	if (!lease)
+		return;
+	lease->stopped_at = 0;
+	/* A farewell may be the repeat of one from a channel that had the secret before. */
+	if (le16_to_cpu(control.header.type) != TWR_WIRE_CLOSE)
+		lease->last = control;
+	else if (control.nonce == lease->last.nonce && in->left >= sizeof(struct twr_wire_close))
+		memcpy(&lease->leave, in->data + sizeof(control), sizeof(lease->leave));
+	if (may_send(tenants, tenant->user))
+		tenants->ops->control(tenants, peer, in->data, in->left);
+}
+
+/* The rail stays in use while it is proved again, so a false word costs nobody anything. */
+static void take_failed(struct twr_tenants *tenants, struct twr_tenant *tenant,
+			struct twr_unpacker *in)
+{
+	struct twr_ledger_peer *peer = twr_ledger_find(tenants->ledger, twr_unpack(in, 8));
+	unsigned int rail = twr_unpack(in, 1);
+	uint64_t *blame_at;
+
+	if (in->bad || !peer || rail >= TWR_PEER_RAILS)
+		return;
+	blame_at = &peer->rails[rail].blame_at;
+	twr_for_each_lease(lease, tenant) {
+		if (lease->peer == peer->id && !lease->proving && *tenants->now >= *blame_at) {
+			*blame_at = *tenants->now + SECOND_MS;
+			tenants->ops->rail_failed(tenants, peer, rail);
+		}
+	}
+}
+
+static void take_sent(struct twr_tenants *tenants, struct twr_tenant *tenant,
+		      struct twr_unpacker *in)
+{
+	struct twr_ledger_peer *peer = twr_ledger_find(tenants->ledger, twr_unpack(in, 8));
+
+	(void)tenant;
+	for (unsigned int id = 0; peer && id < TWR_PEER_RAILS; id++)
+		peer->rails[id].tx_bytes += twr_unpack(in, 8);
+}
+
+static void take_usage(struct twr_tenants *tenants, struct twr_tenant *tenant,
+		       struct twr_unpacker *in)
+{
+	(void)tenants;
+	tenant->usage.regions = twr_unpack(in, 4);
+	tenant->usage.rings = twr_unpack(in, 4);
+	tenant->usage.pinned_bytes = twr_unpack(in, 8);
+}
+
+void twr_tenant_receive(struct twr_tenants *tenants, struct twr_tenant *tenant,
+			struct twr_unpacker message)
+{
+	static void (*const takers[])(struct twr_tenants *, struct twr_tenant *,
+				      struct twr_unpacker *) = {
+		[TWR_TALK_OPEN] = take_open,	   [TWR_TALK_HOLD] = take_hold,
+		[TWR_TALK_RELEASE] = take_release, [TWR_TALK_FAILED] = take_failed,
+		[TWR_TALK_SENT] = take_sent,	   [TWR_TALK_USAGE] = take_usage,
+		[TWR_TALK_CONTROL] = take_control,
+	};
+	unsigned int kind = twr_unpack(&message, 2);
+
+	if (kind < sizeof(takers) / sizeof(*takers) && takers[kind])
+		takers[kind](tenants, tenant, &message);
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+#include "survivors.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "daemon/core/proxy.h"
+
+#define SETTLE_MS 1000
+#define REBOOTED_MS (5 * 60 * 1000)
+
+void twr_survivors_load(struct twr_survivors *survivors, const char *path, bool earlier,
+			uint64_t now)
+{
+	FILE *file = fopen(path, "re");
+
+	survivors->rebooted_until = file || earlier ? 0 : now + REBOOTED_MS;
+	survivors->settled_at = now + SETTLE_MS;
+	survivors->admissions = UINT64_MAX;
+	/* A daemon that kept no list may have left any process. */
+	survivors->count = earlier;
+	survivors->pids[0] = 0;
+	if (!file)
+		return;
+	survivors->count = fread(survivors->pids, sizeof(pid_t),
+				 sizeof(survivors->pids) / sizeof(pid_t), file);
+	fclose(file);
+}
+
+/* A pid of zero is a process that the daemon could not see, and so never sees end. */
+static unsigned int count_living(struct twr_survivors *survivors)
+{
+	for (unsigned int i = survivors->count; i--;) {
+		if (survivors->pids[i] > 0 && kill(survivors->pids[i], 0) && errno == ESRCH)
+			survivors->pids[i] = survivors->pids[--survivors->count];
+	}
+	return survivors->count;
+}
+
+static bool is_listed(const struct twr_survivors *survivors, pid_t pid)
+{
+	for (unsigned int i = 0; i < survivors->count; i++) {
+		if (survivors->pids[i] == pid)
+			return true;
+	}
+	return false;
+}
+
+int twr_survivors_save(struct twr_survivors *survivors, const struct twr_tenants *tenants,
+		       const char *path)
+{
+	FILE *file;
+
+	if (survivors->admissions == tenants->admissions)
+		return 0;
+	survivors->admissions = tenants->admissions;
+	file = fopen(path, "we");
+	if (!file)
+		return -errno;
+	fwrite(survivors->pids, sizeof(pid_t), count_living(survivors), file);
+	twr_for_each_tenant(tenant, tenants) {
+		if (!is_listed(survivors, tenant->pid))
+			fwrite(&tenant->pid, sizeof(pid_t), 1, file);
+	}
+	return fclose(file) ? -errno : 0;
+}
+
+void twr_survivors_answer(struct twr_survivors *survivors, struct twr_tenants *tenants,
+			  uint64_t peer, const uint8_t *message, size_t size)
+{
+	bool rebooted = *tenants->now < survivors->rebooted_until;
+	struct twr_wire_close gone = {
+		.leave.farewell = cpu_to_le32(TWR_FAREWELL_DIED),
+		.leave.reason = cpu_to_le64(rebooted ? TWR_FAULT_PEER_RESTARTED : 0),
+	};
+
+	if (twr_proxy_reply(&gone.control, TWR_WIRE_CLOSE, message, size) &&
+	    *tenants->now >= survivors->settled_at && !count_living(survivors))
+		tenants->ops->control(tenants, peer, (const uint8_t *)&gone, sizeof(gone));
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The processes that had verbs domains under an earlier daemon. One that is stopped cannot come
+ * back for its leases, so only when all have ended is a channel that nobody knows surely gone.
+ */
+#ifndef TWR_DAEMON_BACKEND_SURVIVORS_H
+#define TWR_DAEMON_BACKEND_SURVIVORS_H
+
+#include "verbs_client.h"
+
+struct twr_survivors {
+	uint64_t
+		rebooted_until; /* a channel that nobody knows is put down to the reboot till then */
+	uint64_t settled_at; /* a domain that runs has found this daemon by then */
+	uint64_t admissions; /* as of the last save */
+	unsigned int count;
+	pid_t pids[2 * TWR_MAX_TENANTS];
+};
+
+/* The file at @path lists pids, and does not outlast a reboot. @earlier: a daemon left other files. */
+void twr_survivors_load(struct twr_survivors *survivors, const char *path, bool earlier,
+			uint64_t now);
+/* Keeps the file up to date with the tenants. Returns 0 or -errno. */
+int twr_survivors_save(struct twr_survivors *survivors, const struct twr_tenants *tenants,
+		       const char *path);
+/* For a peer's message that no lease, grave or module knows: tells it that our end is gone. */
+void twr_survivors_answer(struct twr_survivors *survivors, struct twr_tenants *tenants,
+			  uint64_t peer, const uint8_t *message, size_t size);
+
+#endif /* TWR_DAEMON_BACKEND_SURVIVORS_H */

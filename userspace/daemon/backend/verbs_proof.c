@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: MIT
+#include "verbs_proof.h"
+
+#include <sodium.h>
+
+#include "daemon/core/peer.h"
+#include "daemon/rails/rail.h"
+#include "daemon/requests/dispatch.h"
+
+/*
+ * The request travels as a control message that is shorter than any engine's: no tenant may send
+ * one, and an engine that is given one ignores it.
+ */
+#define REQUEST_MARK 0x656469730000ULL
+#define REQUEST_SIZE (6 + 1 + TWR_SECRET_SIZE)
+static_assert(REQUEST_SIZE < sizeof(struct twr_wire_control), "as told above");
+
+#define LONGEST_BACKOFF 7 /* doublings of TWR_RESEND_MS */
+
+static bool is_needed(const struct twr_backends *backends, const struct twr_ledger_rail *rail)
+{
+	return backends->node->backend == TWR_BACKEND_KERNEL && rail->held.proved &&
+	       (!rail->proved || rail->side.doubted);
+}
+
+bool twr_side_proofs_pending(const struct twr_backends *backends,
+			     const struct twr_ledger_peer *peer)
+{
+	for (const struct twr_ledger_rail *rail = peer->rails; rail < peer->rails + TWR_PEER_RAILS;
+	     rail++) {
+		if (is_needed(backends, rail) && !rail->proved && !rail->side.failures)
+			return true;
+	}
+	return false;
+}
+
+static void cancel(struct twr_backends *backends, int *task)
+{
+	if (*task)
+		backends->node->ops->cancel(backends->node, *task);
+	*task = 0;
+}
+
+/* While the module runs, the only thing to say of the backends is what verbs domains lack. */
+static void explain(struct twr_backends *backends)
+{
+	struct twr_node *node = backends->node;
+
+	if (node->backend != TWR_BACKEND_KERNEL)
+		return;
+	*node->backend_why = '\0';
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
+		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
+			if (*peer->rails[id].side.reason)
+				twr_print(
+					node->backend_why,
+					"rail %u to %s works through the module, but not over verbs: %s",
+					id, peer->name, peer->rails[id].side.reason);
+		}
+	}
+}
+
+void twr_side_proof_reset(struct twr_backends *backends, struct twr_ledger_rail *rail)
+{
+	struct twr_side_proof *side = &rail->side;
+
+	cancel(backends, &side->task);
+	cancel(backends, &side->answer_task);
+	*side = (struct twr_side_proof){ 0 };
+	explain(backends);
+}
+
+static void conclude(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id,
+		     const char *failure)
+{
+	struct twr_side_proof *side = &peer->rails[id].side;
+	unsigned int doublings =
+		side->failures < LONGEST_BACKOFF ? side->failures : LONGEST_BACKOFF;
+
+	side->task = 0;
+	side->doubted = false;
+	side->failures = failure ? side->failures + 1 : 0;
+	side->retry_at = failure ? backends->node->now + (TWR_RESEND_MS << doublings) : 0;
+	twr_print(side->reason, "%s", failure ? failure : "");
+	twr_ledger_set_proved(&backends->ledger, peer, id, !failure);
+	explain(backends);
+	if (side->failures <= 1)
+		twr_log(backends->node, "rail %u to %s %s over verbs%s%s", id, peer->name,
+			failure ? "failed" : "is up", failure ? ": " : "", side->reason);
+}
+
+static void begin(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id)
+{
+	struct twr_side_proof *side = &peer->rails[id].side;
+	const struct twr_proof proof = {
+		.peer = peer->name,
+		.peer_id = peer->id,
+		.rail = id,
+		.leader = true,
+		.secret = side->secret,
+		.backend = TWR_BACKEND_VERBS,
+	};
+
+	randombytes_buf(side->secret, sizeof(side->secret));
+	side->resend_at = 0;
+	side->task = backends->node->ops->prove(backends->node, &proof);
+	if (side->task < 0)
+		conclude(backends, peer, id, strerror(-side->task));
+}
+
+static void ask(struct twr_backends *backends, const struct twr_ledger_peer *peer, unsigned int id)
+{
+	struct twr_packer request = TWR_PACKER(REQUEST_SIZE);
+
+	twr_pack(&request, REQUEST_MARK, 6);
+	twr_pack(&request, id, 1);
+	twr_pack_bytes(&request, peer->rails[id].side.secret, TWR_SECRET_SIZE);
+	twr_node_control(backends->node, peer->id, request.data, request.length);
+}
+
+static uint64_t turn(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id)
+{
+	struct twr_side_proof *side = &peer->rails[id].side;
+	uint64_t now = backends->node->now;
+
+	if (!side->task) {
+		if (!is_needed(backends, &peer->rails[id]) ||
+		    !twr_leases_want(&backends->tenants, peer->id))
+			return UINT64_MAX;
+		if (now >= side->retry_at)
+			begin(backends, peer, id);
+		if (!side->task)
+			return side->retry_at;
+	}
+	if (now >= side->resend_at) {
+		side->resend_at = now + TWR_RESEND_MS;
+		ask(backends, peer, id);
+	}
+	return side->resend_at;
+}
+
+uint64_t twr_side_proofs_turn(struct twr_backends *backends)
+{
+	uint64_t wake_at = UINT64_MAX;
+
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
+		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
+			uint64_t when = turn(backends, peer, id);
+
+			wake_at = when < wake_at ? when : wake_at;
+		}
+	}
+	return wake_at;
+}
+
+static void answer(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id,
+		   const uint8_t secret[TWR_SECRET_SIZE])
+{
+	struct twr_side_proof *side = &peer->rails[id].side;
+	const struct twr_proof proof = {
+		.peer = peer->name,
+		.peer_id = peer->id,
+		.rail = id,
+		.secret = secret,
+		.backend = backends->node->backend,
+	};
+	int task;
+
+	if (!memcmp(side->answered, secret, TWR_SECRET_SIZE) || !*peer->rails[id].held.device)
+		return;
+	cancel(backends, &side->answer_task);
+	task = backends->node->ops->prove(backends->node, &proof);
+	if (task < 0)
+		return;
+	side->answer_task = task;
+	memcpy(side->answered, secret, TWR_SECRET_SIZE);
+}
+
+bool twr_side_proofs_receive(struct twr_backends *backends, uint64_t peer_id,
+			     const uint8_t *message, size_t size)
+{
+	struct twr_ledger_peer *peer = twr_ledger_find(&backends->ledger, peer_id);
+	struct twr_unpacker in = { .data = message, .left = size };
+	uint8_t secret[TWR_SECRET_SIZE];
+	unsigned int id;
+
+	if (size >= sizeof(struct twr_wire_control) || twr_unpack(&in, 6) != REQUEST_MARK)
+		return false;
+	id = twr_unpack(&in, 1);
+	twr_unpack_bytes(&in, secret, sizeof(secret));
+	if (!in.bad && peer && id < TWR_PEER_RAILS)
+		answer(backends, peer, id, secret);
+	return true;
+}
+
+void twr_side_proofs_task_ended(struct twr_backends *backends, int task, const char *failure)
+{
+	twr_for_each_ledger_peer(peer, &backends->ledger) {
+		struct twr_peer *member = twr_peer_find(backends->node, peer->id);
+
+		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
+			struct twr_side_proof *side = &peer->rails[id].side;
+
+			if (side->answer_task == task)
+				side->answer_task = 0;
+			if (side->task != task)
+				continue;
+			conclude(backends, peer, id, failure);
+			if (member)
+				twr_rails_note_verbs(member, id, failure);
+		}
+	}
+}

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The node: everything that the daemon decides. It does no I/O and reads no clock. Its
+ * driver, which is the event loop or a simulator, sets the time, reports what happened with the
+ * calls of requests/dispatch.h, and then calls twr_node_turn(). The node acts through the ops, which do not call
+ * back, except as stated.
+ */
+#ifndef TWR_DAEMON_CORE_NODE_H
+#define TWR_DAEMON_CORE_NODE_H
+
+#include <sys/types.h>
+
+#include "control/status.h"
+#include "identity.h"
+#include "path.h"
+#include "token.h"
+
+#define TWR_MAX_STRANGERS 64
+#define TWR_MAX_LAUNCHES 128
+#define TWR_FORWARDED 1024
+
+struct twr_node;
+struct twr_chore;
+
+/* A rail as the module holds it. It knows nothing of the path's local end. */
+struct twr_module_rail {
+	uint8_t id;
+	bool proved;
+	char device[TWR_NAME_SIZE];
+	uint16_t gid_index;
+	uint8_t traffic_class;
+	struct twr_path path;
+	uint64_t tx_bytes;
+};
+
+struct twr_module_peer {
+	uint64_t id;
+	char name[TWR_NAME_SIZE];
+	unsigned int rail_count;
+	struct twr_module_rail rails[TWR_PEER_RAILS];
+};
+
+/* Two runs that keep displacing each other under one id are two nodes with one state file. */
+struct twr_rivalry {
+	uint8_t displaced[TWR_NONCE_SIZE];
+	unsigned int returns;
+	uint64_t until;
+};
+
+/* One end of an attempt to prove a rail. */
+struct twr_proof {
+	const char *peer;
+	uint64_t peer_id;
+	unsigned int rail;
+	bool leader;
+	const uint8_t *secret;
+	enum twr_backend backend;
+};
+
+/* To join the legs that two neighbours open with this secret. */
+struct twr_relay_order {
+	uint8_t secret[TWR_SECRET_SIZE];
+	char peers[2][TWR_NAME_SIZE];
+};
+
+typedef void twr_peer_visitor(struct twr_node *node, const struct twr_module_peer *peer);
+
+/* Those that return an int give -errno on failure. */
+struct twr_node_ops {
+	void (*send)(struct twr_node *node, unsigned int half, const uint8_t mac[TWR_MAC_SIZE],
+		     const uint8_t *frame, size_t size);
+	/* Sends an ARP request along a path of IPv4 GIDs. */
+	void (*arp)(struct twr_node *node, const struct twr_half *half,
+		    const struct twr_path *path);
+	void (*reply)(struct twr_node *node, int client, const uint8_t *reply, size_t size);
+	int (*save)(struct twr_node *node, const struct twr_identity *identity); /* NULL erases */
+	void (*log)(struct twr_node *node, const char *line);
+	int (*relay)(struct twr_node *node, const struct twr_relay_order *order);
+
+	/* The module. */
+	int (*peer_set)(struct twr_node *node, uint64_t peer, const char *name);
+	int (*peer_del)(struct twr_node *node, uint64_t peer);
+	int (*peer_list)(struct twr_node *node, twr_peer_visitor *visit); /* which calls no op */
+	int (*rail_set)(struct twr_node *node, uint64_t peer, const struct twr_module_rail *rail);
+	int (*control)(struct twr_node *node, uint64_t peer, const uint8_t *message, size_t size);
+	int (*stats)(struct twr_node *node, struct twr_module_stats *stats);
+
+	/* Tasks have positive ids, and end in twr_node_task_ended() unless they are cancelled. */
+	int (*prove)(struct twr_node *node, const struct twr_proof *proof);
+	int (*work)(struct twr_node *node, const char *const *args);
+	int (*errand)(struct twr_node *node, const struct twr_chore *chore); /* may be NULL */
+	void (*cancel)(struct twr_node *node, int task);
+};
+
+/* Times are in milliseconds. One that ends in _at or _until is in the past when it is zero. */
+struct twr_node {
+	/* The driver sets these. */
+	const struct twr_node_ops *ops;
+	uint64_t now; /* never goes back */
+	uint64_t date; /* seconds since 1970; only for the expiry of tokens */
+	uint32_t half_mbit;
+	uint8_t traffic_class; /* as set on this node; see twr_cluster_traffic_class() */
+	enum twr_backend
+		backend; /* what "the module" is, before twr_node_attached(); zero if nothing */
+	bool module_lacks_class; /* it is from before an upgrade, and refuses a traffic class */
+	char backend_why[TWR_REASON_SIZE];
+
+	uint64_t wake_at;
+	uid_t asker; /* whose request is being served */
+	const char *asker_name;
+	struct twr_identity identity;
+	uint8_t public_key[TWR_KEY_SIZE];
+	bool secret_saved, unsaved;
+	int save_error; /* the errno of the last save */
+	struct twr_rivalry rivalry;
+	uint64_t cluster; /* zero until it has joined; changes with the key */
+	uint8_t frame_key[TWR_KEY_SIZE];
+	struct twr_roll roll; /* that came with the key */
+	uint64_t roll_until;
+	uint8_t run[TWR_NONCE_SIZE];
+	uint64_t counter;
+	char host[TWR_HOST_SIZE];
+	char name[TWR_NAME_SIZE];
+	bool rename; /* the names need another look */
+	char module_fault[TWR_REASON_SIZE]; /* empty while attached */
+	struct twr_ports ports;
+	uint64_t hello_at, hurry_at, install_at, complain_at, save_at;
+	size_t hello_size; /* the longest body yet */
+	uint64_t dropped[TWR_DROPS], drop_at[TWR_DROPS];
+
+	struct twr_advert advert;
+	uint64_t digest; /* zero while it is out of date */
+	uint64_t advertise_at, compare_at, recabled_at;
+	struct twr_map map;
+	bool mapped; /* it is up to date */
+	uint64_t forwarded[TWR_FORWARDED];
+
+	struct twr_peer *peers[TWR_MAX_PEERS];
+	struct twr_stranger *strangers[TWR_MAX_STRANGERS];
+	struct twr_joining *joining;
+	struct twr_leaving *leaving;
+	struct twr_rotation *rotation;
+	struct twr_claim *claims;
+	struct twr_census *censuses;
+	struct twr_call *calls;
+	struct twr_chore *chores;
+	struct twr_idle *idle;
+	uint64_t probed_until; /* `doctor --probe` may still be at work */
+	struct twr_launch *launches[TWR_MAX_LAUNCHES];
+	struct twr_worker *workers[TWR_MAX_LAUNCHES];
+};
+
+/* After a change to the members or to their adverts. */
+static inline void twr_node_remap(struct twr_node *node)
+{
+	node->mapped = false;
+	node->digest = 0;
+}
+
+#endif /* TWR_DAEMON_CORE_NODE_H */

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT
+#include "gossip.h"
+
+#include <string.h>
+
+#include "absence.h"
+#include "daemon/core/route.h"
+#include "members.h"
+
+/* Changes are gathered for a while, and for longer where many nodes change at once. */
+#define GATHER_MS 20
+#define GATHER_MS_A_NEIGHBOUR 8
+#define COMPARE_MS 100
+
+static uint64_t digest_of(const struct twr_advert *advert)
+{
+	return advert->stamp * 0x9e3779b97f4a7c15ULL;
+}
+
+uint64_t twr_gossip_digest(struct twr_node *node)
+{
+	if (node->digest)
+		return node->digest;
+	node->digest = digest_of(&node->advert);
+	twr_for_each_peer(peer, node)
+		node->digest += digest_of(&peer->advert);
+	for (unsigned int i = 0; i < node->identity.departure_count; i++)
+		node->digest += node->identity.departures[i].id;
+	return node->digest;
+}
+
+void twr_gossip_compare(struct twr_node *node, struct twr_peer *peer, uint64_t digest)
+{
+	peer->digest = digest == twr_gossip_digest(node) ? 0 : digest;
+}
+
+/* Flooding */
+
+static struct twr_packer body_of(struct twr_advert *advert)
+{
+	return (struct twr_packer){ advert->bytes, advert->size, .length = advert->size };
+}
+
+static void flood(struct twr_node *node, const struct twr_peer *from, struct twr_advert *advert)
+{
+	struct twr_packer body = body_of(advert);
+
+	twr_node_remap(node);
+	twr_route_flood(node, from, TWR_FRAME_ADVERT, &body);
+}
+
+/* This node's advert */
+
+static void describe(const struct twr_node *node, struct twr_advert_fields *own)
+{
+	*own = (struct twr_advert_fields){ .id = node->identity.id,
+					   .serial = node->advert.stamp >> 32 };
+	if (node->secret_saved)
+		memcpy(own->public_key, node->public_key, sizeof(own->public_key));
+	memcpy(own->run, node->run, sizeof(own->run));
+	memcpy(own->host, node->host, sizeof(own->host));
+	own->traffic_class = node->traffic_class;
+	for (unsigned int half = 0; half < TWR_HALVES; half++) {
+		own->ports |= node->ports.halves[half].present << half / 2;
+		own->live_ports |= node->ports.halves[half].active << half / 2;
+	}
+	twr_for_each_peer(peer, node) {
+		struct twr_advert_link link = { .id = peer->id, .ways = peer->ways };
+
+		if (!link.ways)
+			continue;
+		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+			link.rails |= peer->rails.of[id].was_up << id;
+		own->links[own->count++] = link;
+	}
+}
+
+static void advertise(struct twr_node *node)
+{
+	struct twr_advert_fields own;
+	struct twr_advert advert;
+
+	if (!twr_due(node, node->advertise_at))
+		return;
+	describe(node, &own);
+	twr_advert_write(&advert, &own);
+	if (advert.stamp == node->advert.stamp && own.serial)
+		return;
+	own.serial++;
+	twr_advert_write(&node->advert, &own);
+	node->advertise_at = node->now + GATHER_MS + (uint64_t)GATHER_MS_A_NEIGHBOUR * own.count;
+	flood(node, NULL, &node->advert);
+}
+
+static void set_serial(struct twr_advert *advert, uint32_t serial)
+{
+	struct twr_advert_fields fields;
+
+	if (!twr_advert_read(advert, &fields))
+		return;
+	fields.serial = serial;
+	twr_advert_write(advert, &fields);
+}
+
+void twr_gossip_start_over(struct twr_node *node)
+{
+	set_serial(&node->advert, 0);
+	twr_for_each_peer(peer, node)
+		set_serial(&peer->advert, 0);
+	twr_node_remap(node);
+}
+
+void twr_gossip_receive_advert(struct twr_node *node, struct twr_peer *peer,
+			       struct twr_message *message)
+{
+	struct twr_advert_fields fields;
+	struct twr_advert advert;
+	struct twr_peer *owner;
+
+	twr_advert_copy(&advert, message->body.data, message->body.left);
+	if (!twr_advert_read(&advert, &fields))
+		return;
+	/* One that an earlier run wrote: no serial is saved, so this run goes on from there. */
+	if (fields.id == node->identity.id) {
+		if (advert.stamp > node->advert.stamp) {
+			twr_rivalry_note(node, &node->rivalry, fields.run, fields.run);
+			set_serial(&node->advert, fields.serial + 1);
+			flood(node, NULL, &node->advert);
+		}
+		return;
+	}
+	owner = twr_peer_get(node, fields.id);
+	if (!owner || advert.stamp <= owner->advert.stamp)
+		return;
+	owner->advert = advert;
+	if (memcmp(owner->advertised_run, fields.run, sizeof(fields.run)) != 0)
+		twr_rivalry_note(node, &owner->rivalry, fields.run, owner->advertised_run);
+	memcpy(owner->advertised_run, fields.run, sizeof(fields.run));
+	if (!owner->ways)
+		twr_peer_set_host(node, owner, fields.host);
+	node->unsaved |= owner->traffic_class != fields.traffic_class;
+	owner->traffic_class = fields.traffic_class;
+	twr_members_pin(node, owner, fields.public_key);
+	flood(node, peer, &owner->advert);
+}
+
+/* Comparing notes */
+
+static void send_summary(struct twr_node *node, const struct twr_peer *to, bool asks)
+{
+	struct twr_packer out = TWR_PACKER(TWR_BODY_MAX);
+	size_t begin;
+
+	twr_pack(&out, asks, 1);
+	twr_pack(&out, twr_gossip_digest(node), 8);
+	begin = twr_pack_begin(&out);
+	twr_pack(&out, node->identity.id, 8);
+	twr_pack(&out, node->advert.stamp, 8);
+	twr_for_each_peer(peer, node) {
+		twr_pack(&out, peer->id, 8);
+		twr_pack(&out, peer->advert.stamp, 8);
+	}
+	twr_pack_end(&out, begin);
+	twr_peer_send(node, to, TWR_FRAME_SUMMARY, &out);
+}
+
+static void send_if_newer(struct twr_node *node, const struct twr_peer *to,
+			  struct twr_unpacker summary, uint64_t id, struct twr_advert *advert)
+{
+	struct twr_packer body = body_of(advert);
+	uint64_t theirs = 0;
+
+	while (summary.left >= 2 * sizeof(uint64_t) && !theirs) {
+		bool found = twr_unpack(&summary, 8) == id;
+		uint64_t stamp = twr_unpack(&summary, 8);
+
+		theirs = found ? stamp : 0;
+	}
+	if (advert->stamp > theirs)
+		twr_peer_send(node, to, TWR_FRAME_ADVERT, &body);
+}
+
+void twr_gossip_receive_summary(struct twr_node *node, struct twr_peer *peer,
+				struct twr_message *message)
+{
+	bool asks = twr_unpack(&message->body, 1);
+	uint64_t digest = twr_unpack(&message->body, 8);
+	struct twr_unpacker summary = twr_unpack_record(&message->body);
+
+	if (message->body.bad)
+		return;
+	twr_gossip_compare(node, peer, digest);
+	if (peer->digest) {
+		twr_departures_tell(node, peer);
+		send_if_newer(node, peer, summary, node->identity.id, &node->advert);
+		twr_for_each_peer(owner, node)
+			send_if_newer(node, peer, summary, owner->id, &owner->advert);
+	}
+	if (asks)
+		send_summary(node, peer, false);
+	/* One on a switch will do: any that is still behind finds that out from the next hello. */
+	twr_for_each_peer(other, node) {
+		if (!peer->digest && twr_ways_ports(other->ways) & twr_ways_ports(peer->ways))
+			other->digest = 0;
+	}
+}
+
+/* The neighbours that differ take turns, so that one that does not answer holds nothing up. */
+static void compare_notes(struct twr_node *node)
+{
+	struct twr_peer *next = NULL;
+
+	twr_for_each_peer(peer, node) {
+		if (peer->digest == twr_gossip_digest(node))
+			peer->digest = 0;
+		if (peer->digest && peer->ways && (!next || peer->compared_at < next->compared_at))
+			next = peer;
+	}
+	if (next && twr_every(node, &node->compare_at, COMPARE_MS)) {
+		next->compared_at = node->now;
+		send_summary(node, next, true);
+	}
+}
+
+void twr_gossip_turn(struct twr_node *node)
+{
+	advertise(node);
+	compare_notes(node);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Neighbours that have not shown the cluster's key. Nothing that they say can be checked. */
+#ifndef TWR_DAEMON_DISCOVERY_NON_MEMBER_H
+#define TWR_DAEMON_DISCOVERY_NON_MEMBER_H
+
+#include "daemon/core/io.h"
+
+struct twr_stranger {
+	uint64_t id;
+	char host[TWR_HOST_SIZE];
+	uint8_t mac[TWR_MAC_SIZE]; /* of the half that was heard last */
+	int save_error;
+	uint64_t cluster;
+	uint32_t epoch;
+	uint8_t version;
+	uint64_t hearings; /* a bit for each of our halves and each of its own that it hears */
+	uint8_t ports; /* a mask of ours that hear it */
+	uint64_t heard_until;
+};
+
+/* What to do about two nodes with one state file. */
+extern const char twr_clone_cure[];
+
+/* A hello that is not a member's, or any frame of another version. Returns who sent it, or NULL. */
+const struct twr_stranger *twr_stranger_heard(struct twr_node *node, struct twr_message *message);
+const struct twr_stranger *twr_stranger_find(struct twr_node *node, uint64_t id);
+void twr_stranger_forget(struct twr_node *node, uint64_t id);
+/* Whether it is a member with a newer key than this node's. */
+bool twr_stranger_is_ahead(const struct twr_node *node, const struct twr_stranger *stranger);
+void twr_stranger_describe(const struct twr_node *node, const struct twr_stranger *stranger,
+			   char *text, size_t size);
+void twr_strangers_turn(struct twr_node *node);
+void twr_strangers_stop(struct twr_node *node);
+
+#endif /* TWR_DAEMON_DISCOVERY_NON_MEMBER_H */

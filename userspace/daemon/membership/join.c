@@ -1,0 +1,391 @@
+// SPDX-License-Identifier: MIT
+#include "join.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/discovery/claim.h"
+#include "daemon/discovery/hello.h"
+#include "daemon/discovery/members.h"
+#include "daemon/discovery/non_member.h"
+#include "daemon/discovery/peers.h"
+
+/* A refusal cannot always be authenticated, and clocks differ: a grant may still follow it. */
+#define REFUSAL_GRACE_MS 1000
+/* Long enough to have heard every neighbour. */
+#define SURVEY_MS 5000
+
+#define GIFT_MAX 512 /* the key and its lineage */
+
+enum refusal {
+	REFUSAL_WRONG = 1,
+	REFUSAL_EXPIRED = 2,
+	REFUSAL_FULL = 3,
+};
+
+struct twr_joining {
+	int client;
+	struct twr_token token;
+	uint8_t key[TWR_KEY_SIZE];
+	/* The cluster's key comes sealed to these, so a token that leaks later reveals nothing. */
+	uint8_t public_key[crypto_box_PUBLICKEYBYTES];
+	uint8_t secret_key[crypto_box_SECRETKEYBYTES];
+	uint64_t survey_at, deadline, resend_at;
+	enum refusal refusal;
+	uint64_t refused_at;
+	char refuser[TWR_HOST_SIZE];
+};
+
+/* Any peers that the module still holds belong to an earlier cluster, and are removed. */
+static bool enter(struct twr_node *node, int client, const uint8_t key[TWR_KEY_SIZE],
+		  const struct twr_lineage *lineage)
+{
+	struct twr_identity identity = { .id = node->identity.id, .lineage = *lineage };
+
+	memcpy(identity.key, key, sizeof(identity.key));
+	memcpy(identity.secret, node->identity.secret, sizeof(identity.secret));
+	if (!twr_require_saved(node, client, &identity))
+		return false;
+	if (!*node->module_fault)
+		twr_peers_adopt(node);
+	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
+		if (node->peers[i])
+			twr_peer_forget(node, node->peers[i], true);
+	}
+	twr_members_assume(node, &identity);
+	twr_claims_rekey(node);
+	twr_hello_hurry(node);
+	return true;
+}
+
+void twr_invite_request(struct twr_node *node, int client, struct twr_unpacker *request)
+{
+	struct twr_packer reply = TWR_PACKER(TWR_REPLY_MAX);
+	uint64_t expires = node->date + twr_unpack(request, 4);
+	bool created = !node->cluster;
+	uint8_t key[TWR_KEY_SIZE];
+	char text[TWR_TOKEN_SIZE];
+	struct twr_token token;
+
+	if (!twr_require_whole(node, client, request) || !twr_require_idle(node, client))
+		return;
+	if (created) {
+		randombytes_buf(key, sizeof(key));
+		if (!enter(node, client, key, &(struct twr_lineage){ 0 }))
+			return;
+		twr_log(node, "made a new cluster");
+	}
+	twr_token_make(&token, node->identity.key, expires < UINT32_MAX ? expires : UINT32_MAX);
+	twr_token_format(&token, text);
+	twr_reply_begin(&reply);
+	twr_pack_text(&reply, text);
+	twr_pack(&reply, token.expires, 8);
+	twr_pack(&reply, created, 1);
+	twr_reply(node, client, &reply);
+}
+
+/* A member's side */
+
+static bool pack_gift(const struct twr_node *node, struct twr_packer *out,
+		      const uint8_t public_key[crypto_box_PUBLICKEYBYTES])
+{
+	uint8_t sealed[GIFT_MAX + crypto_box_SEALBYTES];
+	struct twr_packer gift = TWR_PACKER(GIFT_MAX);
+	size_t begin = twr_pack_begin(out);
+
+	twr_pack_bytes(&gift, node->identity.key, TWR_KEY_SIZE);
+	twr_lineage_pack(&gift, &node->identity.lineage);
+	if (crypto_box_seal(sealed, gift.data, gift.length, public_key))
+		return false;
+	twr_pack_bytes(out, sealed, gift.length + crypto_box_SEALBYTES);
+	twr_pack_end(out, begin);
+	return true;
+}
+
+/* Zero if there is none. */
+static enum refusal objection(const struct twr_node *node, const struct twr_token *token,
+			      uint64_t newcomer)
+{
+	unsigned int others = 1;
+
+	if (node->date > token->expires)
+		return REFUSAL_EXPIRED;
+	twr_for_each_peer(peer, node)
+		others += peer->id != newcomer;
+	return others < TWR_MAX_NODES ? 0 : REFUSAL_FULL;
+}
+
+static void answer(struct twr_node *node, struct twr_message *message)
+{
+	static const char *const causes[] = {
+		[REFUSAL_WRONG] = "with a wrong token",
+		[REFUSAL_EXPIRED] = "with an expired token",
+		[REFUSAL_FULL] = "for which there is no room",
+	};
+	struct twr_envelope envelope = twr_envelope(node, TWR_FRAME_GRANT, message->frame.source);
+	uint8_t public_key[crypto_box_PUBLICKEYBYTES], key[TWR_KEY_SIZE], body[TWR_BODY_MAX];
+	struct twr_packer out = TWR_PACKER(TWR_BODY_MAX);
+	struct twr_token token;
+	enum refusal refusal;
+	bool authentic;
+
+	twr_token_make(&token, node->identity.key, twr_unpack(&message->body, 4));
+	twr_unpack_bytes(&message->body, public_key, sizeof(public_key));
+	if (message->body.bad)
+		return;
+	twr_token_key(&token, key);
+	authentic = twr_frame_open(body, &message->frame, message->bytes, key);
+	envelope.key = authentic ? key : NULL;
+	refusal = authentic ? objection(node, &token, message->frame.source) : REFUSAL_WRONG;
+	twr_pack_bytes(&out, public_key, sizeof(public_key));
+	twr_pack_text(&out, node->host);
+	if (refusal) {
+		envelope.type = TWR_FRAME_REFUSAL;
+		twr_pack(&out, refusal, 1);
+		twr_complain(node, "refused a node %s", causes[refusal]);
+	} else if (!pack_gift(node, &out, public_key)) {
+		return;
+	}
+	twr_send(node, message->half, message->mac, envelope, &out);
+}
+
+/* The newcomer's side */
+
+void twr_join_stop(struct twr_node *node)
+{
+	if (node->joining)
+		sodium_memzero(node->joining, sizeof(*node->joining));
+	free(node->joining);
+	node->joining = NULL;
+}
+
+void twr_join_hangup(struct twr_node *node, int client)
+{
+	if (node->joining && node->joining->client == client)
+		twr_join_stop(node);
+}
+
+/* @member is empty if the node was one already. */
+static void welcome(struct twr_node *node, int client, const char *member)
+{
+	struct twr_packer reply = TWR_PACKER(TWR_REPLY_MAX);
+
+	twr_reply_begin(&reply);
+	twr_pack_text(&reply, node->name);
+	twr_pack_text(&reply, member);
+	twr_reply(node, client, &reply);
+}
+
+static void refuse(struct twr_node *node, int client, enum refusal refusal, const char *member)
+{
+	if (refusal == REFUSAL_EXPIRED)
+		twr_refuse(node, client, EKEYEXPIRED,
+			   "the token has expired, by the clock of %s; run 'twinrail invite' again",
+			   member);
+	else if (refusal == REFUSAL_FULL)
+		twr_refuse(node, client, EUSERS,
+			   "the cluster of %s is full, at %d nodes; 'twinrail remove' makes room",
+			   member, TWR_MAX_NODES);
+	else
+		twr_refuse(node, client, EKEYREJECTED,
+			   "wrong token: %s does not accept it; run 'twinrail invite' again",
+			   member);
+}
+
+static void join_again(struct twr_node *node, int client, const struct twr_token *token)
+{
+	struct twr_token right;
+
+	twr_token_make(&right, node->identity.key, token->expires);
+	if (sodium_memcmp(right.secret, token->secret, sizeof(right.secret)))
+		refuse(node, client, REFUSAL_WRONG, node->name);
+	else
+		welcome(node, client, "");
+}
+
+/* A cluster of one, as from an invite on the wrong node, may be left. Any other has members. */
+static bool require_alone(struct twr_node *node, int client)
+{
+	twr_for_each_peer(peer, node) {
+		twr_refuse(
+			node, client, EEXIST,
+			"%s is already in another cluster, with %s; run 'twinrail leave' first. A token from before a rotation or a removal is void",
+			node->name, peer->name);
+		return false;
+	}
+	return true;
+}
+
+void twr_join_request(struct twr_node *node, int client, struct twr_unpacker *request)
+{
+	uint64_t timeout_ms = twr_unpack(request, 4);
+	struct twr_joining *joining;
+	char text[2 * TWR_TOKEN_SIZE];
+	struct twr_token token;
+	const char *mistake;
+
+	twr_unpack_text(request, text, sizeof(text));
+	if (!twr_require_whole(node, client, request) || !twr_require_idle(node, client))
+		return;
+	mistake = twr_token_parse(&token, text);
+	if (mistake) {
+		twr_refuse(node, client, EINVAL, "%s", mistake);
+		return;
+	}
+	if (node->cluster && token.cluster == node->cluster) {
+		join_again(node, client, &token);
+		return;
+	}
+	if (!require_alone(node, client))
+		return;
+	joining = twr_require_memory(node, client, sizeof(*joining));
+	if (!joining)
+		return;
+	joining->client = client;
+	joining->token = token;
+	joining->survey_at = node->now + SURVEY_MS;
+	joining->deadline = node->now + timeout_ms;
+	twr_token_key(&token, joining->key);
+	crypto_box_keypair(joining->public_key, joining->secret_key);
+	node->joining = joining;
+}
+
+static void take_grant(struct twr_node *node, struct twr_message *message, const char *member)
+{
+	struct twr_unpacker sealed = twr_unpack_record(&message->body), gift;
+	uint8_t key[TWR_KEY_SIZE], body[TWR_BODY_MAX];
+	struct twr_joining *joining = node->joining;
+	struct twr_lineage lineage = { 0 };
+
+	if (!twr_frame_open(body, &message->frame, message->bytes, joining->key) ||
+	    crypto_box_seal_open(body, sealed.data, sealed.left, joining->public_key,
+				 joining->secret_key))
+		return;
+	gift = (struct twr_unpacker){ .data = body, .left = sealed.left - crypto_box_SEALBYTES };
+	twr_unpack_bytes(&gift, key, sizeof(key));
+	twr_lineage_unpack(&gift, &lineage);
+	if (gift.bad || twr_cluster_id(key) != joining->token.cluster)
+		return;
+	if (enter(node, joining->client, key, &lineage)) {
+		twr_log(node, "joined the cluster of %s", member);
+		welcome(node, joining->client, member);
+	}
+	twr_join_stop(node);
+}
+
+static void take_answer(struct twr_node *node, struct twr_message *message)
+{
+	char text[TWR_HOST_SIZE], member[TWR_HOST_SIZE];
+	uint8_t public_key[crypto_box_PUBLICKEYBYTES];
+	struct twr_joining *joining = node->joining;
+
+	twr_unpack_bytes(&message->body, public_key, sizeof(public_key));
+	twr_unpack_text(&message->body, text, sizeof(text));
+	twr_host_clean(member, text);
+	if (memcmp(public_key, joining->public_key, sizeof(public_key)) != 0)
+		return;
+	if (message->frame.type == TWR_FRAME_GRANT) {
+		take_grant(node, message, member);
+	} else if (!joining->refusal) {
+		joining->refusal = twr_unpack(&message->body, 1);
+		joining->refused_at = node->now;
+		twr_print(joining->refuser, "%s", member);
+	}
+}
+
+void twr_join_receive(struct twr_node *node, struct twr_message *message)
+{
+	if (message->frame.type != TWR_FRAME_JOIN) {
+		if (node->joining)
+			take_answer(node, message);
+	} else if (node->cluster && message->frame.cluster == node->cluster) {
+		answer(node, message);
+	}
+}
+
+static void knock(struct twr_node *node)
+{
+	const struct twr_joining *joining = node->joining;
+	const struct twr_envelope envelope = {
+		.type = TWR_FRAME_JOIN,
+		.cluster = joining->token.cluster,
+		.key = joining->key,
+	};
+	struct twr_packer out = TWR_PACKER(64);
+
+	twr_pack(&out, joining->token.expires, 4);
+	twr_pack_bytes(&out, joining->public_key, sizeof(joining->public_key));
+	for (unsigned int half = 0; half < TWR_HALVES; half++)
+		twr_send(node, half, NULL, envelope, &out);
+}
+
+/* Whether there are neighbours, and all of them are in other clusters than the token's. */
+static bool all_elsewhere(const struct twr_node *node)
+{
+	bool any = false;
+
+	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
+		const struct twr_stranger *stranger = node->strangers[i];
+
+		if (stranger &&
+		    (!stranger->cluster || stranger->cluster == node->joining->token.cluster))
+			return false;
+		any |= !!stranger;
+	}
+	return any;
+}
+
+static void give_up(struct twr_node *node)
+{
+	const struct twr_joining *joining = node->joining;
+	char heard[TWR_ERROR_SIZE] = "", note[TWR_REASON_SIZE];
+
+	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
+		const struct twr_stranger *stranger = node->strangers[i];
+
+		if (!stranger)
+			continue;
+		if (stranger->version != TWR_FRAME_VERSION)
+			twr_stranger_describe(node, stranger, note, sizeof(note));
+		else if (stranger->cluster == joining->token.cluster)
+			twr_print(note, "a member, but it does not answer");
+		else
+			twr_print(note, "in %s cluster", stranger->cluster ? "another" : "no");
+		twr_append(heard, sizeof(heard), "%s%s (%s)", *heard ? ", " : "", stranger->host,
+			   note);
+	}
+	if (all_elsewhere(node))
+		twr_refuse(
+			node, joining->client, EKEYREJECTED,
+			"wrong token: it is for a cluster that no neighbour is in, or from before a rotation of its key: %s",
+			heard);
+	else if (*heard)
+		twr_refuse(node, joining->client, ETIMEDOUT,
+			   "no member of the token's cluster answered; the neighbours are %s",
+			   heard);
+	else
+		twr_refuse(
+			node, joining->client, ETIMEDOUT,
+			"no neighbour answered; check the cable with 'twinrail status', and that twinraild runs at its other end");
+}
+
+void twr_join_turn(struct twr_node *node)
+{
+	struct twr_joining *joining = node->joining;
+	bool late;
+
+	if (!joining)
+		return;
+	late = twr_due(node, joining->deadline);
+	if (joining->refusal && (late || twr_due(node, joining->refused_at + REFUSAL_GRACE_MS))) {
+		refuse(node, joining->client, joining->refusal, joining->refuser);
+		twr_join_stop(node);
+	} else if (late || (twr_due(node, joining->survey_at) && all_elsewhere(node))) {
+		give_up(node);
+		twr_join_stop(node);
+	} else if (twr_every(node, &joining->resend_at, TWR_RESEND_MS)) {
+		knock(node);
+	}
+}

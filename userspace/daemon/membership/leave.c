@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: MIT
+#include "leave.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "control/membership.h"
+#include "daemon/core/route.h"
+#include "daemon/discovery/claim.h"
+#include "daemon/discovery/hello.h"
+#include "daemon/discovery/members.h"
+#include "daemon/discovery/peers.h"
+
+#define PATIENCE_MS 3000
+
+struct twr_leaving {
+	int client; /* negative once it has hung up, which stops nothing */
+	uint64_t deadline, resend_at;
+	bool confirmed;
+};
+
+static void reply(struct twr_node *node, int client, const char *name, enum twr_left how)
+{
+	struct twr_packer out = TWR_PACKER(128);
+
+	twr_reply_begin(&out);
+	twr_pack_text(&out, name);
+	twr_pack(&out, how, 1);
+	if (client >= 0)
+		twr_reply(node, client, &out);
+}
+
+/* A proof has a channel too, and is no reason to stay. */
+static bool require_no_job(struct twr_node *node, int client)
+{
+	struct twr_module_stats stats = { 0 };
+	unsigned int proofs = 0;
+
+	if (!*node->module_fault)
+		node->ops->stats(node, &stats);
+	twr_for_each_peer(peer, node) {
+		twr_for_each_peer_rail(rail, peer)
+			proofs += !!rail->task;
+	}
+	if (!twr_claims_held(node) && stats.channels <= proofs)
+		return true;
+	twr_refuse(node, client, EBUSY,
+		   "a job is running on %s, and leaving would end it; 'twinrail status' lists it",
+		   node->name);
+	return false;
+}
+
+void twr_leave_request(struct twr_node *node, int client, struct twr_unpacker *request)
+{
+	struct twr_leaving *leaving;
+
+	(void)request;
+	if (!twr_require_idle(node, client))
+		return;
+	if (!node->cluster) {
+		reply(node, client, node->name, TWR_LEFT_NOTHING);
+		return;
+	}
+	leaving = require_no_job(node, client) ?
+			  twr_require_memory(node, client, sizeof(*leaving)) :
+			  NULL;
+	if (!leaving || !twr_require_saved(node, client, NULL)) {
+		free(leaving);
+		return;
+	}
+	leaving->client = client;
+	leaving->deadline = node->now + PATIENCE_MS;
+	node->leaving = leaving;
+}
+
+void twr_leave_hangup(struct twr_node *node, int client)
+{
+	if (node->leaving && node->leaving->client == client)
+		node->leaving->client = -1;
+}
+
+void twr_leave_confirm(struct twr_node *node, const struct twr_message *message)
+{
+	twr_send(node, message->half, message->mac,
+		 twr_envelope(node, TWR_FRAME_FAREWELL, message->frame.source), &TWR_PACKER(1));
+}
+
+void twr_leave_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message)
+{
+	/* One that is leaving too would take the news with it. */
+	if (node->leaving)
+		return;
+	twr_members_depart(node, peer->id);
+	twr_leave_confirm(node, message);
+}
+
+void twr_leave_receive_farewell(struct twr_node *node, struct twr_peer *peer,
+				struct twr_message *message)
+{
+	(void)peer;
+	(void)message;
+	if (node->leaving)
+		node->leaving->confirmed = true;
+}
+
+void twr_leave_stop(struct twr_node *node)
+{
+	free(node->leaving);
+	node->leaving = NULL;
+}
+
+/* It comes back, if ever, as a new node: with another id, key pair and run. */
+static void finish(struct twr_node *node, enum twr_left how)
+{
+	reply(node, node->leaving->client, node->name, how);
+	twr_leave_stop(node);
+	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
+		if (node->peers[i])
+			twr_peer_forget(node, node->peers[i], true);
+	}
+	twr_members_start(node, NULL);
+	randombytes_buf(node->run, sizeof(node->run));
+	twr_claims_rekey(node);
+	twr_hello_hurry(node);
+	twr_log(node, "left the cluster");
+}
+
+void twr_leave_turn(struct twr_node *node)
+{
+	struct twr_leaving *leaving = node->leaving;
+	bool alone = true, again;
+
+	if (!leaving)
+		return;
+	again = twr_every(node, &leaving->resend_at, TWR_RESEND_MS);
+	twr_for_each_peer(peer, node) {
+		alone = false;
+		if (again && peer->ways)
+			twr_peer_send(node, peer, TWR_FRAME_LEAVE, &TWR_PACKER(1));
+	}
+	if (alone || leaving->confirmed)
+		finish(node, TWR_LEFT_CLEANLY);
+	else if (twr_due(node, leaving->deadline))
+		finish(node, TWR_LEFT_UNHEARD);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Leaving a cluster. The node erases its state first, so that a crash leaves it in or out, and then
+ * tells its neighbours until one confirms. That one tells the rest.
+ */
+#ifndef TWR_DAEMON_MEMBERSHIP_LEAVE_H
+#define TWR_DAEMON_MEMBERSHIP_LEAVE_H
+
+#include "daemon/core/peer.h"
+
+void twr_leave_request(struct twr_node *node, int client, struct twr_unpacker *request);
+void twr_leave_hangup(struct twr_node *node, int client);
+void twr_leave_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message);
+/* Answers a node that has left, however often it says so. */
+void twr_leave_confirm(struct twr_node *node, const struct twr_message *message);
+void twr_leave_receive_farewell(struct twr_node *node, struct twr_peer *peer,
+				struct twr_message *message);
+void twr_leave_turn(struct twr_node *node);
+void twr_leave_stop(struct twr_node *node);
+
+#endif /* TWR_DAEMON_MEMBERSHIP_LEAVE_H */

@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: MIT
+#include "rekey.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "daemon/discovery/claim.h"
+#include "daemon/discovery/gossip.h"
+#include "daemon/discovery/hello.h"
+#include "daemon/discovery/members.h"
+#include "daemon/discovery/peers.h"
+#include "lineage.h"
+
+/* By then a node has learnt of every member on the roll that it was given. */
+#define ROLL_MS 10000
+
+struct offer {
+	uint8_t key[TWR_KEY_SIZE];
+	struct twr_lineage lineage;
+	struct twr_roll roll;
+};
+
+/* The roll */
+
+static void print_of(uint8_t print[TWR_PRINT_SIZE], uint64_t id,
+		     const uint8_t public_key[TWR_KEY_SIZE])
+{
+	struct twr_packer out = TWR_PACKER(8);
+
+	twr_pack(&out, id, 8);
+	twr_derive(print, TWR_PRINT_SIZE, public_key, "member", out.data, out.length);
+}
+
+static bool is_on(const struct twr_roll *roll, uint64_t id, const uint8_t public_key[TWR_KEY_SIZE])
+{
+	uint8_t print[TWR_PRINT_SIZE];
+
+	print_of(print, id, public_key);
+	for (unsigned int i = 0; i < roll->count; i++) {
+		if (!memcmp(roll->prints[i], print, TWR_PRINT_SIZE))
+			return true;
+	}
+	return false;
+}
+
+/* This node and its pinned peers, but not @without, and only those on @within if there is one. */
+static void call_roll(const struct twr_node *node, struct twr_roll *roll,
+		      const struct twr_roll *within, const struct twr_peer *without)
+{
+	roll->count = 1;
+	print_of(roll->prints[0], node->identity.id, node->public_key);
+	twr_for_each_peer(peer, node) {
+		if (peer != without && twr_is_pinned(peer->public_key) &&
+		    (!within || is_on(within, peer->id, peer->public_key)))
+			print_of(roll->prints[roll->count++], peer->id, peer->public_key);
+	}
+}
+
+/* Changing the key */
+
+/* Nothing that was learnt under the old key is trusted further than the roll vouches for it. */
+static void purge(struct twr_node *node, const struct twr_roll *roll)
+{
+	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
+		struct twr_peer *peer = node->peers[i];
+
+		if (peer && is_on(roll, peer->id, peer->public_key)) {
+			peer->verified = false;
+			peer->ping_at = node->now + TWR_RESEND_MS;
+		} else if (peer) {
+			if (*peer->host)
+				twr_log(node, "%s is no longer a member", peer->host);
+			twr_peer_forget(node, peer, true);
+		}
+	}
+	twr_gossip_start_over(node);
+}
+
+/* The key and the members go to disk together, before either is used. Returns 0 or -errno. */
+static int adopt(struct twr_node *node, const struct offer *offer)
+{
+	struct twr_identity identity;
+	unsigned int kept = 0;
+	int error;
+
+	twr_members_draft(node, &identity);
+	memcpy(identity.key, offer->key, TWR_KEY_SIZE);
+	identity.lineage = offer->lineage;
+	for (unsigned int i = 0; i < identity.member_count; i++) {
+		if (is_on(&offer->roll, identity.members[i].id, identity.members[i].public_key))
+			identity.members[kept++] = identity.members[i];
+	}
+	identity.member_count = kept;
+	identity.departure_count = 0;
+	error = twr_members_save(node, &identity);
+	if (error)
+		return error;
+	twr_members_assume(node, &identity);
+	purge(node, &offer->roll);
+	twr_claims_rekey(node);
+	twr_hello_hurry(node);
+	node->roll = offer->roll;
+	node->roll_until = node->now + ROLL_MS;
+	twr_log(node, "the cluster has a new key, number %u", offer->lineage.epoch);
+	return 0;
+}
+
+/* Offers */
+
+static bool is_newer(const struct twr_node *node, uint32_t epoch, uint64_t cluster)
+{
+	uint32_t own = node->identity.lineage.epoch;
+
+	return epoch != own ? epoch > own : cluster > node->cluster;
+}
+
+void twr_rekey_offer(struct twr_node *node, const struct twr_stranger *stranger,
+		     const struct twr_message *message)
+{
+	struct twr_peer *peer = stranger ? twr_peer_find(node, stranger->id) : NULL;
+	struct twr_packer plain = TWR_PACKER(TWR_BODY_MAX), out = TWR_PACKER(TWR_BODY_MAX);
+	uint8_t nonce[crypto_box_NONCEBYTES], box[TWR_BODY_MAX + crypto_box_MACBYTES];
+	struct twr_roll roll;
+
+	if (!peer || !twr_is_pinned(peer->public_key) || node->now < peer->offer_at ||
+	    !node->identity.lineage.epoch || stranger->cluster == node->cluster ||
+	    is_newer(node, stranger->epoch, stranger->cluster))
+		return;
+	peer->offer_at = node->now + TWR_HURRY_MS;
+	if (node->now < node->roll_until)
+		roll = node->roll;
+	else
+		call_roll(node, &roll, NULL, NULL);
+	twr_pack_bytes(&plain, node->identity.key, TWR_KEY_SIZE);
+	twr_lineage_pack(&plain, &node->identity.lineage);
+	twr_pack(&plain, roll.count, 1);
+	twr_pack_bytes(&plain, roll.prints, (size_t)roll.count * TWR_PRINT_SIZE);
+	randombytes_buf(nonce, sizeof(nonce));
+	if (crypto_box_easy(box, plain.data, plain.length, nonce, peer->public_key,
+			    node->identity.secret))
+		return;
+	twr_pack_bytes(&out, node->public_key, TWR_KEY_SIZE);
+	twr_pack_bytes(&out, nonce, sizeof(nonce));
+	twr_pack_bytes(&out, box, plain.length + crypto_box_MACBYTES);
+	twr_send(node, message->half, message->mac, twr_envelope(node, TWR_FRAME_REKEY, peer->id),
+		 &out);
+}
+
+static bool open_offer(const struct twr_node *node, struct twr_unpacker *in,
+		       uint8_t sender[TWR_KEY_SIZE], struct offer *offer)
+{
+	uint8_t nonce[crypto_box_NONCEBYTES], bytes[TWR_BODY_MAX];
+	struct twr_unpacker plain = { .data = bytes };
+
+	twr_unpack_bytes(in, sender, TWR_KEY_SIZE);
+	twr_unpack_bytes(in, nonce, sizeof(nonce));
+	if (in->bad ||
+	    crypto_box_open_easy(bytes, in->data, in->left, nonce, sender, node->identity.secret))
+		return false;
+	plain.left = in->left - crypto_box_MACBYTES;
+	twr_unpack_bytes(&plain, offer->key, TWR_KEY_SIZE);
+	twr_lineage_unpack(&plain, &offer->lineage);
+	offer->roll.count = twr_unpack(&plain, 1);
+	if (offer->roll.count > TWR_MAX_NODES)
+		return false;
+	twr_unpack_bytes(&plain, offer->roll.prints, (size_t)offer->roll.count * TWR_PRINT_SIZE);
+	return !plain.bad;
+}
+
+/* Whoever was removed on one side may know the other side's key, so neither will do. */
+static void merge(struct twr_node *node, const struct offer *theirs)
+{
+	struct offer both = { .lineage = node->identity.lineage };
+
+	randombytes_buf(both.key, sizeof(both.key));
+	twr_lineage_merge(&both.lineage, &theirs->lineage);
+	call_roll(node, &both.roll, &theirs->roll, NULL);
+	adopt(node, &both);
+}
+
+/* Our marks show that the sender has held our key. Without them, it must be a member we know. */
+void twr_rekey_receive(struct twr_node *node, struct twr_message *message)
+{
+	const struct twr_peer *peer = twr_peer_find(node, message->frame.source);
+	const struct twr_lineage *ours = &node->identity.lineage;
+	uint8_t sender[TWR_KEY_SIZE];
+	struct offer offer = { 0 };
+
+	if (!node->cluster || node->leaving || message->frame.cluster == node->cluster)
+		return;
+	if (!open_offer(node, &message->body, sender, &offer)) {
+		twr_drop(node, message, TWR_DROP_FORGED);
+		return;
+	}
+	if (!is_newer(node, offer.lineage.epoch, twr_cluster_id(offer.key)))
+		return;
+	if (offer.lineage.epoch - ours->epoch > TWR_ROTATIONS_MISSED)
+		twr_complain(node, "refused a key that is more than %d rotations ahead of ours",
+			     TWR_ROTATIONS_MISSED);
+	else if (twr_lineage_follows(&offer.lineage, ours))
+		adopt(node, &offer);
+	else if (peer && !memcmp(peer->public_key, sender, TWR_KEY_SIZE))
+		merge(node, &offer);
+	else
+		twr_drop(node, message, TWR_DROP_FORGED);
+}
+
+/* Rotations that start here */
+
+int twr_rekey_start(struct twr_node *node, const struct twr_peer *without)
+{
+	struct offer offer = { .lineage = node->identity.lineage };
+	uint64_t mark;
+
+	randombytes_buf(offer.key, sizeof(offer.key));
+	randombytes_buf(&mark, sizeof(mark));
+	twr_lineage_extend(&offer.lineage, mark);
+	call_roll(node, &offer.roll, NULL, without);
+	return adopt(node, &offer);
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+#include "rotate.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "control/membership.h"
+#include "daemon/discovery/members.h"
+#include "daemon/discovery/non_member.h"
+#include "rekey.h"
+
+struct twr_rotation {
+	int client;
+	uint64_t deadline;
+	unsigned int count;
+	struct {
+		uint64_t id;
+		char name[TWR_NAME_SIZE];
+		bool awaited, removed;
+	} members[TWR_MAX_NODES]; /* as they were before */
+};
+
+static bool require_member(struct twr_node *node, int client, const char *name,
+			   const struct twr_peer **found)
+{
+	twr_for_each_peer(peer, node) {
+		if (!strcmp(peer->name, name))
+			*found = peer;
+	}
+	if (!*name || *found)
+		return true;
+	if (!strcmp(name, node->name))
+		twr_refuse(node, client, EINVAL,
+			   "%s is this node; run 'twinrail leave' here, or remove it from another",
+			   name);
+	else
+		twr_refuse(node, client, ENOENT,
+			   "%s is not a member of this cluster; 'twinrail status' lists them",
+			   name);
+	return false;
+}
+
+/* A member that is there, but whose key has yet to arrive, would be left out. */
+static bool require_settled(struct twr_node *node, int client, const struct twr_peer *removed)
+{
+	twr_for_each_peer(peer, node) {
+		if (peer != removed && !twr_is_pinned(peer->public_key) &&
+		    !twr_peer_is_silent(node, peer)) {
+			twr_refuse(
+				node, client, EBUSY,
+				"%s has not shown a key of its own yet; try again, or read its log",
+				peer->name);
+			return false;
+		}
+	}
+	return true;
+}
+
+void twr_rotate_request(struct twr_node *node, int client, struct twr_unpacker *request)
+{
+	uint64_t timeout_ms = twr_unpack(request, 4);
+	const struct twr_peer *removed = NULL;
+	struct twr_rotation *rotation;
+	char name[2 * TWR_NAME_SIZE];
+	int error;
+
+	twr_unpack_text(request, name, sizeof(name));
+	if (!twr_require_whole(node, client, request) || !twr_require_idle(node, client) ||
+	    !twr_require_cluster(node, client) || !require_member(node, client, name, &removed) ||
+	    !require_settled(node, client, removed))
+		return;
+	rotation = twr_require_memory(node, client, sizeof(*rotation));
+	if (!rotation)
+		return;
+	rotation->client = client;
+	rotation->deadline = node->now + timeout_ms;
+	twr_for_each_peer(peer, node) {
+		rotation->members[rotation->count].id = peer->id;
+		rotation->members[rotation->count].awaited = !twr_peer_is_silent(node, peer);
+		rotation->members[rotation->count].removed = peer == removed;
+		memcpy(rotation->members[rotation->count++].name, peer->name, TWR_NAME_SIZE);
+	}
+	node->rotation = rotation;
+	error = twr_rekey_start(node, removed);
+	if (error) {
+		twr_refuse(node, client, -error,
+			   "twinraild cannot save the new key, and keeps the old: %s",
+			   strerror(-error));
+		twr_rotate_stop(node);
+	}
+}
+
+static enum twr_keyed outcome(const struct twr_node *node, unsigned int index)
+{
+	const struct twr_peer *peer = twr_peer_find(node, node->rotation->members[index].id);
+
+	if (!peer)
+		return node->rotation->members[index].removed ? TWR_KEYED_REMOVED :
+								TWR_KEYED_DROPPED;
+	return peer->verified ? TWR_KEYED_DONE : TWR_KEYED_PENDING;
+}
+
+/* Left empty unless the member was on, and has not taken the key. */
+static void explain_failure(struct twr_node *node, unsigned int index, char why[TWR_REASON_SIZE])
+{
+	const struct twr_stranger *stranger =
+		twr_stranger_find(node, node->rotation->members[index].id);
+
+	if (outcome(node, index) != TWR_KEYED_PENDING)
+		return;
+	if (stranger && stranger->save_error)
+		twr_stranger_describe(node, stranger, why, TWR_REASON_SIZE);
+	else if (node->rotation->members[index].awaited)
+		twr_format(why, TWR_REASON_SIZE,
+			   "did not take the new key in time; 'twinrail status' there says why");
+}
+
+static void report(struct twr_node *node, const struct twr_rotation *rotation)
+{
+	struct twr_packer reply = TWR_PACKER(TWR_ROTATE_REPLY_MAX);
+
+	twr_reply_begin(&reply);
+	twr_pack(&reply, node->identity.lineage.epoch, 4);
+	twr_pack(&reply, rotation->count, 1);
+	for (unsigned int i = 0; i < rotation->count; i++) {
+		size_t begin = twr_pack_begin(&reply);
+		char why[TWR_REASON_SIZE] = "";
+
+		explain_failure(node, i, why);
+		twr_pack_text(&reply, rotation->members[i].name);
+		twr_pack(&reply, outcome(node, i), 1);
+		twr_pack_text(&reply, why);
+		twr_pack_end(&reply, begin);
+	}
+	twr_reply(node, rotation->client, &reply);
+}
+
+void twr_rotate_turn(struct twr_node *node)
+{
+	const struct twr_rotation *rotation = node->rotation;
+
+	if (!rotation)
+		return;
+	for (unsigned int i = 0; i < rotation->count && !twr_due(node, rotation->deadline); i++) {
+		if (rotation->members[i].awaited && outcome(node, i) == TWR_KEYED_PENDING)
+			return;
+	}
+	report(node, rotation);
+	twr_rotate_stop(node);
+}
+
+void twr_rotate_hangup(struct twr_node *node, int client)
+{
+	if (node->rotation && node->rotation->client == client)
+		twr_rotate_stop(node);
+}
+
+void twr_rotate_stop(struct twr_node *node)
+{
+	free(node->rotation);
+	node->rotation = NULL;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* The state file. Calls return 0 or -errno, with the cause in twr_last_error(). */
+#ifndef TWR_DAEMON_OS_STORE_H
+#define TWR_DAEMON_OS_STORE_H
+
+#include "daemon/core/node.h"
+
+#define TWR_STATE_FOLDER "/var/lib/twinrail"
+
+struct twr_store {
+	const char *path;
+	int folder; /* locked against a second daemon */
+};
+
+/* Makes the folder if it is missing. */
+int twr_store_open(struct twr_store *store, const char *path);
+/* -ENOENT if nothing has been saved. */
+int twr_store_load(const struct twr_store *store, struct twr_identity *identity);
+/*
+ * A crash leaves the old file or the new. NULL removes it. A file that cannot be loaded is never
+ * replaced or removed.
+ */
+int twr_store_save(const struct twr_store *store, const struct twr_identity *identity);
+
+#endif /* TWR_DAEMON_OS_STORE_H */

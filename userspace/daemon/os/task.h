@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Work that may block runs in a child process, which cannot stall the loop, can be killed, and
+ * leaves nothing pinned. A task's id is its process's. It dies with the daemon.
+ */
+#ifndef TWR_DAEMON_OS_TASK_H
+#define TWR_DAEMON_OS_TASK_H
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include "daemon/requests/launch.h"
+
+#define TWR_MAX_TASKS (TWR_MAX_PEERS * TWR_PEER_RAILS + TWR_MAX_WORKERS)
+#define TWR_TAIL_SIZE 300
+
+struct twr_tasks {
+	unsigned int count;
+	struct twr_task {
+		pid_t pid;
+		int errors; /* its standard error, or -1 once that has ended */
+		bool cancelled;
+		bool ours; /* it explains its own failure, so its exit status adds nothing */
+		bool cut;
+		size_t length;
+		char tail[TWR_TAIL_SIZE];
+	} of[TWR_MAX_TASKS];
+};
+
+/* Runs @body in a child that holds none of our descriptors. Returns its id, or -errno. */
+int twr_task_start(struct twr_tasks *tasks, int (*body)(const void *argument), const void *argument,
+		   bool ours);
+void twr_task_cancel(struct twr_tasks *tasks, int id);
+/* For a task that changes its credentials, which undoes the tie. Returns whether it still holds. */
+bool twr_task_tie(pid_t daemon);
+
+/* Fills @polls, and returns how many. */
+unsigned int twr_tasks_watch(const struct twr_tasks *tasks, struct pollfd *polls);
+void twr_tasks_read(struct twr_tasks *tasks, const struct pollfd *polls, unsigned int count);
+/* After SIGCHLD. Calls @ended for each that was not cancelled, as for twr_node_task_ended(). */
+void twr_tasks_reap(struct twr_tasks *tasks, struct twr_node *node,
+		    void (*ended)(struct twr_node *node, int task, const char *failure));
+/* Kills them all, and waits until they have let go of the module. */
+void twr_tasks_stop(struct twr_tasks *tasks);
+
+#endif /* TWR_DAEMON_OS_TASK_H */

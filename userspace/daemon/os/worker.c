@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: MIT
+#include "worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <libgen.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "task.h"
+
+#define USER "nobody"
+#define OVERFLOW_ID 65534 /* which is nobody where no user has that name */
+#define MEMLOCK_BYTES (4ULL << 30)
+#define CANNOT_RUN 126
+
+int twr_work_init(struct twr_work *work)
+{
+	char self[PATH_MAX] = "";
+
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
+		return twr_fail(-errno, "cannot read /proc/self/exe: %s", strerror(errno));
+	twr_print(work->program, "%s/twinrail", dirname(self));
+	work->daemon = getpid();
+	return 0;
+}
+
+static int cannot(const char *verb, const char *object)
+{
+	fprintf(stderr, "cannot %s %s: %s", verb, object, strerror(errno));
+	return CANNOT_RUN;
+}
+
+/* Without the right to raise the hard limit, the worker gets all that there is, and may say so. */
+static void allow_pinning(void)
+{
+	struct rlimit limit = { MEMLOCK_BYTES, MEMLOCK_BYTES };
+
+	if (setrlimit(RLIMIT_MEMLOCK, &limit) && !getrlimit(RLIMIT_MEMLOCK, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_MEMLOCK, &limit);
+	}
+}
+
+static bool drop_privileges(void)
+{
+	const struct passwd *user = getpwnam(USER);
+	uid_t uid = user && user->pw_uid ? user->pw_uid : OVERFLOW_ID;
+	gid_t gid = user && user->pw_gid ? user->pw_gid : OVERFLOW_ID;
+	struct sockaddr_un socket;
+	struct stat file;
+	gid_t groups[2];
+	size_t count = 0;
+
+	if (!stat(TWR_DEVICE_PATH, &file))
+		groups[count++] = file.st_gid;
+	if (!twr_daemon_address(&socket) && !stat(socket.sun_path, &file) &&
+	    (!count || file.st_gid != groups[0]))
+		groups[count++] = file.st_gid;
+	return !setgroups(count, groups) && !setresgid(gid, gid, gid) &&
+	       !setresuid(uid, uid, uid) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+bool twr_become_worker(void)
+{
+	allow_pinning();
+	return !chdir("/") && drop_privileges();
+}
+
+int twr_work_exec(const struct twr_work *work, const char *const *argv)
+{
+	const char *environment[] = { "PATH=/usr/bin:/bin", NULL, NULL };
+	/* Opened as root, since the folders above it may be closed to the worker's user. */
+	int program = open(work->program, O_PATH | O_CLOEXEC);
+	char socket[PATH_MAX];
+
+	if (program < 0)
+		return cannot("open", work->program);
+	if (getenv(TWR_SOCKET_VARIABLE)) {
+		twr_print(socket, TWR_SOCKET_VARIABLE "=%s", getenv(TWR_SOCKET_VARIABLE));
+		environment[1] = socket;
+	}
+	signal(SIGPIPE, SIG_DFL);
+	if (!twr_become_worker() || !twr_task_tie(work->daemon))
+		return cannot("become the user", USER);
+	fexecve(program, (char *const *)argv, (char *const *)environment);
+	return cannot("run", work->program);
+}
+
+int twr_worker_run(const void *argument)
+{
+	const char *argv[3 + TWR_LAUNCH_ARGS + 1] = { "twinrail", "bench", "worker" };
+	const struct twr_work *work = argument;
+
+	for (unsigned int i = 0; i < TWR_LAUNCH_ARGS && work->args[i]; i++)
+		argv[3 + i] = work->args[i];
+	return twr_work_exec(work, argv);
+}

@@ -1,0 +1,348 @@
+// SPDX-License-Identifier: MIT
+#include "negotiation.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "daemon/core/route.h"
+#include "rail.h"
+
+#define REASON_BUDGET 800 /* for all the rails of one frame */
+
+#define VIEW_USABLE 1U
+#define VIEW_DOUBTED 2U
+#define VIEW_FAILS_VERBS 4U
+
+/* The leader */
+
+static void attempt(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail,
+		    struct twr_path path)
+{
+	uint8_t secret[TWR_SECRET_SIZE];
+
+	randombytes_buf(secret, sizeof(secret));
+	twr_rail_begin(node, peer, rail, path, secret);
+}
+
+static bool hears(const struct twr_node *node, const struct twr_peer *peer, unsigned int half,
+		  unsigned int port)
+{
+	return peer->hearings[half][port].fresh_until > node->now;
+}
+
+/* A rail in use holds its link, however long the peer's daemon is silent. */
+static void match_links(const struct twr_node *node, const struct twr_peer *peer,
+			uint8_t remote[TWR_PORTS])
+{
+	uint8_t ports[TWR_PORTS] = { 0 };
+
+	for (unsigned int half = 0; half < TWR_HALVES; half++) {
+		const struct twr_rail_view *view = &peer->rails.of[half].mine;
+
+		for (unsigned int port = 0; port < TWR_PORTS; port++) {
+			const uint8_t *mac = twr_peer_half(peer, half, port)->mac;
+
+			if (hears(node, peer, half, port) ||
+			    (view->usable && !memcmp(mac, view->path.remote.mac, TWR_MAC_SIZE)))
+				ports[half / 2] |= 1U << port;
+		}
+	}
+	twr_links_match(ports, remote);
+}
+
+struct offer {
+	bool heard;
+	unsigned int count;
+	struct twr_path paths[TWR_PATH_KINDS];
+};
+
+/* The offer's count if @path is not in it. */
+static unsigned int place_in(const struct offer *offer, const struct twr_path *path)
+{
+	unsigned int place = 0;
+
+	while (place < offer->count && !twr_path_equal(&offer->paths[place], path))
+		place++;
+	return place;
+}
+
+/*
+ * Verbs find the peer's MAC by ARP, which a half may answer for its twin, so they can fail on a
+ * path that suits the module. Each later GID gets one try, and then the rail returns to its first.
+ */
+static void move_for_verbs(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail,
+			   const struct offer *offer)
+{
+	unsigned int place = place_in(offer, &rail->mine.path), next;
+
+	if (!rail->moves)
+		rail->home = place;
+	if (rail->home + rail->moves >= offer->count)
+		return;
+	next = rail->home + ++rail->moves;
+	if (next == offer->count)
+		next = rail->home;
+	if (next != place)
+		attempt(node, peer, rail, offer->paths[next]);
+}
+
+/* Acts on what the follower made of our latest view. */
+static void heed(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail)
+{
+	const struct twr_rail_view *theirs = &rail->theirs;
+
+	if (theirs->phase <= TWR_PHASE_FAILED) {
+		twr_rail_settle(node, peer, rail, theirs->phase ? theirs->phase : TWR_PHASE_DOWN,
+				*theirs->reason ? theirs->reason : "the other end has lost it");
+		twr_rail_back_off(node, rail);
+		/* What we know of that half is out of date: wait for its next hello. */
+		for (unsigned int port = 0; theirs->phase != TWR_PHASE_FAILED && port < TWR_PORTS;
+		     port++)
+			peer->hearings[twr_rail_id(peer, rail)][port].fresh_until = 0;
+	} else if (rail->mine.phase == TWR_PHASE_PROVED && theirs->phase == TWR_PHASE_PROVED) {
+		if (theirs->doubted || !twr_rail_same_path(rail))
+			attempt(node, peer, rail, rail->mine.path);
+	}
+}
+
+static void lead_busy(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail,
+		      const struct offer *offer)
+{
+	bool answered = peer->rails.their_version && peer->rails.confirmed >= rail->changed;
+
+	if (answered)
+		heed(node, peer, rail);
+	if (rail->mine.phase != TWR_PHASE_PROVED)
+		return;
+	if (offer->count && place_in(offer, &rail->mine.path) == offer->count)
+		attempt(node, peer, rail, offer->paths[0]);
+	else if (rail->mine.doubted && peer->rails.their_version && !twr_peer_is_silent(node, peer))
+		attempt(node, peer, rail, rail->mine.path);
+	else if (answered && (rail->mine.fails_verbs || rail->theirs.fails_verbs))
+		move_for_verbs(node, peer, rail, offer);
+}
+
+static void lead_idle(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail,
+		      const struct offer *offer)
+{
+	char reason[TWR_REASON_SIZE];
+
+	if (!offer->heard || !peer->rails.their_version)
+		return;
+	if (!offer->count || *node->module_fault || !peer->rails.their_module) {
+		rail->mine.path = offer->paths[0];
+		twr_print(rail->device, "%s", node->ports.halves[twr_rail_id(peer, rail)].device);
+	}
+	if (*node->module_fault || !peer->rails.their_module) {
+		twr_print(reason, "%s: no module", *node->module_fault ? node->name : peer->name);
+		twr_rail_settle(node, peer, rail, TWR_PHASE_DOWN, reason);
+	} else if (!offer->count) {
+		twr_rail_settle(
+			node, peer, rail, TWR_PHASE_FAILED,
+			"the halves have no kind of GID in common; give each an IPv4 address");
+	} else if (peer->installed && twr_due(node, rail->retry_at)) {
+		attempt(node, peer, rail, offer->paths[rail->failures % offer->count]);
+	}
+}
+
+static void lead(struct twr_node *node, struct twr_peer *peer)
+{
+	uint8_t remote[TWR_PORTS];
+
+	match_links(node, peer, remote);
+	twr_for_each_peer_rail(rail, peer) {
+		unsigned int half = twr_rail_id(peer, rail), port = remote[half / 2];
+		struct offer offer = { .heard = port != TWR_NO_PORT &&
+						hears(node, peer, half, port) };
+
+		if (offer.heard)
+			offer.count = twr_paths_offer(offer.paths, &node->ports.halves[half],
+						      twr_peer_half(peer, half, port));
+		if (rail->mine.phase >= TWR_PHASE_PROVING)
+			lead_busy(node, peer, rail, &offer);
+		if (rail->mine.phase < TWR_PHASE_PROVING)
+			lead_idle(node, peer, rail, &offer);
+	}
+}
+
+/* The follower */
+
+static void follow(struct twr_node *node, struct twr_peer *peer, struct twr_rail *rail)
+{
+	const struct twr_rail_view *theirs = &rail->theirs;
+	struct twr_path path = twr_path_mirror(&theirs->path);
+
+	if (theirs->phase == TWR_PHASE_PROVING) {
+		if (memcmp(theirs->secret, rail->mine.secret, TWR_SECRET_SIZE) != 0 &&
+		    peer->installed)
+			twr_rail_begin(node, peer, rail, path, theirs->secret);
+	} else if (theirs->phase == TWR_PHASE_NONE) {
+		if (rail->mine.phase >= TWR_PHASE_PROVING)
+			twr_rail_settle(node, peer, rail, TWR_PHASE_DOWN,
+					"the other end has lost it");
+	} else if (theirs->phase != TWR_PHASE_PROVED) {
+		const struct twr_half *half = twr_rail_half(node, rail, &path);
+
+		/* With no link here, our own reason is the better one. */
+		if (!half->active)
+			return;
+		rail->failures += rail->mine.phase == TWR_PHASE_PROVING;
+		twr_rail_settle(node, peer, rail, theirs->phase, theirs->reason);
+		rail->mine.path = path;
+		twr_print(rail->device, "%s", half->device);
+	}
+}
+
+/* Exchanging views */
+
+static void pack_view(struct twr_packer *out, const struct twr_rail_view *view, int reason_size)
+{
+	unsigned int flags = (view->usable ? VIEW_USABLE : 0) | (view->doubted ? VIEW_DOUBTED : 0) |
+			     (view->fails_verbs ? VIEW_FAILS_VERBS : 0);
+	size_t begin = twr_pack_begin(out);
+	char reason[TWR_REASON_SIZE];
+
+	twr_print(reason, "%.*s", reason_size, view->reason);
+	twr_pack(out, view->phase, 1);
+	twr_pack(out, flags, 1);
+	twr_pack_bytes(out, view->secret, sizeof(view->secret));
+	twr_pack_bytes(out, &view->path.local, sizeof(view->path.local));
+	twr_pack_bytes(out, &view->path.remote, sizeof(view->path.remote));
+	twr_pack(out, view->path.mtu, 2);
+	twr_pack_text(out, reason);
+	twr_pack(out, view->path.v1, 1);
+	twr_pack_end(out, begin);
+}
+
+static bool unpack_view(struct twr_unpacker in, struct twr_rail_view *view)
+{
+	unsigned int flags;
+
+	view->phase = twr_unpack(&in, 1);
+	flags = twr_unpack(&in, 1);
+	view->usable = flags & VIEW_USABLE;
+	view->doubted = flags & VIEW_DOUBTED;
+	view->fails_verbs = flags & VIEW_FAILS_VERBS;
+	twr_unpack_bytes(&in, view->secret, sizeof(view->secret));
+	twr_unpack_bytes(&in, &view->path.local, sizeof(view->path.local));
+	twr_unpack_bytes(&in, &view->path.remote, sizeof(view->path.remote));
+	view->path.mtu = twr_unpack(&in, 2);
+	twr_unpack_text(&in, view->reason, sizeof(view->reason));
+	view->path.v1 = in.left && twr_unpack(&in, 1);
+	return !in.bad && view->phase <= TWR_PHASE_PROVED;
+}
+
+static void tell(struct twr_node *node, struct twr_peer *peer)
+{
+	struct twr_packer out = TWR_PACKER(TWR_BODY_MAX);
+	struct twr_rails *rails = &peer->rails;
+	int reasons = 0;
+
+	twr_for_each_peer_rail(rail, peer)
+		reasons += !!*rail->mine.reason;
+	twr_pack(&out, rails->version, 8);
+	twr_pack(&out, rails->their_version, 8);
+	twr_pack(&out, rails->confirmed < rails->version, 1);
+	twr_pack(&out, !*node->module_fault, 1);
+	twr_for_each_peer_rail(rail, peer)
+		pack_view(&out, &rail->mine, reasons ? REASON_BUDGET / reasons : 0);
+	twr_peer_send(node, peer, TWR_FRAME_RAILS, &out);
+	rails->sent = rails->version;
+	rails->owed = false;
+	rails->resend_at = node->now + TWR_RESEND_MS;
+}
+
+void twr_accord_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message)
+{
+	struct twr_unpacker *in = &message->body;
+	struct twr_rail_view views[TWR_PEER_RAILS];
+	struct twr_rails *rails = &peer->rails;
+	uint64_t version = twr_unpack(in, 8);
+	uint64_t confirmed = twr_unpack(in, 8);
+	bool wanted = twr_unpack(in, 1);
+	bool module = twr_unpack(in, 1);
+
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
+		if (!unpack_view(twr_unpack_record(in), &views[id])) {
+			twr_complain(node, "%s sent a malformed frame", peer->name);
+			return;
+		}
+	}
+	if (version < rails->their_version)
+		return;
+	rails->their_version = version;
+	rails->their_module = module;
+	rails->owed |= wanted;
+	if (confirmed > rails->confirmed && confirmed <= rails->version)
+		rails->confirmed = confirmed;
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+		rails->of[id].theirs = views[id];
+}
+
+/* At either end, and in any phase. A member that never was a neighbour has none. */
+static bool has_rails(struct twr_peer *peer)
+{
+	twr_for_each_peer_rail(rail, peer) {
+		if (rail->mine.phase || rail->theirs.phase)
+			return true;
+	}
+	return peer->rails.owed;
+}
+
+void twr_accord_turn(struct twr_node *node, struct twr_peer *peer)
+{
+	struct twr_rails *rails = &peer->rails;
+
+	if (!peer->ways && !has_rails(peer))
+		return;
+	twr_for_each_peer_rail(rail, peer) {
+		twr_rail_watch(node, peer, rail);
+		if (!twr_leads(node, peer) && rails->their_version)
+			follow(node, peer, rail);
+	}
+	if (twr_leads(node, peer))
+		lead(node, peer);
+	twr_rails_update_class(node, peer);
+	twr_for_each_peer_rail(rail, peer) {
+		if (twr_rail_is_up(rail) && !rail->was_up)
+			twr_log(node, "rail %u to %s is up: %s, %s GID %u, MTU %u",
+				twr_rail_id(peer, rail), peer->name, rail->device,
+				twr_path_kind_name(&rail->mine.path), rail->gid_index,
+				rail->mine.path.mtu);
+		rail->was_up = twr_rail_is_up(rail);
+		if (rail->was_up)
+			rail->failures = 0;
+	}
+	if (!peer->verified || twr_peer_is_silent(node, peer))
+		return;
+	if (rails->owed || rails->sent < rails->version ||
+	    (rails->confirmed < rails->version && twr_due(node, rails->resend_at)))
+		tell(node, peer);
+	if (rails->confirmed < rails->version)
+		twr_due(node, rails->resend_at);
+}
+
+void twr_accord_greet(struct twr_peer *peer)
+{
+	peer->rails.their_version = 0;
+	peer->rails.confirmed = 0;
+	twr_for_each_peer_rail(rail, peer)
+		rail->theirs = (struct twr_rail_view){ 0 };
+	twr_rails_touch(peer);
+	twr_rails_retry(peer);
+}
+
+bool twr_accord_ready(const struct twr_peer *peer)
+{
+	bool any = false;
+
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
+		const struct twr_rail *rail = &peer->rails.of[id];
+
+		if (twr_rail_is_up(rail))
+			any = true;
+		else if (rail->mine.phase >= TWR_PHASE_PROVING && !*rail->mine.reason)
+			return false;
+	}
+	return any && peer->installed;
+}

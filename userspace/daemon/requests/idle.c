@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: MIT
+#include "idle.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/core/peer.h"
+#include "daemon/rails/rail.h"
+#include "doctor/checks/matrix.h"
+#include "rpc_client.h"
+#include "rpc_server.h"
+
+/* Whoever waits for the rail, a job or the proof of its twin, gets it first. */
+#define SETTLE_MS 2000
+#define SLICE_MS 10
+/* Doublings of a second: for a node that is only busy, and for a probe that ran and failed. */
+#define SHORT_BACKOFF 3
+#define LONGEST_BACKOFF 6
+
+struct duty {
+	bool up, done;
+	bool doubted; /* a first probe was slow, perhaps only for sharing a switch */
+	unsigned int failures;
+	uint64_t due_at;
+};
+
+struct twr_idle {
+	struct duty duties[TWR_MAX_PEERS][TWR_PEER_RAILS]; /* by the peer's place in the node */
+	struct duty *current;
+	bool sure;
+	struct twr_call *ends[2];
+};
+
+/* The random part keeps leaders that want the same peer from meeting again. */
+static void put_off(struct twr_node *node, struct duty *duty, bool soon)
+{
+	unsigned int ms =
+		1000U << (duty->failures < LONGEST_BACKOFF ? duty->failures : LONGEST_BACKOFF);
+
+	duty->failures += !soon || duty->failures < SHORT_BACKOFF;
+	duty->due_at = node->now + ms / 2 + randombytes_uniform(ms);
+}
+
+static void drop_ends(struct twr_node *node, struct twr_idle *idle)
+{
+	for (int i = 0; i < 2; i++) {
+		if (idle->ends[i])
+			twr_call_drop(node, idle->ends[i]);
+		idle->ends[i] = NULL;
+	}
+	idle->current = NULL;
+}
+
+static void follow(struct twr_node *node, struct twr_idle *idle)
+{
+	struct duty *duty = idle->current;
+	bool ended = true, slow = false;
+
+	for (int i = 0; i < 2; i++) {
+		const struct twr_call *end = idle->ends[i];
+
+		if (!end || (end->ended && end->error)) {
+			put_off(node, duty, end && end->error == EAGAIN);
+			drop_ends(node, idle);
+			return;
+		}
+		ended &= end->ended;
+		slow |= end->ended && !strcmp(end->answer, TWR_ERRAND_SLOW);
+	}
+	if (!ended)
+		return;
+	duty->doubted = slow;
+	duty->done = !slow || idle->sure;
+	duty->failures = 0;
+	put_off(node, duty, true);
+	drop_ends(node, idle);
+}
+
+static bool shares_a_port(const struct twr_node *node, const struct twr_peer *peer)
+{
+	twr_for_each_peer(other, node) {
+		if (other != peer && twr_peer_ports(other) & twr_peer_ports(peer))
+			return true;
+	}
+	return false;
+}
+
+static void start(struct twr_node *node, const struct twr_peer *peer, unsigned int id,
+		  struct duty *duty)
+{
+	struct twr_errand errand = { .kind = TWR_ERRAND_RAIL, .rail = id, .slice_ms = SLICE_MS };
+	struct twr_idle *idle = node->idle;
+
+	idle->current = duty;
+	idle->sure = duty->doubted || !shares_a_port(node, peer);
+	errand.flags = TWR_ERRAND_BRIEF | (idle->sure ? TWR_ERRAND_SURE : 0);
+	randombytes_buf(errand.secret, sizeof(errand.secret));
+	twr_print(errand.peer, "%s", peer->name);
+	idle->ends[0] = twr_call_start(node, node->identity.id, &errand);
+	twr_print(errand.peer, "%s", node->name);
+	idle->ends[1] = twr_call_start(node, peer->id, &errand);
+}
+
+/* RDMA in software has no speed that it ought to reach, unless the owner names one. */
+static bool can_be_judged(const struct twr_node *node, const struct twr_rail *rail)
+{
+	return *twr_rail_half(node, rail, &rail->mine.path)->pci ||
+	       node->half_mbit != TWR_SPARK_HALF_MBIT;
+}
+
+static void consider(struct twr_node *node, const struct twr_peer *peer, unsigned int id,
+		     struct duty *duty)
+{
+	bool up = peer && twr_leads(node, peer) && twr_rail_is_up(&peer->rails.of[id]) &&
+		  !twr_peer_is_silent(node, peer) && can_be_judged(node, &peer->rails.of[id]);
+
+	if (up && !duty->up) {
+		duty->done = duty->doubted = false;
+		if (duty->due_at < node->now + SETTLE_MS)
+			duty->due_at = node->now + SETTLE_MS;
+	}
+	duty->up = up;
+	if (!up || duty->done || node->idle->current || !twr_due(node, duty->due_at))
+		return;
+	if (twr_chores_idle(node)) {
+		start(node, peer, id, duty);
+	} else {
+		put_off(node, duty, true);
+		twr_due(node, duty->due_at);
+	}
+}
+
+void twr_idle_turn(struct twr_node *node)
+{
+	if (!node->idle && node->ops->errand)
+		node->idle = calloc(1, sizeof(*node->idle));
+	if (!node->idle)
+		return;
+	if (node->idle->current)
+		follow(node, node->idle);
+	for (unsigned int place = 0; place < TWR_MAX_PEERS; place++) {
+		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+			consider(node, node->peers[place], id, &node->idle->duties[place][id]);
+	}
+}
+
+void twr_idle_stop(struct twr_node *node)
+{
+	if (node->idle)
+		drop_ends(node, node->idle);
+	free(node->idle);
+	node->idle = NULL;
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: MIT */
+/* Facts in, findings out. Pure: this reads no file and no clock, so the daemon may call it too. */
+#ifndef TWR_DOCTOR_CHECKS_REPORT_H
+#define TWR_DOCTOR_CHECKS_REPORT_H
+
+#include <stddef.h>
+
+#include "cluster.h"
+
+/* Causes come before their symptoms, which is also their order within a severity. */
+enum twr_check {
+	TWR_CHECK_PCIE_ERRORS,
+	TWR_CHECK_CABLE_REJECTED,
+	TWR_CHECK_NIC_ABSENT,
+	TWR_CHECK_LINUX_BOND,
+	TWR_CHECK_NO_CARRIER,
+	TWR_CHECK_PINNING_BROKEN,
+	TWR_CHECK_GPU_UNAVAILABLE,
+	TWR_CHECK_GPU_THROTTLED,
+	TWR_CHECK_PCIE_DEGRADED,
+	TWR_CHECK_LINK_SLOW,
+	TWR_CHECK_CABLE_ERRORS,
+	TWR_CHECK_MTU_MISMATCH,
+	TWR_CHECK_PACKET_LOSS,
+	TWR_CHECK_NIC_THROTTLED,
+	TWR_CHECK_SWITCH_DETOUR,
+	TWR_CHECK_HALF_IDLE,
+	TWR_CHECK_DUPLEX_DEGRADED,
+	TWR_CHECK_SLOWER_THAN_BEFORE,
+	TWR_CHECK_SHARED_SUBNET,
+	TWR_CHECK_ARP_FLUX,
+	TWR_CHECK_LAN_OVERLAP,
+	TWR_CHECK_FIREWALL,
+	TWR_CHECK_ADDRESS_UNMANAGED,
+	TWR_CHECK_MEMORY_LOW,
+	TWR_CHECK_FIRMWARE_UNOFFICIAL,
+	TWR_CHECK_FIRMWARE_OLD,
+	TWR_CHECK_FIRMWARE_MIXED,
+	TWR_CHECK_VERSION_SKEW,
+	TWR_CHECK_NOT_ON_TWINRAIL,
+	TWR_CHECK_TCP_FALLBACK,
+	TWR_CHECK_GID_PINNED,
+	TWR_CHECK_HCA_LIST,
+	TWR_CHECK_CONTROL_INTERFACE,
+	TWR_CHECK_NCCL_CONFIG,
+	TWR_CHECK_MODULE_UNAVAILABLE,
+	TWR_CHECK_NOT_ADJACENT,
+	TWR_CHECK_SECOND_CABLE,
+	TWR_CHECK_HOTPLUG_ARMED,
+	TWR_CHECKS, /* in a skip: all of them */
+};
+
+enum twr_severity {
+	TWR_INFO,
+	TWR_WARN,
+	TWR_FAULT,
+};
+
+/* Its texts may hold anything that a peer sent. */
+struct twr_finding {
+	enum twr_check check;
+	enum twr_severity severity;
+	/* The nodes that it is about: none for the whole cluster, or one, or both ends of a rail. */
+	const struct twr_facts *node, *peer;
+	char where[256], evidence[768], fix[512];
+};
+
+/* A check, or a part of one, whose answer is unknown. */
+struct twr_skip {
+	enum twr_check check;
+	const struct twr_facts *node;
+	enum twr_gap gap; /* of the fact that it lacked; TWR_KNOWN if there is another reason */
+	bool wants_probe; /* nothing is amiss: only a probe can tell */
+	char reason[384];
+};
+
+/* It points into the facts that it was made from. */
+struct twr_report {
+	size_t finding_count, skip_count;
+	struct twr_finding *findings; /* the worst first */
+	struct twr_skip *skips;
+};
+
+enum twr_health {
+	TWR_HEALTH_GOOD, /* all that needs no probe was checked */
+	TWR_HEALTH_UNKNOWN, /* nothing was found, but something could not be checked */
+	TWR_HEALTH_WARN,
+	TWR_HEALTH_FAULT,
+};
+
+/* Returns 0 or -ENOMEM. Free @report either way. */
+int twr_diagnose(struct twr_report *report, const struct twr_cluster_facts *cluster);
+void twr_report_free(struct twr_report *report);
+enum twr_health twr_report_health(const struct twr_report *report);
+
+/* Such as "nic-throttled"; "all" for TWR_CHECKS. */
+const char *twr_check_id(enum twr_check check);
+/* What it means, in a newcomer's words. */
+const char *twr_check_title(enum twr_check check);
+const char *twr_severity_name(enum twr_severity severity);
+const char *twr_health_name(enum twr_health health);
+
+#endif /* TWR_DOCTOR_CHECKS_REPORT_H */

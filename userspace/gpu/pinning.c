@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: MIT
+#include "pinning.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "memory.h"
+
+#define PROC_FILE_SIZE 8192
+#define FIRST_KHO_KERNEL 7
+
+/* The number on the line of @text that begins with @key, or -1. */
+static long long field(const char *text, const char *key)
+{
+	for (const char *at = strstr(text, key); at; at = strstr(at + 1, key))
+		if (at == text || at[-1] == '\n')
+			return strtoll(at + strlen(key), NULL, 10);
+	return -1;
+}
+
+/* The last of several counts. */
+bool twr_kho_is_off(const char *cmdline)
+{
+	bool off = false;
+
+	for (const char *at = cmdline; (at = strstr(at, "kho=")); at++) {
+		char value[5] = "";
+
+		if (at != cmdline && !isspace((unsigned char)at[-1]))
+			continue;
+		sscanf(at, "kho=%4s", value);
+		off = !strcmp(value, "off") || !strcmp(value, "0");
+	}
+	return off;
+}
+
+bool twr_pinning_broken(const char *release, int64_t cma_total, int64_t cma_free, bool kho_off)
+{
+	return strtol(release, NULL, 10) >= FIRST_KHO_KERNEL && cma_total >= 0 &&
+	       cma_free > cma_total && !kho_off;
+}
+
+/* A file that cannot be read is empty. */
+static void read_proc(const char *path, char text[PROC_FILE_SIZE])
+{
+	FILE *file = fopen(path, "re");
+
+	text[file ? fread(text, 1, PROC_FILE_SIZE - 1, file) : 0] = '\0';
+	if (file)
+		fclose(file);
+}
+
+static bool this_kernel_is_broken(void)
+{
+	char meminfo[PROC_FILE_SIZE], cmdline[PROC_FILE_SIZE];
+	struct utsname system;
+
+	read_proc("/proc/meminfo", meminfo);
+	read_proc("/proc/cmdline", cmdline);
+	return !uname(&system) &&
+	       twr_pinning_broken(system.release, field(meminfo, "CmaTotal:"),
+				  field(meminfo, "CmaFree:"), twr_kho_is_off(cmdline));
+}
+
+/* Where the readable and writable memory that starts at @address ends; it stops at @enough. */
+static uint64_t writable_until(FILE *maps, uint64_t address, uint64_t enough)
+{
+	char *line = NULL, *rest;
+	size_t size = 0;
+
+	while (address < enough && getline(&line, &size, maps) > 0) {
+		uint64_t start = strtoull(line, &rest, 16);
+		uint64_t end = strtoull(rest + 1, &rest, 16);
+
+		if (start <= address && address < end && !strncmp(rest, " rw", 3))
+			address = end;
+	}
+	free(line);
+	return address;
+}
+
+int twr_memory_check(uint64_t address, uint64_t length)
+{
+	FILE *maps;
+	bool writable;
+
+	if (twr_cuda_is_device_pointer((void *)(uintptr_t)address))
+		return -EFAULT;
+	maps = fopen("/proc/self/maps", "re");
+	if (!maps)
+		return 0; /* with no /proc, the caller's word has to do */
+	writable = writable_until(maps, address, address + length) >= address + length;
+	fclose(maps);
+	return writable ? 0 : -EFAULT;
+}
+
+/* There a capability does not lift the limit. The first namespace maps every id. */
+static bool in_user_namespace(void)
+{
+	char map[PROC_FILE_SIZE];
+
+	read_proc("/proc/self/uid_map", map);
+	return *map && !strstr(map, "4294967295");
+}
+
+bool twr_pinning_over_limit(size_t length)
+{
+	unsigned long long page = sysconf(_SC_PAGESIZE), capabilities = 0;
+	char status[PROC_FILE_SIZE];
+	struct rlimit limit = { 0 };
+	long long pinned_kib;
+	const char *held;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	read_proc("/proc/self/status", status);
+	pinned_kib = field(status, "VmPin:");
+	held = strstr(status, "\nCapEff:");
+	if (held)
+		capabilities = strtoull(held + strlen("\nCapEff:"), NULL, 16);
+	if (limit.rlim_cur == RLIM_INFINITY ||
+	    (capabilities >> CAP_IPC_LOCK & 1 && !in_user_namespace()))
+		return false;
+	/* A range may touch a page more at each end. */
+	return (pinned_kib < 0 ? 0 : pinned_kib) * 1024ULL + length + 2 * page > limit.rlim_cur;
+}
+
+static int fail_memlock(size_t length)
+{
+	char status[PROC_FILE_SIZE];
+	struct rlimit limit = { 0 };
+	long long pinned_kib;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	read_proc("/proc/self/status", status);
+	pinned_kib = field(status, "VmPin:");
+	return twr_fail(
+		-EDQUOT,
+		"cannot pin %zu bytes: the memlock limit is %llu KiB, %lld KiB are pinned already, and a region counts once on each half; raise the limit with `ulimit -l unlimited`, LimitMEMLOCK=infinity in a unit, or `docker run --ulimit memlock=-1`",
+		length, (unsigned long long)limit.rlim_cur / 1024, pinned_kib < 0 ? 0 : pinned_kib);
+}
+
+int twr_pinning_explain(int error, const void *address, size_t length)
+{
+	const char *why = "the kernel is out of memory that can be pinned";
+
+	if (twr_cuda_is_device_pointer(address)) {
+		error = -EFAULT;
+		why = "it is GPU memory, as from cudaMalloc, which a NIC cannot reach; use cudaHostAlloc, or twr_region_alloc() with TWR_REGION_GPU";
+	} else if (error == -EDQUOT) {
+		return fail_memlock(length);
+	} else if (error == -EFAULT) {
+		why = "not all of it is ordinary memory that is mapped readable and writable";
+	} else if (this_kernel_is_broken()) {
+		why = "this kernel has a fault that keeps free memory from being pinned (CmaFree is above CmaTotal); boot with kho=off";
+	}
+	return twr_fail(error, "cannot pin %zu bytes at %p: %s", length, address, why);
+}

@@ -1,0 +1,366 @@
+// SPDX-License-Identifier: MIT
+/* The domain's end of talk.h. A daemon may go at any time, and the next one is told everything. */
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/socket.h"
+#include "base/wait.h"
+#include "control/protocol.h"
+#include "verbs.h"
+
+/* How long an open waits for a daemon that has gone, and a close for one that is busy. */
+#define RESTART_MS 2000
+#define RELEASE_MS 500
+#define RETRY_MS 5
+/* Messages taken in one go, while the poller waits. */
+#define BATCH 16
+
+#define channel_at(place) container_of(place, struct twr_verbs_channel, node)
+#define for_each_channel(channel, verbs)                                                \
+	for (struct twr_verbs_channel * (channel) = channel_at((verbs)->channels.next); \
+	     &(channel)->node != &(verbs)->channels; (channel) = channel_at((channel)->node.next))
+
+static void begin(struct twr_packer *out, enum twr_talk kind, uint64_t peer)
+{
+	twr_pack(out, kind, 2);
+	twr_pack(out, peer, 8);
+}
+
+static bool say(const struct twr_verbs *verbs, const struct twr_packer *message)
+{
+	return verbs->admitted && twr_talk_send(verbs->daemon, message);
+}
+
+int twr_tenancy_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_NAME_SIZE])
+{
+	struct twr_packer request = TWR_PACKER(8), reply = TWR_PACKER(TWR_REPLY_MAX);
+	struct twr_unpacker body;
+	int error, count;
+
+	twr_daemon_ask(&request, TWR_ASK_TENANT);
+	error = twr_daemon_send(&request, 0);
+	if (error < 0)
+		return error;
+	verbs->daemon = twr_close_on_fork(error);
+	error = twr_daemon_receive(verbs->daemon, &reply, &body, TWR_DAEMON_GRACE_MS);
+	if (error)
+		return error == -EAGAIN ? twr_daemon_late() : error;
+	verbs->admitted = true;
+	count = (int)twr_unpack(&body, 1);
+	for (int i = 0; i < count && i < TWR_PEER_RAILS; i++)
+		twr_unpack_text(&body, devices[i], TWR_NAME_SIZE);
+	if (body.bad)
+		return twr_daemon_garbled();
+	return count < TWR_PEER_RAILS ? count : TWR_PEER_RAILS;
+}
+
+/* What the daemon is told */
+
+void twr_tenancy_answer(struct twr_eng *engine, u64 peer, const void *message, size_t length)
+{
+	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
+
+	begin(&out, TWR_TALK_CONTROL, peer);
+	twr_pack_bytes(&out, message, length);
+	say(container_of(engine, struct twr_verbs, host.engine), &out);
+}
+
+void twr_tenancy_control(struct twr_eng_channel *channel, const void *message, size_t length)
+{
+	struct twr_verbs_channel *ours = twr_verbs_channel_of(channel);
+
+	memcpy(&ours->last, message, sizeof(ours->last));
+	twr_tenancy_answer(channel->engine, channel->peer, message, length);
+}
+
+/* The daemon sees a lost link or device for itself. */
+void twr_tenancy_blame(struct twr_eng_rail *rail, enum twr_fault fault)
+{
+	struct twr_packer out = TWR_PACKER(16);
+
+	begin(&out, TWR_TALK_FAILED, rail->channel->peer);
+	twr_pack(&out, rail->id, 1);
+	if (fault == TWR_FAULT_RAIL_TIMEOUT || fault == TWR_FAULT_RAIL_ERROR)
+		say(twr_verbs_channel_of(rail->channel)->verbs, &out);
+}
+
+static void report_sent(struct twr_verbs *verbs, struct twr_verbs_peer *peer)
+{
+	struct twr_packer out = TWR_PACKER(16 + 8 * TWR_PEER_RAILS);
+	uint64_t any = 0;
+
+	begin(&out, TWR_TALK_SENT, peer->told.id);
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
+		uint64_t more = peer->counters[id].tx_bytes - peer->reported[id];
+
+		twr_pack(&out, more, 8);
+		any |= more;
+	}
+	if (!any || !say(verbs, &out))
+		return;
+	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
+		peer->reported[id] = peer->counters[id].tx_bytes;
+}
+
+static void report_usage(struct twr_verbs *verbs)
+{
+	const struct twr_verbs_usage usage = {
+		.regions = verbs->host.domain.region_table.count,
+		.rings = verbs->host.domain.ring_table.count,
+		.pinned_bytes = READ_ONCE(verbs->pinned_bytes),
+	};
+	struct twr_packer out = TWR_PACKER(32);
+
+	twr_pack(&out, TWR_TALK_USAGE, 2);
+	twr_pack(&out, usage.regions, 4);
+	twr_pack(&out, usage.rings, 4);
+	twr_pack(&out, usage.pinned_bytes, 8);
+	if (memcmp(&usage, &verbs->reported, sizeof(usage)) != 0 && say(verbs, &out))
+		verbs->reported = usage;
+}
+
+/* Leases */
+
+static bool ask_for_lease(struct twr_verbs_channel *channel, const struct twr_ioc_open *arg)
+{
+	struct twr_packer out = TWR_PACKER(64 + TWR_NAME_SIZE);
+
+	twr_pack(&out, TWR_TALK_OPEN, 2);
+	twr_pack(&out, channel->serial, 4);
+	twr_pack_bytes(&out, arg->secret, sizeof(arg->secret));
+	twr_pack(&out, arg->flags & TWR_OPEN_UNPROVED, 4);
+	twr_pack_text(&out, arg->peer);
+	twr_pack(&out, arg->peer_id, 8);
+	return say(channel->verbs, &out);
+}
+
+int twr_lease_take(struct twr_verbs_channel *channel, const struct twr_ioc_open *arg)
+{
+	uint64_t answer_by = twr_deadline_after(TWR_TALK_OPEN_MS + TWR_DAEMON_GRACE_MS);
+	uint64_t return_by = twr_deadline_after(RESTART_MS);
+	struct twr_verbs *verbs = channel->verbs;
+
+	channel->serial = ++verbs->serial;
+	while (!channel->peer && !channel->refusal) {
+		if (verbs->admitted)
+			return_by = twr_deadline_after(RESTART_MS);
+		if (!channel->known)
+			channel->known = ask_for_lease(channel, arg);
+		if (!twr_deadline_left(answer_by) || !twr_deadline_left(return_by))
+			return -ENOTCONN;
+		twr_host_await_change(
+			&verbs->host,
+			twr_deadline_after(channel->known ? RESTART_MS / 2 : RETRY_MS));
+	}
+	return channel->refusal;
+}
+
+bool twr_lease_is_same(const struct twr_verbs_channel *a, const struct twr_verbs_channel *b)
+{
+	bool by_id = a->eng.peer && b->eng.peer;
+
+	return (by_id ? a->eng.peer == b->eng.peer : !strcmp(a->name, b->name)) &&
+	       !memcmp(a->last.secret, b->last.secret, TWR_SECRET_SIZE);
+}
+
+/* One that has ended leaves its secret free, and a later channel of ours may have the lease now. */
+static bool has_heir(const struct twr_verbs_channel *channel)
+{
+	for_each_channel(other, channel->verbs) {
+		if (other != channel && !other->leaving && twr_lease_is_same(other, channel))
+			return true;
+	}
+	return false;
+}
+
+void twr_lease_return(struct twr_verbs_channel *channel)
+{
+	uint64_t deadline = twr_deadline_after(RELEASE_MS);
+	struct twr_verbs *verbs = channel->verbs;
+	struct twr_packer out = TWR_PACKER(64);
+	const struct twr_wire_leave leave = twr_wire_leave(&channel->eng);
+
+	channel->leaving = true;
+	if (!channel->peer)
+		return;
+	report_sent(verbs, channel->peer);
+	begin(&out, TWR_TALK_RELEASE, channel->eng.peer);
+	twr_pack_bytes(&out, channel->last.secret, TWR_SECRET_SIZE);
+	twr_pack_bytes(&out, &leave, sizeof(leave));
+	while (verbs->admitted && !has_heir(channel) && !say(verbs, &out) &&
+	       twr_deadline_left(deadline))
+		twr_host_await_change(&verbs->host, twr_deadline_after(RETRY_MS));
+}
+
+static bool hold_leases(struct twr_verbs *verbs)
+{
+	for_each_channel(channel, verbs) {
+		struct twr_packer out = TWR_PACKER(16 + sizeof(channel->last));
+
+		if (channel->known || channel->leaving || !channel->peer)
+			continue;
+		begin(&out, TWR_TALK_HOLD, channel->eng.peer);
+		twr_pack_bytes(&out, &channel->last, sizeof(channel->last));
+		channel->known = say(verbs, &out);
+		if (!channel->known)
+			return false;
+	}
+	return true;
+}
+
+bool twr_tenancy_keep(struct twr_verbs *verbs)
+{
+	if (verbs->daemon < 0)
+		verbs->daemon = twr_daemon_knock(TWR_ASK_TENANT);
+	if (!verbs->admitted || !hold_leases(verbs))
+		return false;
+	twr_list_for_each(node, &verbs->peers)
+		report_sent(verbs, container_of(node, struct twr_verbs_peer, node));
+	report_usage(verbs);
+	return true;
+}
+
+void twr_tenancy_stock_locker(struct twr_verbs *verbs)
+{
+	bool all = verbs->locker >= 0;
+	char byte = 0;
+
+	while (all && recv(verbs->locker, &byte, 1, MSG_DONTWAIT) > 0)
+		continue;
+	for (unsigned int i = 0; all && i < TWR_ENG_HALVES; i++)
+		all = !verbs->halves[i] ||
+		      !twr_socket_send(verbs->locker, &byte, 1, verbs->halves[i]->context->cmd_fd);
+	verbs->host.engine.outlives = all;
+}
+
+/* What the daemon says */
+
+static void take_locker(struct twr_verbs *verbs, int fd)
+{
+	twr_fd_close(verbs->locker);
+	verbs->locker = twr_close_on_fork(fd);
+	twr_tenancy_stock_locker(verbs);
+}
+
+static struct twr_verbs_peer *take_peer(struct twr_verbs *verbs, struct twr_unpacker *in)
+{
+	struct twr_verbs_peer *peer = NULL;
+	struct twr_talk_peer told;
+
+	if (!twr_talk_unpack_peer(in, &told))
+		return NULL;
+	twr_list_for_each(node, &verbs->peers)
+		if (container_of(node, struct twr_verbs_peer, node)->told.id == told.id)
+			peer = container_of(node, struct twr_verbs_peer, node);
+	if (!peer) {
+		peer = calloc(1, sizeof(*peer));
+		if (!peer)
+			return NULL;
+		twr_list_append(&verbs->peers, &peer->node);
+	}
+	peer->told = told;
+	return peer;
+}
+
+static void take_answer(struct twr_verbs *verbs, struct twr_unpacker *in)
+{
+	uint32_t serial = twr_unpack(in, 4);
+	int error = -(int)twr_unpack(in, 2);
+	struct twr_verbs_peer *peer = error ? NULL : take_peer(verbs, in);
+
+	for_each_channel(channel, verbs) {
+		if (channel->serial != serial || channel->peer)
+			continue;
+		channel->peer = peer;
+		if (peer) {
+			channel->eng.peer = peer->told.id;
+			peer->channels++;
+		} else {
+			channel->refusal = error ? error : -ENOMEM;
+		}
+	}
+	twr_host_notify(&verbs->host);
+}
+
+static void take_gone(struct twr_verbs *verbs, uint64_t peer)
+{
+	for_each_channel(channel, verbs) {
+		if (channel->eng.engine && channel->eng.peer == peer)
+			twr_eng_channel_fail(&channel->eng, TWR_FAULT_PEER_REMOVED, 0);
+	}
+}
+
+/* Returns whether it told of a peer's rails. */
+static bool take_message(struct twr_verbs *verbs, struct twr_unpacker *in)
+{
+	uint64_t peer;
+
+	switch (twr_unpack(in, 2)) {
+	case TWR_TALK_OPENED:
+		take_answer(verbs, in);
+		return true;
+	case TWR_TALK_PEER:
+		return take_peer(verbs, in);
+	case TWR_TALK_GONE:
+		take_gone(verbs, twr_unpack(in, 8));
+		break;
+	case TWR_TALK_CONTROL:
+		peer = twr_unpack(in, 8);
+		if (!in->bad)
+			twr_eng_control(&verbs->host.engine, peer, in->data, in->left);
+		break;
+	default:
+		break;
+	}
+	return false;
+}
+
+static void hang_up(struct twr_verbs *verbs)
+{
+	twr_fd_close(verbs->daemon);
+	verbs->daemon = -1;
+	verbs->admitted = false;
+	take_locker(verbs, -1);
+	verbs->reported = (struct twr_verbs_usage){ 0 };
+	for_each_channel(channel, verbs)
+		channel->known = false;
+	twr_host_notify(&verbs->host);
+}
+
+static void take_admission(struct twr_verbs *verbs)
+{
+	struct twr_unpacker body;
+	int error = twr_daemon_receive(verbs->daemon, &TWR_PACKER(TWR_REPLY_MAX), &body, 0);
+
+	verbs->admitted = !error;
+	if (!error)
+		twr_tenancy_keep(verbs);
+	else if (error != -EAGAIN)
+		hang_up(verbs);
+}
+
+bool twr_tenancy_listen(struct twr_verbs *verbs)
+{
+	uint8_t bytes[TWR_TALK_MAX];
+	bool told = false;
+
+	if (!verbs->admitted)
+		take_admission(verbs);
+	for (unsigned int i = 0; i < BATCH && verbs->admitted; i++) {
+		int fd, size = twr_socket_receive(verbs->daemon, bytes, sizeof(bytes), &fd);
+
+		if (fd >= 0)
+			take_locker(verbs, fd);
+		else if (size > 0)
+			told |= take_message(verbs,
+					     &(struct twr_unpacker){ .data = bytes, .left = size });
+		else if (size == -EAGAIN || size == -EMFILE)
+			break;
+		else
+			hang_up(verbs);
+	}
+	return told;
+}

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: MIT
+#include "half_users.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/process.h"
+
+#define SSH_PORT 22
+/* A VPN takes all traffic with 0.0.0.0/1 and 128.0.0.0/1, and lets narrower routes through. */
+#define SHORTEST_SUBNET 8
+
+/* The kernel prints each 32 bits of an address as a number in the machine's byte order. */
+static bool parse_address(struct twr_prefix *address, const char *hex)
+{
+	struct in6_addr words = { 0 };
+	size_t count = strlen(hex) / 8;
+
+	if (count != 1 && count != 4)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		char word[9] = "";
+
+		memcpy(word, hex + 8 * i, 8);
+		words.s6_addr32[i] = strtoul(word, NULL, 16);
+	}
+	if (count == 1 || IN6_IS_ADDR_V4MAPPED(&words)) {
+		*address = twr_ipv4(ntohl(words.s6_addr32[count - 1]), 32);
+	} else {
+		*address = (struct twr_prefix){ .family = AF_INET6, .length = 128 };
+		memcpy(address->bytes, &words, sizeof(words));
+	}
+	return true;
+}
+
+bool twr_connection_parse(struct twr_connection *connection, const char *line,
+			  unsigned int ssh_port)
+{
+	unsigned int local_port, remote_port, state;
+	char local[33], remote[33];
+
+	if (sscanf(line, "%*d: %32[0-9A-F]:%x %32[0-9A-F]:%x %x", local, &local_port, remote,
+		   &remote_port, &state) != 5)
+		return false;
+	connection->is_ssh =
+		local_port == SSH_PORT || remote_port == SSH_PORT || local_port == ssh_port;
+	return state == TCP_ESTABLISHED && parse_address(&connection->local, local) &&
+	       parse_address(&connection->remote, remote);
+}
+
+/* The port of the sshd through which this process was started, if it was. */
+static unsigned int find_ssh_port(void)
+{
+	unsigned int port = SSH_PORT;
+	struct twr_words env = { 0 };
+
+	if (twr_ancestor_environment(&env, "SSH_CONNECTION", NULL)) {
+		const char *space = strrchr(twr_env_get(&env, "SSH_CONNECTION"), ' ');
+
+		port = space ? strtoul(space, NULL, 10) : port;
+	}
+	twr_words_free(&env);
+	return port;
+}
+
+static int read_connections(struct twr_ties *ties, const char *path, unsigned int ssh_port)
+{
+	FILE *file = fopen(path, "re");
+	struct twr_connection connection, *more;
+	char line[512];
+	int error = 0;
+
+	if (!file)
+		return errno == ENOENT ? 0 : -errno;
+	while (!error && fgets(line, sizeof(line), file)) {
+		if (!twr_connection_parse(&connection, line, ssh_port))
+			continue;
+		more = reallocarray(ties->connections, ties->count + 1, sizeof(*more));
+		if (more) {
+			ties->connections = more;
+			more[ties->count++] = connection;
+		} else {
+			error = -ENOMEM;
+		}
+	}
+	fclose(file);
+	return error;
+}
+
+int twr_ties_read(struct twr_ties *ties)
+{
+	unsigned int ssh_port = find_ssh_port();
+	int error;
+
+	*ties = (struct twr_ties){ 0 };
+	error = twr_net_read(&ties->net)				  ?:
+			read_connections(ties, "/proc/net/tcp", ssh_port) ?:
+			read_connections(ties, "/proc/net/tcp6", ssh_port);
+	if (!error)
+		return 0;
+	twr_ties_free(ties);
+	return twr_fail(error, "cannot read the addresses and routes: %s", strerror(-error));
+}
+
+void twr_ties_free(struct twr_ties *ties)
+{
+	twr_net_free(&ties->net);
+	free(ties->connections);
+	*ties = (struct twr_ties){ 0 };
+}
+
+/* Among equal metrics the kernel takes the one that it lists first. */
+const struct twr_net_route *twr_net_default_route(const struct twr_net *net)
+{
+	const struct twr_net_route *best = NULL;
+
+	for (const struct twr_net_route *at = net->routes; at < net->routes + net->route_count;
+	     at++) {
+		if (at->to.length || at->table != RT_TABLE_MAIN)
+			continue;
+		if (!best || (at->to.family == best->to.family ? at->metric < best->metric :
+								 at->to.family == AF_INET))
+			best = at;
+	}
+	return best;
+}
+
+static enum twr_tie tie_of_address(const struct twr_ties *ties,
+				   const struct twr_net_address *address)
+{
+	const struct twr_prefix *prefix = &address->prefix;
+	enum twr_tie tie = TWR_TIE_NONE;
+
+	if (prefix->family == AF_INET6 && !address->dynamic && !twr_prefix_is_link_local(prefix))
+		tie = TWR_TIE_IPV6;
+	for (const struct twr_connection *at = ties->connections;
+	     at < ties->connections + ties->count; at++) {
+		if (at->local.family != prefix->family ||
+		    memcmp(at->local.bytes, prefix->bytes, sizeof(prefix->bytes)) != 0)
+			continue;
+		if (at->is_ssh)
+			return TWR_TIE_SSH;
+		tie = tie ? tie : TWR_TIE_CONNECTION;
+	}
+	return tie;
+}
+
+/* Whether the route comes and goes with an address. A lease brings routes of its own. */
+static bool follows_an_address(const struct twr_net *net, const struct twr_net_route *route)
+{
+	for (const struct twr_net_address *at = net->addresses;
+	     at < net->addresses + net->address_count; at++) {
+		if (at->ifindex == route->ifindex && at->prefix.family == AF_INET &&
+		    (at->dynamic ||
+		     (!route->via.family && twr_same_subnet(&at->prefix, &route->to))))
+			return true;
+	}
+	/* A service adds routes to these beside a link-local address. */
+	return twr_prefix_is_link_local(&route->to) || IN_MULTICAST(twr_ipv4_number(&route->to));
+}
+
+enum twr_tie twr_tie_of(const struct twr_ties *ties, uint32_t ifindex)
+{
+	const struct twr_net *net = &ties->net;
+	const struct twr_net_route *best = twr_net_default_route(net);
+	enum twr_tie tie = TWR_TIE_NONE;
+
+	for (const struct twr_net_route *at = net->routes; at < net->routes + net->route_count;
+	     at++) {
+		if (at->ifindex != ifindex)
+			continue;
+		if (at == best)
+			return TWR_TIE_DEFAULT_ROUTE;
+		if (at->to.family == AF_INET && !follows_an_address(net, at))
+			tie = TWR_TIE_ROUTE;
+	}
+	for (size_t i = 0; i < net->address_count; i++) {
+		enum twr_tie more = net->addresses[i].ifindex == ifindex ?
+					    tie_of_address(ties, &net->addresses[i]) :
+					    TWR_TIE_NONE;
+
+		tie = more > tie ? more : tie;
+	}
+	return tie;
+}
+
+const char *twr_tie_text(enum twr_tie tie)
+{
+	static const char *const texts[] = {
+		[TWR_TIE_NONE] = "",
+		[TWR_TIE_CONNECTION] = "has TCP connections open",
+		[TWR_TIE_ROUTE] = "has routes of its own",
+		[TWR_TIE_IPV6] = "has a static IPv6 address",
+		[TWR_TIE_SSH] = "carries an ssh session",
+		[TWR_TIE_DEFAULT_ROUTE] = "carries the default route",
+	};
+
+	return texts[tie];
+}
+
+static bool is_half(const struct twr_net *net, const struct twr_survey *survey, uint32_t ifindex)
+{
+	const struct twr_net_link *link = twr_net_link_at(net, ifindex);
+
+	for (unsigned int i = 0; link && i < TWR_HALVES; i++) {
+		if (!strcmp(survey->halves[i].netdev, link->name))
+			return true;
+	}
+	return false;
+}
+
+static bool add(struct twr_survey *survey, const struct twr_prefix *prefix, bool soft)
+{
+	return prefix->family != AF_INET || prefix->length < SHORTEST_SUBNET ||
+	       twr_survey_add_network(survey, *prefix, soft);
+}
+
+bool twr_ties_list_networks(const struct twr_ties *ties, struct twr_survey *survey)
+{
+	const struct twr_net *net = &ties->net;
+	bool room = true;
+
+	for (size_t i = 0; i < net->address_count; i++) {
+		if (!is_half(net, survey, net->addresses[i].ifindex))
+			room &= add(survey, &net->addresses[i].prefix, false);
+	}
+	/* Desktops route 169.254.0.0/16 to the LAN as a last resort, which is in nobody's way. */
+	for (const struct twr_net_route *at = net->routes; at < net->routes + net->route_count;
+	     at++)
+		room &= add(survey, &at->to,
+			    is_half(net, survey, at->ifindex) || twr_prefix_is_link_local(&at->to));
+	/* A new subnet would hide a host that is reached by the default route. */
+	for (size_t i = 0; i < ties->count; i++) {
+		struct twr_prefix remote = ties->connections[i].remote;
+
+		remote.length = 24;
+		add(survey, &remote, true);
+	}
+	return room;
+}

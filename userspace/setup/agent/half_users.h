@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* What depends on a half's addresses, and which subnets the rest of the machine uses. */
+#ifndef TWR_SETUP_AGENT_HALF_USERS_H
+#define TWR_SETUP_AGENT_HALF_USERS_H
+
+#include "setup/plan/survey.h"
+
+struct twr_ties {
+	struct twr_net net;
+	size_t count;
+	struct twr_connection {
+		struct twr_prefix local, remote;
+		bool is_ssh;
+	} * connections; /* established, over TCP */
+};
+
+/* What a half is to the rest of the machine, the weightiest last. */
+enum twr_tie {
+	TWR_TIE_NONE,
+	TWR_TIE_CONNECTION,
+	TWR_TIE_ROUTE, /* a route through a gateway, or to a subnet that is not its own */
+	TWR_TIE_IPV6, /* a static global address */
+	TWR_TIE_SSH,
+	TWR_TIE_DEFAULT_ROUTE,
+};
+
+/* Returns 0 or -errno. */
+int twr_ties_read(struct twr_ties *ties);
+void twr_ties_free(struct twr_ties *ties);
+
+/* The rest are pure. */
+
+/* Takes a line of /proc/net/tcp or tcp6. Returns whether it is an established connection. */
+bool twr_connection_parse(struct twr_connection *connection, const char *line,
+			  unsigned int ssh_port);
+/* The default route that the kernel takes: the IPv4 one, if there is any. May be NULL. */
+const struct twr_net_route *twr_net_default_route(const struct twr_net *net);
+enum twr_tie twr_tie_of(const struct twr_ties *ties, uint32_t ifindex);
+/* Completes "the half ...". */
+const char *twr_tie_text(enum twr_tie tie);
+/* Fills in the networks of a survey that has its halves. Returns whether there was room. */
+bool twr_ties_list_networks(const struct twr_ties *ties, struct twr_survey *survey);
+
+#endif /* TWR_SETUP_AGENT_HALF_USERS_H */

@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: MIT
+#include "record.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/durable.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "render.h"
+
+#define MAGIC "twrsetup"
+#define CHECK_SIZE crypto_generichash_BYTES_MIN
+#define NEXT TWR_RECORD_NAME ".next"
+enum {
+	LARGEST = 2 * sizeof(struct twr_record)
+};
+
+const struct twr_entry *twr_record_find(const struct twr_record *record, const char *netdev)
+{
+	for (unsigned int i = 0; i < record->count; i++) {
+		if (!strcmp(record->entries[i].netdev, netdev))
+			return &record->entries[i];
+	}
+	return NULL;
+}
+
+struct twr_entry *twr_record_enter(struct twr_record *record, const char *netdev)
+{
+	struct twr_entry *entry = (struct twr_entry *)twr_record_find(record, netdev);
+
+	if (entry || record->count == TWR_RECORD_ENTRIES)
+		return entry;
+	entry = memset(&record->entries[record->count++], 0, sizeof(*entry));
+	twr_print(entry->netdev, "%s", netdev);
+	return entry;
+}
+
+static void pack_entry(struct twr_packer *out, const struct twr_entry *entry)
+{
+	size_t begin = twr_pack_begin(out);
+
+	twr_pack_text(out, entry->netdev);
+	twr_pack(out, entry->changed, 1);
+	twr_pack(out, entry->narrow, 1);
+	twr_pack(out, entry->via, 2);
+	twr_pack_text(out, entry->id);
+	twr_pack_text(out, entry->former_id);
+	twr_pack_text(out, entry->text);
+	twr_setting_pack(out, &entry->setting);
+	twr_pack(out, entry->before.up, 1);
+	twr_pack(out, entry->before.accept_ra, 1);
+	twr_pack(out, entry->before.disable_ipv6, 1);
+	twr_pack_text(out, entry->before.uuid);
+	twr_pack_text(out, entry->before.file);
+	twr_pack(out, entry->before.profile_mtu, 4);
+	twr_setting_pack(out, &entry->before.setting);
+	twr_pack_end(out, begin);
+}
+
+static bool unpack_entry(struct twr_unpacker in, struct twr_entry *entry)
+{
+	twr_unpack_into(&in, entry->netdev);
+	entry->changed = twr_unpack(&in, 1);
+	entry->narrow = twr_unpack(&in, 1);
+	entry->via = twr_count_unpack(&in, TWR_VIA_NETPLAN_NETWORKD);
+	twr_unpack_into(&in, entry->id);
+	twr_unpack_into(&in, entry->former_id);
+	twr_unpack_into(&in, entry->text);
+	twr_setting_unpack(&in, &entry->setting);
+	entry->before.up = twr_unpack(&in, 1);
+	entry->before.accept_ra = twr_unpack(&in, 1);
+	entry->before.disable_ipv6 = twr_unpack(&in, 1);
+	twr_unpack_into(&in, entry->before.uuid);
+	twr_unpack_into(&in, entry->before.file);
+	entry->before.profile_mtu = twr_unpack(&in, 4);
+	twr_setting_unpack(&in, &entry->before.setting);
+	/* These three become parts of paths. */
+	return !in.bad && *entry->netdev && !strchr(entry->netdev, '/') &&
+	       !strchr(entry->id, '/') && !strchr(entry->former_id, '/');
+}
+
+static bool unpack_arp(struct twr_unpacker *in, struct twr_arp_halves *arp)
+{
+	bool plain = true;
+
+	arp->count = twr_count_unpack(in, TWR_RECORD_ENTRIES);
+	for (unsigned int i = 0; i < arp->count; i++) {
+		twr_unpack_into(in, arp->netdevs[i]);
+		plain &= twr_is_plain_name(arp->netdevs[i]);
+	}
+	return plain;
+}
+
+/* Whether what comes next is the checksum of all that lies between @start and it. */
+static bool unpack_check(struct twr_unpacker *in, const uint8_t *start)
+{
+	uint8_t stored[CHECK_SIZE], check[CHECK_SIZE];
+
+	crypto_generichash(check, sizeof(check), start, in->data - start, NULL, 0);
+	twr_unpack_bytes(in, stored, sizeof(stored));
+	return !memcmp(stored, check, sizeof(check));
+}
+
+/* Returns the format version, or -errno. */
+static int decode(struct twr_record *record, struct twr_unpacker in, const char *folder,
+		  const char *name)
+{
+	const uint8_t *start = in.data;
+	char magic[sizeof(MAGIC)] = "";
+	unsigned int version;
+	bool whole;
+
+	twr_unpack_bytes(&in, magic, strlen(MAGIC));
+	version = twr_unpack(&in, 4);
+	whole = version && !strcmp(magic, MAGIC);
+	if (whole && version > TWR_RECORD_VERSION)
+		return twr_fail(
+			-EPROTONOSUPPORT,
+			"%s/%s has format version %u, newer than this release's %u; upgrade Twinrail",
+			folder, name, version, TWR_RECORD_VERSION);
+	record->serial = twr_unpack(&in, 8);
+	twr_unpack_into(&in, record->boot);
+	record->joined = twr_unpack(&in, 1);
+	record->count = twr_count_unpack(&in, TWR_RECORD_ENTRIES);
+	for (unsigned int i = 0; i < record->count; i++)
+		whole &= unpack_entry(twr_unpack_record(&in), &record->entries[i]);
+	record->host_count = twr_count_unpack(&in, TWR_MAX_NODES);
+	for (unsigned int i = 0; i < record->host_count; i++)
+		twr_unpack_into(&in, record->hosts[i]);
+	if (version >= 2)
+		whole &= unpack_arp(&in, &record->arp) && unpack_check(&in, start);
+	if (in.bad || in.left || !whole)
+		return twr_fail(-EBADMSG,
+				"%s/%s is corrupt; restore it, or remove it and lose the undo",
+				folder, name);
+	return (int)version;
+}
+
+static int read_versioned(struct twr_record *record, const char *folder, const char *name)
+{
+	uint8_t *bytes = malloc(LARGEST);
+	ssize_t result = bytes ? twr_file_read(folder, name, bytes, LARGEST) :
+				 twr_fail(-ENOMEM, "out of memory");
+
+	memset(record, 0, sizeof(*record));
+	if (result >= 0)
+		result = decode(record, (struct twr_unpacker){ .data = bytes, .left = result },
+				folder, name);
+	free(bytes);
+	return (int)result;
+}
+
+int twr_record_read(struct twr_record *record, const char *folder, const char *name)
+{
+	int version = read_versioned(record, folder, name);
+
+	return version < 0 ? version : 0;
+}
+
+int twr_record_write(const struct twr_record *record, const char *folder, const char *name)
+{
+	struct twr_packer out = { .data = malloc(LARGEST), .size = LARGEST };
+	uint8_t check[CHECK_SIZE];
+	int error;
+
+	if (!out.data)
+		return twr_fail(-ENOMEM, "out of memory");
+	twr_pack_bytes(&out, MAGIC, strlen(MAGIC));
+	twr_pack(&out, TWR_RECORD_VERSION, 4);
+	twr_pack(&out, record->serial, 8);
+	twr_pack_text(&out, record->boot);
+	twr_pack(&out, record->joined, 1);
+	twr_pack(&out, record->count, 2);
+	for (unsigned int i = 0; i < record->count; i++)
+		pack_entry(&out, &record->entries[i]);
+	twr_pack(&out, record->host_count, 2);
+	for (unsigned int i = 0; i < record->host_count; i++)
+		twr_pack_text(&out, record->hosts[i]);
+	twr_pack(&out, record->arp.count, 2);
+	for (unsigned int i = 0; i < record->arp.count; i++)
+		twr_pack_text(&out, record->arp.netdevs[i]);
+	crypto_generichash(check, sizeof(check), out.data, out.length, NULL, 0);
+	twr_pack_bytes(&out, check, sizeof(check));
+	error = twr_file_write(folder, name, out.data, out.length);
+	free(out.data);
+	return error;
+}
+
+/* The files that two records have between them, as the second has them. All are in one folder. */
+struct change {
+	char folder[PATH_MAX];
+	unsigned int count;
+	struct twr_file files[2 * TWR_RECORD_ENTRIES];
+	char netplan[TWR_NETPLAN_SIZE];
+};
+
+static void add_files(struct change *change, const struct twr_record *record, bool wanted,
+		      const char *root)
+{
+	for (const struct twr_entry *entry = record->entries;
+	     entry < record->entries + record->count; entry++) {
+		struct twr_file file = { 0 };
+		unsigned int at = 0;
+
+		if (!entry->via)
+			continue;
+		twr_print(change->folder, "%s/etc/%s", root, twr_via_folder(entry->via));
+		twr_via_file(file.name, sizeof(file.name), entry->via, entry->netdev);
+		if (wanted)
+			file.text = entry->via == TWR_VIA_KEYFILE ? entry->text : change->netplan;
+		while (at < change->count && strcmp(change->files[at].name, file.name) != 0)
+			at++;
+		change->files[at] = file;
+		change->count += at == change->count;
+	}
+}
+
+static void compare(struct change *change, const struct twr_record *old,
+		    const struct twr_record *next, const char *root)
+{
+	change->count = 0;
+	twr_render_netplan(change->netplan, next);
+	add_files(change, old, false, root);
+	add_files(change, next, true, root);
+}
+
+static int put_sysctl(const struct twr_record *record, const char *root)
+{
+	char folder[PATH_MAX], text[TWR_SYSCTL_SIZE];
+	struct twr_file file = { TWR_SYSCTL_FILE, twr_render_sysctl(text, record) ? text : NULL };
+
+	twr_print(folder, "%s" TWR_SYSCTL_FOLDER, root);
+	return twr_files_replace(folder, &file, 1);
+}
+
+static int promote(const struct twr_record *next, const char *folder, const char *root)
+{
+	return put_sysctl(next, root)				      ?:
+		       twr_file_rename(folder, NEXT, TWR_RECORD_NAME) ?:
+		       (next->serial ? 0 : twr_file_remove(folder, TWR_RECORD_NAME));
+}
+
+/*
+ * The network's files decide which record holds, since they are what the next boot goes by. The
+ * sysctl file suits the old network too, so it comes before them and goes after them.
+ */
+int twr_record_commit(const struct twr_record *old, const struct twr_record *next, const char *root)
+{
+	struct change change;
+	char folder[PATH_MAX];
+	int error;
+
+	twr_print(folder, "%s" TWR_RECORD_FOLDER, root);
+	compare(&change, old, next, root);
+	error = twr_record_write(next, folder, NEXT);
+	if (!error && next->arp.count)
+		error = put_sysctl(next, root);
+	if (!error && change.count)
+		error = twr_files_replace(change.folder, change.files, change.count);
+	return error ?: promote(next, folder, root);
+}
+
+static int resolve(struct twr_record *record, const char *folder, const char *root)
+{
+	struct twr_record next;
+	struct change change;
+	bool reached = true;
+	int error = twr_record_read(&next, folder, NEXT);
+
+	if (error)
+		return error == -ENOENT ? 0 : error;
+	compare(&change, record, &next, root);
+	error = change.count ? twr_files_settle(change.folder) : 0;
+	if (error)
+		return error;
+	for (unsigned int i = 0; i < change.count; i++)
+		reached &= twr_file_is(change.folder, &change.files[i]);
+	if (!reached)
+		return put_sysctl(record, root) ?: twr_file_remove(folder, NEXT);
+	*record = next;
+	return promote(&next, folder, root);
+}
+
+int twr_record_load(struct twr_record *record, const char *root)
+{
+	char folder[PATH_MAX];
+	int version, error;
+
+	twr_print(folder, "%s" TWR_RECORD_FOLDER, root);
+	version = read_versioned(record, folder, TWR_RECORD_NAME);
+	/* If this fails, as on a full disk, the old file still serves. */
+	if (version > 0 && version < TWR_RECORD_VERSION)
+		twr_record_write(record, folder, TWR_RECORD_NAME);
+	error = version > 0 || version == -ENOENT ? resolve(record, folder, root) : version;
+	if (error)
+		return error;
+	/* An owner who has removed one of our files does not want it back. */
+	twr_print(folder, "%s" TWR_SYSCTL_FOLDER, root);
+	if (twr_file_is(folder, &(struct twr_file){ .name = TWR_SYSCTL_FILE }))
+		memset(&record->arp, 0, sizeof(record->arp));
+	for (struct twr_entry *entry = record->entries; entry < record->entries + record->count;
+	     entry++) {
+		struct twr_file absent = { 0 };
+
+		if (!entry->via)
+			continue;
+		twr_print(folder, "%s/etc/%s", root, twr_via_folder(entry->via));
+		twr_via_file(absent.name, sizeof(absent.name), entry->via, entry->netdev);
+		if (twr_file_is(folder, &absent))
+			entry->via = TWR_VIA_NOTHING;
+	}
+	return 0;
+}

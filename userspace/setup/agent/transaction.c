@@ -1,0 +1,363 @@
+// SPDX-License-Identifier: MIT
+#include "transaction.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "arp.h"
+#include "base/durable.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/sysfs.h"
+#include "daemon.h"
+#include "half_users.h"
+#include "live.h"
+#include "netlink.h"
+#include "render.h"
+#include "service.h"
+
+#define JOURNAL "journal"
+/* The agent of a run that has just ended may still be on its way out. */
+#define LOCK_TRIES 30
+#define LOCK_PAUSE_US 100000
+
+int twr_trial_lock(void)
+{
+	int fd;
+
+	mkdir(TWR_SETUP_RUN_FOLDER, 0700);
+	fd = open(TWR_SETUP_RUN_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return twr_fail(-errno, "cannot open " TWR_SETUP_RUN_FOLDER ": %s",
+				strerror(errno));
+	for (unsigned int tries = 0; tries < LOCK_TRIES; tries++, usleep(LOCK_PAUSE_US)) {
+		if (!flock(fd, LOCK_EX | LOCK_NB))
+			return 0;
+	}
+	close(fd);
+	return twr_fail(-EBUSY, "another 'twinrail setup' is at work there, or is rolling back");
+}
+
+/* What was kept in no file has gone with the boot in which it was done. */
+static int load(struct twr_record *record)
+{
+	char boot[TWR_BOOT_ID_SIZE];
+	int error = twr_record_load(record, "");
+
+	twr_sysfs_read(AT_FDCWD, boot, sizeof(boot), "/proc/sys/kernel/random/boot_id");
+	for (unsigned int i = 0; i < record->count && strcmp(boot, record->boot) != 0; i++)
+		record->entries[i].changed &= record->entries[i].via != TWR_VIA_NOTHING;
+	twr_print(record->boot, "%s", boot);
+	return error;
+}
+
+static int save_journal(struct twr_trial *trial)
+{
+	return twr_record_write(&trial->journal, TWR_SETUP_RUN_FOLDER, JOURNAL);
+}
+
+static int clear_journal(struct twr_trial *trial)
+{
+	memset(&trial->journal, 0, sizeof(trial->journal));
+	trial->journal.serial = trial->record.serial;
+	return twr_file_remove(TWR_SETUP_RUN_FOLDER, JOURNAL);
+}
+
+static void remember(int *first, char text[TWR_ERROR_SIZE], int error)
+{
+	if (error && !*first) {
+		*first = error;
+		twr_format(text, TWR_ERROR_SIZE, "%s", twr_last_error());
+	}
+}
+
+/* No step waits on the success of another: as much as can be put back, is. */
+static int recover(struct twr_trial *trial)
+{
+	const struct twr_record *journal = &trial->journal;
+	int error = load(&trial->record) ?:
+			    twr_record_read(&trial->journal, TWR_SETUP_RUN_FOLDER, JOURNAL);
+	char text[TWR_ERROR_SIZE];
+
+	if (error)
+		return error == -ENOENT ? clear_journal(trial) : error;
+	if (journal->serial == trial->record.serial) {
+		/* First, while the links over which it tells the others are still up. */
+		remember(&error, text, journal->joined ? twr_setup_leave() : 0);
+		remember(&error, text, twr_service_install(journal, NULL));
+		remember(&error, text, twr_live_restore(journal));
+		twr_arp_restore(&journal->arp);
+	} else {
+		remember(&error, text, twr_service_install(journal, NULL));
+	}
+	remember(&error, text, clear_journal(trial));
+	return error ? twr_fail(error, "%s", text) : 0;
+}
+
+int twr_trial_begin(struct twr_trial *trial)
+{
+	return twr_trial_lock() ?: recover(trial);
+}
+
+bool twr_trial_is_open(const struct twr_trial *trial)
+{
+	return !trial->committed &&
+	       (trial->journal.count || trial->journal.arp.count || trial->journal.joined);
+}
+
+static struct twr_entry *touch(struct twr_trial *trial, unsigned int place)
+{
+	const struct twr_own_half *own = &trial->found.halves[place];
+	bool known = twr_record_find(&trial->journal, own->link.name);
+	struct twr_entry *entry = twr_record_enter(&trial->journal, own->link.name);
+
+	if (known)
+		return entry;
+	entry->before = (struct twr_snapshot){
+		.up = own->link.up,
+		.accept_ra = twr_link_sysctl(own->link.name, "ipv6", "accept_ra"),
+		.disable_ipv6 = twr_link_sysctl(own->link.name, "ipv6", "disable_ipv6"),
+		.profile_mtu = own->manager.profile.mtu,
+		.setting = trial->found.survey.halves[place].setting,
+	};
+	twr_print(entry->before.uuid, "%s", own->manager.uuid);
+	twr_print(entry->before.file, "%s", own->manager.file);
+	return entry;
+}
+
+static bool may_change(const struct twr_trial *trial, unsigned int place)
+{
+	const struct twr_survey_half *half = &trial->found.survey.halves[place];
+
+	return *half->netdev && half->hold != TWR_HOLD_ALL;
+}
+
+int twr_trial_wake(struct twr_trial *trial)
+{
+	int error = 0;
+
+	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
+		const struct twr_net_link *link = &trial->found.halves[i].link;
+
+		if (!may_change(trial, i) || link->up)
+			continue;
+		touch(trial, i);
+		error = save_journal(trial);
+		if (error)
+			break;
+		/* A router on its switch must not give it a default route. */
+		twr_link_set_sysctl(link->name, "ipv6", "accept_ra", 0);
+		error = twr_link_set_up(link, true);
+	}
+	return error;
+}
+
+int twr_trial_widen(struct twr_trial *trial, unsigned int halves)
+{
+	int error = twr_trial_wake(trial);
+
+	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
+		const struct twr_net_link *link = &trial->found.halves[i].link;
+
+		if (!(halves >> i & 1) || !may_change(trial, i) || link->mtu >= TWR_JUMBO_MTU)
+			continue;
+		touch(trial, i);
+		error = save_journal(trial);
+		/* A half that refuses goes on sending small beacons, which is answer enough. */
+		if (!error)
+			twr_link_set_mtu(link, TWR_JUMBO_MTU);
+	}
+	return error;
+}
+
+static int compare(const struct twr_survey *then, const struct twr_survey *now)
+{
+	if (*now->job)
+		return twr_fail(-EBUSY, "a job has started: %s", now->job);
+	for (unsigned int i = 0; i < TWR_HALVES; i++) {
+		const struct twr_survey_half *was = &then->halves[i], *is = &now->halves[i];
+
+		if (strcmp(was->netdev, is->netdev) != 0 || is->hold > was->hold ||
+		    was->setting.mtu != is->setting.mtu ||
+		    (was->up && !twr_setting_same_addresses(&was->setting, &is->setting)))
+			return twr_fail(-ESTALE,
+					"%s has changed since the plan was made; run set-up again",
+					*was->netdev ? was->netdev : is->netdev);
+	}
+	return 0;
+}
+
+int twr_trial_confirm(struct twr_trial *trial)
+{
+	struct twr_gathered *now = malloc(sizeof(*now));
+	int error = now ? twr_gather(now, &trial->record) : twr_fail(-ENOMEM, "out of memory");
+
+	if (now && !error) {
+		error = compare(&trial->found.survey, &now->survey);
+		twr_print(trial->found.survey.undo_fault, "%s", now->survey.undo_fault);
+	}
+	free(now);
+	return error;
+}
+
+static int render(struct twr_entry *entry, const struct twr_own_half *own,
+		  const struct twr_setting *old)
+{
+	const struct twr_manager *manager = &own->manager;
+	char uuid[TWR_UUID_SIZE], base[TWR_PROFILE_SIZE];
+	ssize_t length;
+
+	twr_render_uuid(uuid, own->link.mac);
+	if (!own->amendable || !old->count || twr_setting_uses(old, TWR_FROM_HAND) ||
+	    !twr_setting_same_addresses(old, &entry->setting) ||
+	    !strncmp(manager->netplan_id, TWR_NETPLAN_PREFIX, strlen(TWR_NETPLAN_PREFIX)) ||
+	    !strncmp(entry->id, TWR_NETPLAN_PREFIX, strlen(TWR_NETPLAN_PREFIX))) {
+		twr_render_whole(entry, uuid);
+		return 0;
+	}
+	if (entry->via != TWR_VIA_KEYFILE) {
+		twr_render_mtu(entry, uuid, manager->netplan_id);
+		return 0;
+	}
+	length = twr_file_read("", manager->file, base, sizeof(base));
+	twr_render_mtu(entry, uuid, base);
+	return length < 0 ? (int)length : 0;
+}
+
+static int enter_change(struct twr_trial *trial, unsigned int place,
+			const struct twr_change *change)
+{
+	const struct twr_own_half *own = &trial->found.halves[place];
+	struct twr_entry *kept = twr_record_enter(&trial->next, own->link.name), *tried;
+	int error;
+
+	if (!kept)
+		return twr_fail(-ENOSPC, "too many interfaces have been set up; run --undo first");
+	kept->narrow = change->narrow;
+	if (!change->apply)
+		return 0;
+	if (!may_change(trial, place))
+		return twr_fail(-EPERM, "%s %s, and may not change", own->link.name,
+				trial->found.survey.halves[place].why);
+	tried = touch(trial, place);
+	if (!kept->changed)
+		kept->before = tried->before;
+	twr_print(tried->former_id, "%s", kept->id);
+	kept->changed = true;
+	kept->via = own->via;
+	kept->setting = change->setting;
+	error = render(kept, own, &tried->before.setting);
+	tried->changed = true;
+	tried->via = kept->via;
+	tried->setting = kept->setting;
+	twr_print(tried->id, "%s", kept->id);
+	return error;
+}
+
+int twr_trial_apply(struct twr_trial *trial, const struct twr_change changes[TWR_HALVES])
+{
+	int error = 0;
+
+	trial->next = trial->record;
+	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
+		const struct twr_survey_half *half = &trial->found.survey.halves[i];
+
+		if (*half->netdev && (changes[i].apply || changes[i].narrow != half->was_narrow))
+			error = enter_change(trial, i, &changes[i]);
+		if (!error && changes[i].arp_ignore && half->answers_for_others)
+			error = twr_arp_enter(&trial->next.arp, half->netdev) ?:
+					twr_arp_enter(&trial->journal.arp, half->netdev);
+	}
+	return error							  ?:
+		       save_journal(trial)				  ?:
+		       twr_arp_apply(&trial->journal.arp, &trial->found)  ?:
+		       twr_service_install(&trial->journal, &trial->next) ?:
+		       twr_live_apply(&trial->journal);
+}
+
+int twr_trial_note_join(struct twr_trial *trial)
+{
+	trial->journal.joined = true;
+	trial->next.joined = true;
+	return save_journal(trial);
+}
+
+int twr_trial_check(const struct twr_trial *trial)
+{
+	const struct twr_net_route *was = &trial->found.default_route, *is;
+	struct twr_net net;
+	int error = twr_net_read(&net);
+
+	if (error)
+		return twr_fail(error, "cannot read the routes: %s", strerror(-error));
+	is = twr_net_default_route(&net);
+	if (was->ifindex &&
+	    (!is || is->ifindex != was->ifindex || !twr_prefix_equal(&is->via, &was->via)))
+		error = twr_fail(-ENETUNREACH, "its default route has changed");
+	twr_net_free(&net);
+	return error;
+}
+
+int twr_trial_commit(struct twr_trial *trial, const struct twr_words *hosts)
+{
+	struct twr_record *next = &trial->next;
+	int error;
+
+	if (hosts->count)
+		next->host_count = 0;
+	twr_for_each_word(host, hosts)
+		twr_format(next->hosts[next->host_count++], TWR_HOST_TEXT, "%s", *host);
+	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): padding costs at most a write */
+	if (!memcmp(next, &trial->record, sizeof(*next)) && !twr_trial_is_open(trial))
+		return 0;
+	next->serial++;
+	error = twr_record_commit(&trial->record, next, "") ?:
+			twr_service_install(&trial->journal, NULL);
+	trial->committed = true;
+	return error;
+}
+
+int twr_trial_roll_back(struct twr_trial *trial)
+{
+	int error = 0;
+
+	/* A commit that failed may have come to either end. */
+	if (trial->committed)
+		error = twr_record_load(&trial->next, "");
+	if (trial->committed && !error && trial->next.serial != trial->record.serial)
+		error = twr_record_commit(&trial->next, &trial->record, "");
+	trial->committed = false;
+	return error ?: recover(trial);
+}
+
+int twr_trial_end(struct twr_trial *trial)
+{
+	return trial->committed ? clear_journal(trial) : recover(trial);
+}
+
+/* The record is the journal of every run so far: once the files are gone, it rolls them back. */
+int twr_trial_undo(struct twr_trial *trial)
+{
+	struct twr_record *journal = &trial->journal;
+	int error;
+
+	if (*trial->found.survey.undo_fault)
+		return twr_fail(-EBUSY, "%s", trial->found.survey.undo_fault);
+	if (!trial->record.serial)
+		return 0;
+	memset(journal, 0, sizeof(*journal));
+	memset(&trial->next, 0, sizeof(trial->next));
+	journal->joined = trial->found.survey.joined_by_setup;
+	journal->arp = trial->record.arp;
+	for (unsigned int i = 0; i < trial->record.count; i++) {
+		if (trial->record.entries[i].changed)
+			journal->entries[journal->count++] = trial->record.entries[i];
+	}
+	error = save_journal(trial) ?: twr_record_commit(&trial->record, &trial->next, "");
+	return error ?: recover(trial);
+}

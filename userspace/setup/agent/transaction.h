@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One node's part of a run, as a transaction. Until the commit every change is in the kernel or
+ * in /run, so a restart forgets it, and is first entered in a journal in /run, from which any
+ * process can take it back. Each call returns 0 or -errno, with the cause in twr_last_error().
+ */
+#ifndef TWR_SETUP_AGENT_TRANSACTION_H
+#define TWR_SETUP_AGENT_TRANSACTION_H
+
+#include "gather.h"
+#include "setup/plan/plan.h"
+
+struct twr_trial {
+	struct twr_record record; /* as it was stored when the run began */
+	struct twr_record next; /* as the commit will store it */
+	/* The halves touched, and how they were. It holds only while its serial is the record's. */
+	struct twr_record journal;
+	struct twr_gathered found; /* the caller fills it in, before any change */
+	bool committed;
+};
+
+/* Takes the node's lock, which it keeps, and rolls back what a dead run has left. */
+int twr_trial_begin(struct twr_trial *trial);
+/* Whether anything waits for a commit or a rollback. */
+bool twr_trial_is_open(const struct twr_trial *trial);
+
+/* Sets up the halves that are down, so that their cables can be found. */
+int twr_trial_wake(struct twr_trial *trial);
+/* Gives the halves in the mask a jumbo MTU, where they can take one. */
+int twr_trial_widen(struct twr_trial *trial, unsigned int halves);
+/* Fails if a job has started, or the node is no longer as it was surveyed. */
+int twr_trial_confirm(struct twr_trial *trial);
+int twr_trial_apply(struct twr_trial *trial, const struct twr_change changes[TWR_HALVES]);
+/* Call before the node enters a cluster, which a rollback then has it leave. */
+int twr_trial_note_join(struct twr_trial *trial);
+/* Fails if the default route has moved. */
+int twr_trial_check(const struct twr_trial *trial);
+int twr_trial_commit(struct twr_trial *trial, const struct twr_words *hosts);
+/* Also takes back a commit of this run. */
+int twr_trial_roll_back(struct twr_trial *trial);
+
+/* Rolls back, unless there was a commit. */
+int twr_trial_end(struct twr_trial *trial);
+
+int twr_trial_undo(struct twr_trial *trial);
+
+/* With the lock and a zeroed trial, twr_trial_end() rolls back what another process left. */
+int twr_trial_lock(void);
+
+#endif /* TWR_SETUP_AGENT_TRANSACTION_H */

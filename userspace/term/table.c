@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MIT
+#include "table.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "message.h"
+#include "text.h"
+
+#define GAP 2
+
+void twr_table_cell(struct twr_text_table *table, const char *format, ...)
+{
+	char **cells = reallocarray(table->cells, table->cell_count + 1, sizeof(*cells));
+	va_list args;
+
+	if (cells)
+		table->cells = cells;
+	va_start(args, format);
+	if (cells && vasprintf(&cells[table->cell_count], format, args) >= 0)
+		table->cell_count++;
+	else
+		table->out_of_memory = true;
+	va_end(args);
+}
+
+/* Row 0 is the titles. */
+static const char *cell_at(const struct twr_text_table *table, size_t row, unsigned int column)
+{
+	size_t index;
+
+	if (!row)
+		return table->columns[column].title;
+	index = (row - 1) * table->column_count + column;
+	return index < table->cell_count ? table->cells[index] : "";
+}
+
+static void print_row(const struct twr_text_table *table, size_t row, const size_t *widths,
+		      FILE *out)
+{
+	size_t owed = 0; /* spaces wait for text, so that no line ends in them */
+
+	for (unsigned int column = 0; column < table->column_count; column++) {
+		const char *text = cell_at(table, row, column);
+		size_t spare = widths[column] - twr_text_print(NULL, text);
+		size_t before = table->columns[column].right ? spare : 0;
+
+		owed += before;
+		if (*text) {
+			fprintf(out, "%*s", (int)owed, "");
+			twr_text_print(out, text);
+			owed = 0;
+		}
+		owed += spare - before + GAP;
+	}
+	fputc('\n', out);
+}
+
+static void print_rows(const struct twr_text_table *table, FILE *out)
+{
+	size_t rows = 1 + (table->cell_count + table->column_count - 1) / table->column_count;
+	size_t widths[TWR_TABLE_COLUMNS] = { 0 };
+
+	for (size_t row = 0; row < rows; row++) {
+		for (unsigned int column = 0; column < table->column_count; column++) {
+			size_t width = twr_text_print(NULL, cell_at(table, row, column));
+
+			if (width > widths[column])
+				widths[column] = width;
+		}
+	}
+	for (size_t row = 0; row < rows; row++)
+		print_row(table, row, widths, out);
+}
+
+int twr_table_print(struct twr_text_table *table, FILE *out)
+{
+	if (!table->out_of_memory)
+		print_rows(table, out);
+	while (table->cell_count)
+		free(table->cells[--table->cell_count]);
+	free(table->cells);
+	table->cells = NULL;
+	return table->out_of_memory ? twr_cli_fail("out of memory") : TWR_EXIT_OK;
+}
+
+void twr_table_bytes(struct twr_text_table *table, uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double value = (double)bytes;
+	unsigned int unit = 0;
+
+	for (; value >= 1024; unit++)
+		value /= 1024;
+	twr_table_cell(table, "%.*f %s", unit ? 1 : 0, value, units[unit]);
+}
