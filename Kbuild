@@ -2,8 +2,8 @@
 obj-m := twinrail.o
 
 twinrail-y := $(addprefix module/, \
-	channel.o device.o domain.o half.o main.o mend.o netlink.o ops.o peer.o pin.o poller.o \
-	quota.o rail.o region.o ring.o)
+	channel.o device.o domain.o half.o main.o netlink.o ops.o peer.o pin.o poller.o \
+	quota.o rail.o region.o reregister.o ring.o)
 twinrail-y += $(addprefix module/engine/, \
 	attention.o await.o channel.o connect.o detour.o domain.o ending.o heal.o message.o poller.o put.o queue.o \
 	rail.o recover.o ring.o verdict.o watch.o)

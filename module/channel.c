@@ -20,7 +20,7 @@ module_param(heal_ms, uint, 0644);
 MODULE_PARM_DESC(heal_ms, "how long a new channel may be without a path; 0 turns healing off");
 
 /* The engine has removed the channel, or never had it. */
-static void release(struct twr_channel *channel)
+static void release(struct twr_mod_channel *channel)
 {
 	cancel_work_sync(&channel->work);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
@@ -31,9 +31,9 @@ static void release(struct twr_channel *channel)
 }
 
 /* -EAGAIN if a rail is on a half where the regions have no keys. */
-static int choose_rails(struct twr_channel *channel, const struct twr_ioc_open *arg)
+static int choose_rails(struct twr_mod_channel *channel, const struct twr_ioc_open *arg)
 {
-	struct twr_peer *peer =
+	struct twr_mod_peer *peer =
 		arg->peer_id ? twr_peer_find(arg->peer_id) : twr_peer_named(arg->peer);
 	u32 usable;
 
@@ -47,31 +47,31 @@ static int choose_rails(struct twr_channel *channel, const struct twr_ioc_open *
 	channel->eng.peer = peer->id;
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		u32 ids = usable & (side ? TWR_RAILS_HALF_B : TWR_RAILS_HALF_A);
-		struct twr_path *path = &channel->paths[side];
+		struct twr_mod_path *path = &channel->paths[side];
 
 		channel->eng.rails[side].id = ids ? __ffs(ids) : TWR_NO_RAIL;
-		*path = ids ? peer->paths[__ffs(ids)] : (struct twr_path){};
+		*path = ids ? peer->paths[__ffs(ids)] : (struct twr_mod_path){};
 		if (ids && !test_bit(path->half->index, &channel->domain->halves_ready))
 			return -EAGAIN;
 	}
 	return 0;
 }
 
-static int open_rails(struct twr_channel *channel, const struct twr_ioc_open *arg)
+static int open_rails(struct twr_mod_channel *channel, const struct twr_ioc_open *arg)
 {
-	int error, mend_error;
+	int error, register_error;
 
 	do {
-		mend_error = twr_regions_mend(channel->domain);
+		register_error = twr_regions_reregister(channel->domain);
 		twr_engine_lock();
 		error = choose_rails(channel, arg);
 		twr_engine_unlock();
-	} while (error == -EAGAIN && !mend_error);
+	} while (error == -EAGAIN && !register_error);
 	if (error)
-		return error == -EAGAIN ? mend_error : error;
+		return error == -EAGAIN ? register_error : error;
 
 	for (int side = 0; side < TWR_CHANNEL_RAILS && !error; side++) {
-		const struct twr_path *path = &channel->paths[side];
+		const struct twr_mod_path *path = &channel->paths[side];
 
 		if (path->half)
 			error = twr_rail_open(&channel->rails[side], path,
@@ -81,7 +81,7 @@ static int open_rails(struct twr_channel *channel, const struct twr_ioc_open *ar
 }
 
 /* The peer may have gone while the rails were being opened. */
-static int give_to_engine(struct twr_channel *channel, struct twr_ioc_open *arg)
+static int give_to_engine(struct twr_mod_channel *channel, struct twr_ioc_open *arg)
 {
 	int error;
 
@@ -98,9 +98,9 @@ static int give_to_engine(struct twr_channel *channel, struct twr_ioc_open *arg)
 	return error;
 }
 
-int twr_channel_open(struct twr_domain *domain, struct twr_ioc_open *arg)
+int twr_channel_open(struct twr_mod_domain *domain, struct twr_ioc_open *arg)
 {
-	struct twr_channel *channel;
+	struct twr_mod_channel *channel;
 	int error;
 
 	error = twr_eng_channel_check(arg);
@@ -135,7 +135,7 @@ int twr_channel_open(struct twr_domain *domain, struct twr_ioc_open *arg)
 	return 0;
 }
 
-int twr_channel_export(struct twr_domain *domain, const struct twr_ioc_export *arg)
+int twr_channel_export(struct twr_mod_domain *domain, const struct twr_ioc_export *arg)
 {
 	struct twr_eng_channel *eng;
 	int error;
@@ -147,7 +147,7 @@ int twr_channel_export(struct twr_domain *domain, const struct twr_ioc_export *a
 	return error;
 }
 
-int twr_channel_detour(struct twr_domain *domain, struct twr_ioc_detour *arg)
+int twr_channel_detour(struct twr_mod_domain *domain, struct twr_ioc_detour *arg)
 {
 	struct twr_eng_channel *eng;
 	int error;
@@ -159,7 +159,7 @@ int twr_channel_detour(struct twr_domain *domain, struct twr_ioc_detour *arg)
 	return error;
 }
 
-static int check_wait(struct twr_domain *domain, void *data)
+static int check_wait(struct twr_mod_domain *domain, void *data)
 {
 	struct twr_ioc_wait *arg = data;
 	struct twr_eng_channel *eng = twr_eng_channel_find(&domain->eng, arg->channel);
@@ -167,12 +167,12 @@ static int check_wait(struct twr_domain *domain, void *data)
 	return eng ? twr_eng_channel_wait(eng, arg) : -EBADF;
 }
 
-int twr_channel_wait(struct twr_domain *domain, struct twr_ioc_wait *arg)
+int twr_channel_wait(struct twr_mod_domain *domain, struct twr_ioc_wait *arg)
 {
 	return twr_domain_wait(domain, check_wait, arg, arg->timeout_ms, TASK_INTERRUPTIBLE);
 }
 
-int twr_channel_query(struct twr_domain *domain, struct twr_ioc_query *arg)
+int twr_channel_query(struct twr_mod_domain *domain, struct twr_ioc_query *arg)
 {
 	struct twr_eng_channel *eng;
 	int error;
@@ -188,9 +188,9 @@ int twr_channel_query(struct twr_domain *domain, struct twr_ioc_query *arg)
 }
 
 /* The domain is locked. */
-static int remove_handle(struct twr_domain *domain, u32 handle)
+static int remove_handle(struct twr_mod_domain *domain, u32 handle)
 {
-	struct twr_channel *channel;
+	struct twr_mod_channel *channel;
 	struct twr_eng_channel *eng;
 
 	twr_engine_lock();
@@ -211,14 +211,14 @@ static int remove_handle(struct twr_domain *domain, u32 handle)
 	return 0;
 }
 
-static int check_left(struct twr_domain *domain, void *handle)
+static int check_left(struct twr_mod_domain *domain, void *handle)
 {
 	struct twr_eng_channel *eng = twr_eng_channel_find(&domain->eng, *(u32 *)handle);
 
 	return eng && !twr_eng_channel_left(eng) ? -EAGAIN : 0;
 }
 
-int twr_channel_close(struct twr_domain *domain, struct twr_ioc_close *arg)
+int twr_channel_close(struct twr_mod_domain *domain, struct twr_ioc_close *arg)
 {
 	struct twr_eng_channel *eng;
 	int error;
@@ -239,9 +239,9 @@ int twr_channel_close(struct twr_domain *domain, struct twr_ioc_close *arg)
 	return error;
 }
 
-static int check_all_left(struct twr_domain *domain, void *unused)
+static int check_all_left(struct twr_mod_domain *domain, void *unused)
 {
-	struct twr_channel *channel;
+	struct twr_mod_channel *channel;
 
 	list_for_each_entry(channel, &domain->channels, node)
 		if (!twr_eng_channel_left(&channel->eng))
@@ -249,9 +249,9 @@ static int check_all_left(struct twr_domain *domain, void *unused)
 	return 0;
 }
 
-void twr_channels_abandon(struct twr_domain *domain, unsigned int timeout_ms)
+void twr_channels_abandon(struct twr_mod_domain *domain, unsigned int timeout_ms)
 {
-	struct twr_channel *channel, *next;
+	struct twr_mod_channel *channel, *next;
 
 	if (list_empty(&domain->channels))
 		return;

@@ -8,7 +8,7 @@
 #include <linux/uaccess.h>
 
 #include "channel.h"
-#include "mend.h"
+#include "reregister.h"
 #include "poller.h"
 #include "region.h"
 #include "ring.h"
@@ -27,7 +27,7 @@ union twr_ioc {
 	struct twr_ioc_mend mend;
 };
 
-static int greet(struct twr_domain *domain, struct twr_ioc_hello *hello)
+static int greet(struct twr_mod_domain *domain, struct twr_ioc_hello *hello)
 {
 	int error = twr_eng_hello(hello);
 
@@ -36,7 +36,7 @@ static int greet(struct twr_domain *domain, struct twr_ioc_hello *hello)
 	return error;
 }
 
-static int set_up(struct twr_domain *domain, unsigned int command, union twr_ioc *arg)
+static int set_up(struct twr_mod_domain *domain, unsigned int command, union twr_ioc *arg)
 {
 	switch (command) {
 	case TWR_IOC_REGION_ADD:
@@ -55,7 +55,7 @@ static int set_up(struct twr_domain *domain, unsigned int command, union twr_ioc
 }
 
 /* A call that is quick, or that waits for a peer, must not queue behind a slow pin. */
-static int dispatch(struct twr_domain *domain, unsigned int command, union twr_ioc *arg)
+static int dispatch(struct twr_mod_domain *domain, unsigned int command, union twr_ioc *arg)
 {
 	int error;
 
@@ -79,7 +79,7 @@ static int dispatch(struct twr_domain *domain, unsigned int command, union twr_i
 	case TWR_IOC_CHANNEL_CLOSE:
 		return twr_channel_close(domain, &arg->close);
 	case TWR_IOC_MEND:
-		return twr_mend(domain, &arg->mend);
+		return twr_reregister(domain, &arg->mend);
 	default:
 		error = twr_domain_lock(domain);
 		if (error)
@@ -92,7 +92,7 @@ static int dispatch(struct twr_domain *domain, unsigned int command, union twr_i
 
 static long twr_ioctl(struct file *file, unsigned int command, unsigned long address)
 {
-	struct twr_domain *domain = file->private_data;
+	struct twr_mod_domain *domain = file->private_data;
 	void __user *user = (void __user *)address;
 	size_t size = _IOC_SIZE(command);
 	union twr_ioc arg;
@@ -116,7 +116,7 @@ static long twr_ioctl(struct file *file, unsigned int command, unsigned long add
 
 static int twr_open(struct inode *inode, struct file *file)
 {
-	struct twr_domain *domain;
+	struct twr_mod_domain *domain;
 
 	if (!current->mm)
 		return -EPERM;
@@ -133,7 +133,7 @@ static int twr_open(struct inode *inode, struct file *file)
  */
 static int twr_flush(struct file *file, fl_owner_t owner)
 {
-	struct twr_domain *domain = file->private_data;
+	struct twr_mod_domain *domain = file->private_data;
 
 	if (owner == domain->opener && current->mm != domain->mm)
 		twr_domain_orphan(domain);

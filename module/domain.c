@@ -27,17 +27,17 @@
 /* A walk may sleep, and holds up only the destruction of the domain that it is at. */
 static DEFINE_KLIST(domains, NULL, NULL);
 
-static struct twr_domain *next_domain(struct klist_iter *walk)
+static struct twr_mod_domain *next_domain(struct klist_iter *walk)
 {
 	struct klist_node *node = klist_next(walk);
 
-	return node ? container_of(node, struct twr_domain, node) : NULL;
+	return node ? container_of(node, struct twr_mod_domain, node) : NULL;
 }
 
-struct twr_domain *twr_domain_create(void)
+struct twr_mod_domain *twr_domain_create(void)
 {
 	struct twr_user *user = twr_quota_enter();
-	struct twr_domain *domain;
+	struct twr_mod_domain *domain;
 
 	if (IS_ERR(user))
 		return ERR_CAST(user);
@@ -64,7 +64,7 @@ struct twr_domain *twr_domain_create(void)
 	return domain;
 }
 
-int twr_domain_lock(struct twr_domain *domain)
+int twr_domain_lock(struct twr_mod_domain *domain)
 {
 	if (mutex_lock_killable(&domain->lock))
 		return -EINTR;
@@ -79,13 +79,13 @@ int twr_domain_lock(struct twr_domain *domain)
 	return 0;
 }
 
-void twr_domain_unlock(struct twr_domain *domain)
+void twr_domain_unlock(struct twr_mod_domain *domain)
 {
 	mutex_unlock(&domain->nic_lock);
 	mutex_unlock(&domain->lock);
 }
 
-struct ib_pd *twr_domain_pd(struct twr_domain *domain, const struct twr_half *half)
+struct ib_pd *twr_domain_pd(struct twr_mod_domain *domain, const struct twr_mod_half *half)
 {
 	struct ib_pd *pd = domain->pds[half->index];
 
@@ -97,7 +97,7 @@ struct ib_pd *twr_domain_pd(struct twr_domain *domain, const struct twr_half *ha
 	return pd;
 }
 
-static void free_pd(struct twr_domain *domain, unsigned int index)
+static void free_pd(struct twr_mod_domain *domain, unsigned int index)
 {
 	if (!domain->pds[index])
 		return;
@@ -108,8 +108,8 @@ static void free_pd(struct twr_domain *domain, unsigned int index)
 	domain->pds[index] = NULL;
 }
 
-int twr_domain_wait(struct twr_domain *domain, int (*check)(struct twr_domain *, void *), void *arg,
-		    unsigned int timeout_ms, unsigned int task_state)
+int twr_domain_wait(struct twr_mod_domain *domain, int (*check)(struct twr_mod_domain *, void *),
+		    void *arg, unsigned int timeout_ms, unsigned int task_state)
 {
 	long left = msecs_to_jiffies(timeout_ms);
 	DEFINE_WAIT_FUNC(wait, woken_wake_function);
@@ -131,13 +131,13 @@ int twr_domain_wait(struct twr_domain *domain, int (*check)(struct twr_domain *,
 	return error;
 }
 
-static int check_idle(struct twr_domain *domain, void *unused)
+static int check_idle(struct twr_mod_domain *domain, void *unused)
 {
 	return twr_eng_domain_idle(&domain->eng) ? 0 : -EAGAIN;
 }
 
 /* Finished puts wake nobody, to keep that off the poller's path, so this looks in steps. */
-static void drain(struct twr_domain *domain, unsigned long deadline)
+static void drain(struct twr_mod_domain *domain, unsigned long deadline)
 {
 	if (READ_ONCE(domain->drained))
 		return;
@@ -147,7 +147,7 @@ static void drain(struct twr_domain *domain, unsigned long deadline)
 	WRITE_ONCE(domain->drained, true);
 }
 
-void twr_domain_shut(struct twr_domain *domain)
+void twr_domain_shut(struct twr_mod_domain *domain)
 {
 	drain(domain, jiffies + msecs_to_jiffies(TWR_DRAIN_MS));
 
@@ -166,7 +166,7 @@ void twr_domain_shut(struct twr_domain *domain)
 static void abandon_all_of(const struct mm_struct *mm)
 {
 	unsigned long deadline = jiffies + msecs_to_jiffies(TWR_DRAIN_MS);
-	struct twr_domain *domain;
+	struct twr_mod_domain *domain;
 	struct klist_iter walk;
 
 	klist_iter_init(&domains, &walk);
@@ -181,14 +181,14 @@ static void abandon_all_of(const struct mm_struct *mm)
 	klist_iter_exit(&walk);
 }
 
-void twr_domain_orphan(struct twr_domain *domain)
+void twr_domain_orphan(struct twr_mod_domain *domain)
 {
 	if (!READ_ONCE(domain->drained) && !atomic_read(&domain->mm->mm_users))
 		abandon_all_of(domain->mm);
 	twr_domain_shut(domain);
 }
 
-void twr_domain_destroy(struct twr_domain *domain)
+void twr_domain_destroy(struct twr_mod_domain *domain)
 {
 	twr_domain_shut(domain);
 	klist_remove(&domain->node);
@@ -199,7 +199,7 @@ void twr_domain_destroy(struct twr_domain *domain)
 	kvfree(domain);
 }
 
-void twr_domain_set_registrar(struct twr_domain *domain, struct task_struct *task)
+void twr_domain_set_registrar(struct twr_mod_domain *domain, struct task_struct *task)
 {
 	twr_engine_lock();
 	domain->registrar = task;
@@ -209,7 +209,7 @@ void twr_domain_set_registrar(struct twr_domain *domain, struct task_struct *tas
 
 struct watchdog {
 	struct delayed_work work;
-	struct twr_domain *domain;
+	struct twr_mod_domain *domain;
 };
 
 /*
@@ -219,7 +219,7 @@ struct watchdog {
 static void kill_if_stalled(struct work_struct *work)
 {
 	struct watchdog *watchdog = container_of(work, struct watchdog, work.work);
-	struct twr_domain *domain = watchdog->domain;
+	struct twr_mod_domain *domain = watchdog->domain;
 	struct task_struct *task = NULL;
 
 	twr_engine_lock();
@@ -235,7 +235,7 @@ static void kill_if_stalled(struct work_struct *work)
 	put_task_struct(task);
 }
 
-void twr_domains_forget_half(const struct twr_half *half)
+void twr_domains_forget_half(const struct twr_mod_half *half)
 {
 	struct watchdog watchdog;
 	struct klist_iter walk;
@@ -243,7 +243,7 @@ void twr_domains_forget_half(const struct twr_half *half)
 	INIT_DELAYED_WORK_ONSTACK(&watchdog.work, kill_if_stalled);
 	klist_iter_init(&domains, &walk);
 	while ((watchdog.domain = next_domain(&walk))) {
-		struct twr_domain *domain = watchdog.domain;
+		struct twr_mod_domain *domain = watchdog.domain;
 
 		schedule_delayed_work(&watchdog.work, 1);
 		mutex_lock(&domain->nic_lock);

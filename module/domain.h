@@ -10,7 +10,7 @@
 #include "half.h"
 
 /* An open file. */
-struct twr_domain {
+struct twr_mod_domain {
 	struct klist_node node;
 	struct mm_struct *mm;
 	const void *opener; /* its file table; only ever compared */
@@ -25,8 +25,9 @@ struct twr_domain {
 
 	/* Changed under the engine lock too. These have a PD, and every sound region's keys. */
 	unsigned long halves_ready;
-	bool mending_stopped;
-	unsigned int mender_wakes; /* those that its mender has seen; zero if it never had one */
+	bool reregistration_stopped;
+	unsigned int
+		reregistration_wakes; /* those that its re-registration thread has seen; zero if it never had one */
 	bool drained; /* its puts have had their time to finish */
 
 	/* Under the engine lock: who is in ib_reg_user_mr(), and since when. */
@@ -37,31 +38,31 @@ struct twr_domain {
 	struct twr_eng_domain eng;
 };
 
-struct twr_domain *twr_domain_create(void);
+struct twr_mod_domain *twr_domain_create(void);
 /* Tells the peers and releases all that the domain holds. Harmless a second time. */
-void twr_domain_shut(struct twr_domain *domain);
+void twr_domain_shut(struct twr_mod_domain *domain);
 /* The same for a process that has gone. The peers of all its domains are told at once. */
-void twr_domain_orphan(struct twr_domain *domain);
-void twr_domain_destroy(struct twr_domain *domain);
+void twr_domain_orphan(struct twr_mod_domain *domain);
+void twr_domain_destroy(struct twr_mod_domain *domain);
 
 /* Takes both its locks, unless the domain is shut or the caller is killed. */
-int twr_domain_lock(struct twr_domain *domain);
-void twr_domain_unlock(struct twr_domain *domain);
+int twr_domain_lock(struct twr_mod_domain *domain);
+void twr_domain_unlock(struct twr_mod_domain *domain);
 
 /* The domain's protection domain on @half, made at first need. The domain is locked. */
-struct ib_pd *twr_domain_pd(struct twr_domain *domain, const struct twr_half *half);
+struct ib_pd *twr_domain_pd(struct twr_mod_domain *domain, const struct twr_mod_half *half);
 
 /* A task that stalls in the meantime is killed, if it holds up the removal of a half. */
-void twr_domain_set_registrar(struct twr_domain *domain, struct task_struct *task);
+void twr_domain_set_registrar(struct twr_mod_domain *domain, struct task_struct *task);
 
 /*
  * Sleeps until @check, called under the engine lock, stops returning -EAGAIN, and returns that,
  * -ETIMEDOUT or -EINTR. Only a short wait may have the domain locked.
  */
-int twr_domain_wait(struct twr_domain *domain, int (*check)(struct twr_domain *, void *), void *arg,
-		    unsigned int timeout_ms, unsigned int task_state);
+int twr_domain_wait(struct twr_mod_domain *domain, int (*check)(struct twr_mod_domain *, void *),
+		    void *arg, unsigned int timeout_ms, unsigned int task_state);
 
 /* The half is marked as gone. */
-void twr_domains_forget_half(const struct twr_half *half);
+void twr_domains_forget_half(const struct twr_mod_half *half);
 
 #endif /* TWR_DOMAIN_H */

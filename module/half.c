@@ -13,7 +13,7 @@
 /* Far longer than mlx5 needs, so that only another driver's probe can outlast it. */
 #define TWR_PROBE_MS 5000
 
-static struct twr_half *halves[TWR_ENG_HALVES];
+static struct twr_mod_half *halves[TWR_ENG_HALVES];
 static struct ib_client client;
 
 /* Every probe that was running at this time has ended. */
@@ -36,13 +36,13 @@ static void await_probes(struct work_struct *work)
 
 static DECLARE_WORK(probe_work, await_probes);
 
-static bool is_probed(const struct twr_half *half)
+static bool is_probed(const struct twr_mod_half *half)
 {
 	/* Pairs with await_probes(). */
 	return !ktime_before(smp_load_acquire(&probed), half->arrived);
 }
 
-int twr_half_await_driver(const struct twr_half *half)
+int twr_half_await_driver(const struct twr_mod_half *half)
 {
 	s64 left_ms = TWR_PROBE_MS - ktime_ms_delta(ktime_get(), half->arrived);
 
@@ -53,14 +53,14 @@ int twr_half_await_driver(const struct twr_half *half)
 	return READ_ONCE(half->gone) ? -ENOLINK : 0;
 }
 
-static struct twr_half *present(unsigned int index)
+static struct twr_mod_half *present(unsigned int index)
 {
 	return halves[index] && !halves[index]->gone ? halves[index] : NULL;
 }
 
-struct twr_half *twr_half_at(unsigned int index)
+struct twr_mod_half *twr_half_at(unsigned int index)
 {
-	struct twr_half *half;
+	struct twr_mod_half *half;
 
 	twr_engine_lock();
 	half = present(index);
@@ -68,7 +68,7 @@ struct twr_half *twr_half_at(unsigned int index)
 	return half;
 }
 
-struct twr_half *twr_half_named(const char *name)
+struct twr_mod_half *twr_half_named(const char *name)
 {
 	for (int i = 0; i < TWR_ENG_HALVES; i++)
 		if (present(i) && !strncmp(halves[i]->device->name, name, IB_DEVICE_NAME_MAX))
@@ -77,7 +77,7 @@ struct twr_half *twr_half_named(const char *name)
 }
 
 /* A NIC takes seconds to give up on a write, and tells a receiver nothing. */
-static void set_link(struct twr_half *half, bool up, enum twr_fault fault)
+static void set_link(struct twr_mod_half *half, bool up, enum twr_fault fault)
 {
 	twr_engine_lock();
 	half->down = !up;
@@ -89,7 +89,7 @@ static void set_link(struct twr_half *half, bool up, enum twr_fault fault)
 
 static void handle_event(struct ib_event_handler *handler, struct ib_event *event)
 {
-	struct twr_half *half = container_of(handler, struct twr_half, events);
+	struct twr_mod_half *half = container_of(handler, struct twr_mod_half, events);
 
 	switch (event->event) {
 	case IB_EVENT_DEVICE_FATAL:
@@ -107,7 +107,7 @@ static void handle_event(struct ib_event_handler *handler, struct ib_event *even
 	twr_netlink_half_event(TWR_EVENT_HALF_CHANGED, handler->device->name);
 }
 
-static int insert(struct twr_half *half)
+static int insert(struct twr_mod_half *half)
 {
 	int error = -ENOSPC;
 
@@ -125,7 +125,7 @@ static int insert(struct twr_half *half)
 
 static int add_device(struct ib_device *device)
 {
-	struct twr_half *half;
+	struct twr_mod_half *half;
 
 	if (!rdma_protocol_roce(device, TWR_PORT) || !device->ops.reg_user_mr)
 		return -EOPNOTSUPP;
@@ -152,7 +152,7 @@ static int add_device(struct ib_device *device)
 /* The device goes when this returns, whoever still has a file open. */
 static void remove_device(struct ib_device *device, void *data)
 {
-	struct twr_half *half = data;
+	struct twr_mod_half *half = data;
 
 	ib_unregister_event_handler(&half->events);
 

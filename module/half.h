@@ -7,7 +7,7 @@
 /* Each PCIe function of a ConnectX is a device with one port. */
 #define TWR_PORT 1
 
-struct twr_half {
+struct twr_mod_half {
 	struct ib_device *device;
 	u8 index; /* below TWR_ENG_HALVES */
 	struct ib_event_handler events;
@@ -22,10 +22,10 @@ int twr_halves_init(void);
 void twr_halves_exit(void);
 
 /* NULL if it is gone. The caller holds a domain's nic_lock, and the half lasts for as long. */
-struct twr_half *twr_half_at(unsigned int index);
+struct twr_mod_half *twr_half_at(unsigned int index);
 /* The same, with the engine lock. */
-struct twr_half *twr_half_named(const char *name);
+struct twr_mod_half *twr_half_named(const char *name);
 /* Sleeps until its driver can register memory. -ENOLINK if the half goes first, or -EINTR. */
-int twr_half_await_driver(const struct twr_half *half);
+int twr_half_await_driver(const struct twr_mod_half *half);
 
 #endif /* TWR_HALF_H */

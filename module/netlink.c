@@ -5,7 +5,7 @@
 #include <linux/module.h>
 #include <net/genetlink.h>
 
-#include "mend.h"
+#include "reregister.h"
 #include "ops.h"
 #include "peer.h"
 #include "poller.h"
@@ -49,9 +49,9 @@ static bool lacks(struct genl_info *info, unsigned long wanted)
 	return false;
 }
 
-static struct twr_peer *named_peer(struct genl_info *info)
+static struct twr_mod_peer *named_peer(struct genl_info *info)
 {
-	struct twr_peer *peer = twr_peer_find(nla_get_u64(info->attrs[TWR_ATTR_PEER_ID]));
+	struct twr_mod_peer *peer = twr_peer_find(nla_get_u64(info->attrs[TWR_ATTR_PEER_ID]));
 
 	if (!peer)
 		GENL_SET_ERR_MSG(info, "no such peer");
@@ -117,7 +117,7 @@ static int peer_set(struct sk_buff *skb, struct genl_info *info)
 
 static int peer_del(struct sk_buff *skb, struct genl_info *info)
 {
-	struct twr_peer *peer;
+	struct twr_mod_peer *peer;
 
 	if (lacks(info, BIT(TWR_ATTR_PEER_ID)))
 		return -EINVAL;
@@ -130,10 +130,10 @@ static int peer_del(struct sk_buff *skb, struct genl_info *info)
 }
 
 /* Gives the rail @path, on the device that the message names, or takes it away for NULL. */
-static int store_path(struct genl_info *info, struct twr_path *path)
+static int store_path(struct genl_info *info, struct twr_mod_path *path)
 {
 	u8 id = nla_get_u8(info->attrs[TWR_ATTR_RAIL_ID]);
-	struct twr_peer *peer = named_peer(info);
+	struct twr_mod_peer *peer = named_peer(info);
 
 	if (!peer)
 		return -ENOENT;
@@ -152,14 +152,14 @@ static int store_path(struct genl_info *info, struct twr_path *path)
 		path->half->down = false;
 	peer->paths[id] = *path;
 	twr_ops_path_changed(peer, id);
-	twr_menders_wake();
+	twr_reregistration_wake();
 	return 0;
 }
 
 static int rail_set(struct sk_buff *skb, struct genl_info *info)
 {
 	struct nlattr **attrs = info->attrs;
-	struct twr_path path = {};
+	struct twr_mod_path path = {};
 	int error;
 
 	if (lacks(info, BIT(TWR_ATTR_PEER_ID) | BIT(TWR_ATTR_RAIL_ID) | BIT(TWR_ATTR_DEVICE) |
@@ -201,10 +201,10 @@ static int put_u64(struct sk_buff *skb, enum twr_attr attr, u64 value)
 	return nla_put_u64_64bit(skb, attr, value, TWR_ATTR_PAD);
 }
 
-static int put_rail(struct sk_buff *skb, const struct twr_peer *peer, u8 id)
+static int put_rail(struct sk_buff *skb, const struct twr_mod_peer *peer, u8 id)
 {
 	const struct twr_eng_counters *counters = &peer->counters[id];
-	const struct twr_path *path = &peer->paths[id];
+	const struct twr_mod_path *path = &peer->paths[id];
 	struct nlattr *nest = nla_nest_start(skb, TWR_ATTR_RAIL);
 
 	if (!nest || nla_put_u8(skb, TWR_ATTR_RAIL_ID, id) ||
@@ -223,7 +223,8 @@ static int put_rail(struct sk_buff *skb, const struct twr_peer *peer, u8 id)
 	return 0;
 }
 
-static int put_peer(struct sk_buff *skb, struct netlink_callback *dump, const struct twr_peer *peer)
+static int put_peer(struct sk_buff *skb, struct netlink_callback *dump,
+		    const struct twr_mod_peer *peer)
 {
 	void *header = genlmsg_put(skb, NETLINK_CB(dump->skb).portid, dump->nlh->nlmsg_seq, &family,
 				   NLM_F_MULTI, TWR_CMD_PEER_GET);
@@ -246,7 +247,7 @@ static int put_peer(struct sk_buff *skb, struct netlink_callback *dump, const st
 
 static int peer_dump(struct sk_buff *skb, struct netlink_callback *dump)
 {
-	struct twr_peer *peer;
+	struct twr_mod_peer *peer;
 	long index = 0;
 
 	twr_engine_lock();

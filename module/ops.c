@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Between the engine and a channel's rails, both ways. A command to the NIC's firmware takes
- * milliseconds, which the poller cannot spare, so each is a chore for the channel's worker.
+ * milliseconds, which the poller cannot spare, so each is work for the channel's worker.
  */
 #include "ops.h"
 
-#include "mend.h"
+#include "reregister.h"
 #include "netlink.h"
 #include "peer.h"
 #include "poller.h"
@@ -13,22 +13,22 @@
 #include "region.h"
 
 /* In the order in which they are done. */
-enum chore {
-	CHORE_HALT = 1,
-	CHORE_RENEW = 2,
-	CHORE_CONNECT = 4,
+enum what {
+	WORK_HALT = 1,
+	WORK_RENEW = 2,
+	WORK_CONNECT = 4,
 };
 
 static struct workqueue_struct *workers;
 
-static struct twr_rail *rail_of(const struct twr_eng_rail *eng)
+static struct twr_mod_rail *rail_of(const struct twr_eng_rail *eng)
 {
 	return &twr_channel_of(eng->channel)->rails[twr_eng_rail_side(eng)];
 }
 
-static void ask(struct twr_channel *channel, enum chore chore)
+static void ask(struct twr_mod_channel *channel, enum what what)
 {
-	channel->chores |= chore;
+	channel->pending |= what;
 	queue_work(workers, &channel->work);
 }
 
@@ -44,20 +44,20 @@ static int op_poll(struct twr_eng_rail *rail)
 
 static void op_connect(struct twr_eng_channel *eng)
 {
-	ask(twr_channel_of(eng), CHORE_CONNECT);
+	ask(twr_channel_of(eng), WORK_CONNECT);
 }
 
 static bool op_halt(struct twr_eng_channel *eng)
 {
-	struct twr_channel *channel = twr_channel_of(eng);
+	struct twr_mod_channel *channel = twr_channel_of(eng);
 	bool reading = false;
 
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		channel->rails[side].listening = false;
 		reading |= twr_eng_rail_reads_sources(&eng->rails[side]);
 	}
-	channel->chores = 0;
-	ask(channel, CHORE_HALT);
+	channel->pending = 0;
+	ask(channel, WORK_HALT);
 	return !reading;
 }
 
@@ -74,7 +74,7 @@ static void op_control(struct twr_eng_channel *eng, const void *message, size_t 
 
 static void op_changed(struct twr_eng_channel *eng)
 {
-	struct twr_channel *channel = twr_channel_of(eng);
+	struct twr_mod_channel *channel = twr_channel_of(eng);
 
 	if (TWR_STATUS_ENDED(eng->state))
 		twr_peer_drop_channel(channel);
@@ -83,7 +83,7 @@ static void op_changed(struct twr_eng_channel *eng)
 
 static u32 op_usable(const struct twr_eng_channel *eng)
 {
-	const struct twr_channel *channel = twr_channel_of(eng);
+	const struct twr_mod_channel *channel = twr_channel_of(eng);
 
 	return twr_peer_usable(channel->peer, channel->domain->halves_ready, false) &
 	       channel->allowed;
@@ -92,7 +92,7 @@ static u32 op_usable(const struct twr_eng_channel *eng)
 /* The engine chose from what was usable when the epoch began. */
 static void op_renew(struct twr_eng_channel *eng)
 {
-	struct twr_channel *channel = twr_channel_of(eng);
+	struct twr_mod_channel *channel = twr_channel_of(eng);
 	u32 usable = op_usable(eng);
 
 	memset(channel->paths, 0, sizeof(channel->paths));
@@ -101,7 +101,7 @@ static void op_renew(struct twr_eng_channel *eng)
 		if (usable & BIT(rail->id))
 			channel->paths[rail->id & 1] = channel->peer->paths[rail->id];
 	}
-	ask(channel, CHORE_RENEW);
+	ask(channel, WORK_RENEW);
 }
 
 /* The daemon hears of links and devices for itself. */
@@ -115,7 +115,7 @@ static enum twr_fault op_excuse(const struct twr_eng_channel *eng)
 {
 	if (!twr_netlink_attached())
 		return TWR_FAULT_NO_DAEMON;
-	if (!op_usable(eng) && twr_mender_is_behind(twr_channel_of(eng)->domain))
+	if (!op_usable(eng) && twr_reregistration_is_behind(twr_channel_of(eng)->domain))
 		return TWR_FAULT_STOPPED;
 	return TWR_FAULT_NONE;
 }
@@ -137,9 +137,9 @@ const struct twr_eng_ops twr_ops = {
 
 /* The worker */
 
-void twr_ops_present_rail(struct twr_channel *channel, int side)
+void twr_ops_present_rail(struct twr_mod_channel *channel, int side)
 {
-	struct twr_rail *rail = &channel->rails[side];
+	struct twr_mod_rail *rail = &channel->rails[side];
 
 	rail->eng->half = rail->path.half->index;
 	rail->eng->local.qpn = rail->qp->qp_num;
@@ -150,7 +150,7 @@ void twr_ops_present_rail(struct twr_channel *channel, int side)
 }
 
 /* A queue pair that still acknowledged liveness writes would hide the fault from the peer. */
-static void halt_rails(struct twr_channel *channel)
+static void halt_rails(struct twr_mod_channel *channel)
 {
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 		twr_rail_halt(&channel->rails[side]);
@@ -160,7 +160,7 @@ static void halt_rails(struct twr_channel *channel)
 }
 
 /* The halves of @paths, and their PDs, stay for as long as the channel is locked. */
-static void renew_rails(struct twr_channel *channel, const struct twr_path *paths)
+static void renew_rails(struct twr_mod_channel *channel, const struct twr_mod_path *paths)
 {
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		twr_rail_close(&channel->rails[side]);
@@ -183,7 +183,7 @@ static void renew_rails(struct twr_channel *channel, const struct twr_path *path
 }
 
 /* The rails in use and their far endpoints do not change until this has answered. */
-static void connect_rails(struct twr_channel *channel)
+static void connect_rails(struct twr_mod_channel *channel)
 {
 	struct twr_eng_rail *failed = NULL;
 
@@ -198,31 +198,31 @@ static void connect_rails(struct twr_channel *channel)
 	twr_engine_unlock_and_wake();
 }
 
-static void do_chores(struct work_struct *work)
+static void do_pending(struct work_struct *work)
 {
-	struct twr_channel *channel = container_of(work, struct twr_channel, work);
-	struct twr_path paths[TWR_CHANNEL_RAILS];
-	unsigned int chores;
+	struct twr_mod_channel *channel = container_of(work, struct twr_mod_channel, work);
+	struct twr_mod_path paths[TWR_CHANNEL_RAILS];
+	unsigned int pending;
 
 	mutex_lock(&channel->lock);
 	twr_engine_lock();
-	chores = channel->chores;
-	channel->chores = 0;
+	pending = channel->pending;
+	channel->pending = 0;
 	memcpy(paths, channel->paths, sizeof(paths));
 	twr_engine_unlock();
 
-	if (chores & CHORE_HALT)
+	if (pending & WORK_HALT)
 		halt_rails(channel);
-	if (chores & CHORE_RENEW)
+	if (pending & WORK_RENEW)
 		renew_rails(channel, paths);
-	if (chores & CHORE_CONNECT)
+	if (pending & WORK_CONNECT)
 		connect_rails(channel);
 	mutex_unlock(&channel->lock);
 }
 
-void twr_ops_init_channel(struct twr_channel *channel)
+void twr_ops_init_channel(struct twr_mod_channel *channel)
 {
-	INIT_WORK(&channel->work, do_chores);
+	INIT_WORK(&channel->work, do_pending);
 	INIT_LIST_HEAD(&channel->peer_node);
 	mutex_init(&channel->lock);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
@@ -231,16 +231,16 @@ void twr_ops_init_channel(struct twr_channel *channel)
 
 /* What happens to paths */
 
-static bool same_path(const struct twr_path *a, const struct twr_path *b)
+static bool same_path(const struct twr_mod_path *a, const struct twr_mod_path *b)
 {
 	return a->half == b->half && a->gid_index == b->gid_index && a->mtu == b->mtu &&
 	       !memcmp(&a->remote_gid, &b->remote_gid, sizeof(a->remote_gid)) &&
 	       !memcmp(a->remote_mac, b->remote_mac, ETH_ALEN);
 }
 
-void twr_ops_path_changed(struct twr_peer *peer, u8 id)
+void twr_ops_path_changed(struct twr_mod_peer *peer, u8 id)
 {
-	const struct twr_path *path = &peer->paths[id];
+	const struct twr_mod_path *path = &peer->paths[id];
 
 	twr_list_for_each(node, &twr_engine.channels) {
 		struct twr_eng_channel *eng = container_of(node, struct twr_eng_channel, node);
@@ -254,7 +254,7 @@ void twr_ops_path_changed(struct twr_peer *peer, u8 id)
 	twr_eng_paths_changed(&twr_engine);
 }
 
-static void fail_rails_on(struct twr_channel *channel, const struct twr_half *half,
+static void fail_rails_on(struct twr_mod_channel *channel, const struct twr_mod_half *half,
 			  enum twr_fault fault)
 {
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
@@ -266,21 +266,21 @@ static void fail_rails_on(struct twr_channel *channel, const struct twr_half *ha
 	}
 }
 
-void twr_ops_half_failed(const struct twr_half *half, enum twr_fault fault)
+void twr_ops_half_failed(const struct twr_mod_half *half, enum twr_fault fault)
 {
 	twr_list_for_each(node, &twr_engine.channels)
 		fail_rails_on(twr_channel_of(container_of(node, struct twr_eng_channel, node)),
 			      half, fault);
 }
 
-void twr_ops_forget_half(struct twr_domain *domain, const struct twr_half *half)
+void twr_ops_forget_half(struct twr_mod_domain *domain, const struct twr_mod_half *half)
 {
-	struct twr_channel *channel;
+	struct twr_mod_channel *channel;
 
 	list_for_each_entry(channel, &domain->channels, node) {
 		mutex_lock(&channel->lock);
 		for (int side = 0; side < TWR_CHANNEL_RAILS; side++) {
-			struct twr_rail *rail = &channel->rails[side];
+			struct twr_mod_rail *rail = &channel->rails[side];
 			bool there = rail->qp && rail->path.half == half;
 
 			/* It may have been in the middle of its open when the others were failed. */

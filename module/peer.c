@@ -5,15 +5,15 @@
 #include "channel.h"
 #include "poller.h"
 
-#define TWR_MAX_PEERS 1024
+#define TWR_MOD_PEERS 1024
 
 LIST_HEAD(twr_peers);
 
 static unsigned int peer_count;
 
-struct twr_peer *twr_peer_find(u64 id)
+struct twr_mod_peer *twr_peer_find(u64 id)
 {
-	struct twr_peer *peer;
+	struct twr_mod_peer *peer;
 
 	list_for_each_entry(peer, &twr_peers, node)
 		if (peer->id == id)
@@ -21,9 +21,9 @@ struct twr_peer *twr_peer_find(u64 id)
 	return NULL;
 }
 
-struct twr_peer *twr_peer_named(const char *name)
+struct twr_mod_peer *twr_peer_named(const char *name)
 {
-	struct twr_peer *peer;
+	struct twr_mod_peer *peer;
 
 	list_for_each_entry(peer, &twr_peers, node)
 		if (!strcmp(peer->name, name))
@@ -33,12 +33,12 @@ struct twr_peer *twr_peer_named(const char *name)
 
 int twr_peer_set(u64 id, const char *name)
 {
-	struct twr_peer *peer = twr_peer_find(id), *namesake = twr_peer_named(name);
+	struct twr_mod_peer *peer = twr_peer_find(id), *namesake = twr_peer_named(name);
 
 	if (namesake && namesake != peer)
 		return -EEXIST;
 	if (!peer) {
-		if (peer_count == TWR_MAX_PEERS)
+		if (peer_count == TWR_MOD_PEERS)
 			return -EMFILE;
 		peer = kzalloc(sizeof(*peer), GFP_ATOMIC);
 		if (!peer)
@@ -52,13 +52,13 @@ int twr_peer_set(u64 id, const char *name)
 	return 0;
 }
 
-void twr_peer_add_channel(struct twr_channel *channel)
+void twr_peer_add_channel(struct twr_mod_channel *channel)
 {
 	list_add(&channel->peer_node, &channel->peer->channels);
 	channel->peer->channel_count++;
 }
 
-void twr_peer_drop_channel(struct twr_channel *channel)
+void twr_peer_drop_channel(struct twr_mod_channel *channel)
 {
 	if (list_empty(&channel->peer_node))
 		return;
@@ -67,12 +67,12 @@ void twr_peer_drop_channel(struct twr_channel *channel)
 }
 
 /* A channel that is over no longer touches the peer's counters. */
-void twr_peer_delete(struct twr_peer *peer)
+void twr_peer_delete(struct twr_mod_peer *peer)
 {
-	struct twr_channel *channel;
+	struct twr_mod_channel *channel;
 
-	while ((channel =
-			list_first_entry_or_null(&peer->channels, struct twr_channel, peer_node))) {
+	while ((channel = list_first_entry_or_null(&peer->channels, struct twr_mod_channel,
+						   peer_node))) {
 		twr_peer_drop_channel(channel);
 		twr_eng_channel_fail(&channel->eng, TWR_FAULT_PEER_REMOVED, 0);
 	}
@@ -81,12 +81,12 @@ void twr_peer_delete(struct twr_peer *peer)
 	kfree(peer);
 }
 
-u32 twr_peer_usable(const struct twr_peer *peer, unsigned long halves, bool unproved)
+u32 twr_peer_usable(const struct twr_mod_peer *peer, unsigned long halves, bool unproved)
 {
 	u32 ids = 0;
 
 	for (int id = 0; id < TWR_PEER_RAILS; id++) {
-		const struct twr_path *path = &peer->paths[id];
+		const struct twr_mod_path *path = &peer->paths[id];
 
 		if (path->half && (halves & BIT(path->half->index)) &&
 		    (unproved || (path->proved && !path->half->down)))
@@ -98,7 +98,7 @@ u32 twr_peer_usable(const struct twr_peer *peer, unsigned long halves, bool unpr
 unsigned long twr_peers_halves(void)
 {
 	unsigned long mask = 0;
-	struct twr_peer *peer;
+	struct twr_mod_peer *peer;
 
 	list_for_each_entry(peer, &twr_peers, node)
 		for (int id = 0; id < TWR_PEER_RAILS; id++)
@@ -107,9 +107,9 @@ unsigned long twr_peers_halves(void)
 	return mask;
 }
 
-void twr_peers_forget_half(const struct twr_half *half)
+void twr_peers_forget_half(const struct twr_mod_half *half)
 {
-	struct twr_peer *peer;
+	struct twr_mod_peer *peer;
 
 	list_for_each_entry(peer, &twr_peers, node)
 		for (int id = 0; id < TWR_PEER_RAILS; id++)
@@ -119,7 +119,7 @@ void twr_peers_forget_half(const struct twr_half *half)
 
 void twr_peers_exit(void)
 {
-	struct twr_peer *peer, *next;
+	struct twr_mod_peer *peer, *next;
 
 	twr_engine_lock();
 	list_for_each_entry_safe(peer, next, &twr_peers, node)

@@ -13,7 +13,7 @@
 #define TWR_PIN_BATCH 4096UL
 
 /* Returns how many it pinned, at least one, or an error. */
-static int pin_some(struct twr_domain *domain, u64 address, unsigned long count,
+static int pin_some(struct twr_mod_domain *domain, u64 address, unsigned long count,
 		    struct page **pages)
 {
 	int pinned;
@@ -26,7 +26,7 @@ static int pin_some(struct twr_domain *domain, u64 address, unsigned long count,
 	return pinned ?: -EFAULT;
 }
 
-int twr_pin_take(struct twr_pin *pin, struct twr_domain *domain, u64 address, u64 length)
+int twr_pin_take(struct twr_pin *pin, struct twr_mod_domain *domain, u64 address, u64 length)
 {
 	struct mm_struct *mm = domain->mm;
 	u64 count = ((address + length - 1) >> PAGE_SHIFT) - (address >> PAGE_SHIFT) + 1;
@@ -63,7 +63,7 @@ uncharge:
 	return error;
 }
 
-int twr_pin_check(const struct twr_pin *pin, struct twr_domain *domain, u64 address)
+int twr_pin_check(const struct twr_pin *pin, struct twr_mod_domain *domain, u64 address)
 {
 	struct page **pages =
 		kvmalloc_array(min(pin->count, TWR_PIN_BATCH), sizeof(*pages), GFP_KERNEL);

@@ -4,7 +4,7 @@
 
 #include <linux/mm_types.h>
 
-struct twr_domain;
+struct twr_mod_domain;
 
 /* Start it zeroed. */
 struct twr_pin {
@@ -18,9 +18,9 @@ struct twr_pin {
  * These two work on the caller's own memory, with its domain locked. A page fault can take for
  * ever, so they let go of its nic_lock meanwhile: any half may have gone when they return.
  */
-int twr_pin_take(struct twr_pin *pin, struct twr_domain *domain, u64 address, u64 length);
+int twr_pin_take(struct twr_pin *pin, struct twr_mod_domain *domain, u64 address, u64 length);
 /* -ESTALE if @address no longer leads to the pinned pages. */
-int twr_pin_check(const struct twr_pin *pin, struct twr_domain *domain, u64 address);
+int twr_pin_check(const struct twr_pin *pin, struct twr_mod_domain *domain, u64 address);
 
 /* Harmless if nothing is pinned. */
 void twr_pin_release(struct twr_pin *pin);

@@ -26,7 +26,7 @@
 #define TWR_INBOX_SIZE (TWR_ENG_RECV_DEPTH * TWR_INBOX_STRIDE)
 static_assert(TWR_ENG_MESSAGE_SIZE <= TWR_INBOX_STRIDE);
 
-static int post_receive(struct twr_rail *rail, unsigned int index)
+static int post_receive(struct twr_mod_rail *rail, unsigned int index)
 {
 	struct ib_sge sge = {
 		.addr = rail->inbox_dma + index * TWR_INBOX_STRIDE,
@@ -41,7 +41,7 @@ static int post_receive(struct twr_rail *rail, unsigned int index)
 
 static void received(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct twr_rail *rail = cq->cq_context;
+	struct twr_mod_rail *rail = cq->cq_context;
 	unsigned int index = wc->wr_cqe - rail->receives;
 	unsigned int offset = index * TWR_INBOX_STRIDE;
 
@@ -67,7 +67,7 @@ static void send_cq_interrupt(struct ib_cq *cq, void *context)
 {
 }
 
-static int create_qp(struct twr_rail *rail, struct ib_pd *pd)
+static int create_qp(struct twr_mod_rail *rail, struct ib_pd *pd)
 {
 	struct ib_qp_init_attr init = {
 		.send_cq = rail->send_cq,
@@ -111,7 +111,7 @@ static int create_qp(struct twr_rail *rail, struct ib_pd *pd)
 	return error;
 }
 
-int twr_rail_open(struct twr_rail *rail, const struct twr_path *path, struct ib_pd *pd)
+int twr_rail_open(struct twr_mod_rail *rail, const struct twr_mod_path *path, struct ib_pd *pd)
 {
 	struct ib_cq_init_attr send_cq = { .cqe = TWR_ENG_SEND_DEPTH };
 	struct ib_device *device = pd->device;
@@ -151,7 +151,7 @@ free_inbox:
 	return error;
 }
 
-void twr_rail_close(struct twr_rail *rail)
+void twr_rail_close(struct twr_mod_rail *rail)
 {
 	struct ib_device *device;
 
@@ -166,7 +166,7 @@ void twr_rail_close(struct twr_rail *rail)
 	kfree(rail->inbox);
 }
 
-static int ready_to_receive(struct twr_rail *rail)
+static int ready_to_receive(struct twr_mod_rail *rail)
 {
 	struct ib_qp_attr attr = {
 		.qp_state = IB_QPS_RTR,
@@ -189,7 +189,7 @@ static int ready_to_receive(struct twr_rail *rail)
 				    IB_QP_RQ_PSN | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER);
 }
 
-static int ready_to_send(struct twr_rail *rail)
+static int ready_to_send(struct twr_mod_rail *rail)
 {
 	struct ib_qp_attr attr = {
 		.qp_state = IB_QPS_RTS,
@@ -205,14 +205,14 @@ static int ready_to_send(struct twr_rail *rail)
 				    IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC);
 }
 
-int twr_rail_connect(struct twr_rail *rail)
+int twr_rail_connect(struct twr_mod_rail *rail)
 {
 	if (!rail->qp)
 		return -ENODEV;
 	return ready_to_receive(rail) ?: ready_to_send(rail);
 }
 
-void twr_rail_halt(struct twr_rail *rail)
+void twr_rail_halt(struct twr_mod_rail *rail)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
@@ -221,7 +221,7 @@ void twr_rail_halt(struct twr_rail *rail)
 		ib_modify_qp(rail->qp, &attr, IB_QP_STATE);
 }
 
-int twr_rail_post(struct twr_rail *rail, const struct twr_wr *chain, unsigned int count)
+int twr_rail_post(struct twr_mod_rail *rail, const struct twr_wr *chain, unsigned int count)
 {
 	struct ib_rdma_wr wrs[TWR_ENG_CHAIN];
 	struct ib_sge sges[TWR_ENG_CHAIN];
@@ -250,7 +250,7 @@ int twr_rail_post(struct twr_rail *rail, const struct twr_wr *chain, unsigned in
 	return ib_post_send(rail->qp, &wrs[0].wr, NULL);
 }
 
-int twr_rail_poll(struct twr_rail *rail)
+int twr_rail_poll(struct twr_mod_rail *rail)
 {
 	int count = ib_poll_cq(rail->send_cq, TWR_ENG_POLL_BATCH, rail->completions);
 

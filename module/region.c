@@ -12,7 +12,7 @@
 #include "poller.h"
 #include "quota.h"
 
-struct twr_region {
+struct twr_mod_region {
 	struct twr_eng_region eng;
 	struct list_head node;
 	u64 length; /* the engine's is zero once the region has failed */
@@ -20,13 +20,13 @@ struct twr_region {
 	struct ib_mr *mrs[TWR_ENG_HALVES];
 };
 
-static void settle_charge(struct twr_region *region)
+static void settle_charge(struct twr_mod_region *region)
 {
 	twr_pin_charge(&region->pin, !memchr_inv(region->mrs, 0, sizeof(region->mrs)));
 }
 
-static int register_on(struct twr_domain *domain, struct twr_region *region,
-		       const struct twr_half *half)
+static int register_on(struct twr_mod_domain *domain, struct twr_mod_region *region,
+		       const struct twr_mod_half *half)
 {
 	struct twr_eng_region *eng = &region->eng;
 	int access = IB_ACCESS_LOCAL_WRITE | (eng->remote ? IB_ACCESS_REMOTE_WRITE : 0) |
@@ -67,7 +67,7 @@ static int register_on(struct twr_domain *domain, struct twr_region *region,
 	return 0;
 }
 
-static void deregister_from(struct twr_region *region, unsigned int index)
+static void deregister_from(struct twr_mod_region *region, unsigned int index)
 {
 	if (region->mrs[index])
 		ib_dereg_mr(region->mrs[index]);
@@ -79,7 +79,7 @@ static void deregister_from(struct twr_region *region, unsigned int index)
  * A NIC that has crashed refuses every command until its driver takes it away. Its rails have been
  * failed, so the domain does without it. Returns whether that is the case.
  */
-static bool do_without(struct twr_domain *domain, const struct twr_half *half, int error)
+static bool do_without(struct twr_mod_domain *domain, const struct twr_mod_half *half, int error)
 {
 	bool crashed;
 
@@ -91,7 +91,7 @@ static bool do_without(struct twr_domain *domain, const struct twr_half *half, i
 	return crashed;
 }
 
-static int register_everywhere(struct twr_domain *domain, struct twr_region *region)
+static int register_everywhere(struct twr_mod_domain *domain, struct twr_mod_region *region)
 {
 	unsigned long wanted;
 	int error = 0;
@@ -101,7 +101,7 @@ static int register_everywhere(struct twr_domain *domain, struct twr_region *reg
 	twr_engine_unlock();
 
 	for (int i = 0; i < TWR_ENG_HALVES && !error; i++) {
-		struct twr_half *half = twr_half_at(i);
+		struct twr_mod_half *half = twr_half_at(i);
 
 		if (half && (wanted & BIT(i)))
 			error = register_on(domain, region, half);
@@ -111,7 +111,7 @@ static int register_everywhere(struct twr_domain *domain, struct twr_region *reg
 	return error;
 }
 
-static void release(struct twr_domain *domain, struct twr_region *region)
+static void release(struct twr_mod_domain *domain, struct twr_mod_region *region)
 {
 	for (int i = 0; i < TWR_ENG_HALVES; i++)
 		deregister_from(region, i);
@@ -120,9 +120,9 @@ static void release(struct twr_domain *domain, struct twr_region *region)
 	kfree(region);
 }
 
-int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg)
+int twr_region_add(struct twr_mod_domain *domain, struct twr_ioc_region *arg)
 {
-	struct twr_region *region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	struct twr_mod_region *region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
 	int error;
 
 	if (!region)
@@ -156,10 +156,10 @@ int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg)
 	return 0;
 }
 
-static int remove_handle(struct twr_domain *domain, u32 handle)
+static int remove_handle(struct twr_mod_domain *domain, u32 handle)
 {
 	struct twr_eng_region *eng;
-	struct twr_region *region;
+	struct twr_mod_region *region;
 	int error;
 
 	twr_engine_lock();
@@ -169,20 +169,20 @@ static int remove_handle(struct twr_domain *domain, u32 handle)
 	if (error)
 		return error;
 
-	region = container_of(eng, struct twr_region, eng);
+	region = container_of(eng, struct twr_mod_region, eng);
 	list_del(&region->node);
 	release(domain, region);
 	return 0;
 }
 
-int twr_region_remove(struct twr_domain *domain, const struct twr_ioc_handle *arg)
+int twr_region_remove(struct twr_mod_domain *domain, const struct twr_ioc_handle *arg)
 {
 	return arg->reserved ? -EINVAL : remove_handle(domain, arg->handle);
 }
 
 struct twr_signal twr_region_read(const struct twr_eng_region *eng, u64 address)
 {
-	const struct twr_pin *pin = &container_of(eng, struct twr_region, eng)->pin;
+	const struct twr_pin *pin = &container_of(eng, struct twr_mod_region, eng)->pin;
 	unsigned long index = (address >> PAGE_SHIFT) - (eng->address >> PAGE_SHIFT);
 	void *page = kmap_local_page(pin->pages[array_index_nospec(index, pin->count)]);
 	const struct twr_signal *mapped = page + offset_in_page(address);
@@ -192,7 +192,7 @@ struct twr_signal twr_region_read(const struct twr_eng_region *eng, u64 address)
 	return signal;
 }
 
-static bool lacks_keys(const struct twr_region *region, unsigned long halves)
+static bool lacks_keys(const struct twr_mod_region *region, unsigned long halves)
 {
 	unsigned int index;
 
@@ -203,7 +203,7 @@ static bool lacks_keys(const struct twr_region *region, unsigned long halves)
 }
 
 /* A NIC would be given other pages than the peers have been writing to. */
-static int fail_if_changed(struct twr_domain *domain, struct twr_region *region)
+static int fail_if_changed(struct twr_mod_domain *domain, struct twr_mod_region *region)
 {
 	int error = twr_pin_check(&region->pin, domain, region->eng.address);
 
@@ -215,10 +215,10 @@ static int fail_if_changed(struct twr_domain *domain, struct twr_region *region)
 	return 0;
 }
 
-static int make_ready(struct twr_domain *domain, const struct twr_half *half)
+static int make_ready(struct twr_mod_domain *domain, const struct twr_mod_half *half)
 {
 	int error = PTR_ERR_OR_ZERO(twr_domain_pd(domain, half));
-	struct twr_region *region;
+	struct twr_mod_region *region;
 
 	list_for_each_entry(region, &domain->regions, node) {
 		if (!error && fatal_signal_pending(current))
@@ -234,9 +234,9 @@ static int make_ready(struct twr_domain *domain, const struct twr_half *half)
 	return 0;
 }
 
-int twr_regions_mend(struct twr_domain *domain)
+int twr_regions_reregister(struct twr_mod_domain *domain)
 {
-	struct twr_region *region;
+	struct twr_mod_region *region;
 	unsigned long wanted;
 	unsigned int index;
 	int error = 0;
@@ -253,7 +253,7 @@ int twr_regions_mend(struct twr_domain *domain)
 			return error;
 	}
 	for_each_set_bit(index, &wanted, TWR_ENG_HALVES) {
-		const struct twr_half *half = twr_half_at(index);
+		const struct twr_mod_half *half = twr_half_at(index);
 
 		if (half)
 			error = make_ready(domain, half) ?: error;
@@ -265,17 +265,17 @@ int twr_regions_mend(struct twr_domain *domain)
 	return error;
 }
 
-void twr_regions_forget_half(struct twr_domain *domain, const struct twr_half *half)
+void twr_regions_forget_half(struct twr_mod_domain *domain, const struct twr_mod_half *half)
 {
-	struct twr_region *region;
+	struct twr_mod_region *region;
 
 	list_for_each_entry(region, &domain->regions, node)
 		deregister_from(region, half->index);
 }
 
-void twr_regions_destroy(struct twr_domain *domain)
+void twr_regions_destroy(struct twr_mod_domain *domain)
 {
-	struct twr_region *region, *next;
+	struct twr_mod_region *region, *next;
 
 	list_for_each_entry_safe(region, next, &domain->regions, node) {
 		WARN_ON(remove_handle(domain, region->eng.handle));

@@ -6,18 +6,18 @@
 
 /* The caller has the domain locked, or has it to itself. */
 
-int twr_region_add(struct twr_domain *domain, struct twr_ioc_region *arg);
-int twr_region_remove(struct twr_domain *domain, const struct twr_ioc_handle *arg);
+int twr_region_add(struct twr_mod_domain *domain, struct twr_ioc_region *arg);
+int twr_region_remove(struct twr_mod_domain *domain, const struct twr_ioc_handle *arg);
 /*
  * Makes ready every half that has a rail, as far as it can. Only the domain's own process may: it
  * pins what that maps. Halves may come and go meanwhile.
  */
-int twr_regions_mend(struct twr_domain *domain);
+int twr_regions_reregister(struct twr_mod_domain *domain);
 
 /* No channel uses the half any more. */
-void twr_regions_forget_half(struct twr_domain *domain, const struct twr_half *half);
+void twr_regions_forget_half(struct twr_mod_domain *domain, const struct twr_mod_half *half);
 /* The domain has no channel any more. */
-void twr_regions_destroy(struct twr_domain *domain);
+void twr_regions_destroy(struct twr_mod_domain *domain);
 
 /* The engine's read(). */
 struct twr_signal twr_region_read(const struct twr_eng_region *eng, u64 address);

@@ -9,7 +9,7 @@
 #include "poller.h"
 #include "quota.h"
 
-struct twr_ring {
+struct twr_mod_ring {
 	struct twr_eng_ring eng;
 	struct list_head node;
 	u32 size;
@@ -18,7 +18,7 @@ struct twr_ring {
 	u64 state[];
 };
 
-static int map(struct twr_domain *domain, struct twr_ring *ring, u64 address)
+static int map(struct twr_mod_domain *domain, struct twr_mod_ring *ring, u64 address)
 {
 	int error = twr_pin_take(&ring->pin, domain, address, ring->size);
 
@@ -28,7 +28,7 @@ static int map(struct twr_domain *domain, struct twr_ring *ring, u64 address)
 	return ring->mapping ? 0 : -ENOMEM;
 }
 
-static void release(struct twr_domain *domain, struct twr_ring *ring)
+static void release(struct twr_mod_domain *domain, struct twr_mod_ring *ring)
 {
 	if (ring->mapping)
 		vunmap(ring->mapping);
@@ -37,9 +37,9 @@ static void release(struct twr_domain *domain, struct twr_ring *ring)
 	kvfree(ring);
 }
 
-int twr_ring_add(struct twr_domain *domain, struct twr_ioc_ring *arg)
+int twr_ring_add(struct twr_mod_domain *domain, struct twr_ioc_ring *arg)
 {
-	struct twr_ring *ring;
+	struct twr_mod_ring *ring;
 	size_t state_size;
 	int error;
 
@@ -71,10 +71,10 @@ int twr_ring_add(struct twr_domain *domain, struct twr_ioc_ring *arg)
 	return 0;
 }
 
-static int remove_handle(struct twr_domain *domain, u32 handle)
+static int remove_handle(struct twr_mod_domain *domain, u32 handle)
 {
 	struct twr_eng_ring *eng;
-	struct twr_ring *ring;
+	struct twr_mod_ring *ring;
 	int error;
 
 	twr_engine_lock();
@@ -84,20 +84,20 @@ static int remove_handle(struct twr_domain *domain, u32 handle)
 	if (error)
 		return error;
 
-	ring = container_of(eng, struct twr_ring, eng);
+	ring = container_of(eng, struct twr_mod_ring, eng);
 	list_del(&ring->node);
 	release(domain, ring);
 	return 0;
 }
 
-int twr_ring_remove(struct twr_domain *domain, const struct twr_ioc_handle *arg)
+int twr_ring_remove(struct twr_mod_domain *domain, const struct twr_ioc_handle *arg)
 {
 	return arg->reserved ? -EINVAL : remove_handle(domain, arg->handle);
 }
 
-void twr_rings_destroy(struct twr_domain *domain)
+void twr_rings_destroy(struct twr_mod_domain *domain)
 {
-	struct twr_ring *ring, *next;
+	struct twr_mod_ring *ring, *next;
 
 	list_for_each_entry_safe(ring, next, &domain->rings, node)
 		WARN_ON(remove_handle(domain, ring->eng.handle));

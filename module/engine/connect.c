@@ -268,7 +268,7 @@ bool twr_eng_control(struct twr_eng *engine, u64 peer, const void *bytes, size_t
 	if (!channel || is_stale(channel, &message.control))
 		return !expects_answer(&message.control) ||
 		       (channel && channel->nonce == le64_to_cpu(message.control.peer_nonce)) ||
-		       twr_eng_answer_from_grave(engine, peer, &message.control);
+		       twr_eng_answer_for_ended(engine, peer, &message.control);
 	if (le16_to_cpu(header->version) != TWR_WIRE_VERSION) {
 		twr_eng_channel_fail(channel, TWR_FAULT_VERSION, le16_to_cpu(header->version));
 		return true;

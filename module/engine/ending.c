@@ -5,9 +5,9 @@
 /* A peer that misses all of these asks once its liveness writes fail, and is answered then. */
 #define TWR_FAREWELL_REPEATS 3
 
-static struct twr_eng_grave epitaph(const struct twr_eng_channel *channel)
+static struct twr_eng_ended record_of(const struct twr_eng_channel *channel)
 {
-	struct twr_eng_grave grave = {
+	struct twr_eng_ended ended = {
 		.peer = channel->peer,
 		.nonce = channel->nonce,
 		.peer_nonce = channel->peer_nonce,
@@ -16,38 +16,38 @@ static struct twr_eng_grave epitaph(const struct twr_eng_channel *channel)
 		.farewell = channel->farewell,
 	};
 
-	memcpy(grave.secret, channel->secret, sizeof(grave.secret));
-	return grave;
+	memcpy(ended.secret, channel->secret, sizeof(ended.secret));
+	return ended;
 }
 
-static struct twr_wire_close close_message(const struct twr_eng_grave *grave)
+static struct twr_wire_close close_message(const struct twr_eng_ended *ended)
 {
 	struct twr_wire_close message = {
 		.control.header.version = cpu_to_le16(TWR_WIRE_VERSION),
 		.control.header.type = cpu_to_le16(TWR_WIRE_CLOSE),
-		.control.header.epoch = cpu_to_le32(grave->epoch),
-		.control.nonce = cpu_to_le64(grave->nonce),
-		.control.peer_nonce = cpu_to_le64(grave->peer_nonce),
-		.leave.farewell = cpu_to_le32(grave->farewell),
-		.leave.reason = cpu_to_le64(grave->reason),
+		.control.header.epoch = cpu_to_le32(ended->epoch),
+		.control.nonce = cpu_to_le64(ended->nonce),
+		.control.peer_nonce = cpu_to_le64(ended->peer_nonce),
+		.leave.farewell = cpu_to_le32(ended->farewell),
+		.leave.reason = cpu_to_le64(ended->reason),
 	};
 
-	memcpy(message.control.secret, grave->secret, sizeof(grave->secret));
+	memcpy(message.control.secret, ended->secret, sizeof(ended->secret));
 	return message;
 }
 
-static void speak_from(struct twr_eng *engine, const struct twr_eng_grave *grave)
+static void speak_for(struct twr_eng *engine, const struct twr_eng_ended *ended)
 {
-	struct twr_wire_close message = close_message(grave);
+	struct twr_wire_close message = close_message(ended);
 
-	engine->ops->answer(engine, grave->peer, &message, sizeof(message));
+	engine->ops->answer(engine, ended->peer, &message, sizeof(message));
 }
 
 /* Even a goodbye that was acknowledged is lost if the peer halts its rails before it reads it. */
 static void tell_peer(struct twr_eng_channel *channel, bool said_goodbye)
 {
-	struct twr_eng_grave grave = epitaph(channel);
-	struct twr_wire_close message = close_message(&grave);
+	struct twr_eng_ended ended = record_of(channel);
+	struct twr_wire_close message = close_message(&ended);
 	struct twr_eng *engine = channel->engine;
 
 	if (!said_goodbye)
@@ -55,26 +55,26 @@ static void tell_peer(struct twr_eng_channel *channel, bool said_goodbye)
 	if (!engine->ops->answer)
 		return;
 	if (channel->peer_nonce && !said_goodbye && channel->farewell != TWR_FAREWELL_CLOSED) {
-		grave.repeats = TWR_FAREWELL_REPEATS;
-		engine->mourning = true;
+		ended.repeats = TWR_FAREWELL_REPEATS;
+		engine->repeating = true;
 	}
-	engine->graves[engine->burials++ % TWR_ENG_GRAVES] = grave;
+	engine->ended[engine->ended_count++ % TWR_ENG_ENDED] = ended;
 }
 
 /*
  * The nonce is as hard to guess as the secret, and is compared in one step. Where a secret is used
  * again, the asker may be a later end than ours knew, which has heard one of its last offers.
  */
-bool twr_eng_answer_from_grave(struct twr_eng *engine, u64 peer,
-			       const struct twr_wire_control *control)
+bool twr_eng_answer_for_ended(struct twr_eng *engine, u64 peer,
+			      const struct twr_wire_control *control)
 {
-	for (u32 i = 0; i < TWR_ENG_GRAVES; i++) {
-		struct twr_eng_grave grave = engine->graves[i];
+	for (u32 i = 0; i < TWR_ENG_ENDED; i++) {
+		struct twr_eng_ended ended = engine->ended[i];
 
-		if (grave.peer != peer || grave.nonce != le64_to_cpu(control->peer_nonce))
+		if (ended.peer != peer || ended.nonce != le64_to_cpu(control->peer_nonce))
 			continue;
-		grave.peer_nonce = le64_to_cpu(control->nonce);
-		speak_from(engine, &grave);
+		ended.peer_nonce = le64_to_cpu(control->nonce);
+		speak_for(engine, &ended);
 		return true;
 	}
 	return false;
@@ -82,15 +82,15 @@ bool twr_eng_answer_from_grave(struct twr_eng *engine, u64 peer,
 
 void twr_eng_repeat_farewells(struct twr_eng *engine)
 {
-	engine->mourning = false;
-	for (u32 i = 0; i < TWR_ENG_GRAVES; i++) {
-		struct twr_eng_grave *grave = &engine->graves[i];
+	engine->repeating = false;
+	for (u32 i = 0; i < TWR_ENG_ENDED; i++) {
+		struct twr_eng_ended *ended = &engine->ended[i];
 
-		if (!grave->repeats)
+		if (!ended->repeats)
 			continue;
-		speak_from(engine, grave);
-		if (--grave->repeats)
-			engine->mourning = true;
+		speak_for(engine, ended);
+		if (--ended->repeats)
+			engine->repeating = true;
 	}
 }
 

@@ -359,8 +359,8 @@ void twr_eng_channel_set_state(struct twr_eng_channel *channel, enum twr_channel
 void twr_eng_channel_conclude(struct twr_eng_channel *channel);
 void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_leave *leave);
 /* If @control is for a channel that has ended here, tells its sender why, and returns true. */
-bool twr_eng_answer_from_grave(struct twr_eng *engine, u64 peer,
-			       const struct twr_wire_control *control);
+bool twr_eng_answer_for_ended(struct twr_eng *engine, u64 peer,
+			      const struct twr_wire_control *control);
 void twr_eng_repeat_farewells(struct twr_eng *engine);
 
 #endif /* TWR_ENGINE_INTERNAL_H */

@@ -80,7 +80,7 @@ u64 twr_eng_turn(struct twr_eng *engine, u64 now_ns)
 	/* Neither a GPU's store nor a NIC's wakes the poller. */
 	if (engine->gpu_rings || engine->awaiting)
 		return TWR_NAP_NS;
-	if (twr_list_empty(&engine->channels) && !engine->mourning)
+	if (twr_list_empty(&engine->channels) && !engine->repeating)
 		return TWR_ENG_FOREVER;
 	return engine->next_tick_ns - now_ns;
 }

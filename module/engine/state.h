@@ -31,11 +31,11 @@
 #define TWR_ENG_RESTING_DOORBELLS 32768U /* the most that are looked at after a rest */
 #define TWR_ENG_BUCKETS 256U
 #define TWR_ENG_LOG 512U /* the parts of puts that a channel remembers */
-#define TWR_ENG_GRAVES 512U /* the ended channels that an engine answers for */
+#define TWR_ENG_ENDED 512U /* the ended channels that an engine answers for */
 #define TWR_ENG_ASKED 6U /* the most slots or signals in one question to the peer */
 
 /* What is kept of an ended channel, for a peer that has not heard. */
-struct twr_eng_grave {
+struct twr_eng_ended {
 	u64 peer;
 	u64 nonce, peer_nonce;
 	u64 reason;
@@ -64,9 +64,9 @@ struct twr_eng {
 	u64 next_round_ms; /* of liveness writes and repeated messages */
 	u32 heal_ms; /* the node's setting; a backend may change it at any time */
 	u32 senders[TWR_DETOUR_HALF + 1]; /* rails with data in flight */
-	u32 burials;
-	bool mourning; /* a grave has repeats left */
-	struct twr_eng_grave graves[TWR_ENG_GRAVES];
+	u32 ended_count;
+	bool repeating; /* an ended channel has repeats left */
+	struct twr_eng_ended ended[TWR_ENG_ENDED];
 	struct twr_list buckets[TWR_ENG_BUCKETS]; /* @channels, by secret */
 };
 

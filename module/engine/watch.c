@@ -225,7 +225,7 @@ void twr_eng_tick(struct twr_eng *engine, u64 now_ns)
 		tick(container_of(node, struct twr_eng_channel, node), elapsed_ms, round);
 	if (round)
 		twr_eng_cool_idle_rings(engine);
-	if (round && engine->mourning)
+	if (round && engine->repeating)
 		twr_eng_repeat_farewells(engine);
 	engine->next_tick_ns = now_ns + (engine->asleep ? TWR_ROUND_MS : TWR_TICK_MS) * TWR_MS;
 }

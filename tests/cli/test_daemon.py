@@ -232,12 +232,12 @@ def test_a_bad_reply_is_named(alone, stand_in, reply, complaint):
     assert complaint in err
 
 
-def test_a_rank_claims_again_and_reads_a_longer_roster(alone, stand_in):
+def test_a_rank_claims_again_and_reads_a_longer_team(alone, stand_in):
     rank = alone.spawn(CLIENT, "claim", "job", "1", "2", "-1")
     request = struct.pack("<HH", 1, 4) + record(b"job") + struct.pack("<HHi", 1, 2, -1)
-    roster = record(record(b"a") + b"\x11" * 16 + b"a later field") * 2
+    team = record(record(b"a") + b"\x11" * 16 + b"a later field") * 2
     assert serve(stand_in, b"") == request
-    assert serve(stand_in, struct.pack("<HHH", 1, 0, 0) + roster) == request
+    assert serve(stand_in, struct.pack("<HHH", 1, 0, 0) + team) == request
     assert rank.communicate(timeout=60) == (f"a={'11' * 16} " * 2 + "\n", "")
 
 

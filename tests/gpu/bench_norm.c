@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "bench/stats.h"
-#include "crew.h"
+#include "team.h"
 #include "probes.h"
 
 #define HIDDEN ((size_t)5120)
@@ -26,9 +26,9 @@ static CUgraphExec record(struct twr_comm *comm, struct probe probe, enum way wa
 {
 	char *residual = probe.out + 2 * HIDDEN * MOST_ROWS, *weight = probe.in;
 
-	crew_begin_graph(stream);
+	team_begin_graph(stream);
 	MUST(twr_barrier(comm, stream));
-	crew_launch(clock_kernel, 1, &probe, stream);
+	team_launch(clock_kernel, 1, &probe, stream);
 	for (int i = 0; i < CALLS; i++) {
 		if (way == FUSED)
 			MUST(twr_all_reduce_rmsnorm(comm, probe.in, probe.out, residual, weight,
@@ -40,11 +40,11 @@ static CUgraphExec record(struct twr_comm *comm, struct probe probe, enum way wa
 			MUST(twr_comm_rmsnorm(comm, probe.out, residual, weight, rows, HIDDEN,
 					      TWR_BF16, 1e-6F, stream));
 	}
-	crew_launch(clock_kernel, 1, &probe, stream);
-	return crew_end_graph(stream);
+	team_launch(clock_kernel, 1, &probe, stream);
+	return team_end_graph(stream);
 }
 
-static void measure(struct crew *crew, struct twr_comm *comm, struct probe probe, size_t rows,
+static void measure(struct team *team, struct twr_comm *comm, struct probe probe, size_t rows,
 		    void *stream)
 {
 	unsigned int count = rows < 16 ? SAMPLES : SAMPLES / 2;
@@ -57,8 +57,8 @@ static void measure(struct crew *crew, struct twr_comm *comm, struct probe probe
 	for (unsigned int i = 0; i < count * WAYS; i++) {
 		struct tally tally;
 
-		crew_replay(crew, comm, graphs[i % WAYS], 2, stream);
-		crew_copy_out(&tally, probe.tally, sizeof(tally), stream);
+		team_replay(team, comm, graphs[i % WAYS], 2, stream);
+		team_copy_out(&tally, probe.tally, sizeof(tally), stream);
 		samples[i % WAYS][i / WAYS] = tally.ns;
 	}
 	for (enum way way = 0; way < WAYS; way++) {
@@ -66,7 +66,7 @@ static void measure(struct crew *crew, struct twr_comm *comm, struct probe probe
 		MUST(TWR_CU(cuGraphExecDestroy, graphs[way]));
 	}
 	if (!probe.rank)
-		printf("%5d %5zu %11.1f %8.1f %8.1f %6.2f\n", crew->ranks, rows, us[PLAIN],
+		printf("%5d %5zu %11.1f %8.1f %8.1f %6.2f\n", team->ranks, rows, us[PLAIN],
 		       us[PAIR], us[FUSED], us[FUSED] / us[PAIR]);
 }
 
@@ -79,32 +79,32 @@ static void fill(char *buffer, size_t count, void *stream)
 		abort();
 	for (size_t i = 0; i < count; i++)
 		values[i] = 0x3e00 + (i * 2654435761U >> 8 & 0x81ff);
-	crew_copy_in(buffer, values, count * sizeof(*values), stream);
+	team_copy_in(buffer, values, count * sizeof(*values), stream);
 	free(values);
 }
 
-static void run(struct crew *crew, struct twr_comm *comm, int rank, void *stream)
+static void run(struct team *team, struct twr_comm *comm, int rank, void *stream)
 {
 	static const size_t rows[] = { 1, 2, 6, 16, 32, MOST_ROWS };
-	struct probe probe = { ALL_REDUCE, 2, rank, crew->ranks, .count = HIDDEN * MOST_ROWS };
+	struct probe probe = { ALL_REDUCE, 2, rank, team->ranks, .count = HIDDEN * MOST_ROWS };
 
-	probe.in = crew_alloc(6 * probe.count + sizeof(*probe.tally));
+	probe.in = team_alloc(6 * probe.count + sizeof(*probe.tally));
 	probe.out = probe.in + 2 * probe.count;
 	probe.tally = (struct tally *)(probe.in + 6 * probe.count);
 	fill(probe.in, 3 * probe.count, stream);
 	for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++)
-		measure(crew, comm, probe, rows[i], stream);
+		measure(team, comm, probe, rows[i], stream);
 	MUST(TWR_CU(cuMemFree, (CUdeviceptr)probe.in));
 }
 
 int main(void)
 {
 	setlinebuf(stdout);
-	clock_kernel = crew_kernel("probe_clock");
+	clock_kernel = team_kernel("probe_clock");
 	printf("All-reduce, residual and RMSNorm: bf16 rows of %zu, local backend, p50 in us\n\n",
 	       HIDDEN);
 	puts("RANKS  ROWS  ALL-REDUCE  UNFUSED    FUSED  RATIO");
 	for (int ranks = 2; ranks <= 8; ranks *= 2)
-		crew_run((struct crew){ .ranks = ranks, .gpu = true, .run = run });
+		team_run((struct team){ .ranks = ranks, .gpu = true, .run = run });
 	return 0;
 }

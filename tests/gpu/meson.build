@@ -1,30 +1,30 @@
 # SPDX-License-Identifier: MIT
 subdir('bridge')
 
-crew_sources = files('crew.c')
+team_sources = files('team.c')
 if have_cuda
-  crew_sources += custom_target(
+  team_sources += custom_target(
     input: 'probes.cu',
     output: 'probes_image.c',
     depfile: 'probes_image.d',
     command: cuda_embed + ['twr_probes_image'],
   )
 endif
-crew_program = {
-  'link_with': static_library('crew', crew_sources, dependencies: internal_dep),
+team_program = {
+  'link_with': static_library('team', team_sources, dependencies: internal_dep),
   'dependencies': [internal_dep, cc.find_library('m')],
   'install': true,
   'install_dir': test_bindir,
 }
-test('norm', executable('twr-test-norm', 'norm.c', kwargs: crew_program), timeout: 120)
+test('norm', executable('twr-test-norm', 'norm.c', kwargs: team_program), timeout: 120)
 
 if have_cuda
-  executable('twr-test-soak', 'soak.c', kwargs: crew_program)
+  executable('twr-test-soak', 'soak.c', kwargs: team_program)
   executable(
     'twr-bench-norm',
     'bench_norm.c',
     '../../userspace/bench/stats.c',
-    kwargs: crew_program,
+    kwargs: team_program,
   )
   executable(
     'twr-test-device',

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "crew.h"
+#include "team.h"
 
 #define EPSILON 1e-6F
 #define ARENA_BYTES (24U << 20)
@@ -190,33 +190,33 @@ static void judge(const struct shape *shape, const char *arena, int rank, int ra
 
 #ifdef TWR_HAVE_CUDA
 /* @arena holds what the CPU made of @shape. Rank @on_cpu, if there is one, stays there. */
-static void repeat_on_gpu(struct crew *crew, struct twr_comm *comm, const struct shape *shape,
+static void repeat_on_gpu(struct team *team, struct twr_comm *comm, const struct shape *shape,
 			  const char *arena, int rank, int on_cpu, void *stream)
 {
 	size_t bytes = place(shape, rank).end;
-	char *copy = malloc(bytes), *device = crew_alloc(bytes);
+	char *copy = malloc(bytes), *device = team_alloc(bytes);
 	CUgraphExec graph;
 
 	if (!copy)
 		abort();
 	fill(shape, copy, rank);
-	crew_copy_in(device, copy, bytes, stream);
-	crew_begin_graph(stream);
+	team_copy_in(device, copy, bytes, stream);
+	team_begin_graph(stream);
 	MUST(call(comm, shape, device, rank, stream));
-	graph = crew_end_graph(stream);
+	graph = team_end_graph(stream);
 	if (rank == on_cpu) {
-		crew_meet(crew);
+		team_meet(team);
 		MUST(call(comm, shape, copy, rank, TWR_HOST));
-		crew_meet(crew);
+		team_meet(team);
 	} else {
-		crew_replay(crew, comm, graph, 1, stream);
-		crew_copy_out(copy, device, bytes, stream);
+		team_replay(team, comm, graph, 1, stream);
+		team_copy_out(copy, device, bytes, stream);
 	}
 	demand(!memcmp(copy, arena, bytes), shape, "the GPU's bits are not the CPU's");
 	MUST(TWR_CU(cuGraphExecDestroy, graph));
 	MUST(TWR_CU(cuMemFree, (CUdeviceptr)device));
 	free(copy);
-	crew_meet(crew);
+	team_meet(team);
 }
 #else
 #define repeat_on_gpu(...) ((void)stream)
@@ -247,30 +247,30 @@ static void check_refusals(struct twr_comm *comm, char *a)
 }
 
 /* As many elements on every rank, but in other rows on the last. */
-static void check_disagreement(struct crew *crew, struct twr_comm *comm, char *arena, int rank,
+static void check_disagreement(struct team *team, struct twr_comm *comm, char *arena, int rank,
 			       void *stream)
 {
-	unsigned int rows = rank == crew->ranks - 1 ? 2 : 4;
+	unsigned int rows = rank == team->ranks - 1 ? 2 : 4;
 	struct shape shape = { TWR_BF16, rows, 1024 / rows, 0, false };
 	struct places at = place(&shape, rank);
 
 	fill(&shape, arena, rank);
-	if (!crew->gpu)
+	if (!team->gpu)
 		call(comm, &shape, arena, rank, TWR_HOST);
 #ifdef TWR_HAVE_CUDA
-	if (crew->gpu) {
-		char *device = crew_alloc(at.end);
+	if (team->gpu) {
+		char *device = team_alloc(at.end);
 		CUgraphExec graph;
 
-		crew_copy_in(device, arena, at.end, stream);
-		crew_begin_graph(stream);
+		team_copy_in(device, arena, at.end, stream);
+		team_begin_graph(stream);
 		MUST(call(comm, &shape, device, rank, stream));
-		graph = crew_end_graph(stream);
-		crew_meet(crew);
+		graph = team_end_graph(stream);
+		team_meet(team);
 		MUST(TWR_CU(cuGraphLaunch, graph, stream));
 		MUST(TWR_CU(cuStreamSynchronize, stream));
-		crew_meet(crew);
-		crew_copy_out(arena, device, at.end, stream);
+		team_meet(team);
+		team_copy_out(arena, device, at.end, stream);
 	}
 #endif
 	(void)stream;
@@ -281,9 +281,9 @@ static void check_disagreement(struct crew *crew, struct twr_comm *comm, char *a
 		       &shape, "a failed call left a number");
 }
 
-static void run(struct crew *crew, struct twr_comm *comm, int rank, void *stream)
+static void run(struct team *team, struct twr_comm *comm, int rank, void *stream)
 {
-	size_t count = crew->gpu ? sizeof(shapes) / sizeof(shapes[0]) : CPU_SHAPES;
+	size_t count = team->gpu ? sizeof(shapes) / sizeof(shapes[0]) : CPU_SHAPES;
 	char *arena = aligned_alloc(256, ARENA_BYTES);
 
 	if (!arena)
@@ -292,18 +292,18 @@ static void run(struct crew *crew, struct twr_comm *comm, int rank, void *stream
 	for (const struct shape *shape = shapes; shape < shapes + count; shape++) {
 		fill(shape, arena, rank);
 		MUST(call(comm, shape, arena, rank, TWR_HOST));
-		judge(shape, arena, rank, crew->ranks);
-		for (int on_cpu = -1; crew->gpu && on_cpu < 1; on_cpu++)
-			repeat_on_gpu(crew, comm, shape, arena, rank, on_cpu, stream);
+		judge(shape, arena, rank, team->ranks);
+		for (int on_cpu = -1; team->gpu && on_cpu < 1; on_cpu++)
+			repeat_on_gpu(team, comm, shape, arena, rank, on_cpu, stream);
 	}
-	if (crew->ranks > 1)
-		check_disagreement(crew, comm, arena, rank, stream);
+	if (team->ranks > 1)
+		check_disagreement(team, comm, arena, rank, stream);
 	free(arena);
 }
 
 int main(int argc, char **argv)
 {
-	static const struct crew crews[] = {
+	static const struct team teams[] = {
 		{ .ranks = 1 },
 		{ .ranks = 2 },
 		{ .ranks = 3, .algo = "twoshot" },
@@ -313,16 +313,16 @@ int main(int argc, char **argv)
 		{ .ranks = 8 },
 	};
 	bool gpu = argc > 1 && !strcmp(argv[1], "gpu");
-	size_t count = gpu ? sizeof(crews) / sizeof(crews[0]) : 3;
+	size_t count = gpu ? sizeof(teams) / sizeof(teams[0]) : 3;
 
 	for (size_t i = 0; i < (argc > 2 ? 1 : count); i++) {
-		struct crew crew = crews[i];
+		struct team team = teams[i];
 
-		crew.gpu = gpu;
-		crew.run = run;
-		crew_run(crew);
-		printf("%d ranks, %s, %s: right\n", crew.ranks, twr_cabling_names[crew.cabling],
-		       crew.algo ?: "by size");
+		team.gpu = gpu;
+		team.run = run;
+		team_run(team);
+		printf("%d ranks, %s, %s: right\n", team.ranks, twr_cabling_names[team.cabling],
+		       team.algo ?: "by size");
 		fflush(stdout);
 	}
 	return 0;

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "crew.h"
+#include "team.h"
 #include "probes.h"
 
 #define KIB UINT64_C(1024)
@@ -54,35 +54,35 @@ static uint64_t add_call(struct twr_comm *comm, struct probe probe, enum probed 
 	probe.call = call;
 	probe.count =
 		howmany(bytes / probe.width, SCATTERS(call) || GATHERS(call) ? probe.ranks : 1);
-	crew_launch(dawdle, 1, &probe, stream);
-	crew_launch(fill, blocks, &probe, stream);
+	team_launch(dawdle, 1, &probe, stream);
+	team_launch(fill, blocks, &probe, stream);
 	MUST(make_call(comm, &probe, stream));
-	crew_launch(check, blocks, &probe, stream);
+	team_launch(check, blocks, &probe, stream);
 	return probe.count * (GATHERS(call) ? probe.ranks : 1) + 1;
 }
 
-static struct probe open_probe(const struct crew *crew, int rank, uint64_t bytes, void *stream)
+static struct probe open_probe(const struct team *team, int rank, uint64_t bytes, void *stream)
 {
-	struct probe probe = { .width = 2, .rank = rank, .ranks = crew->ranks, .skew_ns = SKEW_NS };
+	struct probe probe = { .width = 2, .rank = rank, .ranks = team->ranks, .skew_ns = SKEW_NS };
 
 	bytes += KIB;
-	probe.in = crew_alloc(2 * bytes + sizeof(*probe.tally));
+	probe.in = team_alloc(2 * bytes + sizeof(*probe.tally));
 	probe.out = probe.in + bytes;
 	probe.tally = (struct tally *)(probe.out + bytes);
-	crew_copy_in(probe.tally, &(struct tally){ 0 }, sizeof(*probe.tally), stream);
+	team_copy_in(probe.tally, &(struct tally){ 0 }, sizeof(*probe.tally), stream);
 	return probe;
 }
 
 /* Ends the capture, and replays it. @checked is what the tally must have come to by then. */
-static bool is_right(struct crew *crew, struct twr_comm *comm, const struct probe *probe,
+static bool is_right(struct team *team, struct twr_comm *comm, const struct probe *probe,
 		     unsigned int count, uint64_t checked, void *stream)
 {
-	CUgraphExec graph = crew_end_graph(stream);
+	CUgraphExec graph = team_end_graph(stream);
 	struct tally tally;
 
-	crew_replay(crew, comm, graph, count, stream);
+	team_replay(team, comm, graph, count, stream);
 	MUST(TWR_CU(cuGraphExecDestroy, graph));
-	crew_copy_out(&tally, probe->tally, sizeof(tally), stream);
+	team_copy_out(&tally, probe->tally, sizeof(tally), stream);
 	if (!tally.wrong && tally.checked == checked)
 		return true;
 	fprintf(stderr, "rank %u of %u: %llu wrong of %llu checked; expected %" PRIu64 "\n",
@@ -90,21 +90,21 @@ static bool is_right(struct crew *crew, struct twr_comm *comm, const struct prob
 	return false;
 }
 
-static void run_sizes(struct crew *crew, struct twr_comm *comm, int rank, void *stream)
+static void run_sizes(struct team *team, struct twr_comm *comm, int rank, void *stream)
 {
 	static const uint64_t sizes[] = {
 		0,	   4,	       1004,	10 * KIB,	60 * KIB + 4, 60 * KIB,
 		480 * KIB, 1536 * KIB, 5000012, 64 * KIB * KIB, MOST_BYTES,
 	};
-	struct probe probe = open_probe(crew, rank, MOST_BYTES, stream);
+	struct probe probe = open_probe(team, rank, MOST_BYTES, stream);
 	uint64_t checked = 0;
 
 	for (size_t i = 0; i < sizeof(sizes) / sizeof(sizes[0]); i++) {
 		for (enum probed call = 0; call < PROBED_CALLS; call++) {
-			probe.width = (i + call + crew->ranks) % 2 ? 4 : 2;
-			crew_begin_graph(stream);
+			probe.width = (i + call + team->ranks) % 2 ? 4 : 2;
+			team_begin_graph(stream);
 			checked += add_call(comm, probe, call, sizes[i], stream);
-			if (is_right(crew, comm, &probe, 1, checked, stream))
+			if (is_right(team, comm, &probe, 1, checked, stream))
 				continue;
 			fprintf(stderr, "in %s of %" PRIu64 " bytes\n", call_names[call], sizes[i]);
 			_exit(1);
@@ -112,40 +112,40 @@ static void run_sizes(struct crew *crew, struct twr_comm *comm, int rank, void *
 	}
 	if (!rank)
 		printf("%d ranks: 0 bytes to 1 GiB, no wrong bit in %" PRIu64 " elements a rank\n",
-		       crew->ranks, checked);
+		       team->ranks, checked);
 	MUST(TWR_CU(cuMemFree, (CUdeviceptr)probe.in));
 }
 
 /* Off a mesh, a larger sum would be rounded on its way, and a message need a channel of its own. */
-static void run_skew(struct crew *crew, struct twr_comm *comm, int rank, void *stream)
+static void run_skew(struct team *team, struct twr_comm *comm, int rank, void *stream)
 {
-	bool mesh = crew->cabling == TWR_CABLING_MESH;
-	struct probe probe = open_probe(crew, rank, 60 * KIB, stream);
+	bool mesh = team->cabling == TWR_CABLING_MESH;
+	struct probe probe = open_probe(team, rank, 60 * KIB, stream);
 	uint64_t checked;
 
-	crew_begin_graph(stream);
+	team_begin_graph(stream);
 	checked = add_call(comm, probe, ALL_REDUCE, (mesh ? 10 : 2) * KIB, stream);
 	checked += add_call(comm, probe, mesh ? ALL_REDUCE : ALL_GATHER, 60 * KIB, stream);
 	checked += add_call(comm, probe, mesh ? SHIFT : BROADCAST, 1004, stream);
 	checked += add_call(comm, probe, ALL_TO_ALL, 4 * KIB, stream);
-	if (!is_right(crew, comm, &probe, replays, checked * replays, stream))
+	if (!is_right(team, comm, &probe, replays, checked * replays, stream))
 		_exit(1);
 	if (!rank)
-		printf("%d ranks, %s: %u replays of 4 calls, no wrong bit\n", crew->ranks,
-		       twr_cabling_names[crew->cabling], replays);
+		printf("%d ranks, %s: %u replays of 4 calls, no wrong bit\n", team->ranks,
+		       twr_cabling_names[team->cabling], replays);
 	MUST(TWR_CU(cuMemFree, (CUdeviceptr)probe.in));
 }
 
 int main(int argc, char **argv)
 {
-	struct crew crew = { .gpu = true };
+	struct team team = { .gpu = true };
 	int first = 2;
 
 	if (argc > 2 && !strcmp(argv[1], "sizes")) {
-		crew.run = run_sizes;
+		team.run = run_sizes;
 	} else if (argc > 3 && (!strcmp(argv[1], "skew") || !strcmp(argv[1], "skew-ring"))) {
-		crew.run = run_skew;
-		crew.cabling = strcmp(argv[1], "skew") ? TWR_CABLING_RING : TWR_CABLING_MESH;
+		team.run = run_skew;
+		team.cabling = strcmp(argv[1], "skew") ? TWR_CABLING_RING : TWR_CABLING_MESH;
 		replays = strtoul(argv[first++], NULL, 10);
 	} else {
 		fputs("usage: twr-test-soak sizes RANKS... | skew[-ring] REPLAYS RANKS...\n",
@@ -153,14 +153,14 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	setlinebuf(stdout);
-	dawdle = crew_kernel("probe_dawdle");
-	fill = crew_kernel("probe_fill");
-	check = crew_kernel("probe_check");
+	dawdle = team_kernel("probe_dawdle");
+	fill = team_kernel("probe_fill");
+	check = team_kernel("probe_check");
 	for (int i = first; i < argc; i++) {
-		crew.ranks = (int)strtol(argv[i], NULL, 10);
-		if (crew.ranks < 2 || crew.ranks > TWR_MAX_RANKS)
+		team.ranks = (int)strtol(argv[i], NULL, 10);
+		if (team.ranks < 2 || team.ranks > TWR_MAX_RANKS)
 			return 2;
-		crew_run(crew);
+		team_run(team);
 	}
 	return 0;
 }

@@ -46,7 +46,7 @@ def claim(lab, node, job, rank, ranks):
     return lab.start(node, *words, user=True, stdin=subprocess.PIPE)
 
 
-def roster(process):
+def team(process):
     line = process.stdout.readline()
     assert line, process.stderr.read()
     return [entry.split("=") for entry in line.split()]
@@ -161,15 +161,15 @@ def test_two_users_join_only_on_a_secret(lab):
         lab.start(n, CLIENT, "claim", "ours", n, 2, 60_000, "s", user=n == 1, stdin=subprocess.PIPE)
         for n in lab.nodes
     ]
-    assert roster(shared[0])[1][1] == roster(shared[1])[0][1]
-    assert roster(claim(lab, 0, "ours", 0, 2))[1][1] == roster(theirs)[0][1]
+    assert team(shared[0])[1][1] == team(shared[1])[0][1]
+    assert team(claim(lab, 0, "ours", 0, 2))[1][1] == team(theirs)[0][1]
 
 
 def test_a_waiting_rank_outlasts_a_restart(lab):
     first = claim(lab, 0, "patient", 0, 2)
     eventually(lambda: lab.on(0, "cat", "/proc/net/unix").stdout.count("twinraild.sock\n"), 2)
     crash_and_restart(lab, 0)
-    assert roster(claim(lab, 1, "patient", 1, 2))[0][1] == roster(first)[1][1]
+    assert team(claim(lab, 1, "patient", 1, 2))[0][1] == team(first)[1][1]
 
 
 def test_a_cable_and_a_nic_come_back(lab):
@@ -247,10 +247,10 @@ def test_ranks_meet_on_a_switch(lab):
     secrets = set()
     for _ in range(2):
         ranks = [claim(lab, 2 - rank, "job", rank, 3) for rank in range(3)]
-        rosters = [roster(rank) for rank in ranks]
-        for own, entries in enumerate(rosters):
+        teams = [team(rank) for rank in ranks]
+        for own, entries in enumerate(teams):
             assert [node for node, _ in entries] == ["node2", "node1", "node0"]
-            assert [secret for _, secret in entries] == [other[own][1] for other in rosters]
+            assert [secret for _, secret in entries] == [other[own][1] for other in teams]
             secrets |= {secret for _, secret in entries[:own]}
         assert "already claimed" in refusal(lab, 2, CLIENT, "claim", "job", 0, 3, -1, user=True)
         assert "TWINRAIL_BACKEND=local" in refusal(
@@ -283,7 +283,7 @@ def test_ranks_meet_across_a_ring_with_a_cable_out(lab):
     eventually(lambda: (status(lab, 0)["topology"], hops()), ("ring", [1, 2, 1]))
     lab.cable(0, 0, "down")
     eventually(lambda: (status(lab, 0)["topology"], hops()), ("line", [3, 2, 1]))
-    rosters = [roster(rank) for rank in [claim(lab, 0, "job", 0, 2), claim(lab, 2, "job", 1, 2)]]
-    assert rosters[0][1][1] == rosters[1][0][1]
+    teams = [team(rank) for rank in [claim(lab, 0, "job", 0, 2), claim(lab, 2, "job", 1, 2)]]
+    assert teams[0][1][1] == teams[1][0][1]
     said = refusal(lab, 0, CLIENT, "launch", "node1", 30, "nonsense", user=True)
     assert "the worker on node1 exited with status 2" in said

@@ -141,7 +141,7 @@ def test_a_job_heals_though_the_module_s_threads_run_short_of_memory(lab):
     """Not the daemon too: User-Mode Linux does not survive a failure inside fork()."""
     shell(lab, "echo >/proc/sys/kernel/modprobe")  # nor inside the exec of a worker's helper
     job = faults.Job.all_reduce(lab)
-    victims = "$(grep -lE '^(kworker/u|twinrail$|twr-mender)' /proc/*/task/*/comm || true)"
+    victims = "$(grep -lE '^(kworker/u|twinrail$|twr-reregister)' /proc/*/task/*/comm || true)"
     mark = f"for name in {victims}; do echo %d >${{name%%/*}}/make-it-fail || true; done"
     for kind in faults.half_down, faults.cable_pull, faults.nic_replug:
         fault = kind(lab, 0, "a")

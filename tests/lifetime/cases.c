@@ -159,16 +159,16 @@ static void replace(uint8_t *memory, size_t size)
 bool unmap_under_pin(struct rig *rig, unsigned int *seed)
 {
 	static const uint8_t zeros[RIG_SIZE];
-	struct racer mender;
+	struct racer reregistration;
 
 	if (rig_connect(rig))
 		return false;
 	rig_send(rig, PUT);
-	start_racer(&mender, rig, seed, mend);
+	start_racer(&reregistration, rig, seed, mend);
 	replace(rig->memory, RIG_SIZE);
 	replace(rig->ring, RIG_RING_SIZE);
 	nap_us(rand_r(seed) % 400000);
-	stop_racer(&mender);
+	stop_racer(&reregistration);
 	require(!memcmp(rig->memory, zeros, RIG_SIZE) && !memcmp(rig->ring, zeros, RIG_RING_SIZE),
 		"new pages at a pinned address are left alone");
 	return rand_r(seed) % 2 || !rig_dismantle(rig);

@@ -63,7 +63,7 @@ MISTAKES = {
     ),
     "a peer that died in an outage is not named": (
         "ending.c",
-        "if (grave.peer != peer ||",
+        "if (ended.peer != peer ||",
         "if (true ||",
         "it hangs|the survivor",
     ),

@@ -6,7 +6,7 @@
 
 #define PUT_BYTES (256U << 10)
 #define PUT_WORDS (PUT_BYTES / sizeof(uint64_t))
-#define MAX_PUTS TWR_TEAM_DEPTH
+#define MAX_PUTS TWR_BENCH_TEAM_DEPTH
 #define BURST_NS (500 * TWR_NS_PER_MS)
 #define STREAM_BUDGET_NS (400 * TWR_NS_PER_MS)
 #define PING_BUDGET_NS (200 * TWR_NS_PER_MS)
@@ -31,7 +31,7 @@ enum ordering {
 };
 
 struct link {
-	struct twr_team *team;
+	struct twr_bench_team *team;
 	struct twr_channel *channel;
 	struct twr_region_info regions[ORDERINGS]; /* each in the free slot of its number */
 	enum ordering ordering;
@@ -48,8 +48,8 @@ static struct twr_request request(const struct link *link, size_t from, size_t t
 		.op = TWR_OP_PUT,
 		.channel = link->team->handles[!link->team->rank],
 		.src_region = link->regions[link->ordering].handle,
-		.dst_slot = TWR_TEAM_FREE_SLOT + link->ordering,
-		.signal_slot = TWR_TEAM_FREE_SLOT,
+		.dst_slot = TWR_BENCH_TEAM_FREE_SLOT + link->ordering,
+		.signal_slot = TWR_BENCH_TEAM_FREE_SLOT,
 		.src_offset = from,
 		.dst_offset = to,
 		.length = length,
@@ -61,8 +61,8 @@ static struct twr_request request(const struct link *link, size_t from, size_t t
 /* Until the peer's NIC has everything. A put that was dropped is done too, hence the check. */
 static int flush(struct link *link)
 {
-	int error =
-		twr_ring_flush(link->team->ring, TWR_TEAM_FREE_DOORBELL, 0, TWR_TEAM_TIMEOUT_MS);
+	int error = twr_ring_flush(link->team->ring, TWR_BENCH_TEAM_FREE_DOORBELL, 0,
+				   TWR_BENCH_TEAM_TIMEOUT_MS);
 
 	return error ? error : twr_channel_check(link->channel);
 }
@@ -80,26 +80,27 @@ static int send_burst(struct link *link, struct twr_sample *sample)
 		requests[i] =
 			request(link, i * PUT_BYTES, i * PUT_BYTES, PUT_BYTES,
 				offsetof(struct area, signals) + i * sizeof(struct twr_signal));
-	error = twr_team_barrier(link->team);
+	error = twr_bench_team_barrier(link->team);
 	start = twr_monotonic_ns();
 	if (!error)
-		error = twr_put(link->team->ring, TWR_TEAM_FREE_DOORBELL, requests, link->puts);
+		error = twr_put(link->team->ring, TWR_BENCH_TEAM_FREE_DOORBELL, requests,
+				link->puts);
 	if (!error)
 		error = flush(link);
 	sample->ns = twr_monotonic_ns() - start;
-	return error ? error : twr_team_barrier(link->team);
+	return error ? error : twr_bench_team_barrier(link->team);
 }
 
 static int receive_burst(struct link *link, struct twr_sample *sample)
 {
 	const uint64_t *words = link->regions[link->ordering].address;
-	int error = twr_team_barrier(link->team);
+	int error = twr_bench_team_barrier(link->team);
 
 	for (unsigned int i = link->puts; !error && i--;)
 		error = twr_signal_wait(link->channel, &link->area->signals[i], link->round,
-					TWR_TEAM_TIMEOUT_MS);
+					TWR_BENCH_TEAM_TIMEOUT_MS);
 	if (!error)
-		error = twr_team_barrier(link->team);
+		error = twr_bench_team_barrier(link->team);
 	for (uint32_t i = 0; !error && i < link->puts * PUT_WORDS; i++)
 		sample->wrong += words[i] != twr_pattern_word(link->round, i);
 	return error;
@@ -121,9 +122,9 @@ static int size_burst(struct link *link, uint64_t *wrong)
 		int error = burst(link, &sample);
 
 		if (!error)
-			error = twr_team_pool(link->team, &sample.ns, 1, TWR_POOL_MAX);
+			error = twr_bench_team_pool(link->team, &sample.ns, 1, TWR_POOL_MAX);
 		if (!error)
-			error = twr_team_pool(link->team, &sample.wrong, 1, TWR_POOL_SUM);
+			error = twr_bench_team_pool(link->team, &sample.wrong, 1, TWR_POOL_SUM);
 		if (error)
 			return error;
 		*wrong += sample.wrong;
@@ -140,13 +141,13 @@ static int send_ping(struct link *link)
 			sizeof(uint64_t), offsetof(struct area, ping_signal));
 
 	link->area->ping_out = twr_pattern_word(link->round, link->sending);
-	return twr_put(link->team->ring, TWR_TEAM_FREE_DOORBELL, &ping, 1);
+	return twr_put(link->team->ring, TWR_BENCH_TEAM_FREE_DOORBELL, &ping, 1);
 }
 
 static int receive_ping(struct link *link, struct twr_sample *sample)
 {
 	int error = twr_signal_wait(link->channel, &link->area->ping_signal, link->round,
-				    TWR_TEAM_TIMEOUT_MS);
+				    TWR_BENCH_TEAM_TIMEOUT_MS);
 
 	sample->wrong += link->area->ping_in != twr_pattern_word(link->round, !link->sending);
 	return error;
@@ -155,8 +156,8 @@ static int receive_ping(struct link *link, struct twr_sample *sample)
 static int ping_pong(void *context, struct twr_sample *sample)
 {
 	struct link *link = context;
-	int error = twr_ring_flush(link->team->ring, TWR_TEAM_FREE_DOORBELL, TWR_TEAM_DEPTH - 1,
-				   TWR_TEAM_TIMEOUT_MS);
+	int error = twr_ring_flush(link->team->ring, TWR_BENCH_TEAM_FREE_DOORBELL,
+				   TWR_BENCH_TEAM_DEPTH - 1, TWR_BENCH_TEAM_TIMEOUT_MS);
 	uint64_t start = twr_monotonic_ns();
 
 	link->round++;
@@ -199,8 +200,8 @@ static int measure_direction(struct link *link, struct twr_link_row *row)
 	if (!error)
 		error = twr_sample_team(link->team, ping_pong, link, PING_BUDGET_NS, 2, &pings);
 	if (!error)
-		error = twr_ring_flush(link->team->ring, TWR_TEAM_FREE_DOORBELL, 0,
-				       TWR_TEAM_TIMEOUT_MS);
+		error = twr_ring_flush(link->team->ring, TWR_BENCH_TEAM_FREE_DOORBELL, 0,
+				       TWR_BENCH_TEAM_TIMEOUT_MS);
 	if (error)
 		return error;
 	row->latency_us = pings.p50_us;
@@ -208,22 +209,23 @@ static int measure_direction(struct link *link, struct twr_link_row *row)
 	return 0;
 }
 
-int twr_bench_link(struct twr_team *team, bool relaxed, struct twr_link_row rows[2])
+int twr_bench_link(struct twr_bench_team *team, bool relaxed, struct twr_link_row rows[2])
 {
 	struct link link = { .team = team, .channel = team->channels[!team->rank] };
 	struct twr_channel_info info = { .size = sizeof(info) };
-	int error = twr_team_share(team, &link.regions[STRICT], sizeof(struct area),
-				   TWR_TEAM_FREE_SLOT, 0);
+	int error = twr_bench_team_share(team, &link.regions[STRICT], sizeof(struct area),
+					 TWR_BENCH_TEAM_FREE_SLOT, 0);
 
 	if (!error && relaxed)
-		error = twr_team_share(team, &link.regions[RELAXED], sizeof(link.area->words),
-				       TWR_TEAM_FREE_SLOT + RELAXED, TWR_REGION_RELAXED);
+		error = twr_bench_team_share(team, &link.regions[RELAXED], sizeof(link.area->words),
+					     TWR_BENCH_TEAM_FREE_SLOT + RELAXED,
+					     TWR_REGION_RELAXED);
 	if (!error)
 		error = twr_channel_query(link.channel, &info);
 	link.area = link.regions[STRICT].address;
 	for (int sender = 0; !error && sender < 2; sender++) {
-		twr_team_progress(team, "%s %s", sender ? "receiving from" : "sending to",
-				  team->roster.ranks[!team->rank].node);
+		twr_bench_team_progress(team, "%s %s", sender ? "receiving from" : "sending to",
+					team->found.ranks[!team->rank].node);
 		link.sending = sender == team->rank;
 		rows[sender] = (struct twr_link_row){ .rails = info.rails };
 		error = measure_direction(&link, &rows[sender]);

@@ -16,6 +16,6 @@ struct twr_link_row {
 };
 
 /* @team has two ranks. Both get the same @rows, in which a rank's row is for what it sends. */
-int twr_bench_link(struct twr_team *team, bool relaxed, struct twr_link_row rows[2]);
+int twr_bench_link(struct twr_bench_team *team, bool relaxed, struct twr_link_row rows[2]);
 
 #endif /* TWR_BENCH_LINK_H */

@@ -19,7 +19,7 @@ static int check(const struct twr_bench_nccl *nccl, const char *call, int result
 	return result ? twr_fail(-EIO, "%s: %s", call, nccl->error_text(result)) : 0;
 }
 
-int twr_bench_nccl_join(struct twr_bench_nccl *nccl, struct twr_team *team)
+int twr_bench_nccl_join(struct twr_bench_nccl *nccl, struct twr_bench_team *team)
 {
 	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
 	int (*init_rank)(void **comm, int ranks, struct unique_id id, int rank);
@@ -40,7 +40,8 @@ int twr_bench_nccl_join(struct twr_bench_nccl *nccl, struct twr_team *team)
 	if (!error && !team->rank)
 		error = check(nccl, "ncclGetUniqueId", get_id(&id));
 	if (!error)
-		error = twr_team_pool(team, id.words, sizeof(id) / sizeof(*id.words), TWR_POOL_SUM);
+		error = twr_bench_team_pool(team, id.words, sizeof(id) / sizeof(*id.words),
+					    TWR_POOL_SUM);
 	return error ? error :
 		       check(nccl, "ncclCommInitRank",
 			     init_rank(&nccl->comm, team->ranks, id, team->rank));

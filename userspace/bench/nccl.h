@@ -15,7 +15,7 @@ struct twr_bench_nccl {
 };
 
 /* Collective. The communicator lasts as long as the process: ending it would wait for its graphs. */
-int twr_bench_nccl_join(struct twr_bench_nccl *nccl, struct twr_team *team);
+int twr_bench_nccl_join(struct twr_bench_nccl *nccl, struct twr_bench_team *team);
 int twr_bench_nccl_call(const struct twr_bench_nccl *nccl, const struct twr_batch *batch,
 			unsigned int call, void *stream);
 

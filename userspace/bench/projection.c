@@ -13,7 +13,7 @@
 #define SPARKRING "FujitsuPolycom/sparkring"
 #define B12X "local-inference-lab/b12x"
 
-const struct twr_record twr_records[] = {
+const struct twr_published twr_records[] = {
 	{ 2, MESH, 10 * K, 10.9, 67, 8, NETWORKING },
 	{ 2, MESH, 60 * K, 17.0, 80, 0, NETWORKING },
 	{ 2, MESH, 480 * K, 43.1, 109, 0, NETWORKING },
@@ -34,7 +34,7 @@ const struct twr_record twr_records[] = {
 	{ 0 },
 };
 
-double twr_project_us(const struct twr_record *record, const char **algo)
+double twr_project_us(const struct twr_published *record, const char **algo)
 {
 	struct twr_need need = { TWR_COLLECTIVE_ALL_REDUCE, record->bytes, .rounds = true };
 	uint16_t near[TWR_MAX_RANKS];

@@ -6,7 +6,7 @@
 #include "collective/topology.h"
 
 /* A bf16 all-reduce. A figure that nobody has is zero. */
-struct twr_record {
+struct twr_published {
 	unsigned int nodes;
 	enum twr_cabling cabling;
 	uint64_t bytes;
@@ -17,9 +17,9 @@ struct twr_record {
 };
 
 /* Ends with zero nodes. */
-extern const struct twr_record twr_records[];
+extern const struct twr_published twr_records[];
 
 /* The time, or a negative number without memory. Sets @algo. */
-double twr_project_us(const struct twr_record *record, const char **algo);
+double twr_project_us(const struct twr_published *record, const char **algo);
 
 #endif /* TWR_BENCH_PROJECTION_H */

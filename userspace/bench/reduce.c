@@ -21,7 +21,7 @@ static const unsigned int block_counts[] = {
 };
 
 struct run {
-	struct twr_team *team;
+	struct twr_bench_team *team;
 	const struct twr_bench_plan *plan;
 	struct twr_reduce_report *report;
 	bool gpu;
@@ -39,8 +39,8 @@ static int choose_device(struct run *run)
 	if (error && device == TWR_DEVICE_GPU)
 		return error;
 	if (error)
-		twr_team_progress(run->team, "using the CPU: %s", twr_last_error());
-	error = twr_team_pool(run->team, &no_gpu, 1, TWR_POOL_MAX);
+		twr_bench_team_progress(run->team, "using the CPU: %s", twr_last_error());
+	error = twr_bench_team_pool(run->team, &no_gpu, 1, TWR_POOL_MAX);
 	run->gpu = !no_gpu;
 	return error;
 }
@@ -169,9 +169,10 @@ static int measure_row(struct run *run, struct twr_load *load, struct twr_reduce
 	int error = 0;
 
 	foresee(run, load, row);
-	twr_team_progress(run->team, "%s of %s, %s",
-			  load->work ? "decode step with all-reduces" : twr_ops[load->op].name,
-			  twr_format_size(size, load->bytes), row->algo);
+	twr_bench_team_progress(run->team, "%s of %s, %s",
+				load->work ? "decode step with all-reduces" :
+					     twr_ops[load->op].name,
+				twr_format_size(size, load->bytes), row->algo);
 	if (run->gpu && !strcmp(row->algo, BASELINE))
 		error = sweep_blocks(run, load, &row->blocks, &wrong);
 	if (!error)
@@ -190,12 +191,12 @@ static int measure_floor(struct run *run)
 	int error = 0;
 
 	if (load.work) {
-		twr_team_progress(run->team, "decode step, the work alone");
+		twr_bench_team_progress(run->team, "decode step, the work alone");
 		load.call = TWR_CALL_NOTHING;
 		error = measure(run, &load, run->rig.ops->budget_ns, &timing);
 		run->report->work_us = timing.p50_us;
 	} else if (run->gpu && !run->plan->budget_ns) {
-		twr_team_progress(run->team, "bare doorbell round trip");
+		twr_bench_team_progress(run->team, "bare doorbell round trip");
 		load.call = TWR_CALL_ROUND_TRIP;
 		load.calls = run->rig.ops->max_calls;
 		error = measure(run, &load, run->rig.ops->budget_ns, &timing);
@@ -206,11 +207,11 @@ static int measure_floor(struct run *run)
 
 static int create_comm(struct run *run, bool baseline)
 {
-	struct twr_team *team = run->team;
+	struct twr_bench_team *team = run->team;
 	struct twr_comm_options options = {
 		.size = sizeof(options),
 		.flags = run->gpu ? 0 : TWR_COMM_HOST_ONLY,
-		.timeout_ms = TWR_TEAM_TIMEOUT_MS,
+		.timeout_ms = TWR_BENCH_TEAM_TIMEOUT_MS,
 		.algo = baseline ? BASELINE : run->plan->algo,
 	};
 	char job[TWR_MAX_JOB_NAME + 1];
@@ -223,7 +224,7 @@ static int create_comm(struct run *run, bool baseline)
 	twr_topology_cable(near, run->plan->cabling, NULL, team->ranks);
 	twr_comm_assume(run->comm, run->plan->cabling == TWR_CABLING_MESH ? NULL : near);
 	snprintf(job, sizeof(job), "bench.%u", team->communicators++);
-	error = twr_comm_join(run->comm, job, team->job, TWR_TEAM_TIMEOUT_MS);
+	error = twr_comm_join(run->comm, job, team->job, TWR_BENCH_TEAM_TIMEOUT_MS);
 	if (!error)
 		run->report->cabling = run->comm->planner->topology.cabling;
 	return error;
@@ -251,7 +252,7 @@ static int measure_algo(struct run *run, bool baseline)
 	return twr_comm_destroy(run->comm);
 }
 
-int twr_bench_reduce(struct twr_team *team, const struct twr_bench_plan *plan,
+int twr_bench_reduce(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		     struct twr_reduce_report *report)
 {
 	struct run run = { .team = team, .plan = plan, .report = report };
@@ -262,7 +263,7 @@ int twr_bench_reduce(struct twr_team *team, const struct twr_bench_plan *plan,
 		error = open_rig(&run);
 	/* A rank that could not get ready is missed here at once; a rendezvous would wait for it. */
 	if (!error)
-		error = twr_team_barrier(team);
+		error = twr_bench_team_barrier(team);
 	if (!error && plan->nccl)
 		error = twr_bench_nccl_join(&run.rig.nccl, team);
 	report->nccl_version = run.rig.nccl.version;

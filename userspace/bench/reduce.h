@@ -34,7 +34,7 @@ struct twr_reduce_report {
 };
 
 /* Measures @plan's model, or else its sizes. Every rank gets the same @report. */
-int twr_bench_reduce(struct twr_team *team, const struct twr_bench_plan *plan,
+int twr_bench_reduce(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		     struct twr_reduce_report *report);
 
 /* What one all-reduce adds to a decode step. */

@@ -13,7 +13,7 @@ static uint64_t stride_of(const struct twr_load *load)
 	return roundup(MAX(load->bytes, 1), BUFFER_ALIGN);
 }
 
-int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_team *team,
+int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_bench_team *team,
 		 const struct twr_load *loads, unsigned int count)
 {
 	*rig = (struct twr_rig){

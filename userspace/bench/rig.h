@@ -59,7 +59,7 @@ struct twr_rig_ops {
 
 struct twr_rig {
 	const struct twr_rig_ops *ops;
-	struct twr_team *team;
+	struct twr_bench_team *team;
 	size_t buffer_bytes; /* of the input, and of the output */
 	size_t weight_bytes;
 	struct twr_comm *comm;
@@ -80,7 +80,7 @@ extern const struct twr_rig_ops twr_gpu_rig;
 #endif
 
 /* Makes room for any one of @loads. Close @rig whether or not this succeeds. */
-int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_team *team,
+int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_bench_team *team,
 		 const struct twr_load *loads, unsigned int count);
 void twr_rig_close(struct twr_rig *rig);
 

@@ -6,7 +6,7 @@
 #define WARM_UP_LAST_ROUND 64
 
 struct sampler {
-	struct twr_team *team;
+	struct twr_bench_team *team;
 	twr_sample_fn *take;
 	void *context;
 	uint64_t wrong;
@@ -36,19 +36,19 @@ static int warm_up(struct sampler *sampler, uint64_t budget_ns, uint64_t *each_n
 		uint64_t took = twr_monotonic_ns() - start;
 
 		if (!error)
-			error = twr_team_pool(sampler->team, &took, 1, TWR_POOL_MAX);
+			error = twr_bench_team_pool(sampler->team, &took, 1, TWR_POOL_MAX);
 		*each_ns = took / count;
 		if (error || count == WARM_UP_LAST_ROUND || took > budget_ns / TWR_MIN_SAMPLES)
 			return error;
 	}
 }
 
-int twr_sample_team(struct twr_team *team, twr_sample_fn *take, void *context, uint64_t budget_ns,
-		    unsigned int calls, struct twr_timing *timing)
+int twr_sample_team(struct twr_bench_team *team, twr_sample_fn *take, void *context,
+		    uint64_t budget_ns, unsigned int calls, struct twr_timing *timing)
 {
 	struct sampler sampler = { .team = team, .take = take, .context = context };
 	uint64_t each_ns = 0, wire_ns;
-	int error = twr_team_barrier(team);
+	int error = twr_bench_team_barrier(team);
 
 	if (!error)
 		error = warm_up(&sampler, budget_ns, &each_ns);
@@ -58,11 +58,11 @@ int twr_sample_team(struct twr_team *team, twr_sample_fn *take, void *context, u
 		error = take_samples(&sampler, timing->samples);
 	wire_ns = twr_local_busy_ns(team->domain) - wire_ns;
 	if (!error)
-		error = twr_team_pool(team, &wire_ns, 1, TWR_POOL_MAX);
+		error = twr_bench_team_pool(team, &wire_ns, 1, TWR_POOL_MAX);
 	if (!error)
-		error = twr_team_pool(team, sampler.samples, timing->samples, TWR_POOL_MAX);
+		error = twr_bench_team_pool(team, sampler.samples, timing->samples, TWR_POOL_MAX);
 	if (!error)
-		error = twr_team_pool(team, &sampler.wrong, 1, TWR_POOL_SUM);
+		error = twr_bench_team_pool(team, &sampler.wrong, 1, TWR_POOL_SUM);
 	if (error)
 		return error;
 	timing->p50_us = (double)twr_percentile(sampler.samples, timing->samples, 50) / 1e3 / calls;

@@ -27,7 +27,7 @@ struct twr_timing {
  * @calls. Every rank gets the same @timing. No rank samples before all have come, or leaves before
  * all have finished.
  */
-int twr_sample_team(struct twr_team *team, twr_sample_fn *take, void *context, uint64_t budget_ns,
-		    unsigned int calls, struct twr_timing *timing);
+int twr_sample_team(struct twr_bench_team *team, twr_sample_fn *take, void *context,
+		    uint64_t budget_ns, unsigned int calls, struct twr_timing *timing);
 
 #endif /* TWR_BENCH_SAMPLER_H */

@@ -34,7 +34,7 @@ struct area {
 };
 
 struct bulk {
-	struct twr_team *team;
+	struct twr_bench_team *team;
 	struct twr_region_info region;
 	atomic_bool stop;
 	uint32_t round;
@@ -63,15 +63,15 @@ static int send_round(struct bulk *bulk, unsigned int side)
 			.op = TWR_OP_PUT,
 			.channel = bulk->team->handles[neighbour(bulk, side)],
 			.src_region = bulk->region.handle,
-			.dst_slot = TWR_TEAM_FREE_SLOT,
-			.signal_slot = TWR_TEAM_FREE_SLOT,
+			.dst_slot = TWR_BENCH_TEAM_FREE_SLOT,
+			.signal_slot = TWR_BENCH_TEAM_FREE_SLOT,
 			.src_offset = offsetof(struct area, out[put]),
 			.dst_offset = inbox + offsetof(struct inbox, words[put]),
 			.length = PUT_BYTES,
 			.signal_offset = inbox + offsetof(struct inbox, signals[put]),
 			.signal_value = bulk->round,
 		};
-	return twr_put(bulk->team->ring, TWR_TEAM_FREE_DOORBELL, requests, PUTS);
+	return twr_put(bulk->team->ring, TWR_BENCH_TEAM_FREE_DOORBELL, requests, PUTS);
 }
 
 /* A put is read the moment that its signal comes, and from its end, which lands last. */
@@ -112,7 +112,8 @@ static int exchange_round(struct bulk *bulk)
 		error = neighbour(bulk, side) < 0 ? 0 : check_round(bulk, side);
 	if (error)
 		return error;
-	return twr_ring_flush(bulk->team->ring, TWR_TEAM_FREE_DOORBELL, 0, TWR_TEAM_TIMEOUT_MS);
+	return twr_ring_flush(bulk->team->ring, TWR_BENCH_TEAM_FREE_DOORBELL, 0,
+			      TWR_BENCH_TEAM_TIMEOUT_MS);
 }
 
 static void *run_bulk(void *context)
@@ -125,7 +126,7 @@ static void *run_bulk(void *context)
 	return NULL;
 }
 
-static int run_small_calls(struct twr_team *team, const struct twr_bench_plan *plan,
+static int run_small_calls(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 			   struct twr_soak_report *report)
 {
 	struct twr_bench_plan pass = { .device = plan->device,
@@ -146,21 +147,22 @@ static int run_small_calls(struct twr_team *team, const struct twr_bench_plan *p
 			report->calls +=
 				(uint64_t)sums.cases[i].calls * sums.cases[i].row.timing.samples;
 		left_ms = twr_deadline_left(deadline);
-		error = twr_team_pool(team, &left_ms, 1, TWR_POOL_MAX);
+		error = twr_bench_team_pool(team, &left_ms, 1, TWR_POOL_MAX);
 	}
 	return error;
 }
 
-int twr_bench_soak(struct twr_team *team, const struct twr_bench_plan *plan,
+int twr_bench_soak(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		   struct twr_soak_report *report)
 {
 	struct bulk bulk = { .team = team };
 	pthread_t thread;
-	int error = twr_team_share(team, &bulk.region, sizeof(struct area), TWR_TEAM_FREE_SLOT, 0);
+	int error = twr_bench_team_share(team, &bulk.region, sizeof(struct area),
+					 TWR_BENCH_TEAM_FREE_SLOT, 0);
 
 	if (error)
 		return error;
-	twr_team_progress(team, "small all-reduces beside bulk, for %u s", plan->seconds);
+	twr_bench_team_progress(team, "small all-reduces beside bulk, for %u s", plan->seconds);
 	team->progress = NULL; /* or every pass would name its sizes */
 	*report = (struct twr_soak_report){ 0 };
 	error = twr_thread_start(&thread, "twr-bulk", run_bulk, &bulk);
@@ -174,6 +176,6 @@ int twr_bench_soak(struct twr_team *team, const struct twr_bench_plan *plan,
 
 	report->puts = bulk.puts;
 	report->wrong_words = bulk.wrong;
-	error = twr_team_pool(team, &report->puts, 1, TWR_POOL_SUM);
-	return error ? error : twr_team_pool(team, &report->wrong_words, 1, TWR_POOL_SUM);
+	error = twr_bench_team_pool(team, &report->puts, 1, TWR_POOL_SUM);
+	return error ? error : twr_bench_team_pool(team, &report->wrong_words, 1, TWR_POOL_SUM);
 }

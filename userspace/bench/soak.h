@@ -19,7 +19,7 @@ struct twr_soak_report {
 };
 
 /* Runs for at least @plan's seconds. Every rank gets the same @report. */
-int twr_bench_soak(struct twr_team *team, const struct twr_bench_plan *plan,
+int twr_bench_soak(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		   struct twr_soak_report *report);
 
 static inline uint64_t twr_soak_wrong(const struct twr_soak_report *report)

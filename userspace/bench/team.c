@@ -22,35 +22,35 @@ struct box {
 	uint64_t values[TWR_MAX_SAMPLES];
 };
 
-static size_t box_offset(const struct twr_team *team, int rank)
+static size_t box_offset(const struct twr_bench_team *team, int rank)
 {
 	return (2 * (size_t)rank + team->exchanges % 2) * sizeof(struct box);
 }
 
-static struct box *box_of(const struct twr_team *team, int rank)
+static struct box *box_of(const struct twr_bench_team *team, int rank)
 {
 	return (struct box *)((char *)team->mail.address + box_offset(team, rank));
 }
 
-static int blame(const struct twr_team *team, int rank, int error)
+static int blame(const struct twr_bench_team *team, int rank, int error)
 {
-	return twr_fail(error, "waiting for rank %d on %s: %s", rank, team->roster.ranks[rank].node,
+	return twr_fail(error, "waiting for rank %d on %s: %s", rank, team->found.ranks[rank].node,
 			twr_last_error());
 }
 
-static int open_channel(struct twr_team *team, int rank, uint32_t rails)
+static int open_channel(struct twr_bench_team *team, int rank, uint32_t rails)
 {
-	const struct twr_roster_rank *peer = &team->roster.ranks[rank];
+	const struct twr_team_rank *peer = &team->found.ranks[rank];
 	struct twr_channel_options options = { .size = sizeof(options), .rails = rails };
 
 	return twr_channel_open_id(team->ring, &team->channels[rank], peer->node_id, peer->node,
 				   peer->secret, &options);
 }
 
-static int connect_channel(struct twr_team *team, int rank)
+static int connect_channel(struct twr_bench_team *team, int rank)
 {
 	struct twr_channel_info info = { .size = sizeof(info) };
-	int error = twr_channel_connect(team->channels[rank], TWR_TEAM_TIMEOUT_MS);
+	int error = twr_channel_connect(team->channels[rank], TWR_BENCH_TEAM_TIMEOUT_MS);
 
 	if (!error)
 		error = twr_channel_query(team->channels[rank], &info);
@@ -58,8 +58,8 @@ static int connect_channel(struct twr_team *team, int rank)
 	return error ? blame(team, rank, error) : 0;
 }
 
-int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t length,
-		   unsigned int slot, unsigned int flags)
+int twr_bench_team_share(struct twr_bench_team *team, struct twr_region_info *info, size_t length,
+			 unsigned int slot, unsigned int flags)
 {
 	struct twr_region *region;
 	int error = twr_region_alloc(team->domain, &region, length, TWR_REGION_REMOTE | flags);
@@ -73,16 +73,16 @@ int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t l
 		error = twr_channel_export(team->channels[rank], slot, region);
 		if (!error)
 			error = twr_channel_import(team->channels[rank], slot, NULL,
-						   TWR_TEAM_TIMEOUT_MS);
+						   TWR_BENCH_TEAM_TIMEOUT_MS);
 		if (error)
 			return blame(team, rank, error);
 	}
 	return error;
 }
 
-static void find_chain(struct twr_team *team)
+static void find_chain(struct twr_bench_team *team)
 {
-	struct twr_topology topology = twr_topology_of(&team->roster, team->ranks);
+	struct twr_topology topology = twr_topology_of(&team->found, team->ranks);
 	int place = 0;
 
 	while (topology.order[place] != team->rank)
@@ -91,20 +91,20 @@ static void find_chain(struct twr_team *team)
 	team->after = place + 1 < team->ranks ? topology.order[place + 1] : -1;
 }
 
-int twr_team_join(struct twr_team *team, uint32_t rails)
+int twr_bench_team_join(struct twr_bench_team *team, uint32_t rails)
 {
 	struct twr_job_key job;
 	int error = twr_job_key(&job, "bench", team->job);
 
 	if (!error)
-		error = twr_rendezvous(team->domain, &team->roster, &job, team->rank, team->ranks,
-				       TWR_TEAM_TIMEOUT_MS);
+		error = twr_rendezvous(team->domain, &team->found, &job, team->rank, team->ranks,
+				       TWR_BENCH_TEAM_TIMEOUT_MS);
 	if (error) {
-		team->roster.claim = -1;
+		team->found.claim = -1;
 		return error;
 	}
 	find_chain(team);
-	error = twr_ring_create(team->domain, &team->ring, 2, TWR_TEAM_DEPTH, 0);
+	error = twr_ring_create(team->domain, &team->ring, 2, TWR_BENCH_TEAM_DEPTH, 0);
 	for (int rank = 0; !error && rank < team->ranks; rank++)
 		error = rank == team->before || rank == team->after ?
 				open_channel(team, rank, rails) :
@@ -113,21 +113,22 @@ int twr_team_join(struct twr_team *team, uint32_t rails)
 		error = team->channels[rank] ? connect_channel(team, rank) : 0;
 	if (error)
 		return error;
-	return twr_team_share(team, &team->mail, 2 * (size_t)team->ranks * sizeof(struct box),
-			      MAIL_SLOT, 0);
+	return twr_bench_team_share(team, &team->mail, 2 * (size_t)team->ranks * sizeof(struct box),
+				    MAIL_SLOT, 0);
 }
 
-void twr_team_leave(struct twr_team *team)
+void twr_bench_team_leave(struct twr_bench_team *team)
 {
 	for (int rank = 0; rank < team->ranks; rank++) {
 		if (team->channels[rank])
 			twr_channel_close(team->channels[rank]);
 	}
-	if (team->roster.claim >= 0)
-		close(team->roster.claim);
+	if (team->found.claim >= 0)
+		close(team->found.claim);
 }
 
-static int send_box(struct twr_team *team, int rank, const uint64_t *values, unsigned int count)
+static int send_box(struct twr_bench_team *team, int rank, const uint64_t *values,
+		    unsigned int count)
 {
 	size_t offset = box_offset(team, team->rank);
 	struct twr_request request = {
@@ -142,8 +143,8 @@ static int send_box(struct twr_team *team, int rank, const uint64_t *values, uns
 		.signal_offset = offset,
 		.signal_value = team->exchanges,
 	};
-	int error =
-		twr_ring_flush(team->ring, MAIL_DOORBELL, TWR_TEAM_DEPTH - 1, TWR_TEAM_TIMEOUT_MS);
+	int error = twr_ring_flush(team->ring, MAIL_DOORBELL, TWR_BENCH_TEAM_DEPTH - 1,
+				   TWR_BENCH_TEAM_TIMEOUT_MS);
 
 	memcpy(box_of(team, team->rank)->values, values, request.length);
 	if (!error)
@@ -161,15 +162,16 @@ static void merge(uint64_t *values, const uint64_t *theirs, unsigned int count, 
 	}
 }
 
-static int await_box(struct twr_team *team, int rank)
+static int await_box(struct twr_bench_team *team, int rank)
 {
 	int error = twr_signal_wait(team->channels[rank], &box_of(team, rank)->signal,
-				    team->exchanges, TWR_TEAM_TIMEOUT_MS);
+				    team->exchanges, TWR_BENCH_TEAM_TIMEOUT_MS);
 
 	return error ? blame(team, rank, error) : 0;
 }
 
-int twr_team_pool(struct twr_team *team, uint64_t *values, unsigned int count, enum twr_pool how)
+int twr_bench_team_pool(struct twr_bench_team *team, uint64_t *values, unsigned int count,
+			enum twr_pool how)
 {
 	int error = 0;
 
@@ -188,14 +190,14 @@ int twr_team_pool(struct twr_team *team, uint64_t *values, unsigned int count, e
 	return error || team->before < 0 ? error : send_box(team, team->before, values, count);
 }
 
-int twr_team_barrier(struct twr_team *team)
+int twr_bench_team_barrier(struct twr_bench_team *team)
 {
 	uint64_t nothing = 0;
 
-	return twr_team_pool(team, &nothing, 0, TWR_POOL_MAX);
+	return twr_bench_team_pool(team, &nothing, 0, TWR_POOL_MAX);
 }
 
-void twr_team_progress(const struct twr_team *team, const char *format, ...)
+void twr_bench_team_progress(const struct twr_bench_team *team, const char *format, ...)
 {
 	char text[256];
 	va_list args;

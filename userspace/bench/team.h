@@ -13,14 +13,14 @@
 #include "control/rendezvous.h"
 
 /* How long a rank waits for one that is alive but late. */
-#define TWR_TEAM_TIMEOUT_MS 60000
+#define TWR_BENCH_TEAM_TIMEOUT_MS 60000
 
 /* The team's channels have this slot and the ones after it free, and the ring this doorbell. */
-#define TWR_TEAM_FREE_SLOT 1
-#define TWR_TEAM_FREE_DOORBELL 1
-#define TWR_TEAM_DEPTH 128
+#define TWR_BENCH_TEAM_FREE_SLOT 1
+#define TWR_BENCH_TEAM_FREE_DOORBELL 1
+#define TWR_BENCH_TEAM_DEPTH 128
 
-struct twr_team {
+struct twr_bench_team {
 	/* The caller fills these, and zeroes the rest. */
 	struct twr_domain *domain;
 	const char *job; /* the secret that its ranks join on, since workers run as nobody */
@@ -28,7 +28,7 @@ struct twr_team {
 	int ranks;
 	void (*progress)(const char *text); /* may be NULL */
 
-	struct twr_roster roster;
+	struct twr_team found;
 	struct twr_ring *ring;
 	struct twr_region_info mail;
 	struct twr_channel *channels[TWR_MAX_RANKS];
@@ -45,21 +45,22 @@ enum twr_pool {
 
 /*
  * Waits for all the ranks. @rails is as in struct twr_channel_options. Whether or not it succeeds,
- * call twr_team_leave(); closing the domain then releases the rest.
+ * call twr_bench_team_leave(); closing the domain then releases the rest.
  */
-int twr_team_join(struct twr_team *team, uint32_t rails);
+int twr_bench_team_join(struct twr_bench_team *team, uint32_t rails);
 /* A rank that still waits for this one fails at once. */
-void twr_team_leave(struct twr_team *team);
+void twr_bench_team_leave(struct twr_bench_team *team);
 
 /* Gives every rank the pooled @values, of which there are at most TWR_MAX_SAMPLES. */
-int twr_team_pool(struct twr_team *team, uint64_t *values, unsigned int count, enum twr_pool how);
-int twr_team_barrier(struct twr_team *team);
+int twr_bench_team_pool(struct twr_bench_team *team, uint64_t *values, unsigned int count,
+			enum twr_pool how);
+int twr_bench_team_barrier(struct twr_bench_team *team);
 
 /* Allocates a region and lets its neighbours in the chain put into it as @slot. */
-int twr_team_share(struct twr_team *team, struct twr_region_info *info, size_t length,
-		   unsigned int slot, unsigned int flags);
+int twr_bench_team_share(struct twr_bench_team *team, struct twr_region_info *info, size_t length,
+			 unsigned int slot, unsigned int flags);
 
-void twr_team_progress(const struct twr_team *team, const char *format, ...)
+void twr_bench_team_progress(const struct twr_bench_team *team, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 #endif /* TWR_BENCH_TEAM_H */

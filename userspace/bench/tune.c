@@ -31,7 +31,7 @@ static const struct series {
 	{ TWR_BENCH_OP_BROADCAST, TWR_ALGO_RING, false, { 4 << 10, 4 << 20 } },
 };
 
-static int measure_series(struct twr_team *team, struct twr_bench_plan plan,
+static int measure_series(struct twr_bench_team *team, struct twr_bench_plan plan,
 			  const struct series *series, struct twr_tune_report *report)
 {
 	int error;
@@ -47,7 +47,7 @@ static int measure_series(struct twr_team *team, struct twr_bench_plan plan,
 	return error;
 }
 
-int twr_bench_tune(struct twr_team *team, const struct twr_bench_plan *plan,
+int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		   struct twr_tune_report *report)
 {
 	struct twr_bench_plan each = { .device = plan->device,

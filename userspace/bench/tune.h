@@ -17,7 +17,7 @@ struct twr_tune_report {
 };
 
 /* Takes the device and the cabling from @plan. */
-int twr_bench_tune(struct twr_team *team, const struct twr_bench_plan *plan,
+int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		   struct twr_tune_report *report);
 
 #endif /* TWR_BENCH_TUNE_H */

@@ -43,7 +43,7 @@ static int run_links(struct twr_bench *bench, const struct twr_cluster *cluster)
 			continue;
 		}
 		bench->plan.rails = bench->one_rail ? peer->rails & -peer->rails : 0;
-		twr_bench_crew(bench, bench->local ? NULL : peer, &result);
+		twr_bench_run_ranks(bench, bench->local ? NULL : peer, &result);
 		snprintf(link->ends[0], TWR_NAME_SIZE, "%s", cluster->node);
 		snprintf(link->ends[1], TWR_NAME_SIZE, "%s", peer->name);
 		for (int sender = 0; sender < 2; sender++) {
@@ -69,7 +69,7 @@ static int run_reduce(struct twr_bench *bench, const struct twr_cluster *cluster
 		if (!cluster->peers[i].rails && cluster->peers[i].hops <= 1)
 			return no_rail(&cluster->peers[i]);
 	}
-	twr_bench_crew(bench, bench->local ? NULL : cluster->peers, &result);
+	twr_bench_run_ranks(bench, bench->local ? NULL : cluster->peers, &result);
 	if (bench->kind == TWR_BENCH_SOAK) {
 		twr_bench_print_soak(bench, result.backend, &result.soak);
 		return verdict(TWR_EXIT_OK, twr_soak_wrong(&result.soak), "elements and words");

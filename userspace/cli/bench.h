@@ -61,7 +61,7 @@ void twr_bench_help(void);
 void twr_bench_worker_args(const struct twr_bench *bench, unsigned int rank,
 			   struct twr_worker_args *args);
 
-/* bench_crew.c */
+/* bench_ranks.c */
 
 /* Runs one rank in this thread. Returns 0 or -errno. */
 int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
@@ -70,8 +70,8 @@ int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
  * Runs all @bench->ranks under a new job name: as threads, or rank 0 here and a worker on each of
  * @peers. If that fails it says why and ends the process, since a rank may be beyond recall.
  */
-void twr_bench_crew(struct twr_bench *bench, const struct twr_cluster_peer *peers,
-		    struct twr_bench_result *result);
+void twr_bench_run_ranks(struct twr_bench *bench, const struct twr_cluster_peer *peers,
+			 struct twr_bench_result *result);
 
 /* bench_model.c */
 

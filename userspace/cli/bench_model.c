@@ -27,7 +27,7 @@ static void figure_cell(struct twr_text_table *table, double us)
 		twr_table_cell(table, "-");
 }
 
-static void record_json(struct twr_json *json, const struct twr_record *record, const char *algo,
+static void record_json(struct twr_json *json, const struct twr_published *record, const char *algo,
 			double us)
 {
 	twr_json_object(json, NULL);
@@ -45,7 +45,7 @@ static void record_json(struct twr_json *json, const struct twr_record *record, 
 	twr_json_end(json);
 }
 
-static void record_cells(struct twr_text_table *table, const struct twr_record *record,
+static void record_cells(struct twr_text_table *table, const struct twr_published *record,
 			 const char *algo, double us)
 {
 	char size[TWR_SIZE_TEXT];
@@ -77,7 +77,7 @@ int twr_bench_print_projection(const struct twr_bench *bench)
 		twr_json_bool(&json, "measured", false);
 		twr_json_array(&json, "rows");
 	}
-	for (const struct twr_record *record = twr_records; record->nodes; record++) {
+	for (const struct twr_published *record = twr_records; record->nodes; record++) {
 		const char *algo;
 		double us = twr_project_us(record, &algo);
 

@@ -19,7 +19,7 @@
 /* Once a rank has failed, how long the others get to say what they saw. */
 #define GRACE_MS 2000
 /* Once rank 0 has its figures, how long the workers get to leave. */
-#define LEAVE_MS TWR_TEAM_TIMEOUT_MS
+#define LEAVE_MS TWR_BENCH_TEAM_TIMEOUT_MS
 
 struct member {
 	const struct twr_bench *bench;
@@ -32,7 +32,7 @@ struct member {
 	char cause[1024];
 };
 
-struct crew {
+struct team {
 	unsigned int count;
 	unsigned int running;
 	struct member members[TWR_MAX_RANKS];
@@ -42,7 +42,7 @@ struct crew {
 int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
 		   struct twr_bench_result *result)
 {
-	struct twr_team team = {
+	struct twr_bench_team team = {
 		.job = bench->job,
 		.rank = (int)rank,
 		.ranks = (int)bench->ranks,
@@ -55,7 +55,7 @@ int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
 
 	if (error)
 		return error;
-	error = twr_team_join(&team, bench->plan.rails);
+	error = twr_bench_team_join(&team, bench->plan.rails);
 	if (!error)
 		error = twr_domain_backend(team.domain, &result->backend);
 	if (!error && bench->kind == TWR_BENCH_LINK)
@@ -67,7 +67,7 @@ int twr_bench_rank(const struct twr_bench *bench, unsigned int rank,
 	else if (!error)
 		error = twr_bench_reduce(&team, &bench->plan, &result->reduce);
 	snprintf(cause, sizeof(cause), "%s", twr_last_error());
-	twr_team_leave(&team);
+	twr_bench_team_leave(&team);
 	twr_domain_close(team.domain);
 	return error ? twr_fail(error, "%s", cause) : 0;
 }
@@ -127,30 +127,30 @@ static __attribute__((noreturn)) void give_up(void)
 	_exit(TWR_EXIT_FAILURE);
 }
 
-static void start_all(struct crew *crew, const struct twr_bench *bench,
+static void start_all(struct team *team, const struct twr_bench *bench,
 		      const struct twr_cluster_peer *peers)
 {
-	for (unsigned int rank = 0; rank < crew->count; rank++) {
-		struct member *member = &crew->members[rank];
-		int *end = &crew->ends[rank].fd;
+	for (unsigned int rank = 0; rank < team->count; rank++) {
+		struct member *member = &team->members[rank];
+		int *end = &team->ends[rank].fd;
 
 		member->bench = bench;
 		member->rank = rank;
 		member->peer = peers && rank ? peers[rank - 1].name : NULL;
-		crew->ends[rank].events = POLLIN;
+		team->ends[rank].events = POLLIN;
 		if (member->peer ? start_worker(member, end) : start_thread(member, end)) {
 			complain(member, twr_last_error());
 			give_up();
 		}
-		crew->running++;
+		team->running++;
 	}
 }
 
 /* Whether it has failed. */
-static bool collect(struct crew *crew, unsigned int rank)
+static bool collect(struct team *team, unsigned int rank)
 {
-	struct member *member = &crew->members[rank];
-	int error = member->peer ? twr_daemon_launch_wait(crew->ends[rank].fd, 0) : 0;
+	struct member *member = &team->members[rank];
+	int error = member->peer ? twr_daemon_launch_wait(team->ends[rank].fd, 0) : 0;
 
 	if (error == -EAGAIN)
 		return false;
@@ -158,43 +158,43 @@ static bool collect(struct crew *crew, unsigned int rank)
 		record(member, error);
 	else
 		pthread_join(member->thread, NULL);
-	close(crew->ends[rank].fd);
-	crew->ends[rank].fd = -1;
-	crew->running--;
+	close(team->ends[rank].fd);
+	team->ends[rank].fd = -1;
+	team->running--;
 	if (member->error)
 		complain(member, member->cause);
 	return member->error;
 }
 
-static void watch(struct crew *crew)
+static void watch(struct team *team)
 {
 	bool failed = false;
 
-	while (crew->running) {
-		int patience = crew->ends[0].fd < 0 ? LEAVE_MS : -1;
-		int ready = poll(crew->ends, crew->count, failed ? GRACE_MS : patience);
+	while (team->running) {
+		int patience = team->ends[0].fd < 0 ? LEAVE_MS : -1;
+		int ready = poll(team->ends, team->count, failed ? GRACE_MS : patience);
 
 		if (ready < 0 && errno == EINTR)
 			continue;
 		if (ready <= 0)
 			break;
-		for (unsigned int rank = 0; rank < crew->count; rank++) {
-			if (crew->ends[rank].revents)
-				failed |= collect(crew, rank);
+		for (unsigned int rank = 0; rank < team->count; rank++) {
+			if (team->ends[rank].revents)
+				failed |= collect(team, rank);
 		}
 	}
-	for (unsigned int rank = 0; !failed && rank < crew->count; rank++) {
-		if (crew->ends[rank].fd >= 0)
-			complain(&crew->members[rank], "it did not finish");
+	for (unsigned int rank = 0; !failed && rank < team->count; rank++) {
+		if (team->ends[rank].fd >= 0)
+			complain(&team->members[rank], "it did not finish");
 	}
-	if (failed || crew->running)
+	if (failed || team->running)
 		give_up();
 }
 
-void twr_bench_crew(struct twr_bench *bench, const struct twr_cluster_peer *peers,
-		    struct twr_bench_result *result)
+void twr_bench_run_ranks(struct twr_bench *bench, const struct twr_cluster_peer *peers,
+			 struct twr_bench_result *result)
 {
-	struct crew crew = { .count = bench->ranks };
+	struct team team = { .count = bench->ranks };
 	uint64_t secret[2];
 
 	/* Whoever knows a job's secret can claim a rank of it. */
@@ -204,8 +204,8 @@ void twr_bench_crew(struct twr_bench *bench, const struct twr_cluster_peer *peer
 	}
 	snprintf(bench->job, sizeof(bench->job), "bench-%016" PRIx64 "%016" PRIx64, secret[0],
 		 secret[1]);
-	start_all(&crew, bench, peers);
-	watch(&crew);
+	start_all(&team, bench, peers);
+	watch(&team);
 	twr_bench_progress_end();
-	*result = crew.members[0].result;
+	*result = team.members[0].result;
 }

@@ -40,7 +40,7 @@ static void forget_nccl_settings(void)
 }
 
 /* In a process of its own, which a rank that fails or hangs may take down. */
-static void measure(struct twr_trial *trial, struct twr_bench bench,
+static void measure(struct twr_page_outcome *outcome, struct twr_bench bench,
 		    const struct twr_cluster_peer *peers)
 {
 	pid_t child = fork();
@@ -52,18 +52,18 @@ static void measure(struct twr_trial *trial, struct twr_bench bench,
 			forget_nccl_settings();
 			alarm(NCCL_SECONDS);
 		}
-		bench.failure = trial->failure;
-		twr_bench_crew(&bench, bench.local ? NULL : peers, &trial->result);
+		bench.failure = outcome->failure;
+		twr_bench_run_ranks(&bench, bench.local ? NULL : peers, &outcome->result);
 		_exit(0);
 	}
 	if (child < 0 || waitpid(child, &status, 0) < 0)
-		twr_print(trial->failure, "cannot start a process: %m");
+		twr_print(outcome->failure, "cannot start a process: %m");
 	else if (WIFSIGNALED(status))
-		twr_print(trial->failure, "%s",
+		twr_print(outcome->failure, "%s",
 			  WTERMSIG(status) == SIGALRM ? "it did not finish in time" :
 							strsignal(WTERMSIG(status)));
-	else if (status && !*trial->failure)
-		twr_print(trial->failure, "its ranks could not be started");
+	else if (status && !*outcome->failure)
+		twr_print(outcome->failure, "its ranks could not be started");
 }
 
 static void measure_links(struct twr_page *page, struct twr_bench bench)
@@ -200,7 +200,7 @@ static bool is_complete(const struct twr_page *page)
 	bool complete = !*page->reduce.failure && !page->reduce.result.reduce.wrong &&
 			!*page->soak.failure && !twr_soak_wrong(&page->soak.result.soak);
 
-	for (const struct twr_trial *link = page->links;
+	for (const struct twr_page_outcome *link = page->links;
 	     link < page->links + page->cluster.peer_count; link++)
 		complete &= !*link->failure && !link->result.link[0].wrong &&
 			    !link->result.link[1].wrong;

@@ -10,7 +10,7 @@
 struct twr_launch_plan {
 	struct twr_words own; /* this process's environment */
 	struct twr_words recipe; /* what the job's would be without us */
-	struct twr_site site;
+	struct twr_job_site site;
 	struct twr_machine machine;
 	struct twr_needs needs; /* if it is a container */
 	struct twr_job_settings settings;

@@ -100,24 +100,24 @@ static bool consents(struct twr_setup_run *run)
 static enum twr_setup_result roll_back(struct twr_setup_run *run, bool was_committing)
 {
 	enum twr_setup_result result = TWR_SETUP_ROLLED_BACK;
-	struct twr_setup_crew *crew = &run->crew;
+	struct twr_agents *agents = &run->agents;
 	bool whole;
 
 	twr_words_add(&run->errors, twr_last_error());
 	tell(run, "That failed. Rolling back...");
-	whole = !twr_crew_order(crew, TWR_ORDER_ROLL_BACK);
-	for (unsigned int i = 0; i < crew->site.count; i++) {
-		const struct twr_hand *hand = &crew->hands[i];
-		const char *name = crew->site.nodes[i].name;
+	whole = !twr_agents_order(agents, TWR_ORDER_ROLL_BACK);
+	for (unsigned int i = 0; i < agents->site.count; i++) {
+		const struct twr_agent *agent = &agents->of[i];
+		const char *name = agents->site.nodes[i].name;
 
-		if (hand->lost && !was_committing) {
+		if (agent->lost && !was_committing) {
 			twr_words_format(&run->errors, "%s rolls back by itself within %d s", name,
 					 TWR_AGENT_SILENCE_MS / 1000);
-		} else if (*hand->failure) {
+		} else if (*agent->failure) {
 			twr_words_format(
 				&run->errors,
 				"%s may not be as it was: %s; run 'twinrail setup' again, or with --undo",
-				name, hand->failure);
+				name, agent->failure);
 			result = TWR_SETUP_FAILED;
 		}
 	}
@@ -128,13 +128,13 @@ static enum twr_setup_result roll_back(struct twr_setup_run *run, bool was_commi
 
 static int try_out(struct twr_setup_run *run)
 {
-	struct twr_setup_crew *crew = &run->crew;
+	struct twr_agents *agents = &run->agents;
 	struct twr_words shown = run->plan.notes, news = { 0 };
 	int error;
 
 	run->plan.notes = news;
 	tell(run, "Applying...");
-	error = twr_conduct_try_jumbo(crew, &run->plan);
+	error = twr_coordinator_try_jumbo(agents, &run->plan);
 	twr_for_each_word(note, &run->plan.notes) {
 		if (!twr_words_have(&shown, *note))
 			twr_words_add(&news, *note);
@@ -145,17 +145,19 @@ static int try_out(struct twr_setup_run *run)
 	twr_words_extend(&shown, news.at);
 	twr_words_free(&news);
 	run->plan.notes = shown;
-	error = error ?: twr_conduct_apply(crew, &run->plan) ?: twr_conduct_join(crew, &run->plan);
+	error = error						  ?:
+			twr_coordinator_apply(agents, &run->plan) ?:
+			twr_coordinator_join(agents, &run->plan);
 	if (!error)
 		tell(run, "Proving the rails...");
-	return error ?: twr_conduct_prove(crew, &run->plan, &run->rails);
+	return error ?: twr_coordinator_prove(agents, &run->plan, &run->rails);
 }
 
 static void conclude(const struct twr_setup_run *run, const char *what)
 {
-	if (run->crew.site.count > 1)
+	if (run->agents.site.count > 1)
 		tell(run, "%s %u rail%s proved between %u nodes.", what, run->rails,
-		     run->rails == 1 ? " is" : "s are", run->crew.site.count);
+		     run->rails == 1 ? " is" : "s are", run->agents.site.count);
 	else
 		tell(run,
 		     "%s No other node took part, so no new rail was proved. To join nodes without ssh, use 'twinrail invite' and 'twinrail join'.",
@@ -182,13 +184,13 @@ static enum twr_setup_result enable_or_disable(struct twr_setup_run *run)
 
 static enum twr_setup_result set_up(struct twr_setup_run *run)
 {
-	struct twr_setup_crew *crew = &run->crew;
+	struct twr_agents *agents = &run->agents;
 
-	if (!run->dry_run && twr_conduct_check_idle(crew))
+	if (!run->dry_run && twr_coordinator_check_idle(agents))
 		return refuse(run);
-	if (twr_conduct_plan(crew, &run->plan))
+	if (twr_coordinator_plan(agents, &run->plan))
 		return refuse(run);
-	if (crew->site.count == 1 && !crew->site.partial) {
+	if (agents->site.count == 1 && !agents->site.partial) {
 		twr_fail(
 			0,
 			"this node hears no other; check the cable and that Twinrail runs at its other end, or name the nodes: twinrail setup HOST...");
@@ -196,15 +198,15 @@ static enum twr_setup_result set_up(struct twr_setup_run *run)
 	}
 	run->planned = true;
 	twr_setup_offer_engines(run);
-	if (twr_conduct_check_idle(crew))
+	if (twr_coordinator_check_idle(agents))
 		twr_words_format(&run->plan.notes, "Set-up would refuse now: %s.",
 				 twr_last_error());
 	if (is_shown(run))
 		twr_setup_print_plan(screen(run), run);
 	if (run->dry_run)
 		return TWR_SETUP_PLANNED;
-	if (twr_setup_plan_is_empty(&run->plan, &crew->site) && !twr_setup_changes_engines(run)) {
-		if (twr_conduct_prove(crew, &run->plan, &run->rails)) {
+	if (twr_setup_plan_is_empty(&run->plan, &agents->site) && !twr_setup_changes_engines(run)) {
+		if (twr_coordinator_prove(agents, &run->plan, &run->rails)) {
 			twr_fail(0, "the settings are right, but %s; see 'twinrail doctor'",
 				 twr_last_error());
 			return refuse(run);
@@ -214,11 +216,11 @@ static enum twr_setup_result set_up(struct twr_setup_run *run)
 	}
 	if (!consents(run))
 		return TWR_SETUP_DECLINED;
-	if (twr_crew_order(crew, TWR_ORDER_CONFIRM))
+	if (twr_agents_order(agents, TWR_ORDER_CONFIRM))
 		return refuse(run);
 	if (try_out(run))
 		return roll_back(run, false);
-	if (twr_conduct_commit(crew))
+	if (twr_coordinator_commit(agents))
 		return roll_back(run, true);
 	if (!twr_setup_switch_engines(run)) {
 		twr_words_add(&run->errors, "the rest of the plan is done");
@@ -230,11 +232,11 @@ static enum twr_setup_result set_up(struct twr_setup_run *run)
 
 static enum twr_setup_result undo(struct twr_setup_run *run)
 {
-	struct twr_setup_crew *crew = &run->crew;
+	struct twr_agents *agents = &run->agents;
 	bool any = false;
 
-	for (unsigned int i = 0; i < crew->site.count; i++) {
-		const struct twr_survey *node = &crew->site.nodes[i];
+	for (unsigned int i = 0; i < agents->site.count; i++) {
+		const struct twr_survey *node = &agents->site.nodes[i];
 
 		any |= node->recorded;
 		if (*node->undo_fault) {
@@ -242,7 +244,7 @@ static enum twr_setup_result undo(struct twr_setup_run *run)
 			return refuse(run);
 		}
 	}
-	if (any && !run->dry_run && twr_conduct_check_idle(crew))
+	if (any && !run->dry_run && twr_coordinator_check_idle(agents))
 		return refuse(run);
 	run->planned = true;
 	twr_setup_offer_engines(run);
@@ -253,11 +255,11 @@ static enum twr_setup_result undo(struct twr_setup_run *run)
 		return run->dry_run ? TWR_SETUP_PLANNED : TWR_SETUP_UNCHANGED;
 	if (!consents(run))
 		return TWR_SETUP_DECLINED;
-	if (twr_crew_order(crew, TWR_ORDER_CONFIRM))
+	if (twr_agents_order(agents, TWR_ORDER_CONFIRM))
 		return refuse(run);
 	if (!twr_setup_switch_engines(run))
 		return TWR_SETUP_FAILED;
-	if (twr_crew_order(crew, TWR_ORDER_UNDO)) {
+	if (twr_agents_order(agents, TWR_ORDER_UNDO)) {
 		refuse(run);
 		return TWR_SETUP_FAILED;
 	}
@@ -280,9 +282,9 @@ static int carry_out(struct twr_setup_run *run)
 	sigaction(SIGHUP, &action, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	run->crew.unsurveyed = run->local && !run->network;
-	error = twr_crew_gather(&run->crew, &run->hosts, run->local,
-				run->network && !run->undo && !run->hosts.count);
+	run->agents.unsurveyed = run->local && !run->network;
+	error = twr_agents_gather(&run->agents, &run->hosts, run->local,
+				  run->network && !run->undo && !run->hosts.count);
 	if (error)
 		run->result = refuse(run);
 	else if (!run->network)
@@ -296,11 +298,11 @@ static int carry_out(struct twr_setup_run *run)
 	if (run->json)
 		twr_setup_print_json(run);
 	else if (!run->planned)
-		twr_setup_print_notes(stdout, &run->crew.notes);
+		twr_setup_print_notes(stdout, &run->agents.notes);
 	fflush(stdout);
 	twr_for_each_word(text, &run->errors)
 		twr_text_hang(stderr, "twinrail: ", *text);
-	twr_crew_close(&run->crew);
+	twr_agents_close(&run->agents);
 	return run->errors.count ? TWR_EXIT_FAILURE : TWR_EXIT_OK;
 }
 
@@ -340,7 +342,7 @@ static int parse(struct twr_setup_run *run, int argc, char **argv)
 		run->engines &= option != 'e';
 		run->local |= option == 'l';
 		run->json |= option == 'j';
-		run->crew.site.retest_mtu |= option == 'r';
+		run->agents.site.retest_mtu |= option == 'r';
 	}
 	for (; optind < argc; optind++) {
 		const char *fault = twr_host_fault(argv[optind]);
@@ -352,7 +354,7 @@ static int parse(struct twr_setup_run *run, int argc, char **argv)
 	}
 	if (run->local && run->hosts.count)
 		return twr_cli_usage(argv[0], "--local takes no HOST");
-	if (run->undo && run->crew.site.retest_mtu)
+	if (run->undo && run->agents.site.retest_mtu)
 		return twr_cli_usage(argv[0], "--undo and --retest-mtu do not go together");
 	return -1;
 }

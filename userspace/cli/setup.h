@@ -23,7 +23,7 @@ struct twr_setup_run {
 	bool network; /* it is `setup`; the other two leave the network alone */
 	bool engines; /* it enables the nodes, or with @undo disables them */
 
-	struct twr_setup_crew crew;
+	struct twr_agents agents;
 	struct twr_setup_plan plan;
 	bool planned;
 	unsigned int rails; /* proved */

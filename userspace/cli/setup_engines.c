@@ -10,7 +10,7 @@
 /* A job in which only some ranks have Twinrail falls back to NCCL, so all nodes must take part. */
 int twr_setup_plan_engines(struct twr_setup_run *run)
 {
-	const struct twr_site *site = &run->crew.site;
+	const struct twr_site *site = &run->agents.site;
 
 	if (!run->local && !(run->network && run->undo) && site->partial)
 		return twr_fail(
@@ -21,7 +21,7 @@ int twr_setup_plan_engines(struct twr_setup_run *run)
 			-ENOTCONN,
 			"the cluster's other nodes are not known: %s; name them, or give --local",
 			site->nodes->fault);
-	return twr_conduct_plan_engines(&run->crew, !run->undo);
+	return twr_coordinator_plan_engines(&run->agents, !run->undo);
 }
 
 void twr_setup_offer_engines(struct twr_setup_run *run)
@@ -29,14 +29,14 @@ void twr_setup_offer_engines(struct twr_setup_run *run)
 	if (!run->engines || !twr_setup_plan_engines(run))
 		return;
 	run->engines = false;
-	twr_words_format(&run->crew.notes, "'twinrail %s' is left out of this plan: %s.",
+	twr_words_format(&run->agents.notes, "'twinrail %s' is left out of this plan: %s.",
 			 run->undo ? "disable" : "enable", twr_last_error());
 }
 
 bool twr_setup_changes_engines(const struct twr_setup_run *run)
 {
-	for (unsigned int i = 0; run->engines && i < run->crew.site.count; i++) {
-		if (run->crew.hands[i].engines.changes.count)
+	for (unsigned int i = 0; run->engines && i < run->agents.site.count; i++) {
+		if (run->agents.of[i].engines.changes.count)
 			return true;
 	}
 	return false;
@@ -44,22 +44,22 @@ bool twr_setup_changes_engines(const struct twr_setup_run *run)
 
 bool twr_setup_switch_engines(struct twr_setup_run *run)
 {
-	struct twr_setup_crew *crew = &run->crew;
+	struct twr_agents *agents = &run->agents;
 	struct twr_words shown = { 0 };
 	int error;
 
 	if (!twr_setup_changes_engines(run))
 		return true;
-	for (unsigned int i = 0; i < crew->site.count; i++)
-		twr_words_extend(&shown, crew->hands[i].engines.notes.at);
-	error = twr_conduct_switch_engines(crew, !run->undo);
+	for (unsigned int i = 0; i < agents->site.count; i++)
+		twr_words_extend(&shown, agents->of[i].engines.notes.at);
+	error = twr_coordinator_switch_engines(agents, !run->undo);
 	if (error)
 		twr_words_add(&run->errors, twr_last_error());
-	for (unsigned int i = 0; !error && !run->json && i < crew->site.count; i++) {
-		twr_for_each_word(note, &crew->hands[i].engines.notes) {
+	for (unsigned int i = 0; !error && !run->json && i < agents->site.count; i++) {
+		twr_for_each_word(note, &agents->of[i].engines.notes) {
 			if (!twr_words_have(&shown, *note))
-				twr_text_paragraph(stdout, "Note: %s: %s", crew->site.nodes[i].name,
-						   *note);
+				twr_text_paragraph(stdout, "Note: %s: %s",
+						   agents->site.nodes[i].name, *note);
 		}
 	}
 	twr_words_free(&shown);

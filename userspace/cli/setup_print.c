@@ -59,8 +59,8 @@ static void print_row(FILE *out, const char *netdev, const char *line)
 static void print_heading(FILE *out, const struct twr_setup_run *run, unsigned int node,
 			  const char *what)
 {
-	const char *host = run->crew.hands[node].remote.host,
-		   *name = run->crew.site.nodes[node].name;
+	const char *host = run->agents.of[node].remote.host,
+		   *name = run->agents.site.nodes[node].name;
 	char line[LINE_SIZE];
 
 	twr_print(line, "%s", name);
@@ -89,7 +89,7 @@ static void print_names(FILE *out, const char *what, const struct twr_words *nam
 
 static void print_engines(FILE *out, const struct twr_setup_run *run, unsigned int node)
 {
-	const struct twr_engines_report *report = &run->crew.hands[node].engines;
+	const struct twr_engines_report *report = &run->agents.of[node].engines;
 
 	if (!run->engines)
 		return;
@@ -103,11 +103,11 @@ static void print_engines(FILE *out, const struct twr_setup_run *run, unsigned i
 
 void twr_setup_print_engines(FILE *out, const struct twr_setup_run *run)
 {
-	for (unsigned int node = 0; node < run->crew.site.count; node++) {
+	for (unsigned int node = 0; node < run->agents.site.count; node++) {
 		print_heading(out, run, node,
-			      run->crew.hands[node].engines.changes.count ? "" :
-			      run->undo					  ? " is not enabled" :
-									    " is enabled already");
+			      run->agents.of[node].engines.changes.count ? "" :
+			      run->undo					 ? " is not enabled" :
+									   " is enabled already");
 		print_engines(out, run, node);
 		fputc('\n', out);
 	}
@@ -122,8 +122,8 @@ static void add_file(struct twr_words *files, const char *file)
 static bool takes_part(const struct twr_setup_run *run, unsigned int node, unsigned int half)
 {
 	return run->plan.changes[node][half].apply || run->plan.changes[node][half].arp_ignore ||
-	       (*run->crew.site.nodes[node].halves[half].netdev &&
-		run->crew.site.cabling.link_of[node][half / 2] != TWR_NO_LINK);
+	       (*run->agents.site.nodes[node].halves[half].netdev &&
+		run->agents.site.cabling.link_of[node][half / 2] != TWR_NO_LINK);
 }
 
 static void print_half(FILE *out, const struct twr_survey_half *half,
@@ -152,7 +152,7 @@ static void print_half(FILE *out, const struct twr_survey_half *half,
 
 void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run)
 {
-	const struct twr_site *site = &run->crew.site;
+	const struct twr_site *site = &run->agents.site;
 	bool to_try = false;
 
 	for (unsigned int node = 0; node < site->count; node++) {
@@ -180,7 +180,7 @@ void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run)
 		twr_text_hang(
 			out, "Note: ",
 			"Jumbo frames are tried first. Where the path drops them, all its ends get the lowest MTU that one has now.");
-	twr_setup_print_notes(out, &run->crew.notes);
+	twr_setup_print_notes(out, &run->agents.notes);
 	twr_setup_print_notes(out, &run->plan.notes);
 }
 
@@ -188,10 +188,10 @@ void twr_setup_print_undo(FILE *out, const struct twr_setup_run *run)
 {
 	char line[LINE_SIZE];
 
-	for (unsigned int i = 0; i < run->crew.site.count; i++) {
-		const struct twr_survey *node = &run->crew.site.nodes[i];
+	for (unsigned int i = 0; i < run->agents.site.count; i++) {
+		const struct twr_survey *node = &run->agents.site.nodes[i];
 		bool any = node->undo_count || node->arp_by_setup ||
-			   (run->engines && run->crew.hands[i].engines.changes.count);
+			   (run->engines && run->agents.of[i].engines.changes.count);
 		struct twr_words files = { 0 };
 
 		print_heading(out, run, i,
@@ -211,7 +211,7 @@ void twr_setup_print_undo(FILE *out, const struct twr_setup_run *run)
 		print_engines(out, run, i);
 		print_files(out, "  removes ", &files);
 	}
-	twr_setup_print_notes(out, &run->crew.notes);
+	twr_setup_print_notes(out, &run->agents.notes);
 }
 
 /* JSON */
@@ -264,7 +264,7 @@ static bool raises_arp_ignore(const struct twr_setup_run *run, unsigned int node
 
 static void json_network(struct twr_json *json, const struct twr_setup_run *run, unsigned int index)
 {
-	const struct twr_survey *node = &run->crew.site.nodes[index];
+	const struct twr_survey *node = &run->agents.site.nodes[index];
 
 	twr_json_bool(json, "joins", run->plan.joins[index]);
 	twr_json_bool(json, "leaves", run->undo && node->joined_by_setup);
@@ -295,11 +295,11 @@ static void json_list(struct twr_json *json, const char *key, const struct twr_w
 
 static void json_node(struct twr_json *json, const struct twr_setup_run *run, unsigned int index)
 {
-	const struct twr_engines_report *report = &run->crew.hands[index].engines;
+	const struct twr_engines_report *report = &run->agents.of[index].engines;
 
 	twr_json_object(json, NULL);
-	twr_json_string(json, "name", run->crew.site.nodes[index].name);
-	json_text(json, "host", run->crew.hands[index].remote.host);
+	twr_json_string(json, "name", run->agents.site.nodes[index].name);
+	json_text(json, "host", run->agents.of[index].remote.host);
 	if (run->network)
 		json_network(json, run, index);
 	if (run->engines) {
@@ -328,11 +328,11 @@ void twr_setup_print_json(const struct twr_setup_run *run)
 	if (run->network)
 		twr_json_uint(&json, "rails", run->errors.count ? 0 : run->rails);
 	twr_json_array(&json, "nodes");
-	for (unsigned int i = 0; run->planned && i < run->crew.site.count; i++)
+	for (unsigned int i = 0; run->planned && i < run->agents.site.count; i++)
 		json_node(&json, run, i);
 	twr_json_end(&json);
 	twr_json_array(&json, "notes");
-	json_words(&json, &run->crew.notes);
+	json_words(&json, &run->agents.notes);
 	json_words(&json, &run->plan.notes);
 	twr_json_end(&json);
 	json_list(&json, "errors", &run->errors);

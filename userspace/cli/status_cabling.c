@@ -183,7 +183,7 @@ static void draw_missing_cable(const struct drawing *drawing)
 			  nodes[ends[1].node].name, "the cable is out");
 }
 
-static void draw_strangers(const struct drawing *drawing, const struct twr_status *status)
+static void draw_non_members(const struct drawing *drawing, const struct twr_status *status)
 {
 	for (const struct twr_status_peer *peer = status->peers;
 	     peer < status->peers + status->peer_count; peer++) {
@@ -202,15 +202,15 @@ void twr_status_draw_cabling(FILE *out, const struct twr_map *map, const struct 
 	struct end starts[MAX_ENDS];
 	unsigned int count = walk(map, starts);
 	struct segment segment;
-	bool strangers = false;
+	bool non_members = false;
 
 	for (unsigned int i = 0; i < status->peer_count; i++) {
 		size_t length = strlen(status->peers[i].name);
 
 		longest = length > longest ? length : longest;
-		strangers |= !status->peers[i].joined;
+		non_members |= !status->peers[i].joined;
 	}
-	if (!count && !strangers)
+	if (!count && !non_members)
 		return;
 	longest = longest > strlen("switch") ? longest : strlen("switch");
 	drawing.width = longest < NAME_COLUMNS ? (int)longest : NAME_COLUMNS;
@@ -223,7 +223,7 @@ void twr_status_draw_cabling(FILE *out, const struct twr_map *map, const struct 
 			draw_switch(&drawing, &segment);
 	}
 	draw_missing_cable(&drawing);
-	draw_strangers(&drawing, status);
+	draw_non_members(&drawing, status);
 	fputc('\n', out);
 }
 

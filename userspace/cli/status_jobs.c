@@ -23,7 +23,7 @@ static const char *const part_names[TWR_JOB_PARTS] = {
 static void ask(struct twr_node_jobs *node, const char *name, bool own)
 {
 	node->name = name;
-	if (twr_errand_jobs(own ? "" : name, node->release, &node->list))
+	if (twr_rpc_jobs(own ? "" : name, node->release, &node->list))
 		twr_print(node->silence, "%s", twr_last_error());
 }
 

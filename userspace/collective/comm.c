@@ -136,11 +136,11 @@ static int set_up(struct twr_comm *comm, const struct twr_comm_options *options)
 static int join(struct twr_comm *comm, const struct twr_job_key *job, int timeout_ms)
 {
 	int usual_ms = comm->timeout_ms;
-	int error = twr_rendezvous(comm->domain, &comm->roster, job, (int)comm->wire.rank,
+	int error = twr_rendezvous(comm->domain, &comm->team, job, (int)comm->wire.rank,
 				   (int)comm->wire.layout.ranks, timeout_ms);
 
 	if (error) {
-		comm->roster.claim = -1;
+		comm->team.claim = -1;
 		return error;
 	}
 	comm->timeout_ms = timeout_ms;
@@ -179,8 +179,8 @@ static void release(struct twr_comm *comm)
 	twr_region_remove(comm->send_region);
 	if (comm->owns_domain)
 		twr_domain_close(comm->domain);
-	if (comm->roster.claim >= 0)
-		close(comm->roster.claim);
+	if (comm->team.claim >= 0)
+		close(comm->team.claim);
 	twr_planner_destroy(comm->planner);
 	twr_job_leave();
 	pthread_mutex_destroy(&comm->lock);
@@ -221,7 +221,7 @@ int twr_comm_prepare_on(struct twr_comm **result, struct twr_domain *domain, int
 	comm->timeout_ms = options.timeout_ms > INT_MAX ? INT_MAX : (int)options.timeout_ms;
 	if (!comm->timeout_ms)
 		comm->timeout_ms = DEFAULT_TIMEOUT_MS;
-	comm->roster.claim = -1;
+	comm->team.claim = -1;
 	comm->domain = domain;
 	comm->owns_domain = !domain;
 	comm->generation = twr_fork_generation;

@@ -22,7 +22,7 @@ struct twr_comm {
 	const uint16_t *near; /* see twr_comm_assume() */
 	int timeout_ms;
 	int (*interrupted)(void); /* see struct twr_comm_options */
-	struct twr_roster roster;
+	struct twr_team team;
 
 	struct twr_domain *domain;
 	bool owns_domain;
@@ -71,7 +71,7 @@ static inline unsigned int twr_comm_peers(const struct twr_comm *comm)
 
 static inline const char *twr_comm_node(const struct twr_comm *comm, unsigned int rank)
 {
-	return comm->roster.ranks[rank].node;
+	return comm->team.ranks[rank].node;
 }
 
 /* Fails for NULL, and for the copy that a child of fork() has. */
@@ -85,7 +85,7 @@ int twr_comm_reach(struct twr_comm *comm, uint32_t ranks);
 /* The CPU executor, in host.c and host_pipe.c. It blocks, and poisons all output if it fails. */
 int twr_host_run(struct twr_comm *comm, const struct twr_work *work);
 int twr_host_flow(struct twr_comm *comm, const struct twr_flows *flows);
-/* host_norm.c: the norm, on the sum that twr_host_run() has left in the output. */
+/* cpu/norm.c: the norm, on the sum that twr_host_run() has left in the output. */
 void twr_host_normalise(const struct twr_work *work);
 
 /* failure.c: makes a failure that the host found sticky, and tells the peers. Returns the error. */

@@ -42,7 +42,7 @@ static uint64_t own_hello(const struct twr_comm *comm)
 
 /* A cable may be out for a moment, or the daemon restarting. */
 static int open_when_possible(struct twr_comm *comm, struct twr_channel **channel,
-			      const struct twr_roster_rank *peer)
+			      const struct twr_team_rank *peer)
 {
 	uint64_t deadline = twr_deadline_after(
 		(unsigned int)comm->timeout_ms < CONNECT_MS ? comm->timeout_ms : CONNECT_MS);
@@ -59,8 +59,7 @@ static int open_when_possible(struct twr_comm *comm, struct twr_channel **channe
 
 static int open_channel(struct twr_comm *comm, unsigned int index)
 {
-	const struct twr_roster_rank *peer =
-		&comm->roster.ranks[twr_peer_rank(comm->wire.rank, index)];
+	const struct twr_team_rank *peer = &comm->team.ranks[twr_peer_rank(comm->wire.rank, index)];
 	struct twr_channel_info info = { .size = sizeof(info) };
 	struct twr_channel *channel;
 	int error = open_when_possible(comm, &channel, peer);
@@ -238,7 +237,7 @@ static int make_planner(struct twr_comm *comm)
 {
 	unsigned int ranks = comm->wire.layout.ranks;
 	struct twr_topology topology = comm->near ? twr_topology_find(comm->near, ranks) :
-						    twr_topology_of(&comm->roster, ranks);
+						    twr_topology_of(&comm->team, ranks);
 
 	comm->planner = twr_planner_create(&topology, comm->wire.rank, comm->algo);
 	if (!comm->planner)

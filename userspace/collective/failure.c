@@ -144,7 +144,7 @@ static int explain_outage(const struct twr_comm *comm, uint64_t reason)
 
 	outage.at_reporter = fault == TWR_FAULT_LINK_DOWN || fault == TWR_FAULT_NIC_REMOVED ||
 			     (mine && is_cut_off(comm));
-	if (!twr_outage_describe(cable, sizeof(cable), &comm->roster, comm->wire.layout.ranks,
+	if (!twr_outage_describe(cable, sizeof(cable), &comm->team, comm->wire.layout.ranks,
 				 outage))
 		return 0;
 	return twr_fail(error ? error : -ENOLINK, "no path over %s: %s lost %s%s%s", cable,

@@ -13,7 +13,7 @@ struct twr_outage {
 };
 
 /* Returns false, and writes nothing, if the two ranks have no cable in common. */
-bool twr_outage_describe(char *text, size_t size, const struct twr_roster *roster,
-			 unsigned int ranks, struct twr_outage outage);
+bool twr_outage_describe(char *text, size_t size, const struct twr_team *team, unsigned int ranks,
+			 struct twr_outage outage);
 
 #endif /* TWR_OUTAGE_H */

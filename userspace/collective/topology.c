@@ -81,13 +81,13 @@ struct twr_topology twr_topology_find(const uint16_t *near, unsigned int ranks)
 	return best;
 }
 
-struct twr_topology twr_topology_of(const struct twr_roster *roster, unsigned int ranks)
+struct twr_topology twr_topology_of(const struct twr_team *team, unsigned int ranks)
 {
 	uint16_t near[TWR_MAX_RANKS] = { 0 };
 
 	for (unsigned int a = 0; a < ranks; a++)
 		for (unsigned int b = 0; b < ranks; b++)
-			near[a] |= (a != b && !roster->links[a][b].between) << b;
+			near[a] |= (a != b && !team->links[a][b].between) << b;
 	return twr_topology_find(near, ranks);
 }
 

@@ -29,7 +29,7 @@ struct twr_topology {
 struct twr_topology twr_topology_find(const uint16_t *near, unsigned int ranks);
 
 /* The same for the ranks of a job. */
-struct twr_topology twr_topology_of(const struct twr_roster *roster, unsigned int ranks);
+struct twr_topology twr_topology_of(const struct twr_team *team, unsigned int ranks);
 
 /* The ranks that @rank has channels to. */
 uint32_t twr_topology_neighbours(const struct twr_topology *topology, unsigned int rank);

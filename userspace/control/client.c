@@ -102,7 +102,7 @@ int twr_daemon_launch_wait(int fd, int timeout_ms)
 	return twr_daemon_receive(fd, &TWR_PACKER(TWR_REPLY_MAX), &body, timeout_ms);
 }
 
-static int read_roster(int fd, struct twr_roster *roster, int ranks, int64_t timeout_ms)
+static int read_team(int fd, struct twr_team *team, int ranks, int64_t timeout_ms)
 {
 	struct twr_packer reply = TWR_PACKER(TWR_REPLY_MAX);
 	struct twr_unpacker body;
@@ -114,21 +114,21 @@ static int read_roster(int fd, struct twr_roster *roster, int ranks, int64_t tim
 	for (int rank = 0; rank < ranks; rank++) {
 		struct twr_unpacker record = twr_unpack_record(&body);
 
-		twr_unpack_text(&record, roster->ranks[rank].node, TWR_NAME_SIZE);
-		twr_unpack_bytes(&record, roster->ranks[rank].secret, TWR_SECRET_SIZE);
+		twr_unpack_text(&record, team->ranks[rank].node, TWR_NAME_SIZE);
+		twr_unpack_bytes(&record, team->ranks[rank].secret, TWR_SECRET_SIZE);
 		if (record.bad)
 			return twr_daemon_garbled();
 		/* An older daemon says no more, and grants only ranks that are all neighbours. */
 		for (int to = 0; to < ranks; to++) {
-			roster->links[rank][to].between = twr_unpack(&record, 1);
-			roster->links[rank][to].ports = twr_unpack(&record, 1);
+			team->links[rank][to].between = twr_unpack(&record, 1);
+			team->links[rank][to].ports = twr_unpack(&record, 1);
 		}
-		roster->ranks[rank].node_id = twr_unpack(&record, 8);
+		team->ranks[rank].node_id = twr_unpack(&record, 8);
 	}
 	return 0;
 }
 
-static int claim(struct twr_roster *roster, const struct twr_job_key *job, int rank, int ranks,
+static int claim(struct twr_team *team, const struct twr_job_key *job, int rank, int ranks,
 		 int64_t timeout_ms, int patience_ms)
 {
 	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
@@ -143,36 +143,36 @@ static int claim(struct twr_roster *roster, const struct twr_job_key *job, int r
 	fd = twr_close_on_fork(twr_daemon_send(&request, patience_ms));
 	if (fd < 0)
 		return fd;
-	error = read_roster(fd, roster, ranks, timeout_ms);
+	error = read_team(fd, team, ranks, timeout_ms);
 	if (error)
 		close(fd);
 	else
-		roster->claim = fd;
+		team->claim = fd;
 	return error;
 }
 
-int twr_daemon_rendezvous(struct twr_roster *roster, const struct twr_job_key *job, int rank,
-			  int ranks, int timeout_ms)
+int twr_daemon_rendezvous(struct twr_team *team, const struct twr_job_key *job, int rank, int ranks,
+			  int timeout_ms)
 {
 	int64_t deadline = twr_daemon_now_ms() + timeout_ms;
 	int error;
 
-	*roster = (struct twr_roster){ .claim = -1 };
+	*team = (struct twr_team){ .claim = -1 };
 	if (rank < 0 || rank >= ranks || ranks > TWR_MAX_RANKS)
 		return twr_fail(-EINVAL, "there is no rank %d of %d; a job has 1 to %d ranks", rank,
 				ranks, TWR_MAX_RANKS);
 
 	twr_reclaim_tend();
-	error = claim(roster, job, rank, ranks, timeout_ms, 0);
+	error = claim(team, job, rank, ranks, timeout_ms, 0);
 	while (error == -ECONNRESET) {
 		int64_t left = timeout_ms < 0 ? -1 : deadline - twr_daemon_now_ms();
 
 		if (timeout_ms >= 0 && left <= 0)
 			break;
-		error = claim(roster, job, rank, ranks, left,
+		error = claim(team, job, rank, ranks, left,
 			      left >= 0 && left < RESTART_MS ? (int)left : RESTART_MS);
 	}
 	if (!error)
-		twr_reclaim_watch(roster->claim, job, rank, ranks);
+		twr_reclaim_watch(team->claim, job, rank, ranks);
 	return error ? twr_fail(error, "job \"%s\": %s", job->bytes, twr_last_error()) : 0;
 }

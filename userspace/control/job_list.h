@@ -12,7 +12,7 @@ struct twr_job {
 	uint32_t pid; /* as the daemon sees it, so outside any container */
 	uint32_t uid;
 	struct twr_job_report report;
-	/* Only an errand looks these up. Either may be empty. */
+	/* Only an RPC looks these up. Either may be empty. */
 	char user[TWR_NAME_SIZE], container[TWR_CONTAINER_NAME_SIZE];
 };
 

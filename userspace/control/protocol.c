@@ -51,10 +51,10 @@ bool twr_guests_may_ask(const uint8_t *request, size_t size)
 	struct twr_unpacker in = { .data = request, .left = size };
 	unsigned int ask = twr_unpack(&in, 4) >> 16;
 
-	if (ask == TWR_ASK_ERRAND) {
+	if (ask == TWR_ASK_RPC) {
 		twr_unpack_record(&in);
 		in = twr_unpack_record(&in);
-		return twr_unpack(&in, 1) == TWR_GUEST_ERRAND;
+		return twr_unpack(&in, 1) == TWR_GUEST_RPC;
 	}
 	return ask == TWR_ASK_STATUS || ask == TWR_ASK_MAP || ask == TWR_ASK_JOBS ||
 	       ask == TWR_ASK_ALERTS;

@@ -32,15 +32,15 @@ enum twr_ask {
 	TWR_ASK_LEAVE = 9,
 	TWR_ASK_ROTATE = 10,
 	TWR_ASK_RECLAIM = 11,
-	TWR_ASK_TENANT = 16, /* see verbs/talk.h */
-	TWR_ASK_ERRAND = 20, /* see control/rpc.h */
+	TWR_ASK_VERBS = 16, /* see verbs/talk.h */
+	TWR_ASK_RPC = 20, /* see control/rpc.h */
 	TWR_ASK_ALERTS = 24, /* see watch/alerts.h */
 	TWR_ASK_HALVES = 32,
 	TWR_ASK_RELAY = 36,
 };
 
-/* The one kind of errand that every user may ask for. */
-#define TWR_GUEST_ERRAND 6
+/* The one kind of RPC that every user may ask for. */
+#define TWR_GUEST_RPC 6
 
 /* Time that a client allows the daemon, beyond what the request itself may take. */
 #define TWR_DAEMON_GRACE_MS 10000

@@ -15,9 +15,9 @@ struct twr_job_key {
 	char bytes[TWR_MAX_JOB_NAME + 1 + TWR_MAX_JOB_SECRET + 1];
 };
 
-struct twr_roster {
+struct twr_team {
 	int claim; /* a descriptor that holds this rank against a second claim; close it when done */
-	struct twr_roster_rank {
+	struct twr_team_rank {
 		char node[TWR_NAME_SIZE]; /* its name when the ranks met */
 		uint64_t
 			node_id; /* for twr_channel_open_id(); zero where the ranks share a machine */
@@ -25,7 +25,7 @@ struct twr_roster {
 			[TWR_SECRET_SIZE]; /* for the channel between that rank and this one */
 	} ranks[TWR_MAX_RANKS];
 	/* From rank to rank; the same at every rank. All zeros where the ranks share a machine. */
-	struct twr_roster_link {
+	struct twr_team_link {
 		uint8_t between; /* nodes on the shortest route: hops less one, so 0 for neighbours */
 		uint8_t ports; /* for neighbours, a mask of the first's ports that lead to the second */
 	} links[TWR_MAX_RANKS][TWR_MAX_RANKS];
@@ -35,11 +35,11 @@ struct twr_roster {
 int twr_job_key(struct twr_job_key *job, const char *name, const char *secret);
 
 /* Asks the daemon, and waits until every rank has. */
-int twr_daemon_rendezvous(struct twr_roster *roster, const struct twr_job_key *job, int rank,
-			  int ranks, int timeout_ms);
+int twr_daemon_rendezvous(struct twr_team *team, const struct twr_job_key *job, int rank, int ranks,
+			  int timeout_ms);
 
 /* Meets the other ranks in the way that @domain's backend does. */
-int twr_rendezvous(struct twr_domain *domain, struct twr_roster *roster,
-		   const struct twr_job_key *job, int rank, int ranks, int timeout_ms);
+int twr_rendezvous(struct twr_domain *domain, struct twr_team *team, const struct twr_job_key *job,
+		   int rank, int ranks, int timeout_ms);
 
 #endif /* TWR_CONTROL_RENDEZVOUS_H */

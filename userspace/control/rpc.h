@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An errand is one of a few fixed, bounded pieces of work that any member's daemon does on request.
+ * An RPC is one of a few fixed, bounded pieces of work that any member's daemon does on request.
  * Its answer is a text, but for the jobs. docs/daemon.md has the formats.
  */
 #ifndef TWR_CONTROL_RPC_H
@@ -11,26 +11,26 @@
 #include "job_list.h"
 #include "protocol.h"
 
-#define TWR_ERRAND_ANSWER_MAX 131072
-#define TWR_ERRAND_MS 60000 /* after which it is ended */
+#define TWR_RPC_ANSWER_MAX 131072
+#define TWR_RPC_MS 60000 /* after which it is ended */
 
-enum twr_errand_kind {
-	TWR_ERRAND_NOTHING = 1, /* its answer shows that the node has seen all that came before */
-	TWR_ERRAND_FACTS = 2,
-	TWR_ERRAND_RAIL = 3, /* one end of a probe; both ends must be asked at once */
-	TWR_ERRAND_GPU = 4,
-	TWR_ERRAND_ALERTS = 5, /* see watch/alerts.h */
-	TWR_ERRAND_JOBS = TWR_GUEST_ERRAND,
-	TWR_ERRAND_KINDS,
+enum twr_rpc_kind {
+	TWR_RPC_NOTHING = 1, /* its answer shows that the node has seen all that came before */
+	TWR_RPC_FACTS = 2,
+	TWR_RPC_RAIL = 3, /* one end of a probe; both ends must be asked at once */
+	TWR_RPC_GPU = 4,
+	TWR_RPC_ALERTS = 5, /* see watch/alerts.h */
+	TWR_RPC_JOBS = TWR_GUEST_RPC,
+	TWR_RPC_KINDS,
 };
 
-#define TWR_ERRAND_BRIEF 1U /* each way alone only, and it gives way to anything else */
-#define TWR_ERRAND_SURE 2U /* no other probe runs meanwhile, or this is the second try */
+#define TWR_RPC_BRIEF 1U /* each way alone only, and it gives way to anything else */
+#define TWR_RPC_SURE 2U /* no other probe runs meanwhile, or this is the second try */
 
 /* The answer of a rail's end that found either direction slow. */
-#define TWR_ERRAND_SLOW "slow"
+#define TWR_RPC_SLOW "slow"
 
-struct twr_errand {
+struct twr_rpc {
 	uint8_t kind, flags;
 	/* For a rail. */
 	uint8_t rail, slice_ms;
@@ -38,17 +38,17 @@ struct twr_errand {
 	uint8_t secret[TWR_SECRET_SIZE];
 };
 
-void twr_errand_pack(struct twr_packer *out, const struct twr_errand *errand);
-void twr_errand_unpack(struct twr_unpacker *in, struct twr_errand *errand);
+void twr_rpc_pack(struct twr_packer *out, const struct twr_rpc *rpc);
+void twr_rpc_unpack(struct twr_unpacker *in, struct twr_rpc *rpc);
 
 /* These return -errno with the cause in twr_last_error(). */
 
-/* Asks for it on @node, or on this one for "". Returns a descriptor; closing that ends the errand. */
-int twr_errand_start(const char *node, const struct twr_errand *errand);
+/* Asks for it on @node, or on this one for "". Returns a descriptor; closing that ends the RPC. */
+int twr_rpc_start(const char *node, const struct twr_rpc *rpc);
 /* Waits for it, and closes @fd. Returns 0, and then the caller frees *@answer unless that is NULL. */
-int twr_errand_finish(int fd, char **answer);
+int twr_rpc_finish(int fd, char **answer);
 
 /* Asks @node for its release and its jobs. Returns 0, and then the caller frees @list->jobs. */
-int twr_errand_jobs(const char *node, char release[TWR_NAME_SIZE], struct twr_job_list *list);
+int twr_rpc_jobs(const char *node, char release[TWR_NAME_SIZE], struct twr_job_list *list);
 
 #endif /* TWR_CONTROL_RPC_H */

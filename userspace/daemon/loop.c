@@ -40,10 +40,10 @@ enum {
 	POLL_DEVICES,
 	POLL_FAMILIES,
 	POLL_ATTACHED,
-	POLL_TENANTS,
+	POLL_VERBS_CLIENTS,
 	POLL_SERVER,
 	MAX_POLLS = POLL_SERVER + TWR_SERVER_POLLS + TWR_MAX_TASKS,
-	DESCRIPTORS = 2 * MAX_POLLS + 3 * TWR_MAX_TENANTS,
+	DESCRIPTORS = 2 * MAX_POLLS + 3 * TWR_MAX_VERBS_CLIENTS,
 };
 
 struct loop {
@@ -52,7 +52,7 @@ struct loop {
 	struct twr_store store;
 	struct twr_genl genl;
 	struct twr_backends backends;
-	struct twr_work work;
+	struct twr_worker_command work;
 	int relay;
 	int signals, ether, arp, links, devices;
 	uint64_t rescan_at;
@@ -60,7 +60,7 @@ struct loop {
 	bool stopping;
 	struct twr_server server;
 	struct twr_tasks tasks;
-	struct twr_watch watch;
+	struct twr_health_watch watch;
 	struct pollfd polls[MAX_POLLS];
 };
 
@@ -146,11 +146,11 @@ static int op_work(struct twr_node *node, const char *const *args)
 	return twr_task_start(&loop->tasks, twr_worker_run, &loop->work, false);
 }
 
-static int op_errand(struct twr_node *node, const struct twr_chore *chore)
+static int op_rpc(struct twr_node *node, const struct twr_rpc_server *server)
 {
-	const struct twr_errand_task task = { loop_of(node)->settings, node, chore };
+	const struct twr_rpc_task task = { loop_of(node)->settings, node, server };
 
-	return twr_task_start(&loop_of(node)->tasks, twr_errand_run, &task, true);
+	return twr_task_start(&loop_of(node)->tasks, twr_rpc_run, &task, true);
 }
 
 static int op_relay(struct twr_node *node, const struct twr_relay_order *order)
@@ -178,7 +178,7 @@ static const struct twr_node_ops ops = {
 	.stats = op_stats,
 	.prove = op_prove,
 	.work = op_work,
-	.errand = op_errand,
+	.rpc = op_rpc,
 	.cancel = op_cancel,
 };
 
@@ -231,7 +231,7 @@ static int watch_signals(void)
 
 static void task_ended(struct twr_node *node, int task, const char *failure)
 {
-	twr_side_proofs_task_ended(&loop_of(node)->backends, task, failure);
+	twr_verbs_proofs_task_ended(&loop_of(node)->backends, task, failure);
 	twr_watch_task_ended(&loop_of(node)->watch, task, failure);
 	twr_server_task_ended(&loop_of(node)->server, node, task, failure);
 	twr_node_task_ended(node, task, failure);
@@ -270,7 +270,7 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 		[POLL_DEVICES] = loop->devices,
 		[POLL_FAMILIES] = twr_genl_fd(loop->genl.families),
 		[POLL_ATTACHED] = twr_genl_fd(loop->genl.attached),
-		[POLL_TENANTS] = loop->backends.tenants.epoll,
+		[POLL_VERBS_CLIENTS] = loop->backends.clients.epoll,
 	};
 	struct pollfd *polls = loop->polls;
 	unsigned int first_task =
@@ -284,8 +284,8 @@ static void wait_and_serve(struct loop *loop, uint64_t wake_at)
 	read_clocks(&loop->node);
 
 	twr_tasks_read(&loop->tasks, polls + first_task, tasks);
-	if (polls[POLL_TENANTS].revents)
-		twr_tenants_serve(&loop->backends.tenants);
+	if (polls[POLL_VERBS_CLIENTS].revents)
+		twr_verbs_clients_serve(&loop->backends.clients);
 	twr_server_serve(&loop->server, polls + POLL_SERVER, &loop->node);
 	if (polls[POLL_FAMILIES].revents || polls[POLL_ATTACHED].revents)
 		take_module_news(loop);
@@ -369,7 +369,7 @@ static int open_all(struct loop *loop)
 	if (!error)
 		error = twr_server_open(&loop->server);
 	if (loop->settings->config.backend != TWR_CONFIG_KERNEL)
-		loop->server.tenants = &loop->backends.tenants;
+		loop->server.verbs = &loop->backends.clients;
 	return error ? error :
 		       twr_backends_open(&loop->backends, &loop->node, &loop->genl, loop->settings);
 }

@@ -28,7 +28,7 @@ node_sources = files(
   'discovery/members.c',
   'discovery/non_member.c',
   'discovery/peers.c',
-  'discovery/roster.c',
+  'discovery/team.c',
   'membership/join.c',
   'membership/leave.c',
   'membership/lineage.c',

@@ -30,7 +30,7 @@ static struct in_addr address_of(const struct twr_peer *peer, const char *device
 	return address;
 }
 
-static void add_rail(const struct twr_errand_task *task, struct twr_facts *facts,
+static void add_rail(const struct twr_rpc_task *task, struct twr_facts *facts,
 		     struct twr_workplace *place, const char *name,
 		     const struct twr_status_rail *from)
 {
@@ -46,15 +46,15 @@ static void add_rail(const struct twr_errand_task *task, struct twr_facts *facts
 	twr_state(rail->state, "%s", from->state);
 	twr_state(rail->reason, "%s", from->reason);
 	twr_for_each_peer(peer, task->node) {
-		if (!task->chore || strcmp(peer->name, name) != 0)
+		if (!task->server || strcmp(peer->name, name) != 0)
 			continue;
-		twr_echoes_judge(task->node, &task->chore->echoes, peer, rail);
+		twr_echoes_judge(task->node, &task->server->echoes, peer, rail);
 		place->far[rail - facts->rails.at] = address_of(peer, from->remote);
 	}
 }
 
 /* It asks as any client does, so that `status` and `doctor` never word a rail differently. */
-static int describe_cluster(const struct twr_errand_task *task, struct twr_facts *facts,
+static int describe_cluster(const struct twr_rpc_task *task, struct twr_facts *facts,
 			    struct twr_workplace *place)
 {
 	struct twr_status status;
@@ -90,7 +90,7 @@ static bool give_up_root(void)
 	return twr_become_worker() && twr_task_tie(parent);
 }
 
-static int prepare(const struct twr_errand_task *task, struct twr_facts *facts,
+static int prepare(const struct twr_rpc_task *task, struct twr_facts *facts,
 		   struct twr_workplace *place)
 {
 	int error = twr_tree_open(&place->tree, task->settings->root);
@@ -107,7 +107,7 @@ static int prepare(const struct twr_errand_task *task, struct twr_facts *facts,
 int twr_gather_quietly(const struct twr_settings *settings, const struct twr_node *node,
 		       struct twr_facts *facts)
 {
-	const struct twr_errand_task task = { settings, node, NULL };
+	const struct twr_rpc_task task = { settings, node, NULL };
 	struct twr_workplace place = { 0 };
 	int error = prepare(&task, facts, &place);
 
@@ -128,7 +128,7 @@ static int tell_alerts(FILE *answer)
 /* Any jobs for which the answer has no room are left out. */
 static int tell_jobs(FILE *answer)
 {
-	struct twr_packer out = TWR_PACKER(TWR_ERRAND_ANSWER_MAX - 1);
+	struct twr_packer out = TWR_PACKER(TWR_RPC_ANSWER_MAX - 1);
 	struct twr_job_list list;
 	int error = twr_daemon_jobs(&list);
 
@@ -149,31 +149,30 @@ static int tell_jobs(FILE *answer)
 	return error;
 }
 
-static int work(const struct twr_errand_task *task, FILE *answer)
+static int work(const struct twr_rpc_task *task, FILE *answer)
 {
 	/* The process ends with the task. */
 	static struct twr_facts facts;
 	static struct twr_workplace place;
-	const struct twr_errand *errand = &task->chore->errand;
+	const struct twr_rpc *rpc = &task->server->rpc;
 	int error;
 
-	if (errand->kind == TWR_ERRAND_ALERTS)
+	if (rpc->kind == TWR_RPC_ALERTS)
 		error = tell_alerts(answer);
-	else if (errand->kind == TWR_ERRAND_JOBS)
+	else if (rpc->kind == TWR_RPC_JOBS)
 		error = tell_jobs(answer);
 	else
-		error = prepare(task, &facts, &place) ?:
-							twr_errand_do(errand, &facts, &place, answer);
+		error = prepare(task, &facts, &place) ?: twr_rpc_do(rpc, &facts, &place, answer);
 	if (!error && (fflush(answer) || ferror(answer)))
 		error = twr_fail(-EMSGSIZE, "the facts of %s are too many to send",
 				 task->node->name);
 	return error;
 }
 
-int twr_errand_run(const void *argument)
+int twr_rpc_run(const void *argument)
 {
-	const struct twr_errand_task *task = argument;
-	struct twr_answer *answer = task->chore->answer;
+	const struct twr_rpc_task *task = argument;
+	struct twr_answer *answer = task->server->answer;
 	FILE *out = fmemopen(answer->text, sizeof(answer->text), "w");
 	int error;
 

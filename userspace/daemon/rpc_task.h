@@ -7,14 +7,14 @@
 
 struct twr_facts;
 
-struct twr_errand_task {
+struct twr_rpc_task {
 	const struct twr_settings *settings;
 	const struct twr_node *node;
-	const struct twr_chore *chore;
+	const struct twr_rpc_server *server;
 };
 
-/* A task's body, for a struct twr_errand_task: does the chore, and leaves its answer. */
-int twr_errand_run(const void *argument);
+/* A task's body, for a struct twr_rpc_task: does the RPC, and leaves its answer. */
+int twr_rpc_run(const void *argument);
 /* In a task: gathers this node's facts, and sends nothing to any peer. Returns 0 or -errno. */
 int twr_gather_quietly(const struct twr_settings *settings, const struct twr_node *node,
 		       struct twr_facts *facts);

@@ -140,16 +140,16 @@ static bool hand_over(const struct twr_server *server, struct twr_client *client
 	int error;
 
 	if (twr_unpack(&request, 2) != TWR_SOCKET_VERSION ||
-	    twr_unpack(&request, 2) != TWR_ASK_TENANT)
+	    twr_unpack(&request, 2) != TWR_ASK_VERBS)
 		return false;
-	if (!server->tenants) {
+	if (!server->verbs) {
 		twr_refuse(node, client->fd, ENODEV, "twinraild is set to 'backend = kernel'");
 		return true;
 	}
-	error = twr_tenants_admit(server->tenants, client->fd, client->uid, client->pid);
+	error = twr_verbs_clients_admit(server->verbs, client->fd, client->uid, client->pid);
 	if (error == -EMFILE)
 		twr_refuse(node, client->fd, EMFILE, "a user may have at most %d verbs domains",
-			   TWR_USER_TENANTS);
+			   TWR_USER_VERBS_CLIENTS);
 	else if (error)
 		twr_refuse(node, client->fd, -error, "twinraild cannot take a verbs domain: %s",
 			   strerror(-error));

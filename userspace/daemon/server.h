@@ -15,9 +15,8 @@
 
 struct twr_server {
 	struct twr_listener members, guests;
-	struct twr_tenants
-		*tenants; /* takes over the connections of verbs domains; NULL refuses them */
-	const struct twr_watch *watch;
+	struct twr_verbs_clients *verbs; /* takes over domains' connections; NULL refuses them */
+	const struct twr_health_watch *watch;
 	struct twr_tasks *tasks;
 	unsigned int count;
 	struct twr_client {

@@ -54,15 +54,16 @@ static uint64_t state_of(const struct twr_node *node)
 
 static bool is_probing(const struct twr_node *node)
 {
-	for (const struct twr_chore *chore = node->chores; chore; chore = chore->next) {
-		if (chore->task &&
-		    (chore->errand.kind == TWR_ERRAND_RAIL || chore->errand.kind == TWR_ERRAND_GPU))
+	for (const struct twr_rpc_server *server = node->rpc_servers; server;
+	     server = server->next) {
+		if (server->task &&
+		    (server->rpc.kind == TWR_RPC_RAIL || server->rpc.kind == TWR_RPC_GPU))
 			return true;
 	}
 	return false;
 }
 
-static void notice_changes(struct twr_watch *watch)
+static void notice_changes(struct twr_health_watch *watch)
 {
 	const struct twr_node *node = watch->node;
 	uint64_t state = state_of(node);
@@ -77,7 +78,7 @@ static void notice_changes(struct twr_watch *watch)
 	watch->look_at = MIN(node->now + CALM_MS, watch->changed_at + LATEST_MS);
 }
 
-static void end_look(struct twr_watch *watch, const char *failure)
+static void end_look(struct twr_health_watch *watch, const char *failure)
 {
 	uint64_t now = watch->node->now, next = now + PERIOD_MS;
 	struct twr_line before = watch->doubt;
@@ -103,7 +104,7 @@ static void end_look(struct twr_watch *watch, const char *failure)
 	watch->looker = 0;
 }
 
-static void start_look(struct twr_watch *watch)
+static void start_look(struct twr_health_watch *watch)
 {
 	void *memory = mmap(NULL, sizeof(*watch->look), PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -123,7 +124,7 @@ static void start_look(struct twr_watch *watch)
 }
 
 /* In a sick driver a process can outlast SIGKILL, and each new one would join it there. */
-static bool is_stuck(const struct twr_watch *watch)
+static bool is_stuck(const struct twr_health_watch *watch)
 {
 	for (unsigned int i = 0; i < watch->tasks->count; i++) {
 		if (watch->tasks->of[i].pid == watch->abandoned && watch->tasks->of[i].cancelled)
@@ -133,14 +134,15 @@ static bool is_stuck(const struct twr_watch *watch)
 }
 
 /* A look would disturb `doctor --probe`, and see only some of its results. */
-static uint64_t next_step(const struct twr_watch *watch)
+static uint64_t next_step(const struct twr_health_watch *watch)
 {
 	return watch->looker ? watch->give_up_at : MAX(watch->look_at, watch->node->probed_until);
 }
 
-bool twr_watch_request(const struct twr_watch *watch, int client, struct twr_unpacker request)
+bool twr_watch_request(const struct twr_health_watch *watch, int client,
+		       struct twr_unpacker request)
 {
-	struct twr_packer reply = { .size = TWR_ERRAND_ANSWER_MAX };
+	struct twr_packer reply = { .size = TWR_RPC_ANSWER_MAX };
 	struct twr_alerts *alerts;
 	FILE *out = NULL;
 
@@ -171,7 +173,7 @@ bool twr_watch_request(const struct twr_watch *watch, int client, struct twr_unp
 
 /* Metrics */
 
-static void end_export(struct twr_watch *watch, const char *failure)
+static void end_export(struct twr_health_watch *watch, const char *failure)
 {
 	if (strcmp(watch->export_failure, failure) != 0)
 		twr_say("the metrics are not served, and will be tried again: %s", failure);
@@ -180,7 +182,7 @@ static void end_export(struct twr_watch *watch, const char *failure)
 	watch->export_at = watch->node->now + EXPORT_AGAIN_MS;
 }
 
-static uint64_t keep_exporting(struct twr_watch *watch)
+static uint64_t keep_exporting(struct twr_health_watch *watch)
 {
 	if (!watch->settings->config.metrics.size)
 		return UINT64_MAX;
@@ -193,7 +195,7 @@ static uint64_t keep_exporting(struct twr_watch *watch)
 
 /* Both */
 
-uint64_t twr_watch_turn(struct twr_watch *watch, uint64_t wake_at)
+uint64_t twr_watch_turn(struct twr_health_watch *watch, uint64_t wake_at)
 {
 	uint64_t export_at = keep_exporting(watch), look_at;
 
@@ -215,7 +217,7 @@ uint64_t twr_watch_turn(struct twr_watch *watch, uint64_t wake_at)
 	return MIN(wake_at, look_at);
 }
 
-void twr_watch_task_ended(struct twr_watch *watch, int task, const char *failure)
+void twr_watch_task_ended(struct twr_health_watch *watch, int task, const char *failure)
 {
 	if (task == watch->looker)
 		end_look(watch, failure);

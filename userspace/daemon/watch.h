@@ -11,12 +11,12 @@
 #include "loop.h"
 #include "watch/journal.h"
 
-struct twr_watch {
+struct twr_health_watch {
 	/* The driver sets these, and zeroes the rest. */
 	const struct twr_settings *settings;
 	struct twr_node *node;
 	struct twr_tasks *tasks;
-	const struct twr_work *work;
+	const struct twr_worker_command *work;
 
 	uint64_t state; /* a hash of all that calls for a look when it changes */
 	uint64_t changed_at; /* the first change since the last look, or zero */
@@ -34,12 +34,13 @@ struct twr_watch {
 };
 
 /* After the node's turn. Returns @wake_at, or an earlier time. */
-uint64_t twr_watch_turn(struct twr_watch *watch, uint64_t wake_at);
-void twr_watch_task_ended(struct twr_watch *watch, int task, const char *failure);
+uint64_t twr_watch_turn(struct twr_health_watch *watch, uint64_t wake_at);
+void twr_watch_task_ended(struct twr_health_watch *watch, int task, const char *failure);
 /* Returns whether the request was for the alerts, which it has then answered. */
-bool twr_watch_request(const struct twr_watch *watch, int client, struct twr_unpacker request);
+bool twr_watch_request(const struct twr_health_watch *watch, int client,
+		       struct twr_unpacker request);
 
-/* Tasks' bodies, for a struct twr_watch. */
+/* Tasks' bodies, for a struct twr_health_watch. */
 int twr_watch_look(const void *argument);
 int twr_watch_export(const void *argument);
 

@@ -9,7 +9,7 @@
 #include "rpc_task.h"
 #include "watch.h"
 
-static int look(const struct twr_watch *watch, struct twr_cluster_facts *cluster)
+static int look(const struct twr_health_watch *watch, struct twr_cluster_facts *cluster)
 {
 	struct twr_facts *facts = twr_cluster_facts_add(cluster);
 	int error = facts ? twr_gather_quietly(watch->settings, watch->node, facts) :
@@ -51,7 +51,7 @@ int twr_watch_look(const void *argument)
 /* What faces the network is another program, with no privilege and no key in its memory. */
 int twr_watch_export(const void *argument)
 {
-	const struct twr_watch *watch = argument;
+	const struct twr_health_watch *watch = argument;
 	const char *const argv[] = { "twinrail", "metrics", "--listen",
 				     watch->settings->config.metrics.text, NULL };
 

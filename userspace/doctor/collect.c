@@ -44,7 +44,7 @@ static int take_answer(struct twr_facts *facts, int fd)
 {
 	struct twr_word name = facts->host.name;
 	char *answer = NULL;
-	int error = twr_errand_finish(fd, &answer);
+	int error = twr_rpc_finish(fd, &answer);
 	const char *text = answer;
 
 	if (!error && twr_decode(&text, &twr_facts_schema, facts))
@@ -72,13 +72,13 @@ static int add_members(struct twr_cluster_facts *cluster, const struct twr_statu
 
 static void ask_members(struct twr_cluster_facts *cluster)
 {
-	const struct twr_errand errand = { .kind = TWR_ERRAND_FACTS };
+	const struct twr_rpc rpc = { .kind = TWR_RPC_FACTS };
 	int fds[TWR_FACT_NODES];
 
 	for (unsigned int i = 0; i < cluster->count; i++) {
 		struct twr_host_facts *host = &cluster->nodes[i]->host;
 
-		fds[i] = twr_errand_start(i ? host->name.text : "", &errand);
+		fds[i] = twr_rpc_start(i ? host->name.text : "", &rpc);
 		if (fds[i] < 0)
 			twr_state(host->silence, "%s", twr_last_error());
 	}

@@ -40,14 +40,14 @@ static void note_failure(const struct probing *probing, const struct twr_facts *
 
 static void load_gpus(const struct probing *probing)
 {
-	const struct twr_errand errand = { .kind = TWR_ERRAND_GPU };
+	const struct twr_rpc rpc = { .kind = TWR_RPC_GPU };
 	const struct twr_cluster_facts *notes = &probing->notes;
 	int fds[TWR_FACT_NODES];
 
 	for (unsigned int i = 0; i < notes->count; i++)
-		fds[i] = twr_errand_start(notes->nodes[i]->host.name.text, &errand);
+		fds[i] = twr_rpc_start(notes->nodes[i]->host.name.text, &rpc);
 	for (unsigned int i = 0; i < notes->count; i++) {
-		if (fds[i] < 0 || twr_errand_finish(fds[i], NULL))
+		if (fds[i] < 0 || twr_rpc_finish(fds[i], NULL))
 			twr_state(notes->nodes[i]->gpu.load_fault, "%s", twr_last_error());
 	}
 }
@@ -55,19 +55,19 @@ static void load_gpus(const struct probing *probing)
 static void start_ends(const struct probing *probing, const struct twr_cell *cell, bool alone,
 		       struct pollfd ends[2])
 {
-	struct twr_errand errand = {
-		.kind = TWR_ERRAND_RAIL,
-		.flags = alone ? TWR_ERRAND_SURE : 0,
+	struct twr_rpc rpc = {
+		.kind = TWR_RPC_RAIL,
+		.flags = alone ? TWR_RPC_SURE : 0,
 		.rail = cell->rail->id.value,
 		.slice_ms = probing->slice_ms,
 	};
 	const struct twr_facts *nodes[] = { cell->from, cell->to };
-	bool drawn = getrandom(errand.secret, sizeof(errand.secret), 0) == sizeof(errand.secret);
+	bool drawn = getrandom(rpc.secret, sizeof(rpc.secret), 0) == sizeof(rpc.secret);
 
 	for (int i = 0; i < 2; i++) {
-		twr_print(errand.peer, "%s", nodes[!i]->host.name.text);
+		twr_print(rpc.peer, "%s", nodes[!i]->host.name.text);
 		ends[i].events = POLLIN;
-		ends[i].fd = drawn ? twr_errand_start(nodes[i]->host.name.text, &errand) :
+		ends[i].fd = drawn ? twr_rpc_start(nodes[i]->host.name.text, &rpc) :
 				     twr_fail(-errno, "cannot draw a secret: %m");
 		if (ends[i].fd < 0)
 			note_failure(probing, nodes[i]);
@@ -80,11 +80,11 @@ static void finish_ends(const struct probing *probing, const struct twr_cell *ce
 	bool failed = ends[0].fd < 0 || ends[1].fd < 0;
 
 	while ((ends[0].fd >= 0 || ends[1].fd >= 0) &&
-	       poll(ends, 2, failed ? GRACE_MS : 2 * TWR_ERRAND_MS) > 0) {
+	       poll(ends, 2, failed ? GRACE_MS : 2 * TWR_RPC_MS) > 0) {
 		for (int i = 0; i < 2; i++) {
 			if (!ends[i].revents)
 				continue;
-			if (twr_errand_finish(ends[i].fd, NULL)) {
+			if (twr_rpc_finish(ends[i].fd, NULL)) {
 				note_failure(probing, cell->from);
 				note_failure(probing, cell->to);
 				failed = true;

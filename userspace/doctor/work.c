@@ -34,7 +34,7 @@
 /* A CUDA context takes some hundreds of MiB. */
 #define GPU_NEEDS_KIB (2 << 20)
 
-struct sitting {
+struct context {
 	struct twr_facts *facts;
 	const struct twr_workplace *place;
 	uint64_t until;
@@ -46,30 +46,30 @@ static struct twr_word boot_of(const struct twr_workplace *place)
 	return twr_tree_word(&place->tree, "proc/sys/kernel/random/boot_id");
 }
 
-static void read_counters(const struct sitting *sitting, struct twr_reading *readings)
+static void read_counters(const struct context *context, struct twr_reading *readings)
 {
-	twr_for_each_facts(half, sitting->facts->halves)
-		twr_counters_read(readings++, &sitting->place->tree, half);
+	twr_for_each_facts(half, context->facts->halves)
+		twr_counters_read(readings++, &context->place->tree, half);
 }
 
-static bool recall(struct twr_history *history, void *context)
+static bool recall(struct twr_history *history, void *argument)
 {
-	struct sitting *sitting = context;
-	struct twr_facts *facts = sitting->facts;
+	struct context *context = argument;
+	struct twr_facts *facts = context->facts;
 	const struct twr_gpu_facts *gpu =
-		twr_history_gpu(history, boot_of(sitting->place).text, time(NULL));
+		twr_history_gpu(history, boot_of(context->place).text, time(NULL));
 	bool changed = false;
 
 	if (gpu)
 		facts->gpu = *gpu;
 	for (unsigned int i = 0; i < facts->halves.count; i++)
 		changed |=
-			twr_history_note_reading(history, &sitting->after[i], &sitting->oldest[i]);
+			twr_history_note_reading(history, &context->after[i], &context->oldest[i]);
 	twr_for_each_facts(rail, facts->rails) {
 		const struct twr_half_facts *half = twr_facts_half(facts, rail->local.text);
 		const struct twr_speed_facts *speed =
 			half ? twr_history_speed(history, rail,
-						 &sitting->after[half - facts->halves.at]) :
+						 &context->after[half - facts->halves.at]) :
 			       NULL;
 
 		if (speed)
@@ -79,39 +79,39 @@ static bool recall(struct twr_history *history, void *context)
 }
 
 /* The counters are watched while the rest is read. */
-static void begin(struct sitting *sitting, int window_ms)
+static void begin(struct context *context, int window_ms)
 {
-	struct twr_facts *facts = sitting->facts;
+	struct twr_facts *facts = context->facts;
 	struct twr_word name = facts->host.name;
 	struct twr_job_list jobs;
 
-	twr_survey_halves(facts, &sitting->place->tree, sitting->place->names);
-	read_counters(sitting, sitting->before);
-	sitting->until = twr_deadline_after(window_ms);
-	twr_survey_host(facts, &sitting->place->tree);
-	twr_survey_pci(facts, &sitting->place->tree);
-	twr_survey_launches(facts, &sitting->place->tree);
+	twr_survey_halves(facts, &context->place->tree, context->place->names);
+	read_counters(context, context->before);
+	context->until = twr_deadline_after(window_ms);
+	twr_survey_host(facts, &context->place->tree);
+	twr_survey_pci(facts, &context->place->tree);
+	twr_survey_launches(facts, &context->place->tree);
 	if (twr_known(name))
 		facts->host.name = name;
 	facts->daemon.enabled = twr_number(twr_node_is_enabled());
-	if (sitting->place->state && !twr_daemon_jobs(&jobs)) {
+	if (context->place->state && !twr_daemon_jobs(&jobs)) {
 		facts->daemon.jobs = twr_number((int64_t)jobs.count);
 		free(jobs.jobs);
 	}
 }
 
-static void end(struct sitting *sitting)
+static void end(struct context *context)
 {
-	struct twr_facts *facts = sitting->facts;
+	struct twr_facts *facts = context->facts;
 
 	if (facts->halves.count)
-		poll(NULL, 0, twr_deadline_left(sitting->until));
-	read_counters(sitting, sitting->after);
-	if (sitting->place->state && twr_history_edit(sitting->place->state, recall, sitting))
+		poll(NULL, 0, twr_deadline_left(context->until));
+	read_counters(context, context->after);
+	if (context->place->state && twr_history_edit(context->place->state, recall, context))
 		twr_state(facts->daemon.probe_fault, "%s", twr_last_error());
 	for (unsigned int i = 0; i < facts->halves.count; i++)
-		twr_counters_compare(&facts->halves.at[i], &sitting->oldest[i], &sitting->before[i],
-				     &sitting->after[i]);
+		twr_counters_compare(&facts->halves.at[i], &context->oldest[i], &context->before[i],
+				     &context->after[i]);
 }
 
 /* What the GPU does now outranks what it did under the last probe, if it is doing anything. */
@@ -127,12 +127,12 @@ static void end_gpu_watch(struct twr_gpu_watch *watch, struct twr_gpu_facts *gpu
 void twr_gather_facts(struct twr_facts *facts, const struct twr_workplace *place)
 {
 	struct twr_gpu_watch *watch = twr_gpu_watch_start(GPU_SAMPLES, true);
-	struct sitting sitting = { .facts = facts, .place = place };
+	struct context context = { .facts = facts, .place = place };
 
-	begin(&sitting, WINDOW_MS);
+	begin(&context, WINDOW_MS);
 	twr_survey_network(facts, &place->tree);
 	twr_try_tcp(facts, place->far);
-	end(&sitting);
+	end(&context);
 	end_gpu_watch(watch, &facts->gpu);
 }
 
@@ -219,9 +219,9 @@ struct note {
 	const struct outcome *outcome;
 };
 
-static bool note_gpu(struct twr_history *history, void *context)
+static bool note_gpu(struct twr_history *history, void *argument)
 {
-	const struct note *note = context;
+	const struct note *note = argument;
 
 	twr_history_note_gpu(history, boot_of(note->place).text, time(NULL), note->outcome->gpu);
 	return true;
@@ -248,73 +248,72 @@ int twr_probe_gpu(struct twr_facts *facts, const struct twr_workplace *place)
 	return place->state ? twr_history_edit(place->state, note_gpu, &note) : 0;
 }
 
-static bool note_rail(struct twr_history *history, void *context)
+static bool note_rail(struct twr_history *history, void *argument)
 {
-	const struct note *note = context;
+	const struct note *note = argument;
 	const struct twr_measurement *measurement = &note->outcome->measurement;
 	struct twr_speed_facts speed = measurement->speed;
 
-	speed.brief = twr_number(!!(measurement->errand->flags & TWR_ERRAND_BRIEF));
-	speed.sure = twr_number(!!(measurement->errand->flags & TWR_ERRAND_SURE));
+	speed.brief = twr_number(!!(measurement->rpc->flags & TWR_RPC_BRIEF));
+	speed.sure = twr_number(!!(measurement->rpc->flags & TWR_RPC_SURE));
 	speed.date = twr_number(time(NULL));
 	twr_history_note_rail(history, note->rail, note->reading, measurement->nominal_kbit, speed);
 	return true;
 }
 
-static int probe_rail(const struct twr_errand *errand, const struct sitting *sitting, FILE *answer)
+static int probe_rail(const struct twr_rpc *rpc, const struct context *context, FILE *answer)
 {
-	const struct twr_facts *facts = sitting->facts;
-	struct outcome outcome = { .measurement = { .errand = errand,
-						    .tree = &sitting->place->tree } };
-	struct note note = { .place = sitting->place, .outcome = &outcome };
+	const struct twr_facts *facts = context->facts;
+	struct outcome outcome = { .measurement = { .rpc = rpc, .tree = &context->place->tree } };
+	struct note note = { .place = context->place, .outcome = &outcome };
 	struct twr_measurement *measurement = &outcome.measurement;
 	int error = twr_probe_allowed(facts);
 
 	if (error)
 		return error;
 	twr_for_each_facts(rail, facts->rails) {
-		if (rail->id.value == errand->rail && !strcmp(rail->peer.text, errand->peer) &&
+		if (rail->id.value == rpc->rail && !strcmp(rail->peer.text, rpc->peer) &&
 		    !strcmp(rail->state.text, TWR_RAIL_UP))
 			note.rail = rail;
 	}
 	measurement->half = note.rail ? twr_facts_half(facts, note.rail->local.text) : NULL;
 	if (!measurement->half)
-		return twr_fail(-ENETDOWN, "rail %u from %s to %s is not up", errand->rail,
-				facts->host.name.text, errand->peer);
-	if (!errand->slice_ms || errand->slice_ms > TWR_PROBE_LONGEST_SLICE_MS)
+		return twr_fail(-ENETDOWN, "rail %u from %s to %s is not up", rpc->rail,
+				facts->host.name.text, rpc->peer);
+	if (!rpc->slice_ms || rpc->slice_ms > TWR_PROBE_LONGEST_SLICE_MS)
 		return twr_fail(-EINVAL, "a probe's slice takes 1 to %d ms, not %u",
-				TWR_PROBE_LONGEST_SLICE_MS, errand->slice_ms);
-	note.reading = &sitting->after[measurement->half - facts->halves.at];
-	measurement->first = strcmp(facts->host.name.text, errand->peer) < 0;
+				TWR_PROBE_LONGEST_SLICE_MS, rpc->slice_ms);
+	note.reading = &context->after[measurement->half - facts->halves.at];
+	measurement->first = strcmp(facts->host.name.text, rpc->peer) < 0;
 	measurement->nominal_kbit = twr_half_nominal_kbit(facts, measurement->half);
-	error = run_apart(sitting->place, load_rail, &outcome);
+	error = run_apart(context->place, load_rail, &outcome);
 	if (twr_known(measurement->speed.kbit) &&
-	    twr_history_edit(sitting->place->state, note_rail, &note))
+	    twr_history_edit(context->place->state, note_rail, &note))
 		return -EIO;
-	fputs(measurement->slow ? TWR_ERRAND_SLOW : "", answer);
+	fputs(measurement->slow ? TWR_RPC_SLOW : "", answer);
 	return error;
 }
 
-int twr_errand_do(const struct twr_errand *errand, struct twr_facts *facts,
-		  const struct twr_workplace *place, FILE *answer)
+int twr_rpc_do(const struct twr_rpc *rpc, struct twr_facts *facts,
+	       const struct twr_workplace *place, FILE *answer)
 {
-	struct sitting sitting = { .facts = facts, .place = place };
+	struct context context = { .facts = facts, .place = place };
 
-	if (errand->kind == TWR_ERRAND_FACTS) {
+	if (rpc->kind == TWR_RPC_FACTS) {
 		twr_gather_facts(facts, place);
 		twr_encode(answer, &twr_facts_schema, facts);
 		return 0;
 	}
-	begin(&sitting, GLANCE_MS);
-	end(&sitting);
+	begin(&context, GLANCE_MS);
+	end(&context);
 	/* The traffic may be the last of a brief probe that this one has displaced. */
 	if (twr_probe_allowed(facts) == -EBUSY && !twr_facts_show_a_job(facts)) {
 		poll(NULL, 0, WINDOW_MS);
-		read_counters(&sitting, sitting.before);
-		sitting.until = twr_deadline_after(GLANCE_MS);
-		end(&sitting);
+		read_counters(&context, context.before);
+		context.until = twr_deadline_after(GLANCE_MS);
+		end(&context);
 	}
-	if (errand->kind == TWR_ERRAND_GPU)
+	if (rpc->kind == TWR_RPC_GPU)
 		return twr_probe_gpu(facts, place);
-	return probe_rail(errand, &sitting, answer);
+	return probe_rail(rpc, &context, answer);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Doing an errand on this machine. All of it blocks. */
+/* Doing an RPC on this machine. All of it blocks. */
 #ifndef TWR_DOCTOR_WORK_H
 #define TWR_DOCTOR_WORK_H
 
@@ -26,8 +26,8 @@ void twr_gather_facts(struct twr_facts *facts, const struct twr_workplace *place
 int twr_probe_allowed(const struct twr_facts *facts);
 /* Loads the GPU unless it is busy or memory is short. @facts must have been gathered. */
 int twr_probe_gpu(struct twr_facts *facts, const struct twr_workplace *place);
-/* Gathers what it needs, does @errand, and writes the answer. */
-int twr_errand_do(const struct twr_errand *errand, struct twr_facts *facts,
-		  const struct twr_workplace *place, FILE *answer);
+/* Gathers what it needs, does @rpc, and writes the answer. */
+int twr_rpc_do(const struct twr_rpc *rpc, struct twr_facts *facts,
+	       const struct twr_workplace *place, FILE *answer);
 
 #endif /* TWR_DOCTOR_WORK_H */

@@ -36,7 +36,7 @@ struct draft {
 	struct twr_job_settings *settings;
 	const struct twr_machine *machine;
 	const struct twr_words *recipe;
-	const struct twr_site *site;
+	const struct twr_job_site *site;
 };
 
 static bool holds(const struct twr_words *env, const char *name, const char *value)
@@ -237,7 +237,7 @@ static void set_mpi_agent(const struct draft *draft, const char *name)
 }
 
 int twr_settings_make(struct twr_job_settings *settings, const struct twr_machine *machine,
-		      const struct twr_words *recipe, const struct twr_site *site)
+		      const struct twr_words *recipe, const struct twr_job_site *site)
 {
 	const struct draft draft = { settings, machine, recipe, site };
 

@@ -8,7 +8,7 @@
 #define TWR_DISABLE_VARIABLE "TWINRAIL_DISABLE"
 
 /* Where the job will run. */
-struct twr_site {
+struct twr_job_site {
 	bool container;
 	bool own_network; /* it will not see this machine's interfaces */
 };
@@ -30,7 +30,7 @@ bool twr_settings_disabled(const struct twr_words *recipe);
 
 /* Returns as above, also for a warning under TWINRAIL_STRICT=1. Free @settings either way. */
 int twr_settings_make(struct twr_job_settings *settings, const struct twr_machine *machine,
-		      const struct twr_words *recipe, const struct twr_site *site);
+		      const struct twr_words *recipe, const struct twr_job_site *site);
 /* Only replaces the interfaces and addresses that this node lacks. Free @settings. */
 void twr_settings_repair(struct twr_job_settings *settings, const struct twr_machine *machine,
 			 const struct twr_words *recipe);

@@ -36,7 +36,7 @@ struct twr_backend_ops {
 	void (*free)(void *context, struct twr_memory *memory);
 	/* Optional. Says why the engine refused memory with @error, and returns a -errno. */
 	int (*explain_pinning)(int error, const void *address, size_t length);
-	int (*rendezvous)(void *context, struct twr_roster *roster, const struct twr_job_key *job,
+	int (*rendezvous)(void *context, struct twr_team *team, const struct twr_job_key *job,
 			  int rank, int ranks, int timeout_ms);
 };
 

@@ -202,12 +202,12 @@ int twr_job_key(struct twr_job_key *job, const char *name, const char *secret)
 	return 0;
 }
 
-int twr_rendezvous(struct twr_domain *domain, struct twr_roster *roster,
-		   const struct twr_job_key *job, int rank, int ranks, int timeout_ms)
+int twr_rendezvous(struct twr_domain *domain, struct twr_team *team, const struct twr_job_key *job,
+		   int rank, int ranks, int timeout_ms)
 {
 	if (ranks < 1 || ranks > TWR_MAX_RANKS)
 		return twr_fail(-EINVAL, "a job has 1 to %d ranks, not %d", TWR_MAX_RANKS, ranks);
 	if (rank < 0 || rank >= ranks)
 		return twr_fail(-EINVAL, "a job of %d ranks has no rank %d", ranks, rank);
-	return domain->backend->rendezvous(domain->context, roster, job, rank, ranks, timeout_ms);
+	return domain->backend->rendezvous(domain->context, team, job, rank, ranks, timeout_ms);
 }

@@ -16,7 +16,7 @@
 
 struct device {
 	int fd;
-	struct twr_mender mender;
+	struct twr_reregistration reregistration;
 };
 
 static int fail_open(int error)
@@ -51,7 +51,7 @@ static int kernel_open(void **context, void *argument)
 		twr_fd_close(fd);
 		return fail_open(-ENOMEM);
 	}
-	*device = (struct device){ .fd = fd, .mender.fd = fd };
+	*device = (struct device){ .fd = fd, .reregistration.fd = fd };
 	*context = device;
 	return 0;
 }
@@ -60,7 +60,7 @@ static void kernel_close(void *context)
 {
 	struct device *device = context;
 
-	twr_mender_stop(&device->mender);
+	twr_reregistration_stop(&device->reregistration);
 	twr_fd_close(device->fd);
 	free(device);
 }
@@ -68,7 +68,9 @@ static void kernel_close(void *context)
 static int kernel_call(void *context, unsigned long number, void *arg)
 {
 	struct device *device = context;
-	int error = number == TWR_IOC_CHANNEL_OPEN ? twr_mender_start(&device->mender) : 0;
+	int error = number == TWR_IOC_CHANNEL_OPEN ?
+			    twr_reregistration_start(&device->reregistration) :
+			    0;
 
 	if (error)
 		return error;

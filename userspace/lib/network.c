@@ -70,9 +70,9 @@ void twr_network_free(void *context, struct twr_memory *memory)
 		munmap(memory->address, memory->length);
 }
 
-int twr_network_rendezvous(void *context, struct twr_roster *roster, const struct twr_job_key *job,
+int twr_network_rendezvous(void *context, struct twr_team *team, const struct twr_job_key *job,
 			   int rank, int ranks, int timeout_ms)
 {
 	(void)context;
-	return twr_daemon_rendezvous(roster, job, rank, ranks, timeout_ms);
+	return twr_daemon_rendezvous(team, job, rank, ranks, timeout_ms);
 }

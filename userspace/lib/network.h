@@ -14,7 +14,7 @@ int twr_network_open(struct twr_domain **domain);
 /* Backends' ops. */
 int twr_network_alloc(void *context, struct twr_memory *memory, size_t length, bool gpu);
 void twr_network_free(void *context, struct twr_memory *memory);
-int twr_network_rendezvous(void *context, struct twr_roster *roster, const struct twr_job_key *job,
+int twr_network_rendezvous(void *context, struct twr_team *team, const struct twr_job_key *job,
 			   int rank, int ranks, int timeout_ms);
 
 #endif /* TWR_LIB_NETWORK_H */

@@ -5,7 +5,7 @@
 
 #include <twinrail.h>
 
-struct twr_tether_plan {
+struct twr_probe_channel_plan {
 	enum twr_backend backend;
 	const char *peer;
 	uint64_t peer_id; /* or zero */
@@ -17,7 +17,7 @@ struct twr_tether_plan {
 };
 
 /* Zero it first. Closing @domain ends it, whether or not it was connected. */
-struct twr_tether {
+struct twr_probe_channel {
 	struct twr_domain *domain;
 	struct twr_ring *ring; /* with one doorbell */
 	struct twr_channel *channel;
@@ -26,6 +26,7 @@ struct twr_tether {
 };
 
 /* Returns 0, or -EIO with the last error set. */
-int twr_tether_connect(struct twr_tether *tether, const struct twr_tether_plan *plan);
+int twr_probe_channel_connect(struct twr_probe_channel *probe,
+			      const struct twr_probe_channel_plan *plan);
 
 #endif /* TWR_LIB_PROBE_CHANNEL_H */

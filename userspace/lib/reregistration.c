@@ -7,32 +7,33 @@
 
 #include "base/thread.h"
 
-static void *run_mender(void *argument)
+static void *run(void *argument)
 {
-	const struct twr_mender *mender = argument;
+	const struct twr_reregistration *reregistration = argument;
 
 	/* It takes no signal, but a debugger or a stop of the process interrupts it. */
-	while (ioctl(mender->fd, TWR_IOC_MEND, &(struct twr_ioc_mend){ 0 }) && errno == EINTR)
+	while (ioctl(reregistration->fd, TWR_IOC_MEND, &(struct twr_ioc_mend){ 0 }) &&
+	       errno == EINTR)
 		;
 	return NULL;
 }
 
-int twr_mender_start(struct twr_mender *mender)
+int twr_reregistration_start(struct twr_reregistration *reregistration)
 {
 	int error;
 
-	if (__atomic_exchange_n(&mender->started, true, __ATOMIC_RELAXED))
+	if (__atomic_exchange_n(&reregistration->started, true, __ATOMIC_RELAXED))
 		return 0;
-	error = twr_thread_start(&mender->thread, "twr-mender", run_mender, mender);
+	error = twr_thread_start(&reregistration->thread, "twr-reregister", run, reregistration);
 	if (error)
-		__atomic_store_n(&mender->started, false, __ATOMIC_RELAXED);
+		__atomic_store_n(&reregistration->started, false, __ATOMIC_RELAXED);
 	return error;
 }
 
-void twr_mender_stop(struct twr_mender *mender)
+void twr_reregistration_stop(struct twr_reregistration *reregistration)
 {
-	if (!mender->started)
+	if (!reregistration->started)
 		return;
-	ioctl(mender->fd, TWR_IOC_MEND, &(struct twr_ioc_mend){ .flags = TWR_MEND_STOP });
-	pthread_join(mender->thread, NULL);
+	ioctl(reregistration->fd, TWR_IOC_MEND, &(struct twr_ioc_mend){ .flags = TWR_MEND_STOP });
+	pthread_join(reregistration->thread, NULL);
 }

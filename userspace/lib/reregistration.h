@@ -7,14 +7,14 @@
 #include <stdbool.h>
 
 /* Start it zeroed, but for @fd. */
-struct twr_mender {
+struct twr_reregistration {
 	int fd; /* the domain */
 	bool started;
 	pthread_t thread;
 };
 
 /* Does nothing the second time. Returns 0 or -errno. */
-int twr_mender_start(struct twr_mender *mender);
-void twr_mender_stop(struct twr_mender *mender);
+int twr_reregistration_start(struct twr_reregistration *reregistration);
+void twr_reregistration_stop(struct twr_reregistration *reregistration);
 
 #endif /* TWR_LIB_REREGISTRATION_H */

@@ -15,173 +15,174 @@
 #define REPLY_MS 300000
 #define REQUEST_MAX (TWR_MAX_NODES * (TWR_HOST_TEXT + 2) + 64)
 
-void twr_crew_begin(struct twr_setup_crew *crew, enum twr_order order)
+void twr_agents_begin(struct twr_agents *agents, enum twr_order order)
 {
-	for (struct twr_hand *hand = crew->hands; hand < crew->hands + crew->site.count; hand++) {
-		hand->request = (struct twr_packer){ .data = hand->buffer + TWR_AGENT_MESSAGE_MAX,
-						     .size = REQUEST_MAX };
-		twr_pack(&hand->request, order, 1);
+	for (struct twr_agent *agent = agents->of; agent < agents->of + agents->site.count;
+	     agent++) {
+		agent->request = (struct twr_packer){ .data = agent->buffer + TWR_AGENT_MESSAGE_MAX,
+						      .size = REQUEST_MAX };
+		twr_pack(&agent->request, order, 1);
 	}
 }
 
-static int lose(struct twr_hand *hand)
+static int lose(struct twr_agent *agent)
 {
-	if (!hand->lost)
-		twr_remote_close(&hand->remote);
-	hand->lost = true;
-	twr_print(hand->failure, "the connection was lost%s%s", *hand->remote.said ? ": " : "",
-		  hand->remote.said);
+	if (!agent->lost)
+		twr_remote_close(&agent->remote);
+	agent->lost = true;
+	twr_print(agent->failure, "the connection was lost%s%s", *agent->remote.said ? ": " : "",
+		  agent->remote.said);
 	return -ECONNRESET;
 }
 
-static int take_reply(struct twr_hand *hand)
+static int take_reply(struct twr_agent *agent)
 {
 	int error;
 
-	if (!twr_message_receive(hand->remote.from, hand->buffer, &hand->reply,
+	if (!twr_message_receive(agent->remote.from, agent->buffer, &agent->reply,
 				 twr_deadline_after(TWR_AGENT_SILENCE_MS)))
-		return lose(hand);
-	error = (int)twr_unpack(&hand->reply, 2);
-	twr_unpack_into(&hand->reply, hand->failure);
-	return hand->reply.bad ? lose(hand) : -error;
+		return lose(agent);
+	error = (int)twr_unpack(&agent->reply, 2);
+	twr_unpack_into(&agent->reply, agent->failure);
+	return agent->reply.bad ? lose(agent) : -error;
 }
 
 /* Those who have answered must know that we are still here. */
-static void ping(struct twr_setup_crew *crew, uint64_t busy)
+static void ping(struct twr_agents *agents, uint64_t busy)
 {
 	struct twr_packer message = TWR_PACKER(1);
 
 	twr_pack(&message, TWR_ORDER_PING, 1);
-	for (unsigned int i = 0; i < crew->site.count; i++) {
-		if (!(busy >> i & 1) && !crew->hands[i].lost)
-			twr_message_send(crew->hands[i].remote.to, &message, 0);
+	for (unsigned int i = 0; i < agents->site.count; i++) {
+		if (!(busy >> i & 1) && !agents->of[i].lost)
+			twr_message_send(agents->of[i].remote.to, &message, 0);
 	}
 }
 
-static void await_replies(struct twr_setup_crew *crew, uint64_t busy, int errors[TWR_MAX_NODES])
+static void await_replies(struct twr_agents *agents, uint64_t busy, int errors[TWR_MAX_NODES])
 {
 	uint64_t deadline = twr_deadline_after(REPLY_MS), ping_at = 0;
 	struct pollfd fds[TWR_MAX_NODES];
 
 	while (busy) {
 		if (!twr_deadline_left(ping_at)) {
-			ping(crew, busy);
+			ping(agents, busy);
 			ping_at = twr_deadline_after(TWR_AGENT_PING_MS);
 		}
-		for (unsigned int i = 0; i < crew->site.count; i++)
+		for (unsigned int i = 0; i < agents->site.count; i++)
 			fds[i] = (struct pollfd){
-				.fd = busy >> i & 1 ? crew->hands[i].remote.from : -1,
+				.fd = busy >> i & 1 ? agents->of[i].remote.from : -1,
 				.events = POLLIN,
 			};
-		poll(fds, crew->site.count, twr_deadline_left(ping_at));
-		for (unsigned int i = 0; i < crew->site.count; i++) {
-			twr_remote_listen(&crew->hands[i].remote);
+		poll(fds, agents->site.count, twr_deadline_left(ping_at));
+		for (unsigned int i = 0; i < agents->site.count; i++) {
+			twr_remote_listen(&agents->of[i].remote);
 			if (fds[i].fd < 0 || (!fds[i].revents && twr_deadline_left(deadline)))
 				continue;
-			errors[i] = (fds[i].revents ? take_reply : lose)(&crew->hands[i]);
+			errors[i] = (fds[i].revents ? take_reply : lose)(&agents->of[i]);
 			busy &= ~(1ULL << i);
 		}
 	}
 }
 
-int twr_crew_ask(struct twr_setup_crew *crew, uint64_t nodes)
+int twr_agents_ask(struct twr_agents *agents, uint64_t nodes)
 {
 	int errors[TWR_MAX_NODES] = { 0 };
 	uint64_t busy = 0;
 
-	for (unsigned int i = 0; i < crew->site.count; i++) {
-		struct twr_hand *hand = &crew->hands[i];
+	for (unsigned int i = 0; i < agents->site.count; i++) {
+		struct twr_agent *agent = &agents->of[i];
 
-		*hand->failure = '\0';
-		if (nodes >> i & 1 && !hand->lost &&
-		    twr_message_send(hand->remote.to, &hand->request,
+		*agent->failure = '\0';
+		if (nodes >> i & 1 && !agent->lost &&
+		    twr_message_send(agent->remote.to, &agent->request,
 				     twr_deadline_after(TWR_AGENT_PING_MS)))
 			busy |= 1ULL << i;
 		else if (nodes >> i & 1)
-			errors[i] = lose(hand);
+			errors[i] = lose(agent);
 	}
-	await_replies(crew, busy, errors);
-	for (unsigned int i = 0; i < crew->site.count; i++) {
+	await_replies(agents, busy, errors);
+	for (unsigned int i = 0; i < agents->site.count; i++) {
 		if (errors[i])
-			return twr_fail(errors[i], "%s: %s", crew->site.nodes[i].name,
-					crew->hands[i].failure);
+			return twr_fail(errors[i], "%s: %s", agents->site.nodes[i].name,
+					agents->of[i].failure);
 	}
 	return 0;
 }
 
-int twr_crew_order(struct twr_setup_crew *crew, enum twr_order order)
+int twr_agents_order(struct twr_agents *agents, enum twr_order order)
 {
-	twr_crew_begin(crew, order);
-	return twr_crew_ask(crew, TWR_EVERY_NODE);
+	twr_agents_begin(agents, order);
+	return twr_agents_ask(agents, TWR_EVERY_NODE);
 }
 
 /* Gathering */
 
-static void dismiss_last(struct twr_setup_crew *crew)
+static void dismiss_last(struct twr_agents *agents)
 {
-	struct twr_hand *hand = &crew->hands[--crew->site.count];
+	struct twr_agent *agent = &agents->of[--agents->site.count];
 
-	twr_remote_close(&hand->remote);
-	twr_engines_free(&hand->engines);
-	free(hand->buffer);
+	twr_remote_close(&agent->remote);
+	twr_engines_free(&agent->engines);
+	free(agent->buffer);
 }
 
-static int survey(struct twr_setup_crew *crew, unsigned int index)
+static int survey(struct twr_agents *agents, unsigned int index)
 {
-	struct twr_hand *hand = &crew->hands[index];
+	struct twr_agent *agent = &agents->of[index];
 	int error;
 
-	if (crew->unsurveyed) {
-		gethostname(crew->site.nodes[index].name, TWR_NAME_SIZE - 1);
+	if (agents->unsurveyed) {
+		gethostname(agents->site.nodes[index].name, TWR_NAME_SIZE - 1);
 		return 0;
 	}
-	twr_crew_begin(crew, TWR_ORDER_SURVEY);
-	error = twr_crew_ask(crew, 1ULL << index);
+	twr_agents_begin(agents, TWR_ORDER_SURVEY);
+	error = twr_agents_ask(agents, 1ULL << index);
 	if (error)
-		return twr_fail(error, "%s", hand->failure);
-	twr_survey_unpack(&hand->reply, &crew->site.nodes[index]);
-	return hand->reply.bad ? twr_fail(-EBADMSG, "its survey is garbled") : 0;
+		return twr_fail(error, "%s", agent->failure);
+	twr_survey_unpack(&agent->reply, &agents->site.nodes[index]);
+	return agent->reply.bad ? twr_fail(-EBADMSG, "its survey is garbled") : 0;
 }
 
 /* Reaching a node that is there already, by another name, is no error. */
-static int enlist(struct twr_setup_crew *crew, const char *host)
+static int enlist(struct twr_agents *agents, const char *host)
 {
-	struct twr_hand *hand = &crew->hands[crew->site.count];
+	struct twr_agent *agent = &agents->of[agents->site.count];
 	int error;
 
-	if (crew->site.count == TWR_MAX_NODES)
+	if (agents->site.count == TWR_MAX_NODES)
 		return twr_fail(-E2BIG, "a cluster has at most %d nodes", TWR_MAX_NODES);
-	memset(hand, 0, sizeof(*hand));
-	error = twr_remote_open(&hand->remote, host);
+	memset(agent, 0, sizeof(*agent));
+	error = twr_remote_open(&agent->remote, host);
 	if (error)
 		return error;
-	crew->site.count++;
-	for (const struct twr_hand *other = crew->hands; other < hand; other++) {
-		if (!strcmp(other->remote.machine, hand->remote.machine)) {
-			dismiss_last(crew);
+	agents->site.count++;
+	for (const struct twr_agent *other = agents->of; other < agent; other++) {
+		if (!strcmp(other->remote.machine, agent->remote.machine)) {
+			dismiss_last(agents);
 			return 0;
 		}
 	}
-	hand->buffer = malloc(TWR_AGENT_MESSAGE_MAX + REQUEST_MAX);
-	error = hand->buffer ? survey(crew, crew->site.count - 1) :
-			       twr_fail(-ENOMEM, "out of memory");
+	agent->buffer = malloc(TWR_AGENT_MESSAGE_MAX + REQUEST_MAX);
+	error = agent->buffer ? survey(agents, agents->site.count - 1) :
+				twr_fail(-ENOMEM, "out of memory");
 	if (error)
-		dismiss_last(crew);
+		dismiss_last(agents);
 	return error;
 }
 
 /* A Spark's name often resolves only by mDNS. */
-static int enlist_by_name(struct twr_setup_crew *crew, const char *name)
+static int enlist_by_name(struct twr_agents *agents, const char *name)
 {
 	char host[TWR_HOST_TEXT], first[512];
-	int error = enlist(crew, name);
+	int error = enlist(agents, name);
 
 	if (error != -EHOSTUNREACH || strchr(name, '.') ||
 	    !strstr(twr_last_error(), "resolve hostname"))
 		return error;
 	twr_print(first, "%s", twr_last_error());
 	twr_print(host, "%s.local", name);
-	error = enlist(crew, host);
+	error = enlist(agents, host);
 	return error && strstr(twr_last_error(), "resolve hostname") ?
 		       twr_fail(error, "%s", first) :
 		       error;
@@ -200,35 +201,35 @@ static const char *recall(const struct twr_survey *here, const char *name)
 	return NULL;
 }
 
-static void follow(struct twr_setup_crew *crew, struct twr_words *tried, const char *name)
+static void follow(struct twr_agents *agents, struct twr_words *tried, const char *name)
 {
 	const char *host;
 	int error;
 
 	if (twr_interrupted || !*name || twr_words_have(tried, name) ||
-	    twr_site_find(&crew->site, name) >= 0)
+	    twr_site_find(&agents->site, name) >= 0)
 		return;
 	twr_words_add(tried, name);
-	host = recall(crew->site.nodes, name);
-	error = host ? enlist(crew, host) : enlist_by_name(crew, name);
+	host = recall(agents->site.nodes, name);
+	error = host ? enlist(agents, host) : enlist_by_name(agents, name);
 	if (!error)
 		return;
-	crew->site.partial = true;
-	twr_words_format(&crew->notes, "%s was not reached, and is left out: %s", name,
+	agents->site.partial = true;
+	twr_words_format(&agents->notes, "%s was not reached, and is left out: %s", name,
 			 twr_last_error());
 }
 
-static void sort_by_name(struct twr_setup_crew *crew)
+static void sort_by_name(struct twr_agents *agents)
 {
-	struct twr_survey *nodes = crew->site.nodes, *spare = &nodes[TWR_MAX_NODES];
+	struct twr_survey *nodes = agents->site.nodes, *spare = &nodes[TWR_MAX_NODES];
 
-	for (unsigned int i = 1; i < crew->site.count; i++) {
+	for (unsigned int i = 1; i < agents->site.count; i++) {
 		for (unsigned int k = i; k && strverscmp(nodes[k - 1].name, nodes[k].name) > 0;
 		     k--) {
-			struct twr_hand hand = crew->hands[k];
+			struct twr_agent agent = agents->of[k];
 
-			crew->hands[k] = crew->hands[k - 1];
-			crew->hands[k - 1] = hand;
+			agents->of[k] = agents->of[k - 1];
+			agents->of[k - 1] = agent;
 			*spare = nodes[k];
 			nodes[k] = nodes[k - 1];
 			nodes[k - 1] = *spare;
@@ -236,53 +237,53 @@ static void sort_by_name(struct twr_setup_crew *crew)
 	}
 }
 
-static void follow_all(struct twr_setup_crew *crew, bool neighbours)
+static void follow_all(struct twr_agents *agents, bool neighbours)
 {
-	const struct twr_survey *nodes = crew->site.nodes;
+	const struct twr_survey *nodes = agents->site.nodes;
 	struct twr_words tried = { 0 };
 
-	for (unsigned int i = 0; i < crew->site.count; i++) {
+	for (unsigned int i = 0; i < agents->site.count; i++) {
 		for (const struct twr_survey_peer *peer = nodes[i].peers;
 		     peer < nodes[i].peers + nodes[i].peer_count; peer++) {
 			if (peer->joined || (neighbours && !peer->elsewhere))
-				follow(crew, &tried, peer->name);
+				follow(agents, &tried, peer->name);
 		}
 	}
 	twr_words_free(&tried);
 }
 
-int twr_crew_gather(struct twr_setup_crew *crew, const struct twr_words *hosts, bool local,
-		    bool neighbours)
+int twr_agents_gather(struct twr_agents *agents, const struct twr_words *hosts, bool local,
+		      bool neighbours)
 {
 	int error;
 
-	crew->site.nodes = calloc(TWR_MAX_NODES + 1, sizeof(*crew->site.nodes));
-	if (!crew->site.nodes)
+	agents->site.nodes = calloc(TWR_MAX_NODES + 1, sizeof(*agents->site.nodes));
+	if (!agents->site.nodes)
 		return twr_fail(-ENOMEM, "out of memory");
-	crew->site.partial = local;
-	error = enlist(crew, "");
+	agents->site.partial = local;
+	error = enlist(agents, "");
 	if (error)
 		return twr_fail(error, "this node: %s", twr_last_error());
 	twr_for_each_word(host, hosts) {
-		error = enlist(crew, *host);
+		error = enlist(agents, *host);
 		if (error)
 			return twr_fail(error, "%s: %s", *host, twr_last_error());
 	}
 	if (!local)
-		follow_all(crew, neighbours);
+		follow_all(agents, neighbours);
 	/* Only now does this node show which of its interfaces carry our ssh sessions. */
-	error = crew->site.count > 1 ? survey(crew, 0) : 0;
+	error = agents->site.count > 1 ? survey(agents, 0) : 0;
 	if (error)
 		return twr_fail(error, "this node: %s", twr_last_error());
-	sort_by_name(crew);
+	sort_by_name(agents);
 	return twr_interrupted ? twr_fail(-EINTR, "interrupted") : 0;
 }
 
-void twr_crew_close(struct twr_setup_crew *crew)
+void twr_agents_close(struct twr_agents *agents)
 {
-	while (crew->site.count)
-		dismiss_last(crew);
+	while (agents->site.count)
+		dismiss_last(agents);
 	twr_remote_forget_password();
-	twr_words_free(&crew->notes);
-	free(crew->site.nodes);
+	twr_words_free(&agents->notes);
+	free(agents->site.nodes);
 }

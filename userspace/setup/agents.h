@@ -9,9 +9,9 @@
 
 #define TWR_EVERY_NODE UINT64_MAX
 
-struct twr_hand {
+struct twr_agent {
 	struct twr_remote remote;
-	struct twr_packer request; /* begun by twr_crew_begin() */
+	struct twr_packer request; /* begun by twr_agents_begin() */
 	struct twr_unpacker reply; /* what follows its header */
 	uint8_t *buffer;
 	struct twr_engines_report engines;
@@ -19,10 +19,10 @@ struct twr_hand {
 	char failure[512]; /* why its last request failed; empty if it did not */
 };
 
-/* @hands[i] is the agent of @site.nodes[i]. They are in order of name. */
-struct twr_setup_crew {
+/* @of[i] is the agent of @site.nodes[i]. They are in order of name. */
+struct twr_agents {
 	struct twr_site site;
-	struct twr_hand hands[TWR_MAX_NODES];
+	struct twr_agent of[TWR_MAX_NODES];
 	struct twr_words notes; /* of nodes that were left out */
 	bool unsurveyed; /* set by a caller that needs only this node, and of it only the name */
 };
@@ -30,17 +30,17 @@ struct twr_setup_crew {
 /*
  * Reaches and surveys this node and @hosts. Unless @local, it adds the members that any of them
  * knows, and with @neighbours also the nodes in no cluster that they hear.
- * Only a failure with one of @hosts is an error. The caller closes @crew either way.
+ * Only a failure with one of @hosts is an error. The caller closes @agents either way.
  */
-int twr_crew_gather(struct twr_setup_crew *crew, const struct twr_words *hosts, bool local,
-		    bool neighbours);
-void twr_crew_close(struct twr_setup_crew *crew);
+int twr_agents_gather(struct twr_agents *agents, const struct twr_words *hosts, bool local,
+		      bool neighbours);
+void twr_agents_close(struct twr_agents *agents);
 
-/* Begins every hand's request, to which the caller may add. */
-void twr_crew_begin(struct twr_setup_crew *crew, enum twr_order order);
+/* Begins every agent's request, to which the caller may add. */
+void twr_agents_begin(struct twr_agents *agents, enum twr_order order);
 /* Sends it to the nodes in the mask, and waits for all of them. Returns the first failure. */
-int twr_crew_ask(struct twr_setup_crew *crew, uint64_t nodes);
+int twr_agents_ask(struct twr_agents *agents, uint64_t nodes);
 /* Both, for an order that needs nothing added. */
-int twr_crew_order(struct twr_setup_crew *crew, enum twr_order order);
+int twr_agents_order(struct twr_agents *agents, enum twr_order order);
 
 #endif /* TWR_SETUP_AGENTS_H */

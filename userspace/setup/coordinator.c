@@ -23,15 +23,16 @@
 #define MOST_REPLANS 64
 #define PAUSE_US 250000
 
-/* Like twr_crew_ask(), but for steps that are not to be taken after an interrupt. */
-static int ask(struct twr_setup_crew *crew, uint64_t nodes)
+/* Like twr_agents_ask(), but for steps that are not to be taken after an interrupt. */
+static int ask(struct twr_agents *agents, uint64_t nodes)
 {
-	return twr_interrupted ? twr_fail(-EINTR, "interrupted") : twr_crew_ask(crew, nodes);
+	return twr_interrupted ? twr_fail(-EINTR, "interrupted") : twr_agents_ask(agents, nodes);
 }
 
-static int garbled(const struct twr_setup_crew *crew, unsigned int node)
+static int garbled(const struct twr_agents *agents, unsigned int node)
 {
-	return twr_fail(-EBADMSG, "%s: its agent's reply is garbled", crew->site.nodes[node].name);
+	return twr_fail(-EBADMSG, "%s: its agent's reply is garbled",
+			agents->site.nodes[node].name);
 }
 
 static uint64_t new_round(void)
@@ -41,19 +42,19 @@ static uint64_t new_round(void)
 	return getrandom(&round, sizeof(round), GRND_NONBLOCK) < 0 ? twr_monotonic_ns() : round;
 }
 
-static int exchange(struct twr_setup_crew *crew, uint64_t round)
+static int exchange(struct twr_agents *agents, uint64_t round)
 {
 	int error;
 
-	twr_crew_begin(crew, TWR_ORDER_BEACON);
-	for (unsigned int i = 0; i < crew->site.count; i++) {
-		twr_pack(&crew->hands[i].request, round, 8);
-		twr_pack(&crew->hands[i].request, i, 1);
+	twr_agents_begin(agents, TWR_ORDER_BEACON);
+	for (unsigned int i = 0; i < agents->site.count; i++) {
+		twr_pack(&agents->of[i].request, round, 8);
+		twr_pack(&agents->of[i].request, i, 1);
 	}
-	error = ask(crew, TWR_EVERY_NODE);
-	for (unsigned int i = 0; !error && i < crew->site.count; i++) {
-		twr_reception_unpack(&crew->hands[i].reply, &crew->site.nodes[i].hearing);
-		error = crew->hands[i].reply.bad ? garbled(crew, i) : 0;
+	error = ask(agents, TWR_EVERY_NODE);
+	for (unsigned int i = 0; !error && i < agents->site.count; i++) {
+		twr_reception_unpack(&agents->of[i].reply, &agents->site.nodes[i].hearing);
+		error = agents->of[i].reply.bad ? garbled(agents, i) : 0;
 	}
 	return error;
 }
@@ -75,13 +76,13 @@ static bool may_hear_more(const struct twr_site *site)
 	return twr_judge_frames(site) == -ENETDOWN;
 }
 
-static int find_cabling(struct twr_setup_crew *crew)
+static int find_cabling(struct twr_agents *agents)
 {
 	uint64_t round = new_round(), deadline = twr_deadline_after(TRAINING_MS);
-	struct twr_site *site = &crew->site;
+	struct twr_site *site = &agents->site;
 
 	for (unsigned int quiet = 0, count = 1;; count++) {
-		int error = exchange(crew, round);
+		int error = exchange(agents, round);
 
 		if (error)
 			return error;
@@ -105,23 +106,22 @@ static struct twr_prefix new_address(const struct twr_site *site, const struct t
 }
 
 /* Asks on each link who has the addresses that the plan gives out, and lists those taken. */
-static int find_taken(struct twr_setup_crew *crew, const struct twr_setup_plan *plan)
+static int find_taken(struct twr_agents *agents, const struct twr_setup_plan *plan)
 {
-	struct twr_site *site = &crew->site;
+	struct twr_site *site = &agents->site;
 	uint64_t nodes = 0;
 	int error;
 
-	twr_crew_begin(crew, TWR_ORDER_ARP);
+	twr_agents_begin(agents, TWR_ORDER_ARP);
 	for (unsigned int i = 0; i < site->count * TWR_HALVES; i++) {
 		struct twr_prefix address = new_address(site, plan, i / TWR_HALVES, i % TWR_HALVES);
 
-		twr_prefix_pack(&crew->hands[i / TWR_HALVES].request, &address);
+		twr_prefix_pack(&agents->of[i / TWR_HALVES].request, &address);
 		nodes |= (uint64_t) !!twr_ipv4_number(&address) << i / TWR_HALVES;
 	}
-	error = ask(crew, nodes);
+	error = ask(agents, nodes);
 	for (unsigned int node = 0; !error && node < site->count; node++) {
-		unsigned int taken =
-			nodes >> node & 1 ? twr_unpack(&crew->hands[node].reply, 1) : 0;
+		unsigned int taken = nodes >> node & 1 ? twr_unpack(&agents->of[node].reply, 1) : 0;
 
 		for (unsigned int half = 0; half < TWR_HALVES; half++) {
 			if (taken >> half & 1 && site->taken_count < TWR_MAX_TAKEN)
@@ -135,13 +135,13 @@ static int find_taken(struct twr_setup_crew *crew, const struct twr_setup_plan *
 	return error;
 }
 
-static int plan_around_strangers(struct twr_setup_crew *crew, struct twr_setup_plan *plan)
+static int plan_around_other_hosts(struct twr_agents *agents, struct twr_setup_plan *plan)
 {
 	for (unsigned int round = 0; round < MOST_REPLANS; round++) {
-		unsigned int known = crew->site.taken_count;
-		int error = twr_setup_plan(plan, &crew->site) ?: find_taken(crew, plan);
+		unsigned int known = agents->site.taken_count;
+		int error = twr_setup_plan(plan, &agents->site) ?: find_taken(agents, plan);
 
-		if (error || crew->site.taken_count == known)
+		if (error || agents->site.taken_count == known)
 			return error;
 	}
 	return twr_fail(
@@ -149,30 +149,30 @@ static int plan_around_strangers(struct twr_setup_crew *crew, struct twr_setup_p
 		"something on the switch answers for every address tried; is it doing proxy ARP?");
 }
 
-int twr_conduct_plan(struct twr_setup_crew *crew, struct twr_setup_plan *plan)
+int twr_coordinator_plan(struct twr_agents *agents, struct twr_setup_plan *plan)
 {
 	char cause[TWR_ERROR_SIZE];
 	int error, second;
 
-	for (const struct twr_survey *node = crew->site.nodes;
-	     node < crew->site.nodes + crew->site.count; node++) {
+	for (const struct twr_survey *node = agents->site.nodes;
+	     node < agents->site.nodes + agents->site.count; node++) {
 		if (*node->fault)
 			return twr_fail(-ENODEV, "%s: %s", node->name, node->fault);
 	}
-	error = twr_crew_order(crew, TWR_ORDER_WAKE) ?:
-			find_cabling(crew)	     ?:
-						       plan_around_strangers(crew, plan);
+	error = twr_agents_order(agents, TWR_ORDER_WAKE) ?:
+			find_cabling(agents)		 ?:
+							   plan_around_other_hosts(agents, plan);
 	twr_print(cause, "%s", twr_last_error());
-	second = twr_crew_order(crew, TWR_ORDER_ROLL_BACK);
+	second = twr_agents_order(agents, TWR_ORDER_ROLL_BACK);
 	return error ? twr_fail(error, "%s", cause) : second;
 }
 
-int twr_conduct_check_idle(const struct twr_setup_crew *crew)
+int twr_coordinator_check_idle(const struct twr_agents *agents)
 {
-	for (unsigned int i = 0; i < crew->site.count; i++) {
-		if (*crew->site.nodes[i].job)
+	for (unsigned int i = 0; i < agents->site.count; i++) {
+		if (*agents->site.nodes[i].job)
 			return twr_fail(-EBUSY, "a job is running on %s: %s; stop it first",
-					crew->site.nodes[i].name, crew->site.nodes[i].job);
+					agents->site.nodes[i].name, agents->site.nodes[i].job);
 	}
 	return 0;
 }
@@ -192,32 +192,32 @@ static enum twr_jumbo judge_jumbo(struct twr_site *site, const struct twr_setup_
 	return worst;
 }
 
-static int listen_for_jumbo(struct twr_setup_crew *crew, const struct twr_setup_plan *plan)
+static int listen_for_jumbo(struct twr_agents *agents, const struct twr_setup_plan *plan)
 {
 	uint64_t round = new_round(), deadline = twr_deadline_after(FRAMES_MS);
 
 	for (unsigned int dropped = 0; dropped < EXCHANGES_TO_CONDEMN;) {
-		int error = exchange(crew, round);
+		int error = exchange(agents, round);
 		enum twr_jumbo worst;
 
 		if (error)
 			return error;
-		worst = judge_jumbo(&crew->site, plan);
+		worst = judge_jumbo(&agents->site, plan);
 		if (worst == TWR_JUMBO_PASSES)
 			break;
 		if (worst == TWR_JUMBO_UNTRIED && !twr_deadline_left(deadline))
-			return twr_judge_frames(&crew->site);
+			return twr_judge_frames(&agents->site);
 		dropped += worst == TWR_JUMBO_DROPPED;
 	}
 	return 0;
 }
 
-int twr_conduct_try_jumbo(struct twr_setup_crew *crew, struct twr_setup_plan *plan)
+int twr_coordinator_try_jumbo(struct twr_agents *agents, struct twr_setup_plan *plan)
 {
-	struct twr_site *site = &crew->site;
+	struct twr_site *site = &agents->site;
 	bool any = false;
 
-	twr_crew_begin(crew, TWR_ORDER_WIDEN);
+	twr_agents_begin(agents, TWR_ORDER_WIDEN);
 	for (unsigned int node = 0; node < site->count; node++) {
 		unsigned int halves = 0;
 
@@ -226,23 +226,23 @@ int twr_conduct_try_jumbo(struct twr_setup_crew *crew, struct twr_setup_plan *pl
 
 			halves |= link != TWR_NO_LINK && plan->to_try[link] ? 3U << 2 * port : 0;
 		}
-		twr_pack(&crew->hands[node].request, halves, 1);
+		twr_pack(&agents->of[node].request, halves, 1);
 		any |= halves;
 	}
 	if (!any)
 		return 0;
-	return ask(crew, TWR_EVERY_NODE)			 ?:
-		       listen_for_jumbo(crew, plan)		 ?:
-		       twr_crew_order(crew, TWR_ORDER_ROLL_BACK) ?:
-								   twr_setup_plan(plan, site);
+	return ask(agents, TWR_EVERY_NODE)			     ?:
+		       listen_for_jumbo(agents, plan)		     ?:
+		       twr_agents_order(agents, TWR_ORDER_ROLL_BACK) ?:
+								       twr_setup_plan(plan, site);
 }
 
-int twr_conduct_apply(struct twr_setup_crew *crew, const struct twr_setup_plan *plan)
+int twr_coordinator_apply(struct twr_agents *agents, const struct twr_setup_plan *plan)
 {
-	twr_crew_begin(crew, TWR_ORDER_APPLY);
-	for (unsigned int i = 0; i < crew->site.count * TWR_HALVES; i++) {
+	twr_agents_begin(agents, TWR_ORDER_APPLY);
+	for (unsigned int i = 0; i < agents->site.count * TWR_HALVES; i++) {
 		const struct twr_change *change = &plan->changes[i / TWR_HALVES][i % TWR_HALVES];
-		struct twr_packer *out = &crew->hands[i / TWR_HALVES].request;
+		struct twr_packer *out = &agents->of[i / TWR_HALVES].request;
 		size_t begin = twr_pack_begin(out);
 
 		twr_pack(out, change->apply, 1);
@@ -251,47 +251,47 @@ int twr_conduct_apply(struct twr_setup_crew *crew, const struct twr_setup_plan *
 		twr_pack(out, change->arp_ignore, 1);
 		twr_pack_end(out, begin);
 	}
-	return ask(crew, TWR_EVERY_NODE);
+	return ask(agents, TWR_EVERY_NODE);
 }
 
 /* All knock at once, and round a ring each is let in once its neighbour has been. */
-int twr_conduct_join(struct twr_setup_crew *crew, const struct twr_setup_plan *plan)
+int twr_coordinator_join(struct twr_agents *agents, const struct twr_setup_plan *plan)
 {
 	char token[TWR_TOKEN_SIZE];
 	uint64_t newcomers = 0;
 	int error;
 
-	for (unsigned int i = 0; i < crew->site.count; i++)
+	for (unsigned int i = 0; i < agents->site.count; i++)
 		newcomers |= (uint64_t)(plan->joins[i] && i != plan->inviter) << i;
 	if (!newcomers)
 		return 0;
-	twr_crew_begin(crew, TWR_ORDER_INVITE);
-	error = ask(crew, 1ULL << plan->inviter);
+	twr_agents_begin(agents, TWR_ORDER_INVITE);
+	error = ask(agents, 1ULL << plan->inviter);
 	if (error)
 		return error;
-	twr_unpack_into(&crew->hands[plan->inviter].reply, token);
-	twr_crew_begin(crew, TWR_ORDER_JOIN);
-	for (unsigned int i = 0; i < crew->site.count; i++)
-		twr_pack_text(&crew->hands[i].request, token);
+	twr_unpack_into(&agents->of[plan->inviter].reply, token);
+	twr_agents_begin(agents, TWR_ORDER_JOIN);
+	for (unsigned int i = 0; i < agents->site.count; i++)
+		twr_pack_text(&agents->of[i].request, token);
 	explicit_bzero(token, sizeof(token));
-	return ask(crew, newcomers);
+	return ask(agents, newcomers);
 }
 
 /* Returns -ENETDOWN for what may yet come right. */
-static int count_rails(struct twr_setup_crew *crew, const struct twr_setup_plan *plan,
+static int count_rails(struct twr_agents *agents, const struct twr_setup_plan *plan,
 		       unsigned int *rails)
 {
 	unsigned int ends = 0;
 	int result;
 
-	twr_crew_begin(crew, TWR_ORDER_RAILS);
-	result = ask(crew, TWR_EVERY_NODE);
-	for (unsigned int node = 0; result >= 0 && node < crew->site.count; node++) {
+	twr_agents_begin(agents, TWR_ORDER_RAILS);
+	result = ask(agents, TWR_EVERY_NODE);
+	for (unsigned int node = 0; result >= 0 && node < agents->site.count; node++) {
 		struct twr_status status;
 
-		if (twr_status_unpack(&crew->hands[node].reply, &status))
-			return garbled(crew, node);
-		result = twr_judge_rails(&crew->site, plan, node, &status);
+		if (twr_status_unpack(&agents->of[node].reply, &status))
+			return garbled(agents, node);
+		result = twr_judge_rails(&agents->site, plan, node, &status);
 		ends += result > 0 ? result : 0;
 		free(status.peers);
 	}
@@ -299,82 +299,83 @@ static int count_rails(struct twr_setup_crew *crew, const struct twr_setup_plan 
 	return result < 0 ? result : 0;
 }
 
-int twr_conduct_prove(struct twr_setup_crew *crew, const struct twr_setup_plan *plan,
-		      unsigned int *rails)
+int twr_coordinator_prove(struct twr_agents *agents, const struct twr_setup_plan *plan,
+			  unsigned int *rails)
 {
 	uint64_t round = new_round(), deadline = twr_deadline_after(FRAMES_MS);
 	unsigned int dropped = 0;
 	int error;
 
 	do {
-		error = exchange(crew, round) ?: twr_judge_frames(&crew->site);
+		error = exchange(agents, round) ?: twr_judge_frames(&agents->site);
 		dropped += error == -EMSGSIZE;
 	} while (error == -ENETDOWN ? twr_deadline_left(deadline) :
 				      error == -EMSGSIZE && dropped <= EXCHANGES_TO_CONDEMN);
 	if (error)
 		return error;
 	deadline = twr_deadline_after(RAILS_MS);
-	while ((error = count_rails(crew, plan, rails)) == -ENETDOWN && twr_deadline_left(deadline))
+	while ((error = count_rails(agents, plan, rails)) == -ENETDOWN &&
+	       twr_deadline_left(deadline))
 		usleep(PAUSE_US);
 	return error;
 }
 
 /* This node remembers how it reached the others, for the next run and for --undo. */
-int twr_conduct_commit(struct twr_setup_crew *crew)
+int twr_coordinator_commit(struct twr_agents *agents)
 {
-	const struct twr_hand *end = crew->hands + crew->site.count;
+	const struct twr_agent *end = agents->of + agents->site.count;
 	char way[TWR_HOST_TEXT];
 
-	twr_crew_begin(crew, TWR_ORDER_COMMIT);
-	for (struct twr_hand *hand = crew->hands; hand < end; hand++) {
-		bool is_here = !*hand->remote.host;
+	twr_agents_begin(agents, TWR_ORDER_COMMIT);
+	for (struct twr_agent *agent = agents->of; agent < end; agent++) {
+		bool is_here = !*agent->remote.host;
 
-		twr_pack(&hand->request, is_here ? crew->site.count - 1 : 0, 2);
-		for (const struct twr_hand *other = crew->hands; is_here && other < end; other++) {
-			twr_print(way, "%s=%s", crew->site.nodes[other - crew->hands].name,
+		twr_pack(&agent->request, is_here ? agents->site.count - 1 : 0, 2);
+		for (const struct twr_agent *other = agents->of; is_here && other < end; other++) {
+			twr_print(way, "%s=%s", agents->site.nodes[other - agents->of].name,
 				  other->remote.host);
-			if (other != hand)
-				twr_pack_text(&hand->request, way);
+			if (other != agent)
+				twr_pack_text(&agent->request, way);
 		}
 	}
-	return ask(crew, TWR_EVERY_NODE);
+	return ask(agents, TWR_EVERY_NODE);
 }
 
-static int ask_engines(struct twr_setup_crew *crew, uint64_t nodes, bool on, bool apply)
+static int ask_engines(struct twr_agents *agents, uint64_t nodes, bool on, bool apply)
 {
 	int error;
 
-	twr_crew_begin(crew, TWR_ORDER_ENGINES);
-	for (unsigned int i = 0; i < crew->site.count; i++) {
-		twr_pack(&crew->hands[i].request, on, 1);
-		twr_pack(&crew->hands[i].request, apply, 1);
+	twr_agents_begin(agents, TWR_ORDER_ENGINES);
+	for (unsigned int i = 0; i < agents->site.count; i++) {
+		twr_pack(&agents->of[i].request, on, 1);
+		twr_pack(&agents->of[i].request, apply, 1);
 	}
-	error = twr_crew_ask(crew, nodes);
-	for (unsigned int i = 0; !error && nodes == TWR_EVERY_NODE && i < crew->site.count; i++) {
-		twr_engines_unpack(&crew->hands[i].reply, &crew->hands[i].engines);
-		error = crew->hands[i].reply.bad ? garbled(crew, i) : 0;
+	error = twr_agents_ask(agents, nodes);
+	for (unsigned int i = 0; !error && nodes == TWR_EVERY_NODE && i < agents->site.count; i++) {
+		twr_engines_unpack(&agents->of[i].reply, &agents->of[i].engines);
+		error = agents->of[i].reply.bad ? garbled(agents, i) : 0;
 	}
 	return error;
 }
 
-int twr_conduct_plan_engines(struct twr_setup_crew *crew, bool on)
+int twr_coordinator_plan_engines(struct twr_agents *agents, bool on)
 {
-	return ask_engines(crew, TWR_EVERY_NODE, on, false);
+	return ask_engines(agents, TWR_EVERY_NODE, on, false);
 }
 
-int twr_conduct_switch_engines(struct twr_setup_crew *crew, bool on)
+int twr_coordinator_switch_engines(struct twr_agents *agents, bool on)
 {
 	char cause[TWR_ERROR_SIZE];
 	uint64_t fresh = 0;
 	int error;
 
-	for (unsigned int i = 0; i < crew->site.count; i++)
-		fresh |= (uint64_t)!crew->hands[i].engines.was_enabled << i;
-	error = ask_engines(crew, TWR_EVERY_NODE, on, true);
+	for (unsigned int i = 0; i < agents->site.count; i++)
+		fresh |= (uint64_t)!agents->of[i].engines.was_enabled << i;
+	error = ask_engines(agents, TWR_EVERY_NODE, on, true);
 	if (!error || !on)
 		return error;
 	twr_print(cause, "%s", twr_last_error());
-	if (ask_engines(crew, fresh, false, true))
+	if (ask_engines(agents, fresh, false, true))
 		return twr_fail(error,
 				"%s; some nodes may be left enabled, so run 'twinrail disable'",
 				cause);

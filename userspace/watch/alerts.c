@@ -93,7 +93,7 @@ static void merge(struct twr_alerts *alerts, const char *node, const char *text)
 		twr_alerts_add(alerts, alert);
 }
 
-/* The daemon's own reply has the form of an errand's. */
+/* The daemon's own reply has the form of an RPC's. */
 static void take(struct twr_alerts *alerts, const char *node, int fd, uint64_t deadline)
 {
 	struct pollfd reply = { .fd = fd, .events = POLLIN };
@@ -108,7 +108,7 @@ static void take(struct twr_alerts *alerts, const char *node, int fd, uint64_t d
 	if (ready <= 0) {
 		close(fd);
 		doubt(alerts, node, "twinraild did not answer in time");
-	} else if (twr_errand_finish(fd, &text)) {
+	} else if (twr_rpc_finish(fd, &text)) {
 		doubt(alerts, node, twr_last_error());
 	} else {
 		merge(alerts, node, text);
@@ -136,7 +136,7 @@ void twr_alerts_of_node(struct twr_alerts *alerts, int timeout_ms)
 void twr_alerts_of_cluster(struct twr_alerts *alerts, const struct twr_status *status,
 			   int timeout_ms)
 {
-	const struct twr_errand errand = { .kind = TWR_ERRAND_ALERTS };
+	const struct twr_rpc rpc = { .kind = TWR_RPC_ALERTS };
 	uint64_t deadline = twr_deadline_after(timeout_ms);
 	int fds[TWR_MAX_PEERS];
 	unsigned int count = 0;
@@ -146,7 +146,7 @@ void twr_alerts_of_cluster(struct twr_alerts *alerts, const struct twr_status *s
 	     count++) {
 		const char *name = status->peers[count].name;
 
-		fds[count] = asked(alerts, name, twr_errand_start(name, &errand));
+		fds[count] = asked(alerts, name, twr_rpc_start(name, &rpc));
 	}
 	for (unsigned int i = 0; i < count; i++)
 		take(alerts, status->peers[i].name, fds[i], deadline);

@@ -258,8 +258,8 @@ static int bridge_alloc(void *context, struct twr_memory *memory, size_t length,
 	return error;
 }
 
-static int bridge_rendezvous(void *context, struct twr_roster *roster,
-			     const struct twr_job_key *job, int rank, int ranks, int timeout_ms)
+static int bridge_rendezvous(void *context, struct twr_team *found, const struct twr_job_key *job,
+			     int rank, int ranks, int timeout_ms)
 {
 	struct twr_bridge_message message = {
 		.op = TWR_BRIDGE_RENDEZVOUS,
@@ -271,10 +271,10 @@ static int bridge_rendezvous(void *context, struct twr_roster *roster,
 	error = ask(context, &message);
 	if (error)
 		return error;
-	*roster = message.rendezvous.roster;
+	*found = message.rendezvous.found;
 	/* The agent holds the real claim for as long as it lives. */
-	roster->claim = open("/dev/null", O_RDONLY | O_CLOEXEC);
-	return roster->claim < 0 ? twr_fail(-errno, "cannot open /dev/null: %m") : 0;
+	found->claim = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	return found->claim < 0 ? twr_fail(-errno, "cannot open /dev/null: %m") : 0;
 }
 
 const struct twr_backend_ops twr_bridge_backend = {

@@ -18,25 +18,25 @@
 struct rank {
 	pthread_t thread;
 	const struct twr_bench_plan *plan;
-	struct twr_team team;
+	struct twr_bench_team team;
 	struct twr_reduce_report report;
 };
 
 static void *run_rank(void *context)
 {
 	struct rank *rank = context;
-	struct twr_team *team = &rank->team;
+	struct twr_bench_team *team = &rank->team;
 	int error = twr_domain_open_on(&team->domain, &twr_bridge_backend, &team->rank);
 
 	if (!error)
-		error = twr_team_join(team, 0);
+		error = twr_bench_team_join(team, 0);
 	if (!error)
 		error = twr_bench_reduce(team, rank->plan, &rank->report);
 	if (error) {
 		fprintf(stderr, "bridge: rank %d: %s\n", team->rank, twr_last_error());
 		_exit(1);
 	}
-	twr_team_leave(team);
+	twr_bench_team_leave(team);
 	twr_domain_close(team->domain);
 	return NULL;
 }
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
 	snprintf(job, sizeof(job), "bridge-%d", getpid());
 	for (int i = 0; i < RANKS; i++) {
 		ranks[i].plan = &plan;
-		ranks[i].team = (struct twr_team){ .job = job, .rank = i, .ranks = RANKS };
+		ranks[i].team = (struct twr_bench_team){ .job = job, .rank = i, .ranks = RANKS };
 		if (pthread_create(&ranks[i].thread, NULL, run_rank, &ranks[i])) {
 			fputs("bridge: cannot start a thread\n", stderr);
 			_exit(1);

@@ -52,7 +52,7 @@ struct twr_bridge_message {
 			int32_t rank;
 			int32_t ranks;
 			int32_t timeout_ms;
-			struct twr_roster roster;
+			struct twr_team found;
 		} rendezvous;
 	};
 };

@@ -46,9 +46,9 @@ static void flush_queues(struct fault *fault)
 	for_qps(fault, flush);
 }
 
-static void fail_chores(struct fault *fault)
+static void fail_work(struct fault *fault)
 {
-	fault->end->is.failing_chores = 1 + below(3);
+	fault->end->is.failing_work = 1 + below(3);
 	flush_queues(fault);
 }
 
@@ -82,7 +82,7 @@ static const struct fault_kind kinds[] = {
 	{ "gets another GID", .tells = 3, .strike = move_gid },
 	{ "refuses posts", .strike = refuse_posts },
 	{ "flushes its queue", .strike = flush_queues },
-	{ "cannot be made again", .strike = fail_chores },
+	{ "cannot be made again", .strike = fail_work },
 	{ "is pulled, with the control path", .mutes = 3, .tells = 3,
 	  .reported = TWR_FAULT_LINK_DOWN, .blackout = true, .all_rails = true },
 	{ "leaves the bus", .mutes = 3, .tells = 3, .reported = TWR_FAULT_NIC_REMOVED,

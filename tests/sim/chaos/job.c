@@ -319,7 +319,7 @@ static bool leave(struct end *end, bool go)
 static bool finish_leaving(struct end *end, bool go)
 {
 	struct twr_eng_channel *channel = &end->is.channel;
-	bool ready = !(end->is.chores & HALT);
+	bool ready = !(end->is.pending & HALT);
 
 	if (end->is.life == LEAVING && world.is.ending == ABORTS)
 		ready = TWR_STATUS_ENDED(job_status(end));

@@ -83,7 +83,7 @@ static const struct actor {
 	{ deliver_message, 0 },
 	{ deliver_message, 1 },
 	{ deliver_control, 0 },
-	{ do_chore, 0 },
+	{ do_pending, 0 },
 	{ hear_of_faults, 0 },
 	{ run_carrier, 0 },
 	{ deliver_cell, 0 },
@@ -250,7 +250,7 @@ static void check_release(struct end *end)
 	world.sights[EPOCH_WRAPPED] += channel->epoch < channel->healing.count;
 	if (end->is.life != GONE) {
 		twr_eng_channel_stop(&end->is.channel);
-		while (do_chore(end, 0, true))
+		while (do_pending(end, 0, true))
 			;
 		twr_eng_channel_remove(&end->is.channel);
 	}
@@ -306,7 +306,7 @@ static void report(u64 count)
 		[SPARE_TOOK_OVER] = "ends that moved to the spare cable",
 		[RAIL_REGAINED] = "second rails regained",
 		[EXPORT_IN_DOUBT] = "exports in doubt",
-		[TOLD_BY_GRAVE] = "farewells told again",
+		[TOLD_FOR_ENDED] = "farewells told again",
 		[LOG_FULL] = "faults with the log full",
 		[EPOCH_WRAPPED] = "epochs that wrapped",
 		[DEADLINE_PASSED] = "deadlines passed",

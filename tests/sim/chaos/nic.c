@@ -80,12 +80,12 @@ static int poll(struct twr_eng_rail *rail)
 	return count;
 }
 
-static void ask(struct twr_eng_channel *channel, enum chore chore)
+static void ask(struct twr_eng_channel *channel, enum what what)
 {
 	struct end *end = end_of(channel);
 
-	CHECK(!(end->is.chores & (RENEW | CONNECT)), "an op came before the last was answered");
-	end->is.chores |= chore;
+	CHECK(!(end->is.pending & (RENEW | CONNECT)), "an op came before the last was answered");
+	end->is.pending |= what;
 }
 
 static void connect(struct twr_eng_channel *channel)
@@ -116,12 +116,12 @@ static bool halt(struct twr_eng_channel *channel)
 	struct end *end = end_of(channel);
 
 	TRACE("end %d halts", end->index);
-	CHECK(channel->over || !(end->is.chores & (RENEW | CONNECT)), "a halt before an answer");
+	CHECK(channel->over || !(end->is.pending & (RENEW | CONNECT)), "a halt before an answer");
 	if (!channel->over)
 		job_note_doubts(end);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 		qp_in_use(end, side)->listening = false;
-	end->is.chores = world.is.halts_late ? HALT : 0;
+	end->is.pending = world.is.halts_late ? HALT : 0;
 	if (!world.is.halts_late)
 		stop_sending(end);
 	return !world.is.halts_late;
@@ -149,7 +149,7 @@ static void control(struct twr_eng_channel *channel, const void *message, size_t
 static void answer(struct twr_eng *engine, u64 peer, const void *message, size_t length)
 {
 	CHECK(peer == 1, "an answer to peer %llu", peer);
-	world.sights[TOLD_BY_GRAVE]++;
+	world.sights[TOLD_FOR_ENDED]++;
 	send_control(container_of(engine, struct end, has.engine), message, length);
 }
 
@@ -189,11 +189,11 @@ const struct twr_eng_ops hostile_ops = {
 	.answer = answer,
 };
 
-static bool chore_fails(struct end *end)
+static bool work_fails(struct end *end)
 {
-	if (!end->is.failing_chores)
+	if (!end->is.failing_work)
 		return false;
-	end->is.failing_chores--;
+	end->is.failing_work--;
 	return true;
 }
 
@@ -247,7 +247,7 @@ static void renew_rails(struct end *end)
 		qp_in_use(end, side)->receives &= world.unfenced;
 	end->is.set++;
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
-		made[side] = make_qp(end, &channel->rails[side]) && !chore_fails(end);
+		made[side] = make_qp(end, &channel->rails[side]) && !work_fails(end);
 	for (int side = 0; side < TWR_CHANNEL_RAILS; side++)
 		if (!made[side])
 			twr_eng_rail_failed(&channel->rails[side], TWR_FAULT_RAIL_ERROR);
@@ -262,23 +262,23 @@ static void connect_rails(struct end *end)
 	CHECK(channel->first, "a channel connects with no rail");
 	twr_for_each_rail(rail, channel)
 		qp_in_use(end, twr_eng_rail_side(rail))->far = rail->remote.qpn;
-	if (chore_fails(end))
+	if (work_fails(end))
 		twr_eng_rail_failed(channel->last, TWR_FAULT_RAIL_ERROR);
 	twr_eng_channel_connected(channel);
 }
 
-bool do_chore(struct end *end, int unused, bool go)
+bool do_pending(struct end *end, int unused, bool go)
 {
-	u32 chore = end->is.chores & -end->is.chores;
+	u32 what = end->is.pending & -end->is.pending;
 
 	(void)unused;
-	if (!chore || !go)
-		return chore;
-	end->is.chores &= ~chore;
-	if (chore == HALT) {
+	if (!what || !go)
+		return what;
+	end->is.pending &= ~what;
+	if (what == HALT) {
 		stop_sending(end);
 		twr_eng_channel_halted(&end->is.channel);
-	} else if (chore == RENEW) {
+	} else if (what == RENEW) {
 		renew_rails(end);
 	} else {
 		connect_rails(end);

@@ -98,7 +98,7 @@ struct carrier {
 	} cells[CELLS];
 };
 
-enum chore {
+enum what {
 	HALT = 1,
 	RENEW = 2,
 	CONNECT = 4
@@ -132,10 +132,10 @@ struct end {
 		u64 sleeps_until; /* zero while the poller spins */
 		bool stirred;
 
-		u32 chores, set; /* qps[set & 1] are in use, and the others before them */
+		u32 pending, set; /* qps[set & 1] are in use, and the others before them */
 		u32 generation; /* of its NIC, which has other keys and indexes in each */
 		u32 usable;
-		u32 failing_chores;
+		u32 failing_work;
 		struct carrier carrier;
 
 		enum life life;
@@ -188,7 +188,7 @@ enum sight {
 	SPARE_TOOK_OVER,
 	RAIL_REGAINED,
 	EXPORT_IN_DOUBT,
-	TOLD_BY_GRAVE,
+	TOLD_FOR_ENDED,
 	LOG_FULL,
 	EPOCH_WRAPPED,
 	DEADLINE_PASSED,
@@ -248,7 +248,7 @@ static inline void wake(struct end *end)
  * The actors. Each returns whether it has something to do, and does one such thing if it may @go.
  * Time passes when none has, and now and then before.
  */
-bool do_chore(struct end *end, int unused, bool go);
+bool do_pending(struct end *end, int unused, bool go);
 bool deliver_control(struct end *end, int unused, bool go);
 bool launch(struct end *end, int side, bool go);
 bool land(struct end *end, int side, bool go);

@@ -143,17 +143,16 @@ static void *newer_rank(void *argument)
 	struct twr_domain *domain = argument;
 	struct twr_channel *channel;
 	struct twr_region *region;
-	struct twr_roster roster;
+	struct twr_team team;
 	struct twr_job_key key;
 	struct twr_ring *ring;
 
-	if (twr_job_key(&key, job, NULL) ||
-	    twr_rendezvous(domain, &roster, &key, 1, 2, PATIENCE_MS))
+	if (twr_job_key(&key, job, NULL) || twr_rendezvous(domain, &team, &key, 1, 2, PATIENCE_MS))
 		return NULL;
-	close(roster.claim);
+	close(team.claim);
 	if (twr_ring_create(domain, &ring, 1, 1, 0) ||
 	    twr_region_alloc(domain, &region, 4096, TWR_REGION_REMOTE) ||
-	    twr_channel_open(ring, &channel, roster.ranks[0].node, roster.ranks[0].secret, NULL) ||
+	    twr_channel_open(ring, &channel, team.ranks[0].node, team.ranks[0].secret, NULL) ||
 	    twr_channel_connect(channel, PATIENCE_MS) || twr_channel_export(channel, 0, region) ||
 	    twr_channel_import(channel, 0, NULL, PATIENCE_MS) || twr_channel_query(channel, &info))
 		return NULL;

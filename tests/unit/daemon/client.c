@@ -17,22 +17,22 @@ static int number(const char *text)
 	return (int)strtol(text, NULL, 10);
 }
 
-/* Prints the roster, and holds the claim until standard input ends. */
+/* Prints the team, and holds the claim until standard input ends. */
 static int claim(char **args)
 {
-	struct twr_roster roster;
+	struct twr_team team;
 	struct twr_job_key job;
 	int error = twr_job_key(&job, args[0], args[4]);
 
 	if (!error)
-		error = twr_daemon_rendezvous(&roster, &job, number(args[1]), number(args[2]),
+		error = twr_daemon_rendezvous(&team, &job, number(args[1]), number(args[2]),
 					      number(args[3]));
 	if (error)
 		return error;
 	for (int rank = 0; rank < number(args[2]); rank++) {
-		printf("%s=", roster.ranks[rank].node);
+		printf("%s=", team.ranks[rank].node);
 		for (unsigned int i = 0; i < TWR_SECRET_SIZE; i++)
-			printf("%02x", roster.ranks[rank].secret[i]);
+			printf("%02x", team.ranks[rank].secret[i]);
 		putchar(' ');
 	}
 	putchar('\n');

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/core/route.h"
-#include "daemon/discovery/roster.h"
+#include "daemon/discovery/team.h"
 #include "net.h"
 
 static struct client *claim_for(unsigned int host, const char *job, unsigned int rank,
@@ -18,7 +18,7 @@ static struct client *claim(unsigned int host, unsigned int rank, unsigned int r
 	return claim_for(host, "job", rank, ranks, TWR_FOREVER_MS);
 }
 
-static struct twr_roster_link links[TWR_MAX_RANKS][TWR_MAX_RANKS];
+static struct twr_team_link links[TWR_MAX_RANKS][TWR_MAX_RANKS];
 
 /*
  * All are granted, name the right nodes, agree on the links, and hold one secret a pair. Returns

@@ -71,7 +71,7 @@ static void any_change_or_cut_is_refused(void **state)
 static void the_window_agrees_with_a_full_record(void **state)
 {
 	static bool seen[1 << 20];
-	struct twr_window window;
+	struct twr_replay_window window;
 	uint64_t top = 5000, accepted = 0;
 
 	net_create(0, 1);

@@ -16,10 +16,10 @@ shared_library('nvidia-ml', 'fake_nvml.c', soversion: 1, install: true, install_
 
 if have_daemon
   test(
-    'doctor-errands',
+    'doctor-rpc',
     executable(
-      'doctor-errands',
-      'test_errands.c',
+      'doctor-rpc',
+      'test_rpc.c',
       c_args: '-Wno-unused-parameter',
       link_with: daemon_net,
       dependencies: [daemon_dep, cmocka],

@@ -213,7 +213,7 @@ static void the_choice_becomes_variables(void **state)
 	twr_network_choose(&machine.network, &facts);
 	twr_words_split(&recipe,
 			"UCX_NET_DEVICES=enp1s0f0np0 GGML_RDMA_GID=3 TP_SOCKET_IFNAME=", " ");
-	assert_ok(twr_settings_make(&settings, &machine, &recipe, &(struct twr_site){ 0 }));
+	assert_ok(twr_settings_make(&settings, &machine, &recipe, &(struct twr_job_site){ 0 }));
 	assert_string_equal(twr_env_get(&settings.set, "NCCL_SOCKET_IFNAME"), "=enp1s0f0np0");
 	assert_string_equal(twr_env_get(&settings.set, "TP_SOCKET_IFNAME"), "enp1s0f0np0");
 	assert_string_equal(twr_env_get(&settings.set, "UCX_NET_DEVICES"),

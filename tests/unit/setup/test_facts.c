@@ -86,7 +86,7 @@ static void a_half_is_tied_by_what_would_break(void **state)
 		{ HALF, prefix("0.0.0.0/0"), prefix("10.1.0.9"), RT_TABLE_MAIN, 100 },
 	};
 	struct twr_connection connection = { prefix("10.1.0.2"), prefix("10.1.0.1"), false };
-	struct twr_ties ties = {
+	struct twr_half_users users = {
 		.net = { .address_count = 1,
 			 .addresses = &address,
 			 .route_count = 2,
@@ -94,17 +94,17 @@ static void a_half_is_tied_by_what_would_break(void **state)
 		.connections = &connection,
 	};
 
-	assert_int_equal(twr_tie_of(&ties, HALF), TWR_TIE_NONE);
-	ties.net.route_count++;
-	assert_int_equal(twr_tie_of(&ties, HALF), TWR_TIE_ROUTE);
+	assert_int_equal(twr_tie_of(&users, HALF), TWR_TIE_NONE);
+	users.net.route_count++;
+	assert_int_equal(twr_tie_of(&users, HALF), TWR_TIE_ROUTE);
 	address.dynamic = true;
-	assert_int_equal(twr_tie_of(&ties, HALF), TWR_TIE_NONE);
-	ties.count++;
-	assert_int_equal(twr_tie_of(&ties, HALF), TWR_TIE_CONNECTION);
+	assert_int_equal(twr_tie_of(&users, HALF), TWR_TIE_NONE);
+	users.count++;
+	assert_int_equal(twr_tie_of(&users, HALF), TWR_TIE_CONNECTION);
 	connection.is_ssh = true;
-	assert_int_equal(twr_tie_of(&ties, HALF), TWR_TIE_SSH);
+	assert_int_equal(twr_tie_of(&users, HALF), TWR_TIE_SSH);
 	routes[2].metric--;
-	assert_int_equal(twr_tie_of(&ties, HALF), TWR_TIE_DEFAULT_ROUTE);
+	assert_int_equal(twr_tie_of(&users, HALF), TWR_TIE_DEFAULT_ROUTE);
 }
 
 static void a_survey_comes_back_whole_or_is_refused(void **state)

@@ -18,7 +18,7 @@
 #define NEVER UINT_MAX
 
 static char root[] = "/dev/shm/twinrail-test-XXXXXX";
-static struct twr_record none, first, second, loaded;
+static struct twr_undo_record none, first, second, loaded;
 
 /* Once none are left every call fails, which to the disk is a cut. With @blip only that one does. */
 static unsigned int calls_left = NEVER;
@@ -68,7 +68,8 @@ WRAP(int, unlink, (const char *path), (path), unsynced_name |= !strstr(path, "/.
 WRAP(ssize_t, write, (int fd, const void *data, size_t size), (fd, data, size),
      unsynced_data = true)
 
-static void fill(struct twr_record *record, enum twr_via via, uint64_t serial, unsigned int halves)
+static void fill(struct twr_undo_record *record, enum twr_via via, uint64_t serial,
+		 unsigned int halves)
 {
 	char netdev[IF_NAMESIZE];
 
@@ -90,7 +91,7 @@ static void fill(struct twr_record *record, enum twr_via via, uint64_t serial, u
 }
 
 /* Whether the next boot would find just @record's files. */
-static bool boots_as(const struct twr_record *record)
+static bool boots_as(const struct twr_undo_record *record)
 {
 	char folder[PATH_MAX], text[TWR_NETPLAN_SIZE];
 	struct twr_file file = { TWR_NETPLAN_FILE, twr_render_netplan(text, record) ? text : NULL };
@@ -113,7 +114,7 @@ static bool boots_as(const struct twr_record *record)
 	return same;
 }
 
-static bool has_sysctl_of(const struct twr_record *record)
+static bool has_sysctl_of(const struct twr_undo_record *record)
 {
 	char folder[PATH_MAX], text[TWR_SYSCTL_SIZE];
 	struct twr_file file = { TWR_SYSCTL_FILE, twr_render_sysctl(text, record) ? text : NULL };
@@ -131,10 +132,11 @@ static void arm(unsigned int calls)
 }
 
 /* Returns how many steps the commit has. */
-static unsigned int cut_everywhere(const struct twr_record *old, const struct twr_record *next)
+static unsigned int cut_everywhere(const struct twr_undo_record *old,
+				   const struct twr_undo_record *next)
 {
 	for (unsigned int step = 0;; step++) {
-		const struct twr_record *reached;
+		const struct twr_undo_record *reached;
 		bool was_cut;
 		int error;
 

@@ -12,7 +12,7 @@
 #define VERSION_AT 8
 
 static char root[] = "/dev/shm/twinrail-test-XXXXXX", folder[PATH_MAX];
-static struct twr_record old, loaded;
+static struct twr_undo_record old, loaded;
 static uint8_t bytes[4096];
 
 static size_t fetch(const char *from, const char *name)

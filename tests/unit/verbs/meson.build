@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 verbs_tests = {'cores': internal_dep, 'module_facts': facts_dep, 'pages': internal_dep}
 if have_daemon
-  verbs_tests += {'ledger': daemon_dep, 'tenants': daemon_dep}
+  verbs_tests += {'rails': daemon_dep, 'clients': daemon_dep}
 endif
 foreach name, needs : verbs_tests
   program = executable(

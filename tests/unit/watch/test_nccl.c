@@ -22,13 +22,13 @@ static void its_calls_are_the_ones_that_are_timed_and_checked(void **state)
 					      .budget_ns = TWR_NS_PER_MS,
 					      .sizes = { 1024 },
 					      .size_count = 1 };
-	twr_bench_crew(&bench, NULL, &result);
+	twr_bench_run_ranks(&bench, NULL, &result);
 	assert_int_equal(result.reduce.nccl_version, 22809);
 	assert_int_equal(result.reduce.wrong, 0);
 	assert_true(result.reduce.cases[0].row.timing.p50_us > 0);
 
 	setenv("FAKE_NCCL_WRONG", "1", true);
-	twr_bench_crew(&bench, NULL, &result);
+	twr_bench_run_ranks(&bench, NULL, &result);
 	assert_true(result.reduce.wrong > 0);
 }
 

@@ -141,7 +141,7 @@ static void only_a_soak_with_nothing_wrong_is_called_good(void **state)
 	page.soak.result.soak.wrong_words = 1;
 	assert_int_equal(count_in_page(NULL, good), 0);
 	assert_int_equal(count_in_page(NULL, "50 bulk puts beside them had 1 wrong"), 1);
-	page.soak = (struct twr_trial){ .failure = "it hung" };
+	page.soak = (struct twr_page_outcome){ .failure = "it hung" };
 	assert_int_equal(count_in_page(NULL, good), 0);
 	assert_int_equal(count_in_page(NULL, "it hung"), 1);
 }

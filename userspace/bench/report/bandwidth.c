@@ -54,15 +54,15 @@ static void write_matrix(FILE *out, const struct twr_cluster_facts *facts)
 	twr_matrix_free(&matrix);
 }
 
-static void write_link(FILE *out, const char *const ends[2], const struct twr_trial *trial)
+static void write_link(FILE *out, const char *const ends[2], const struct twr_page_outcome *outcome)
 {
-	if (*trial->failure) {
+	if (*outcome->failure) {
 		twr_html(out, "<tr><th>$ to $<td colspan=\"5\" class=\"words slow\">$</tr>\n",
-			 ends[0], ends[1], trial->failure);
+			 ends[0], ends[1], outcome->failure);
 		return;
 	}
-	for (int sender = 0; trial->result.backend && sender < 2; sender++) {
-		const struct twr_link_row *row = &trial->result.link[sender];
+	for (int sender = 0; outcome->result.backend && sender < 2; sender++) {
+		const struct twr_link_row *row = &outcome->result.link[sender];
 
 		twr_html(out, "<tr><th>$ to $", ends[sender], ends[!sender]);
 		fprintf(out, "<td>%u<td>%s<td>%s (× %.2f)<td>%.2f µs<td%s>%" PRIu64 "</tr>\n",

@@ -129,12 +129,12 @@ static void draw_curve(FILE *out, const struct chart *chart, unsigned int which)
 		x, y, x + 36, y, x + 18, y, x + 44, y + 4, curve->label);
 }
 
-static unsigned int case_count(const struct twr_trial *trial)
+static unsigned int case_count(const struct twr_page_outcome *outcome)
 {
-	return *trial->failure ? 0 : trial->result.reduce.case_count;
+	return *outcome->failure ? 0 : outcome->result.reduce.case_count;
 }
 
-static bool is_like(const struct twr_record *record, const struct twr_page *page)
+static bool is_like(const struct twr_published *record, const struct twr_page *page)
 {
 	return record->nodes == page->ranks &&
 	       record->cabling == page->reduce.result.reduce.cabling;
@@ -142,7 +142,7 @@ static bool is_like(const struct twr_record *record, const struct twr_page *page
 
 static void write_chart(FILE *out, const struct twr_page *page)
 {
-	const struct twr_trial *trials[2] = { &page->reduce, &page->nccl };
+	const struct twr_page_outcome *trials[2] = { &page->reduce, &page->nccl };
 	struct chart chart = {
 		.curves = { { OURS, page->origin == TWR_ORIGIN_SPARKS ?
 					    "Twinrail, measured here" :
@@ -162,7 +162,7 @@ static void write_chart(FILE *out, const struct twr_page *page)
 	}
 	if (!chart.curves[MEASURED].count)
 		return;
-	for (const struct twr_record *record = twr_records; record->nodes; record++) {
+	for (const struct twr_published *record = twr_records; record->nodes; record++) {
 		if (is_like(record, page)) {
 			add_dot(&chart, PUBLISHED, record->bytes, record->best_us);
 			add_dot(&chart, PUBLISHED_NCCL, record->bytes, record->nccl_us);
@@ -234,7 +234,7 @@ static void write_published(FILE *out)
 	      "<div class=\"wide\"><table><tr><th>Sparks<th>size<th>best µs<th>NCCL µs"
 	      "<th class=\"words\">source, on GitHub</tr>\n",
 	      out);
-	for (const struct twr_record *record = twr_records; record->nodes; record++) {
+	for (const struct twr_published *record = twr_records; record->nodes; record++) {
 		char nccl[16] = "–";
 
 		if (!record->source)

@@ -118,14 +118,14 @@ static void write_machines(FILE *out, const struct twr_cluster_facts *facts)
 	fputs("</table></div>\n", out);
 }
 
-static void write_soak(FILE *out, const struct twr_trial *trial)
+static void write_soak(FILE *out, const struct twr_page_outcome *outcome)
 {
-	const struct twr_soak_report *soak = &trial->result.soak;
+	const struct twr_soak_report *soak = &outcome->result.soak;
 
 	fputs("<h2>Order: small calls beside bulk</h2>\n", out);
-	if (*trial->failure) {
+	if (*outcome->failure) {
 		twr_html(out, "<p class=\"fault\">The soak did not finish: $</p>\n",
-			 trial->failure);
+			 outcome->failure);
 		return;
 	}
 	fprintf(out,

@@ -18,7 +18,7 @@ enum twr_origin {
 };
 
 /* A measurement that failed has a cause, and no figures. */
-struct twr_trial {
+struct twr_page_outcome {
 	char failure[TWR_BENCH_FAILURE_SIZE];
 	struct twr_bench_result result;
 };
@@ -31,8 +31,9 @@ struct twr_page {
 	struct twr_map map; /* empty for local ranks */
 	struct twr_cluster_facts facts;
 	struct twr_report report;
-	struct twr_trial links[TWR_MAX_PEERS]; /* by peer; all zeros for one that is no neighbour */
-	struct twr_trial reduce, nccl, soak;
+	struct twr_page_outcome
+		links[TWR_MAX_PEERS]; /* by peer; all zeros for one that is no neighbour */
+	struct twr_page_outcome reduce, nccl, soak;
 };
 
 /* Sparks only if every node says so of itself. */

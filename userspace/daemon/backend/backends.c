@@ -20,34 +20,34 @@ static bool on_module(const struct twr_backends *backends)
 	return backends->node->backend == TWR_BACKEND_KERNEL;
 }
 
-/* The tenants' ops */
+/* The clients' ops */
 
-static struct twr_backends *backends_of(struct twr_tenants *tenants)
+static struct twr_backends *backends_of(struct twr_verbs_clients *clients)
 {
-	return container_of(tenants, struct twr_backends, tenants);
+	return container_of(clients, struct twr_backends, clients);
 }
 
-static void op_control(struct twr_tenants *tenants, uint64_t peer, const uint8_t *message,
+static void op_control(struct twr_verbs_clients *clients, uint64_t peer, const uint8_t *message,
 		       size_t size)
 {
-	twr_node_control(backends_of(tenants)->node, peer, message, size);
+	twr_node_control(backends_of(clients)->node, peer, message, size);
 }
 
-static void op_rail_failed(struct twr_tenants *tenants, struct twr_ledger_peer *peer,
+static void op_rail_failed(struct twr_verbs_clients *clients, struct twr_verbs_rails_peer *peer,
 			   unsigned int rail)
 {
-	struct twr_backends *backends = backends_of(tenants);
+	struct twr_backends *backends = backends_of(clients);
 
 	peer->rails[rail].side.doubted = on_module(backends);
 	twr_node_rail_failed(backends->node, peer->id, rail);
 }
 
-static bool op_proving(struct twr_tenants *tenants, const struct twr_ledger_peer *peer)
+static bool op_proving(struct twr_verbs_clients *clients, const struct twr_verbs_rails_peer *peer)
 {
-	return twr_side_proofs_pending(backends_of(tenants), peer);
+	return twr_verbs_proofs_pending(backends_of(clients), peer);
 }
 
-static const struct twr_tenant_ops tenant_ops = {
+static const struct twr_verbs_client_ops client_ops = {
 	.control = op_control,
 	.rail_failed = op_rail_failed,
 	.proving = op_proving,
@@ -61,49 +61,50 @@ int twr_backends_peer_set(struct twr_backends *backends, uint64_t id, const char
 
 	if (error)
 		return error;
-	return twr_ledger_set_peer(&backends->ledger, id, name) || on_module(backends) ? 0 :
-											 -EMFILE;
+	return twr_verbs_rails_set_peer(&backends->verbs_rails, id, name) || on_module(backends) ?
+		       0 :
+		       -EMFILE;
 }
 
-static void forget(struct twr_backends *backends, struct twr_ledger_peer *peer)
+static void forget(struct twr_backends *backends, struct twr_verbs_rails_peer *peer)
 {
 	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
-		twr_side_proof_reset(backends, &peer->rails[id]);
-	twr_ledger_delete(&backends->ledger, peer);
+		twr_verbs_proof_reset(backends, &peer->rails[id]);
+	twr_verbs_rails_delete(&backends->verbs_rails, peer);
 }
 
 int twr_backends_peer_del(struct twr_backends *backends, uint64_t id)
 {
-	struct twr_ledger_peer *peer = twr_ledger_find(&backends->ledger, id);
+	struct twr_verbs_rails_peer *peer = twr_verbs_rails_find(&backends->verbs_rails, id);
 
-	twr_leases_note(&backends->tenants, id, TWR_NEWS_GONE);
+	twr_leases_note(&backends->clients, id, TWR_NEWS_GONE);
 	if (peer)
 		forget(backends, peer);
 	return on_module(backends) ? twr_genl_peer_del(backends->genl, id) : 0;
 }
 
-static void copy_rail(struct twr_backends *backends, struct twr_ledger_peer *peer,
+static void copy_rail(struct twr_backends *backends, struct twr_verbs_rails_peer *peer,
 		      const struct twr_module_rail *held)
 {
-	if (twr_ledger_set_rail(&backends->ledger, peer, held))
-		twr_side_proof_reset(backends, &peer->rails[held->id]);
+	if (twr_verbs_rails_set_rail(&backends->verbs_rails, peer, held))
+		twr_verbs_proof_reset(backends, &peer->rails[held->id]);
 }
 
 int twr_backends_rail_set(struct twr_backends *backends, uint64_t id,
 			  const struct twr_module_rail *held)
 {
-	struct twr_ledger_peer *peer = twr_ledger_find(&backends->ledger, id);
+	struct twr_verbs_rails_peer *peer = twr_verbs_rails_find(&backends->verbs_rails, id);
 	int error = on_module(backends) ? twr_genl_rail_set(backends->genl, id, held) : 0;
 
 	if (error || !peer)
 		return on_module(backends) ? error : -ENOENT;
 	copy_rail(backends, peer, held);
 	if (!on_module(backends))
-		twr_ledger_set_proved(&backends->ledger, peer, held->id, held->proved);
+		twr_verbs_rails_set_proved(&backends->verbs_rails, peer, held->id, held->proved);
 	return 0;
 }
 
-/* The module's list is the one that counts, and the ledger follows it. */
+/* The module's list is the one that counts, and the verbs rails follow it. */
 struct listing {
 	struct twr_backends *backends;
 	twr_peer_visitor *visit;
@@ -113,8 +114,8 @@ static void take_module_peer(void *context, const struct twr_module_peer *in_mod
 {
 	const struct listing *listing = context;
 	struct twr_backends *backends = listing->backends;
-	struct twr_ledger_peer *peer =
-		twr_ledger_set_peer(&backends->ledger, in_module->id, in_module->name);
+	struct twr_verbs_rails_peer *peer =
+		twr_verbs_rails_set_peer(&backends->verbs_rails, in_module->id, in_module->name);
 	struct twr_module_peer held = *in_module;
 
 	for (unsigned int i = 0; peer && i < held.rail_count; i++) {
@@ -129,8 +130,8 @@ int twr_backends_peer_list(struct twr_backends *backends, twr_peer_visitor *visi
 	if (on_module(backends))
 		return twr_genl_peer_list(backends->genl, take_module_peer,
 					  &(struct listing){ backends, visit });
-	twr_for_each_ledger_peer(peer, &backends->ledger) {
-		struct twr_module_peer held = twr_ledger_for_node(peer);
+	twr_for_each_verbs_peer(peer, &backends->verbs_rails) {
+		struct twr_module_peer held = twr_verbs_rails_for_node(peer);
 
 		if (*held.name)
 			visit(backends->node, &held);
@@ -143,12 +144,12 @@ int twr_backends_control(struct twr_backends *backends, uint64_t id, const uint8
 {
 	int error;
 
-	if (twr_side_proofs_receive(backends, id, message, size) ||
-	    twr_leases_deliver(&backends->tenants, id, message, size))
+	if (twr_verbs_proofs_receive(backends, id, message, size) ||
+	    twr_leases_deliver(&backends->clients, id, message, size))
 		return 0;
 	error = on_module(backends) ? twr_genl_control(backends->genl, id, message, size) : -ESRCH;
 	if (error == -ESRCH)
-		twr_survivors_answer(&backends->survivors, &backends->tenants, id, message, size);
+		twr_survivors_answer(&backends->survivors, &backends->clients, id, message, size);
 	return error;
 }
 
@@ -159,7 +160,7 @@ int twr_backends_stats(struct twr_backends *backends, struct twr_module_stats *s
 	*stats = (struct twr_module_stats){ 0 };
 	if (on_module(backends))
 		error = twr_genl_stats(backends->genl, stats);
-	twr_tenants_add_usage(&backends->tenants, stats);
+	twr_verbs_clients_add_usage(&backends->clients, stats);
 	return error;
 }
 
@@ -184,7 +185,7 @@ static void move_to(struct twr_backends *backends, enum twr_backend backend)
 /* What an earlier daemon left, of peers that the module beside it does not have, is out of date. */
 static void drop_unknown_peers(struct twr_backends *backends)
 {
-	twr_for_each_ledger_peer(peer, &backends->ledger) {
+	twr_for_each_verbs_peer(peer, &backends->verbs_rails) {
 		if (!twr_peer_find(backends->node, peer->id))
 			forget(backends, peer);
 	}
@@ -240,8 +241,8 @@ void twr_backends_choose(struct twr_backends *backends)
 
 static void save(struct twr_backends *backends)
 {
-	backends->ledger.unsaved = false;
-	if (twr_ledger_save(&backends->ledger, backends->ledger_path))
+	backends->verbs_rails.unsaved = false;
+	if (twr_verbs_rails_save(&backends->verbs_rails, backends->rails_path))
 		twr_complain(backends->node, "%s; after a restart the rails will be proved again",
 			     twr_last_error());
 }
@@ -249,16 +250,16 @@ static void save(struct twr_backends *backends)
 uint64_t twr_backends_turn(struct twr_backends *backends, uint64_t wake_at)
 {
 	int error =
-		twr_survivors_save(&backends->survivors, &backends->tenants, backends->pids_path);
-	uint64_t proofs_at = twr_side_proofs_turn(backends);
-	uint64_t tenants_at = twr_tenants_turn(&backends->tenants);
+		twr_survivors_save(&backends->survivors, &backends->clients, backends->pids_path);
+	uint64_t proofs_at = twr_verbs_proofs_turn(backends);
+	uint64_t clients_at = twr_verbs_clients_turn(&backends->clients);
 
 	if (error)
 		twr_complain(backends->node, "cannot write %s: %s", backends->pids_path,
 			     strerror(-error));
-	if (backends->ledger.unsaved)
+	if (backends->verbs_rails.unsaved)
 		save(backends);
-	return MIN(wake_at, MIN(proofs_at, tenants_at));
+	return MIN(wake_at, MIN(proofs_at, clients_at));
 }
 
 int twr_backends_open(struct twr_backends *backends, struct twr_node *node, struct twr_genl *genl,
@@ -272,25 +273,25 @@ int twr_backends_open(struct twr_backends *backends, struct twr_node *node, stru
 	backends->node = node;
 	backends->genl = genl;
 	backends->settings = settings;
-	twr_print(backends->ledger_path, "%s.rails", address.sun_path);
+	twr_print(backends->rails_path, "%s.rails", address.sun_path);
 	twr_print(backends->mark_path, "%s" TWR_VERBS_MARK, address.sun_path);
 	twr_print(backends->pids_path, "%s.pids", address.sun_path);
 	twr_survivors_load(&backends->survivors, backends->pids_path,
-			   !access(backends->ledger_path, F_OK), node->now);
-	if (twr_ledger_load(&backends->ledger, backends->ledger_path))
+			   !access(backends->rails_path, F_OK), node->now);
+	if (twr_verbs_rails_load(&backends->verbs_rails, backends->rails_path))
 		twr_log(node, "%s; the rails will be proved again", twr_last_error());
-	backends->tenants.ops = &tenant_ops;
-	backends->tenants.ledger = &backends->ledger;
-	backends->tenants.now = &node->now;
-	return twr_tenants_open(&backends->tenants);
+	backends->clients.ops = &client_ops;
+	backends->clients.verbs_rails = &backends->verbs_rails;
+	backends->clients.now = &node->now;
+	return twr_verbs_clients_open(&backends->clients);
 }
 
 /* The counters have changed since the last save. */
 void twr_backends_close(struct twr_backends *backends)
 {
 	unlink(backends->mark_path);
-	twr_tenants_close(&backends->tenants);
+	twr_verbs_clients_close(&backends->clients);
 	save(backends);
-	twr_for_each_ledger_peer(peer, &backends->ledger)
+	twr_for_each_verbs_peer(peer, &backends->verbs_rails)
 		forget(backends, peer);
 }

@@ -14,16 +14,16 @@ struct twr_backends {
 	struct twr_node *node;
 	struct twr_genl *genl;
 	const struct twr_settings *settings;
-	char ledger_path[sizeof(struct sockaddr_un) + 8], mark_path[sizeof(struct sockaddr_un) + 8];
+	char rails_path[sizeof(struct sockaddr_un) + 8], mark_path[sizeof(struct sockaddr_un) + 8];
 	char pids_path[sizeof(struct sockaddr_un) + 8];
 	bool looked;
-	struct twr_ledger ledger;
-	struct twr_tenants tenants;
+	struct twr_verbs_rails verbs_rails;
+	struct twr_verbs_clients clients;
 	struct twr_survivors survivors;
 };
 
 /*
- * Call it once the socket is ours, since the ledger lies beside that. Returns 0, or -errno with
+ * Call it once the socket is ours, since the file of verbs rails lies beside that. Returns 0, or -errno with
  * the cause in twr_last_error().
  */
 int twr_backends_open(struct twr_backends *backends, struct twr_node *node, struct twr_genl *genl,

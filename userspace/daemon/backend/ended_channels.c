@@ -5,70 +5,71 @@
 #define REPEATS 3
 
 /* Returns whether it did. */
-static bool speak(struct twr_tenants *tenants, const struct twr_grave *grave)
+static bool speak(struct twr_verbs_clients *clients, const struct twr_ended_channel *ended)
 {
-	if (*tenants->now < grave->quiet_until)
+	if (*clients->now < ended->quiet_until)
 		return false;
-	tenants->ops->control(tenants, grave->peer, (const uint8_t *)&grave->message,
-			      sizeof(grave->message));
+	clients->ops->control(clients, ended->peer, (const uint8_t *)&ended->message,
+			      sizeof(ended->message));
 	return true;
 }
 
-void twr_graves_bury(struct twr_tenants *tenants, uint64_t peer,
-		     const struct twr_wire_control *last, struct twr_wire_leave leave)
+void twr_ended_channels_add(struct twr_verbs_clients *clients, uint64_t peer,
+			    const struct twr_wire_control *last, struct twr_wire_leave leave)
 {
-	struct twr_graves *graves = &tenants->graves;
-	struct twr_grave *grave;
+	struct twr_ended_channels *ended_channels = &clients->ended_channels;
+	struct twr_ended_channel *ended;
 
 	if (!last->nonce || !leave.farewell)
 		return;
-	grave = &graves->of[graves->count++ % TWR_GRAVES];
-	*grave = (struct twr_grave){ .peer = peer, .message = { *last, leave } };
-	grave->message.control.header.type = cpu_to_le16(TWR_WIRE_CLOSE);
+	ended = &ended_channels->of[ended_channels->count++ % TWR_ENDED_CHANNELS];
+	*ended = (struct twr_ended_channel){ .peer = peer, .message = { *last, leave } };
+	ended->message.control.header.type = cpu_to_le16(TWR_WIRE_CLOSE);
 	if (le32_to_cpu(leave.farewell) == TWR_FAREWELL_CLOSED)
 		return;
 	/* For any other farewell, the engine has spoken once already. */
-	grave->repeats = REPEATS;
+	ended->repeats = REPEATS;
 	if (le32_to_cpu(leave.farewell) == TWR_FAREWELL_DIED) {
-		grave->quiet_until = *tenants->now + TWR_DRAIN_MS;
-		grave->repeats++;
+		ended->quiet_until = *clients->now + TWR_DRAIN_MS;
+		ended->repeats++;
 	}
-	if (!graves->repeat_at)
-		graves->repeat_at = *tenants->now + TWR_RESEND_MS;
+	if (!ended_channels->repeat_at)
+		ended_channels->repeat_at = *clients->now + TWR_RESEND_MS;
 }
 
 /* The nonce is as hard to guess as the secret, and is compared in one step. */
-bool twr_graves_answer(struct twr_tenants *tenants, uint64_t peer,
-		       const struct twr_wire_control *control)
+bool twr_ended_channels_answer(struct twr_verbs_clients *clients, uint64_t peer,
+			       const struct twr_wire_control *control)
 {
-	const struct twr_graves *graves = &tenants->graves;
+	const struct twr_ended_channels *ended_channels = &clients->ended_channels;
 
-	for (unsigned int i = 0; i < graves->count && i < TWR_GRAVES && control->peer_nonce; i++) {
-		struct twr_grave grave = graves->of[i];
+	for (unsigned int i = 0;
+	     i < ended_channels->count && i < TWR_ENDED_CHANNELS && control->peer_nonce; i++) {
+		struct twr_ended_channel ended = ended_channels->of[i];
 
-		if (grave.peer != peer || grave.message.control.nonce != control->peer_nonce)
+		if (ended.peer != peer || ended.message.control.nonce != control->peer_nonce)
 			continue;
-		grave.message.control.peer_nonce = control->nonce; /* as the engine's answer is */
+		ended.message.control.peer_nonce = control->nonce; /* as the engine's answer is */
 		if (le16_to_cpu(control->header.type) != TWR_WIRE_CLOSE)
-			speak(tenants, &grave);
+			speak(clients, &ended);
 		return true;
 	}
 	return false;
 }
 
-uint64_t twr_graves_turn(struct twr_tenants *tenants)
+uint64_t twr_ended_channels_turn(struct twr_verbs_clients *clients)
 {
-	struct twr_graves *graves = &tenants->graves;
+	struct twr_ended_channels *ended_channels = &clients->ended_channels;
 
-	if (graves->repeat_at && *tenants->now >= graves->repeat_at) {
-		graves->repeat_at = 0;
-		for (struct twr_grave *grave = graves->of; grave < graves->of + TWR_GRAVES;
-		     grave++) {
-			if (grave->repeats && speak(tenants, grave))
-				grave->repeats--;
-			if (grave->repeats)
-				graves->repeat_at = *tenants->now + TWR_RESEND_MS;
+	if (ended_channels->repeat_at && *clients->now >= ended_channels->repeat_at) {
+		ended_channels->repeat_at = 0;
+		for (struct twr_ended_channel *ended = ended_channels->of;
+		     ended < ended_channels->of + TWR_ENDED_CHANNELS; ended++) {
+			if (ended->repeats && speak(clients, ended))
+				ended->repeats--;
+			if (ended->repeats)
+				ended_channels->repeat_at = *clients->now + TWR_RESEND_MS;
 		}
 	}
-	return graves->repeat_at ? graves->repeat_at : UINT64_MAX;
+	return ended_channels->repeat_at ? ended_channels->repeat_at : UINT64_MAX;
 }

@@ -10,30 +10,30 @@
 
 #include "engine/wire.h"
 
-#define TWR_GRAVES 1024
+#define TWR_ENDED_CHANNELS 1024
 
-struct twr_grave {
+struct twr_ended_channel {
 	uint64_t peer;
 	struct twr_wire_close message;
 	unsigned int repeats;
 	uint64_t quiet_until; /* the news of a death would cut its last puts short */
 };
 
-struct twr_graves {
+struct twr_ended_channels {
 	unsigned int count; /* ever; the oldest make room */
 	uint64_t repeat_at; /* zero if none has repeats left */
-	struct twr_grave of[TWR_GRAVES];
+	struct twr_ended_channel of[TWR_ENDED_CHANNELS];
 };
 
-struct twr_tenants;
+struct twr_verbs_clients;
 
 /* @last is how the channel's last message began. Unless it was closed in order, the peer is told. */
-void twr_graves_bury(struct twr_tenants *tenants, uint64_t peer,
-		     const struct twr_wire_control *last, struct twr_wire_leave leave);
+void twr_ended_channels_add(struct twr_verbs_clients *clients, uint64_t peer,
+			    const struct twr_wire_control *last, struct twr_wire_leave leave);
 /* Returns whether the message was for a channel that has ended. */
-bool twr_graves_answer(struct twr_tenants *tenants, uint64_t peer,
-		       const struct twr_wire_control *control);
+bool twr_ended_channels_answer(struct twr_verbs_clients *clients, uint64_t peer,
+			       const struct twr_wire_control *control);
 /* Returns the time by which it wants to be called again. */
-uint64_t twr_graves_turn(struct twr_tenants *tenants);
+uint64_t twr_ended_channels_turn(struct twr_verbs_clients *clients);
 
 #endif /* TWR_DAEMON_BACKEND_ENDED_CHANNELS_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Leases: which tenant each control message belongs to, and what a tenant hears of its peers. */
+/* Leases: which client each control message belongs to, and what a client hears of its peers. */
 #include <sodium.h>
 #include <stdlib.h>
 #include <twinrail_netlink.h>
@@ -13,75 +13,77 @@
 #define ANSWER_MS 500
 
 /* Keyed, so that neither the buckets' lengths nor the time taken say anything of a secret. */
-static struct twr_lease **place_of(struct twr_tenants *tenants, uint64_t peer,
+static struct twr_lease **place_of(struct twr_verbs_clients *clients, uint64_t peer,
 				   const uint8_t secret[TWR_SECRET_SIZE])
 {
 	struct twr_lease **at;
 	uint64_t hash;
 
-	crypto_shorthash((uint8_t *)&hash, secret, TWR_SECRET_SIZE, tenants->hash_key);
-	at = &tenants->buckets[hash % TWR_LEASE_BUCKETS];
+	crypto_shorthash((uint8_t *)&hash, secret, TWR_SECRET_SIZE, clients->hash_key);
+	at = &clients->buckets[hash % TWR_LEASE_BUCKETS];
 	while (*at &&
 	       ((*at)->peer != peer || sodium_memcmp((*at)->last.secret, secret, TWR_SECRET_SIZE)))
 		at = &(*at)->next;
 	return at;
 }
 
-static struct twr_lease *own_lease(struct twr_tenants *tenants, const struct twr_tenant *tenant,
-				   uint64_t peer, const uint8_t secret[TWR_SECRET_SIZE])
+static struct twr_lease *own_lease(struct twr_verbs_clients *clients,
+				   const struct twr_verbs_client *client, uint64_t peer,
+				   const uint8_t secret[TWR_SECRET_SIZE])
 {
-	struct twr_lease *lease = *place_of(tenants, peer, secret);
+	struct twr_lease *lease = *place_of(clients, peer, secret);
 
-	return lease && lease->tenant == tenant ? lease : NULL;
+	return lease && lease->client == client ? lease : NULL;
 }
 
-static int grant(struct twr_tenants *tenants, struct twr_tenant *tenant, uint64_t peer,
+static int grant(struct twr_verbs_clients *clients, struct twr_verbs_client *client, uint64_t peer,
 		 const uint8_t secret[TWR_SECRET_SIZE], struct twr_lease **lease)
 {
-	struct twr_lease **at = place_of(tenants, peer, secret);
+	struct twr_lease **at = place_of(clients, peer, secret);
 
 	/* Its own lease is one whose release was lost. */
 	*lease = *at;
 	if (*lease)
-		return (*lease)->tenant == tenant ? 0 : -EADDRINUSE;
-	if (tenant->user->leases == TWR_USER_LEASES)
+		return (*lease)->client == client ? 0 : -EADDRINUSE;
+	if (client->user->leases == TWR_USER_LEASES)
 		return -EMFILE;
 	*lease = calloc(1, sizeof(**lease));
 	if (!*lease)
 		return -ENOMEM;
-	(*lease)->tenant = tenant;
+	(*lease)->client = client;
 	(*lease)->peer = peer;
 	memcpy((*lease)->last.secret, secret, TWR_SECRET_SIZE);
-	twr_list_append(&tenant->leases, &(*lease)->node);
-	tenant->user->leases++;
+	twr_list_append(&client->leases, &(*lease)->node);
+	client->user->leases++;
 	*at = *lease;
 	return 0;
 }
 
-static void end_lease(struct twr_tenants *tenants, struct twr_lease *lease)
+static void end_lease(struct twr_verbs_clients *clients, struct twr_lease *lease)
 {
-	*place_of(tenants, lease->peer, lease->last.secret) = lease->next;
-	lease->tenant->user->leases--;
+	*place_of(clients, lease->peer, lease->last.secret) = lease->next;
+	lease->client->user->leases--;
 	twr_list_remove(&lease->node);
 	free(lease);
 }
 
-void twr_tenant_end_leases(struct twr_tenants *tenants, struct twr_tenant *tenant, bool died)
+void twr_verbs_client_end_leases(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
+				 bool died)
 {
 	const struct twr_wire_leave death = { .farewell = cpu_to_le32(TWR_FAREWELL_DIED) };
 
-	twr_for_each_lease(lease, tenant) {
+	twr_for_each_lease(lease, client) {
 		if (died)
-			twr_graves_bury(tenants, lease->peer, &lease->last,
-					lease->leave.farewell ? lease->leave : death);
-		end_lease(tenants, lease);
+			twr_ended_channels_add(clients, lease->peer, &lease->last,
+					       lease->leave.farewell ? lease->leave : death);
+		end_lease(clients, lease);
 	}
 }
 
-/* What a tenant hears */
+/* What a client hears */
 
-static bool answer_open(const struct twr_tenant *tenant, uint32_t serial, int error,
-			const struct twr_ledger_peer *peer)
+static bool answer_open(const struct twr_verbs_client *client, uint32_t serial, int error,
+			const struct twr_verbs_rails_peer *peer)
 {
 	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
 
@@ -89,29 +91,29 @@ static bool answer_open(const struct twr_tenant *tenant, uint32_t serial, int er
 	twr_pack(&out, serial, 4);
 	twr_pack(&out, -error, 2);
 	if (!error) {
-		struct twr_talk_peer told = twr_ledger_for_tenant(peer);
+		struct twr_talk_peer told = twr_verbs_rails_for_client(peer);
 
 		twr_talk_pack_peer(&out, &told);
 	}
-	return twr_talk_send(tenant->fd, &out);
+	return twr_talk_send(client->fd, &out);
 }
 
-static bool send_news(const struct twr_lease *lease, const struct twr_ledger_peer *peer)
+static bool send_news(const struct twr_lease *lease, const struct twr_verbs_rails_peer *peer)
 {
 	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
 
 	if (lease->news == TWR_NEWS_OPENED)
-		return answer_open(lease->tenant, lease->serial, peer ? 0 : -EHOSTUNREACH, peer);
+		return answer_open(lease->client, lease->serial, peer ? 0 : -EHOSTUNREACH, peer);
 	if (lease->news == TWR_NEWS_GONE) {
 		twr_pack(&out, TWR_TALK_GONE, 2);
 		twr_pack(&out, lease->peer, 8);
 	} else if (peer) {
-		struct twr_talk_peer told = twr_ledger_for_tenant(peer);
+		struct twr_talk_peer told = twr_verbs_rails_for_client(peer);
 
 		twr_pack(&out, TWR_TALK_PEER, 2);
 		twr_talk_pack_peer(&out, &told);
 	}
-	return !out.length || twr_talk_send(lease->tenant->fd, &out);
+	return !out.length || twr_talk_send(lease->client->fd, &out);
 }
 
 /* A domain needs the news of a peer once, however many channels it has to it. */
@@ -119,25 +121,26 @@ static void note_told(const struct twr_lease *told)
 {
 	enum twr_lease_news news = told->news;
 
-	twr_for_each_lease(lease, told->tenant) {
+	twr_for_each_lease(lease, told->client) {
 		if (lease->peer == told->peer && lease->news == news)
 			lease->news = TWR_NEWS_NONE;
 	}
 }
 
-uint64_t twr_tenant_tell(struct twr_tenants *tenants, struct twr_tenant *tenant)
+uint64_t twr_verbs_client_tell(struct twr_verbs_clients *clients, struct twr_verbs_client *client)
 {
 	uint64_t wake_at = UINT64_MAX;
 
-	twr_for_each_lease(lease, tenant) {
-		const struct twr_ledger_peer *peer =
-			lease->news ? twr_ledger_find(tenants->ledger, lease->peer) : NULL;
+	twr_for_each_lease(lease, client) {
+		const struct twr_verbs_rails_peer *peer =
+			lease->news ? twr_verbs_rails_find(clients->verbs_rails, lease->peer) :
+				      NULL;
 		bool opening = lease->news == TWR_NEWS_OPENED;
 
 		if (!lease->news)
 			continue;
-		if (opening && peer && !lease->proving && *tenants->now < lease->answer_at &&
-		    tenants->ops->proving(tenants, peer)) {
+		if (opening && peer && !lease->proving && *clients->now < lease->answer_at &&
+		    clients->ops->proving(clients, peer)) {
 			wake_at = lease->answer_at < wake_at ? lease->answer_at : wake_at;
 			continue;
 		}
@@ -148,29 +151,29 @@ uint64_t twr_tenant_tell(struct twr_tenants *tenants, struct twr_tenant *tenant)
 		else if (peer)
 			lease->news = TWR_NEWS_NONE;
 		else
-			end_lease(tenants, lease);
+			end_lease(clients, lease);
 	}
-	tenant->behind = wake_at != UINT64_MAX;
+	client->behind = wake_at != UINT64_MAX;
 	return wake_at;
 }
 
-void twr_leases_note(struct twr_tenants *tenants, uint64_t peer, enum twr_lease_news news)
+void twr_leases_note(struct twr_verbs_clients *clients, uint64_t peer, enum twr_lease_news news)
 {
-	twr_for_each_tenant(tenant, tenants) {
-		twr_for_each_lease(lease, tenant) {
+	twr_for_each_verbs_client(client, clients) {
+		twr_for_each_lease(lease, client) {
 			if (lease->peer != peer)
 				continue;
 			if (lease->news != TWR_NEWS_OPENED && lease->news < news)
 				lease->news = news;
-			tenant->behind = true;
+			client->behind = true;
 		}
 	}
 }
 
-bool twr_leases_want(const struct twr_tenants *tenants, uint64_t peer)
+bool twr_leases_want(const struct twr_verbs_clients *clients, uint64_t peer)
 {
-	twr_for_each_tenant(tenant, tenants) {
-		twr_for_each_lease(lease, tenant) {
+	twr_for_each_verbs_client(client, clients) {
+		twr_for_each_lease(lease, client) {
 			if (lease->peer == peer && !lease->proving)
 				return true;
 		}
@@ -179,7 +182,7 @@ bool twr_leases_want(const struct twr_tenants *tenants, uint64_t peer)
 }
 
 /* A verbs domain's engine stops with its process, which still has the lease and may go on. */
-static void excuse_if_stopped(struct twr_tenants *tenants, struct twr_lease *lease,
+static void excuse_if_stopped(struct twr_verbs_clients *clients, struct twr_lease *lease,
 			      const uint8_t *message, size_t size)
 {
 	struct twr_wire_excuse excuse = { .fault = cpu_to_le32(TWR_FAULT_STOPPED) };
@@ -191,13 +194,13 @@ static void excuse_if_stopped(struct twr_tenants *tenants, struct twr_lease *lea
 	    (lease->last.peer_nonce && lease->last.peer_nonce != excuse.control.peer_nonce))
 		return;
 	if (!lease->stopped_at)
-		lease->stopped_at = *tenants->now + ANSWER_MS;
-	else if (*tenants->now >= lease->stopped_at)
-		tenants->ops->control(tenants, lease->peer, (const uint8_t *)&excuse,
+		lease->stopped_at = *clients->now + ANSWER_MS;
+	else if (*clients->now >= lease->stopped_at)
+		clients->ops->control(clients, lease->peer, (const uint8_t *)&excuse,
 				      sizeof(excuse));
 }
 
-bool twr_leases_deliver(struct twr_tenants *tenants, uint64_t peer, const uint8_t *message,
+bool twr_leases_deliver(struct twr_verbs_clients *clients, uint64_t peer, const uint8_t *message,
 			size_t size)
 {
 	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
@@ -207,34 +210,34 @@ bool twr_leases_deliver(struct twr_tenants *tenants, uint64_t peer, const uint8_
 	if (size < sizeof(control))
 		return false;
 	memcpy(&control, message, sizeof(control));
-	lease = *place_of(tenants, peer, control.secret);
+	lease = *place_of(clients, peer, control.secret);
 	/* A secret can be used again, and the message may be for the channel that had it before. */
 	if (!lease || (control.peer_nonce && control.peer_nonce != lease->last.nonce))
-		return twr_graves_answer(tenants, peer, &control);
+		return twr_ended_channels_answer(clients, peer, &control);
 	twr_pack(&out, TWR_TALK_CONTROL, 2);
 	twr_pack(&out, peer, 8);
 	twr_pack_bytes(&out, message, size);
-	twr_talk_send(lease->tenant->fd, &out);
-	excuse_if_stopped(tenants, lease, message, size);
+	twr_talk_send(lease->client->fd, &out);
+	excuse_if_stopped(clients, lease, message, size);
 	return true;
 }
 
-/* What a tenant says */
+/* What a client says */
 
-static bool may_send(const struct twr_tenants *tenants, struct twr_tenant_user *user)
+static bool may_send(const struct twr_verbs_clients *clients, struct twr_verbs_client_user *user)
 {
-	if (*tenants->now >= user->window_until) {
-		user->window_until = *tenants->now + SECOND_MS;
+	if (*clients->now >= user->window_until) {
+		user->window_until = *clients->now + SECOND_MS;
 		user->controls = 0;
 	}
 	return user->controls++ < TWR_USER_CONTROLS;
 }
 
-static void take_open(struct twr_tenants *tenants, struct twr_tenant *tenant,
+static void take_open(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
 		      struct twr_unpacker *in)
 {
 	uint32_t serial = twr_unpack(in, 4), flags;
-	const struct twr_ledger_peer *peer;
+	const struct twr_verbs_rails_peer *peer;
 	uint8_t secret[TWR_SECRET_SIZE];
 	char name[TWR_NAME_SIZE];
 	struct twr_lease *lease;
@@ -245,31 +248,32 @@ static void take_open(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	flags = twr_unpack(in, 4);
 	twr_unpack_text(in, name, sizeof(name));
 	id = in->left ? twr_unpack(in, 8) : 0;
-	peer = id ? twr_ledger_find(tenants->ledger, id) : twr_ledger_named(tenants->ledger, name);
+	peer = id ? twr_verbs_rails_find(clients->verbs_rails, id) :
+		    twr_verbs_rails_named(clients->verbs_rails, name);
 	if (in->bad || flags & ~TWR_OPEN_UNPROVED)
 		error = -EINVAL;
-	else if (flags && tenant->user->uid && tenant->user->uid != geteuid())
+	else if (flags && client->user->uid && client->user->uid != geteuid())
 		error = -EPERM;
 	else
-		error = peer ? grant(tenants, tenant, peer->id, secret, &lease) : -EHOSTUNREACH;
+		error = peer ? grant(clients, client, peer->id, secret, &lease) : -EHOSTUNREACH;
 	if (error) {
-		answer_open(tenant, serial, error, NULL);
+		answer_open(client, serial, error, NULL);
 		return;
 	}
 	/* A channel that has ended can be followed by another before it is released. */
 	lease->leave.farewell = lease->leave.farewell ?: cpu_to_le32(TWR_FAREWELL_CLOSED);
-	if (lease->last.nonce && may_send(tenants, tenant->user))
-		twr_graves_bury(tenants, lease->peer, &lease->last, lease->leave);
+	if (lease->last.nonce && may_send(clients, client->user))
+		twr_ended_channels_add(clients, lease->peer, &lease->last, lease->leave);
 	lease->leave.farewell = 0;
 	lease->proving = flags;
 	lease->news = TWR_NEWS_OPENED;
 	lease->serial = serial;
-	lease->answer_at = *tenants->now + TWR_TALK_OPEN_MS;
-	tenant->behind = true;
+	lease->answer_at = *clients->now + TWR_TALK_OPEN_MS;
+	client->behind = true;
 }
 
 /* The peer need not be known yet, since this daemon may have started with nothing. */
-static void take_hold(struct twr_tenants *tenants, struct twr_tenant *tenant,
+static void take_hold(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
 		      struct twr_unpacker *in)
 {
 	uint64_t peer = twr_unpack(in, 8);
@@ -277,15 +281,15 @@ static void take_hold(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	struct twr_lease *lease;
 
 	twr_unpack_bytes(in, &last, sizeof(last));
-	if (in->bad || grant(tenants, tenant, peer, last.secret, &lease))
+	if (in->bad || grant(clients, client, peer, last.secret, &lease))
 		return;
 	lease->last = last;
 	if (!lease->news)
 		lease->news = TWR_NEWS_PEER;
-	tenant->behind = true;
+	client->behind = true;
 }
 
-static void take_release(struct twr_tenants *tenants, struct twr_tenant *tenant,
+static void take_release(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
 			 struct twr_unpacker *in)
 {
 	uint64_t peer = twr_unpack(in, 8);
@@ -295,15 +299,15 @@ static void take_release(struct twr_tenants *tenants, struct twr_tenant *tenant,
 
 	twr_unpack_bytes(in, secret, sizeof(secret));
 	twr_unpack_bytes(in, &leave, sizeof(leave));
-	lease = in->bad ? NULL : own_lease(tenants, tenant, peer, secret);
+	lease = in->bad ? NULL : own_lease(clients, client, peer, secret);
 	if (!lease)
 		return;
-	if (may_send(tenants, tenant->user))
-		twr_graves_bury(tenants, peer, &lease->last, leave);
-	end_lease(tenants, lease);
+	if (may_send(clients, client->user))
+		twr_ended_channels_add(clients, peer, &lease->last, leave);
+	end_lease(clients, lease);
 }
 
-static void take_control(struct twr_tenants *tenants, struct twr_tenant *tenant,
+static void take_control(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
 			 struct twr_unpacker *in)
 {
 	uint64_t peer = twr_unpack(in, 8);
@@ -313,7 +317,7 @@ static void take_control(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	if (in->bad || in->left < sizeof(control) || in->left > TWR_CONTROL_MAX)
 		return;
 	memcpy(&control, in->data, sizeof(control));
-	lease = own_lease(tenants, tenant, peer, control.secret);
+	lease = own_lease(clients, client, peer, control.secret);
 	if (!lease)
 		return;
 	lease->stopped_at = 0;
@@ -322,52 +326,54 @@ static void take_control(struct twr_tenants *tenants, struct twr_tenant *tenant,
 		lease->last = control;
 	else if (control.nonce == lease->last.nonce && in->left >= sizeof(struct twr_wire_close))
 		memcpy(&lease->leave, in->data + sizeof(control), sizeof(lease->leave));
-	if (may_send(tenants, tenant->user))
-		tenants->ops->control(tenants, peer, in->data, in->left);
+	if (may_send(clients, client->user))
+		clients->ops->control(clients, peer, in->data, in->left);
 }
 
 /* The rail stays in use while it is proved again, so a false word costs nobody anything. */
-static void take_failed(struct twr_tenants *tenants, struct twr_tenant *tenant,
+static void take_failed(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
 			struct twr_unpacker *in)
 {
-	struct twr_ledger_peer *peer = twr_ledger_find(tenants->ledger, twr_unpack(in, 8));
+	struct twr_verbs_rails_peer *peer =
+		twr_verbs_rails_find(clients->verbs_rails, twr_unpack(in, 8));
 	unsigned int rail = twr_unpack(in, 1);
 	uint64_t *blame_at;
 
 	if (in->bad || !peer || rail >= TWR_PEER_RAILS)
 		return;
 	blame_at = &peer->rails[rail].blame_at;
-	twr_for_each_lease(lease, tenant) {
-		if (lease->peer == peer->id && !lease->proving && *tenants->now >= *blame_at) {
-			*blame_at = *tenants->now + SECOND_MS;
-			tenants->ops->rail_failed(tenants, peer, rail);
+	twr_for_each_lease(lease, client) {
+		if (lease->peer == peer->id && !lease->proving && *clients->now >= *blame_at) {
+			*blame_at = *clients->now + SECOND_MS;
+			clients->ops->rail_failed(clients, peer, rail);
 		}
 	}
 }
 
-static void take_sent(struct twr_tenants *tenants, struct twr_tenant *tenant,
+static void take_sent(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
 		      struct twr_unpacker *in)
 {
-	struct twr_ledger_peer *peer = twr_ledger_find(tenants->ledger, twr_unpack(in, 8));
+	struct twr_verbs_rails_peer *peer =
+		twr_verbs_rails_find(clients->verbs_rails, twr_unpack(in, 8));
 
-	(void)tenant;
+	(void)client;
 	for (unsigned int id = 0; peer && id < TWR_PEER_RAILS; id++)
 		peer->rails[id].tx_bytes += twr_unpack(in, 8);
 }
 
-static void take_usage(struct twr_tenants *tenants, struct twr_tenant *tenant,
+static void take_usage(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
 		       struct twr_unpacker *in)
 {
-	(void)tenants;
-	tenant->usage.regions = twr_unpack(in, 4);
-	tenant->usage.rings = twr_unpack(in, 4);
-	tenant->usage.pinned_bytes = twr_unpack(in, 8);
+	(void)clients;
+	client->usage.regions = twr_unpack(in, 4);
+	client->usage.rings = twr_unpack(in, 4);
+	client->usage.pinned_bytes = twr_unpack(in, 8);
 }
 
-void twr_tenant_receive(struct twr_tenants *tenants, struct twr_tenant *tenant,
-			struct twr_unpacker message)
+void twr_verbs_client_receive(struct twr_verbs_clients *clients, struct twr_verbs_client *client,
+			      struct twr_unpacker message)
 {
-	static void (*const takers[])(struct twr_tenants *, struct twr_tenant *,
+	static void (*const takers[])(struct twr_verbs_clients *, struct twr_verbs_client *,
 				      struct twr_unpacker *) = {
 		[TWR_TALK_OPEN] = take_open,	   [TWR_TALK_HOLD] = take_hold,
 		[TWR_TALK_RELEASE] = take_release, [TWR_TALK_FAILED] = take_failed,
@@ -377,5 +383,5 @@ void twr_tenant_receive(struct twr_tenants *tenants, struct twr_tenant *tenant,
 	unsigned int kind = twr_unpack(&message, 2);
 
 	if (kind < sizeof(takers) / sizeof(*takers) && takers[kind])
-		takers[kind](tenants, tenant, &message);
+		takers[kind](clients, client, &message);
 }

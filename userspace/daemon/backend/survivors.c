@@ -46,35 +46,35 @@ static bool is_listed(const struct twr_survivors *survivors, pid_t pid)
 	return false;
 }
 
-int twr_survivors_save(struct twr_survivors *survivors, const struct twr_tenants *tenants,
+int twr_survivors_save(struct twr_survivors *survivors, const struct twr_verbs_clients *clients,
 		       const char *path)
 {
 	FILE *file;
 
-	if (survivors->admissions == tenants->admissions)
+	if (survivors->admissions == clients->admissions)
 		return 0;
-	survivors->admissions = tenants->admissions;
+	survivors->admissions = clients->admissions;
 	file = fopen(path, "we");
 	if (!file)
 		return -errno;
 	fwrite(survivors->pids, sizeof(pid_t), count_living(survivors), file);
-	twr_for_each_tenant(tenant, tenants) {
-		if (!is_listed(survivors, tenant->pid))
-			fwrite(&tenant->pid, sizeof(pid_t), 1, file);
+	twr_for_each_verbs_client(client, clients) {
+		if (!is_listed(survivors, client->pid))
+			fwrite(&client->pid, sizeof(pid_t), 1, file);
 	}
 	return fclose(file) ? -errno : 0;
 }
 
-void twr_survivors_answer(struct twr_survivors *survivors, struct twr_tenants *tenants,
+void twr_survivors_answer(struct twr_survivors *survivors, struct twr_verbs_clients *clients,
 			  uint64_t peer, const uint8_t *message, size_t size)
 {
-	bool rebooted = *tenants->now < survivors->rebooted_until;
+	bool rebooted = *clients->now < survivors->rebooted_until;
 	struct twr_wire_close gone = {
 		.leave.farewell = cpu_to_le32(TWR_FAREWELL_DIED),
 		.leave.reason = cpu_to_le64(rebooted ? TWR_FAULT_PEER_RESTARTED : 0),
 	};
 
 	if (twr_proxy_reply(&gone.control, TWR_WIRE_CLOSE, message, size) &&
-	    *tenants->now >= survivors->settled_at && !count_living(survivors))
-		tenants->ops->control(tenants, peer, (const uint8_t *)&gone, sizeof(gone));
+	    *clients->now >= survivors->settled_at && !count_living(survivors))
+		clients->ops->control(clients, peer, (const uint8_t *)&gone, sizeof(gone));
 }

@@ -8,7 +8,7 @@
 #include "daemon/requests/dispatch.h"
 
 /*
- * The request travels as a control message that is shorter than any engine's: no tenant may send
+ * The request travels as a control message that is shorter than any engine's: no client may send
  * one, and an engine that is given one ignores it.
  */
 #define REQUEST_MARK 0x656469730000ULL
@@ -17,16 +17,16 @@ static_assert(REQUEST_SIZE < sizeof(struct twr_wire_control), "as told above");
 
 #define LONGEST_BACKOFF 7 /* doublings of TWR_RESEND_MS */
 
-static bool is_needed(const struct twr_backends *backends, const struct twr_ledger_rail *rail)
+static bool is_needed(const struct twr_backends *backends, const struct twr_verbs_rail *rail)
 {
 	return backends->node->backend == TWR_BACKEND_KERNEL && rail->held.proved &&
 	       (!rail->proved || rail->side.doubted);
 }
 
-bool twr_side_proofs_pending(const struct twr_backends *backends,
-			     const struct twr_ledger_peer *peer)
+bool twr_verbs_proofs_pending(const struct twr_backends *backends,
+			      const struct twr_verbs_rails_peer *peer)
 {
-	for (const struct twr_ledger_rail *rail = peer->rails; rail < peer->rails + TWR_PEER_RAILS;
+	for (const struct twr_verbs_rail *rail = peer->rails; rail < peer->rails + TWR_PEER_RAILS;
 	     rail++) {
 		if (is_needed(backends, rail) && !rail->proved && !rail->side.failures)
 			return true;
@@ -49,7 +49,7 @@ static void explain(struct twr_backends *backends)
 	if (node->backend != TWR_BACKEND_KERNEL)
 		return;
 	*node->backend_why = '\0';
-	twr_for_each_ledger_peer(peer, &backends->ledger) {
+	twr_for_each_verbs_peer(peer, &backends->verbs_rails) {
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 			if (*peer->rails[id].side.reason)
 				twr_print(
@@ -60,20 +60,20 @@ static void explain(struct twr_backends *backends)
 	}
 }
 
-void twr_side_proof_reset(struct twr_backends *backends, struct twr_ledger_rail *rail)
+void twr_verbs_proof_reset(struct twr_backends *backends, struct twr_verbs_rail *rail)
 {
-	struct twr_side_proof *side = &rail->side;
+	struct twr_verbs_proof *side = &rail->side;
 
 	cancel(backends, &side->task);
 	cancel(backends, &side->answer_task);
-	*side = (struct twr_side_proof){ 0 };
+	*side = (struct twr_verbs_proof){ 0 };
 	explain(backends);
 }
 
-static void conclude(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id,
-		     const char *failure)
+static void conclude(struct twr_backends *backends, struct twr_verbs_rails_peer *peer,
+		     unsigned int id, const char *failure)
 {
-	struct twr_side_proof *side = &peer->rails[id].side;
+	struct twr_verbs_proof *side = &peer->rails[id].side;
 	unsigned int doublings =
 		side->failures < LONGEST_BACKOFF ? side->failures : LONGEST_BACKOFF;
 
@@ -82,16 +82,16 @@ static void conclude(struct twr_backends *backends, struct twr_ledger_peer *peer
 	side->failures = failure ? side->failures + 1 : 0;
 	side->retry_at = failure ? backends->node->now + (TWR_RESEND_MS << doublings) : 0;
 	twr_print(side->reason, "%s", failure ? failure : "");
-	twr_ledger_set_proved(&backends->ledger, peer, id, !failure);
+	twr_verbs_rails_set_proved(&backends->verbs_rails, peer, id, !failure);
 	explain(backends);
 	if (side->failures <= 1)
 		twr_log(backends->node, "rail %u to %s %s over verbs%s%s", id, peer->name,
 			failure ? "failed" : "is up", failure ? ": " : "", side->reason);
 }
 
-static void begin(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id)
+static void begin(struct twr_backends *backends, struct twr_verbs_rails_peer *peer, unsigned int id)
 {
-	struct twr_side_proof *side = &peer->rails[id].side;
+	struct twr_verbs_proof *side = &peer->rails[id].side;
 	const struct twr_proof proof = {
 		.peer = peer->name,
 		.peer_id = peer->id,
@@ -108,7 +108,8 @@ static void begin(struct twr_backends *backends, struct twr_ledger_peer *peer, u
 		conclude(backends, peer, id, strerror(-side->task));
 }
 
-static void ask(struct twr_backends *backends, const struct twr_ledger_peer *peer, unsigned int id)
+static void ask(struct twr_backends *backends, const struct twr_verbs_rails_peer *peer,
+		unsigned int id)
 {
 	struct twr_packer request = TWR_PACKER(REQUEST_SIZE);
 
@@ -118,14 +119,15 @@ static void ask(struct twr_backends *backends, const struct twr_ledger_peer *pee
 	twr_node_control(backends->node, peer->id, request.data, request.length);
 }
 
-static uint64_t turn(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id)
+static uint64_t turn(struct twr_backends *backends, struct twr_verbs_rails_peer *peer,
+		     unsigned int id)
 {
-	struct twr_side_proof *side = &peer->rails[id].side;
+	struct twr_verbs_proof *side = &peer->rails[id].side;
 	uint64_t now = backends->node->now;
 
 	if (!side->task) {
 		if (!is_needed(backends, &peer->rails[id]) ||
-		    !twr_leases_want(&backends->tenants, peer->id))
+		    !twr_leases_want(&backends->clients, peer->id))
 			return UINT64_MAX;
 		if (now >= side->retry_at)
 			begin(backends, peer, id);
@@ -139,11 +141,11 @@ static uint64_t turn(struct twr_backends *backends, struct twr_ledger_peer *peer
 	return side->resend_at;
 }
 
-uint64_t twr_side_proofs_turn(struct twr_backends *backends)
+uint64_t twr_verbs_proofs_turn(struct twr_backends *backends)
 {
 	uint64_t wake_at = UINT64_MAX;
 
-	twr_for_each_ledger_peer(peer, &backends->ledger) {
+	twr_for_each_verbs_peer(peer, &backends->verbs_rails) {
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
 			uint64_t when = turn(backends, peer, id);
 
@@ -153,10 +155,10 @@ uint64_t twr_side_proofs_turn(struct twr_backends *backends)
 	return wake_at;
 }
 
-static void answer(struct twr_backends *backends, struct twr_ledger_peer *peer, unsigned int id,
-		   const uint8_t secret[TWR_SECRET_SIZE])
+static void answer(struct twr_backends *backends, struct twr_verbs_rails_peer *peer,
+		   unsigned int id, const uint8_t secret[TWR_SECRET_SIZE])
 {
-	struct twr_side_proof *side = &peer->rails[id].side;
+	struct twr_verbs_proof *side = &peer->rails[id].side;
 	const struct twr_proof proof = {
 		.peer = peer->name,
 		.peer_id = peer->id,
@@ -176,10 +178,10 @@ static void answer(struct twr_backends *backends, struct twr_ledger_peer *peer, 
 	memcpy(side->answered, secret, TWR_SECRET_SIZE);
 }
 
-bool twr_side_proofs_receive(struct twr_backends *backends, uint64_t peer_id,
-			     const uint8_t *message, size_t size)
+bool twr_verbs_proofs_receive(struct twr_backends *backends, uint64_t peer_id,
+			      const uint8_t *message, size_t size)
 {
-	struct twr_ledger_peer *peer = twr_ledger_find(&backends->ledger, peer_id);
+	struct twr_verbs_rails_peer *peer = twr_verbs_rails_find(&backends->verbs_rails, peer_id);
 	struct twr_unpacker in = { .data = message, .left = size };
 	uint8_t secret[TWR_SECRET_SIZE];
 	unsigned int id;
@@ -193,13 +195,13 @@ bool twr_side_proofs_receive(struct twr_backends *backends, uint64_t peer_id,
 	return true;
 }
 
-void twr_side_proofs_task_ended(struct twr_backends *backends, int task, const char *failure)
+void twr_verbs_proofs_task_ended(struct twr_backends *backends, int task, const char *failure)
 {
-	twr_for_each_ledger_peer(peer, &backends->ledger) {
+	twr_for_each_verbs_peer(peer, &backends->verbs_rails) {
 		struct twr_peer *member = twr_peer_find(backends->node, peer->id);
 
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
-			struct twr_side_proof *side = &peer->rails[id].side;
+			struct twr_verbs_proof *side = &peer->rails[id].side;
 
 			if (side->answer_task == task)
 				side->answer_task = 0;

@@ -11,15 +11,15 @@
 #include "backends.h"
 
 /* Returns the time by which it wants to be called again. */
-uint64_t twr_side_proofs_turn(struct twr_backends *backends);
+uint64_t twr_verbs_proofs_turn(struct twr_backends *backends);
 /* Whether a rail to @peer has yet to finish its first try. */
-bool twr_side_proofs_pending(const struct twr_backends *backends,
-			     const struct twr_ledger_peer *peer);
+bool twr_verbs_proofs_pending(const struct twr_backends *backends,
+			      const struct twr_verbs_rails_peer *peer);
 /* The rail has changed, or is going. */
-void twr_side_proof_reset(struct twr_backends *backends, struct twr_ledger_rail *rail);
+void twr_verbs_proof_reset(struct twr_backends *backends, struct twr_verbs_rail *rail);
 /* Returns whether the control message was a peer's request for one. */
-bool twr_side_proofs_receive(struct twr_backends *backends, uint64_t peer_id,
-			     const uint8_t *message, size_t size);
-void twr_side_proofs_task_ended(struct twr_backends *backends, int task, const char *failure);
+bool twr_verbs_proofs_receive(struct twr_backends *backends, uint64_t peer_id,
+			      const uint8_t *message, size_t size);
+void twr_verbs_proofs_task_ended(struct twr_backends *backends, int task, const char *failure);
 
 #endif /* TWR_DAEMON_BACKEND_VERBS_PROOF_H */

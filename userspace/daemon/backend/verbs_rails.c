@@ -6,33 +6,35 @@
 
 #include "daemon/core/io.h"
 
-struct twr_ledger_peer *twr_ledger_find(const struct twr_ledger *ledger, uint64_t id)
+struct twr_verbs_rails_peer *twr_verbs_rails_find(const struct twr_verbs_rails *verbs_rails,
+						  uint64_t id)
 {
-	twr_for_each_ledger_peer(peer, ledger) {
+	twr_for_each_verbs_peer(peer, verbs_rails) {
 		if (peer->id == id)
 			return peer;
 	}
 	return NULL;
 }
 
-struct twr_ledger_peer *twr_ledger_named(const struct twr_ledger *ledger, const char *name)
+struct twr_verbs_rails_peer *twr_verbs_rails_named(const struct twr_verbs_rails *verbs_rails,
+						   const char *name)
 {
-	twr_for_each_ledger_peer(peer, ledger) {
+	twr_for_each_verbs_peer(peer, verbs_rails) {
 		if (*name && !strcmp(peer->name, name))
 			return peer;
 	}
 	return NULL;
 }
 
-struct twr_ledger_peer *twr_ledger_set_peer(struct twr_ledger *ledger, uint64_t id,
-					    const char *name)
+struct twr_verbs_rails_peer *twr_verbs_rails_set_peer(struct twr_verbs_rails *verbs_rails,
+						      uint64_t id, const char *name)
 {
-	struct twr_ledger_peer *namesake = twr_ledger_named(ledger, name);
-	struct twr_ledger_peer *peer = twr_ledger_find(ledger, id);
+	struct twr_verbs_rails_peer *namesake = twr_verbs_rails_named(verbs_rails, name);
+	struct twr_verbs_rails_peer *peer = twr_verbs_rails_find(verbs_rails, id);
 
 	for (unsigned int i = 0; !peer && i < TWR_MAX_PEERS; i++) {
-		if (!ledger->peers[i])
-			peer = ledger->peers[i] = calloc(1, sizeof(*peer));
+		if (!verbs_rails->peers[i])
+			peer = verbs_rails->peers[i] = calloc(1, sizeof(*peer));
 	}
 	if (!peer || peer == namesake)
 		return peer;
@@ -40,18 +42,18 @@ struct twr_ledger_peer *twr_ledger_set_peer(struct twr_ledger *ledger, uint64_t 
 		*namesake->name = '\0';
 	peer->id = id;
 	twr_print(peer->name, "%s", name);
-	ledger->unsaved = true;
+	verbs_rails->unsaved = true;
 	return peer;
 }
 
-void twr_ledger_delete(struct twr_ledger *ledger, struct twr_ledger_peer *peer)
+void twr_verbs_rails_delete(struct twr_verbs_rails *verbs_rails, struct twr_verbs_rails_peer *peer)
 {
 	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
-		if (ledger->peers[i] == peer)
-			ledger->peers[i] = NULL;
+		if (verbs_rails->peers[i] == peer)
+			verbs_rails->peers[i] = NULL;
 	}
 	free(peer);
-	ledger->unsaved = true;
+	verbs_rails->unsaved = true;
 }
 
 /* The module does not keep a path's local end, so a rail that was read from it has none. */
@@ -62,10 +64,10 @@ static bool same_path(const struct twr_module_rail *a, const struct twr_module_r
 	       !memcmp(&a->path.remote, &b->path.remote, sizeof(a->path.remote));
 }
 
-bool twr_ledger_set_rail(struct twr_ledger *ledger, struct twr_ledger_peer *peer,
-			 const struct twr_module_rail *held)
+bool twr_verbs_rails_set_rail(struct twr_verbs_rails *verbs_rails,
+			      struct twr_verbs_rails_peer *peer, const struct twr_module_rail *held)
 {
-	struct twr_ledger_rail *rail = &peer->rails[held->id];
+	struct twr_verbs_rail *rail = &peer->rails[held->id];
 	bool same = same_path(&rail->held, held);
 
 	if (same && rail->held.proved == held->proved &&
@@ -74,27 +76,27 @@ bool twr_ledger_set_rail(struct twr_ledger *ledger, struct twr_ledger_peer *peer
 	rail->held = *held;
 	rail->proved &= same && held->proved;
 	peer->changed = true;
-	ledger->unsaved = true;
+	verbs_rails->unsaved = true;
 	return true;
 }
 
-void twr_ledger_set_proved(struct twr_ledger *ledger, struct twr_ledger_peer *peer,
-			   unsigned int rail, bool proved)
+void twr_verbs_rails_set_proved(struct twr_verbs_rails *verbs_rails,
+				struct twr_verbs_rails_peer *peer, unsigned int rail, bool proved)
 {
 	if (peer->rails[rail].proved == proved)
 		return;
 	peer->rails[rail].proved = proved;
 	peer->changed = true;
-	ledger->unsaved = true;
+	verbs_rails->unsaved = true;
 }
 
-struct twr_module_peer twr_ledger_for_node(const struct twr_ledger_peer *peer)
+struct twr_module_peer twr_verbs_rails_for_node(const struct twr_verbs_rails_peer *peer)
 {
 	struct twr_module_peer held = { .id = peer->id };
 
 	twr_print(held.name, "%s", peer->name);
 	for (unsigned int id = 0; id < TWR_PEER_RAILS; id++) {
-		const struct twr_ledger_rail *rail = &peer->rails[id];
+		const struct twr_verbs_rail *rail = &peer->rails[id];
 		struct twr_module_rail *out = &held.rails[held.rail_count];
 
 		if (!*rail->held.device)
@@ -107,7 +109,7 @@ struct twr_module_peer twr_ledger_for_node(const struct twr_ledger_peer *peer)
 	return held;
 }
 
-struct twr_talk_peer twr_ledger_for_tenant(const struct twr_ledger_peer *peer)
+struct twr_talk_peer twr_verbs_rails_for_client(const struct twr_verbs_rails_peer *peer)
 {
 	struct twr_talk_peer told = { .id = peer->id };
 

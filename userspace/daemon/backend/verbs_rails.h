@@ -9,8 +9,8 @@
 #include "daemon/core/node.h"
 #include "lib/verbs/talk.h"
 
-/* A proof over verbs of a rail that the node has proved through the module; see side_proof.h. */
-struct twr_side_proof {
+/* A proof over verbs of a rail that the node has proved through the module; see verbs_proof.h. */
+struct twr_verbs_proof {
 	int task;
 	uint8_t secret[TWR_SECRET_SIZE];
 	uint64_t resend_at, retry_at;
@@ -22,54 +22,57 @@ struct twr_side_proof {
 	uint8_t answered[TWR_SECRET_SIZE];
 };
 
-struct twr_ledger_rail {
+struct twr_verbs_rail {
 	struct twr_module_rail held; /* as the node set it; no device means no rail */
 	bool proved; /* over verbs */
 	uint64_t tx_bytes; /* of verbs domains */
-	uint64_t blame_at; /* when a tenant's next word that it has failed is heeded */
-	struct twr_side_proof side;
+	uint64_t blame_at; /* when a client's next word that it has failed is heeded */
+	struct twr_verbs_proof side;
 };
 
-struct twr_ledger_peer {
+struct twr_verbs_rails_peer {
 	uint64_t id;
 	char name[TWR_NAME_SIZE];
-	bool changed; /* since the tenants were told */
-	struct twr_ledger_rail rails[TWR_PEER_RAILS];
+	bool changed; /* since the clients were told */
+	struct twr_verbs_rail rails[TWR_PEER_RAILS];
 };
 
-struct twr_ledger {
-	struct twr_ledger_peer *peers[TWR_MAX_PEERS];
+struct twr_verbs_rails {
+	struct twr_verbs_rails_peer *peers[TWR_MAX_PEERS];
 	bool unsaved;
 };
 
-#define twr_for_each_ledger_peer(peer, ledger)                                           \
-	for (struct twr_ledger_peer *const *peer##_at = (ledger)->peers, *(peer);        \
-	     peer##_at < (ledger)->peers + TWR_MAX_PEERS && ((peer) = *peer##_at, true); \
-	     peer##_at++)                                                                \
+#define twr_for_each_verbs_peer(peer, verbs_rails)                                            \
+	for (struct twr_verbs_rails_peer *const *peer##_at = (verbs_rails)->peers, *(peer);   \
+	     peer##_at < (verbs_rails)->peers + TWR_MAX_PEERS && ((peer) = *peer##_at, true); \
+	     peer##_at++)                                                                     \
 		if (peer)
 
-struct twr_ledger_peer *twr_ledger_find(const struct twr_ledger *ledger, uint64_t id);
-struct twr_ledger_peer *twr_ledger_named(const struct twr_ledger *ledger, const char *name);
+struct twr_verbs_rails_peer *twr_verbs_rails_find(const struct twr_verbs_rails *verbs_rails,
+						  uint64_t id);
+struct twr_verbs_rails_peer *twr_verbs_rails_named(const struct twr_verbs_rails *verbs_rails,
+						   const char *name);
 
 /* Adds or renames. A namesake loses its name. Returns NULL if there is no room. */
-struct twr_ledger_peer *twr_ledger_set_peer(struct twr_ledger *ledger, uint64_t id,
-					    const char *name);
-void twr_ledger_delete(struct twr_ledger *ledger, struct twr_ledger_peer *peer);
+struct twr_verbs_rails_peer *twr_verbs_rails_set_peer(struct twr_verbs_rails *verbs_rails,
+						      uint64_t id, const char *name);
+void twr_verbs_rails_delete(struct twr_verbs_rails *verbs_rails, struct twr_verbs_rails_peer *peer);
 /*
  * What was proved over verbs stays so only while the node keeps that path proved. Returns whether
  * the rail has changed.
  */
-bool twr_ledger_set_rail(struct twr_ledger *ledger, struct twr_ledger_peer *peer,
-			 const struct twr_module_rail *held);
-void twr_ledger_set_proved(struct twr_ledger *ledger, struct twr_ledger_peer *peer,
-			   unsigned int rail, bool proved);
+bool twr_verbs_rails_set_rail(struct twr_verbs_rails *verbs_rails,
+			      struct twr_verbs_rails_peer *peer,
+			      const struct twr_module_rail *held);
+void twr_verbs_rails_set_proved(struct twr_verbs_rails *verbs_rails,
+				struct twr_verbs_rails_peer *peer, unsigned int rail, bool proved);
 
 /* The peer as the node sees it, and as a domain does. */
-struct twr_module_peer twr_ledger_for_node(const struct twr_ledger_peer *peer);
-struct twr_talk_peer twr_ledger_for_tenant(const struct twr_ledger_peer *peer);
+struct twr_module_peer twr_verbs_rails_for_node(const struct twr_verbs_rails_peer *peer);
+struct twr_talk_peer twr_verbs_rails_for_client(const struct twr_verbs_rails_peer *peer);
 
-/* Both return 0, or -errno with the cause in twr_last_error(). No file is an empty ledger. */
-int twr_ledger_load(struct twr_ledger *ledger, const char *path);
-int twr_ledger_save(const struct twr_ledger *ledger, const char *path);
+/* Both return 0, or -errno with the cause in twr_last_error(). No file means no peers. */
+int twr_verbs_rails_load(struct twr_verbs_rails *verbs_rails, const char *path);
+int twr_verbs_rails_save(const struct twr_verbs_rails *verbs_rails, const char *path);
 
 #endif /* TWR_DAEMON_BACKEND_VERBS_RAILS_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The ledger's file: a magic, a version, the boot's id, and a record for each peer. */
+/* The file of verbs rails: a magic, a version, the boot's id, and a record for each peer. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -22,9 +22,9 @@ static void read_boot_id(char id[BOOT_ID_SIZE])
 	twr_sysfs_read(AT_FDCWD, id, BOOT_ID_SIZE, "/proc/sys/kernel/random/boot_id");
 }
 
-static void pack_peer(struct twr_packer *out, const struct twr_ledger_peer *peer)
+static void pack_peer(struct twr_packer *out, const struct twr_verbs_rails_peer *peer)
 {
-	struct twr_module_peer held = twr_ledger_for_node(peer);
+	struct twr_module_peer held = twr_verbs_rails_for_node(peer);
 	size_t whole = twr_pack_begin(out);
 
 	twr_pack(out, held.id, 8);
@@ -46,8 +46,8 @@ static void pack_peer(struct twr_packer *out, const struct twr_ledger_peer *peer
 	twr_pack_end(out, whole);
 }
 
-static bool unpack_rail(struct twr_unpacker in, struct twr_ledger *ledger,
-			struct twr_ledger_peer *peer)
+static bool unpack_rail(struct twr_unpacker in, struct twr_verbs_rails *verbs_rails,
+			struct twr_verbs_rails_peer *peer)
 {
 	struct twr_module_rail held = { .id = twr_unpack(&in, 1) };
 
@@ -59,28 +59,28 @@ static bool unpack_rail(struct twr_unpacker in, struct twr_ledger *ledger,
 	held.tx_bytes = twr_unpack(&in, 8);
 	if (in.bad || held.id >= TWR_PEER_RAILS)
 		return false;
-	twr_ledger_set_rail(ledger, peer, &held);
-	twr_ledger_set_proved(ledger, peer, held.id, held.proved);
+	twr_verbs_rails_set_rail(verbs_rails, peer, &held);
+	twr_verbs_rails_set_proved(verbs_rails, peer, held.id, held.proved);
 	peer->rails[held.id].tx_bytes = held.tx_bytes;
 	return true;
 }
 
-static bool unpack_peer(struct twr_unpacker in, struct twr_ledger *ledger)
+static bool unpack_peer(struct twr_unpacker in, struct twr_verbs_rails *verbs_rails)
 {
 	uint64_t id = twr_unpack(&in, 8);
-	struct twr_ledger_peer *peer;
+	struct twr_verbs_rails_peer *peer;
 	char name[TWR_NAME_SIZE];
 	unsigned int rails;
 
 	twr_unpack_text(&in, name, sizeof(name));
 	rails = twr_unpack(&in, 1);
-	peer = in.bad ? NULL : twr_ledger_set_peer(ledger, id, name);
-	while (peer && rails && unpack_rail(twr_unpack_record(&in), ledger, peer))
+	peer = in.bad ? NULL : twr_verbs_rails_set_peer(verbs_rails, id, name);
+	while (peer && rails && unpack_rail(twr_unpack_record(&in), verbs_rails, peer))
 		rails--;
 	return peer && !rails;
 }
 
-static int unpack(struct twr_unpacker in, struct twr_ledger *ledger, const char *path)
+static int unpack(struct twr_unpacker in, struct twr_verbs_rails *verbs_rails, const char *path)
 {
 	char magic[sizeof(MAGIC) + 1], boot[BOOT_ID_SIZE], this_boot[BOOT_ID_SIZE];
 	unsigned int version;
@@ -96,11 +96,11 @@ static int unpack(struct twr_unpacker in, struct twr_ledger *ledger, const char 
 	whole = !in.bad && !strcmp(magic, MAGIC);
 	read_boot_id(this_boot);
 	while (whole && in.left && !strcmp(boot, this_boot))
-		whole = unpack_peer(twr_unpack_record(&in), ledger);
+		whole = unpack_peer(twr_unpack_record(&in), verbs_rails);
 	if (whole)
 		return 0;
-	twr_for_each_ledger_peer(peer, ledger)
-		twr_ledger_delete(ledger, peer);
+	twr_for_each_verbs_peer(peer, verbs_rails)
+		twr_verbs_rails_delete(verbs_rails, peer);
 	return twr_fail(-EBADMSG, "%s is corrupt", path);
 }
 
@@ -109,7 +109,7 @@ static int fail(const char *verb, const char *path)
 	return twr_fail(-errno, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
-int twr_ledger_load(struct twr_ledger *ledger, const char *path)
+int twr_verbs_rails_load(struct twr_verbs_rails *verbs_rails, const char *path)
 {
 	int error, fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	uint8_t *bytes;
@@ -119,12 +119,12 @@ int twr_ledger_load(struct twr_ledger *ledger, const char *path)
 		return errno == ENOENT ? 0 : fail("open", path);
 	bytes = malloc(LARGEST);
 	size = bytes ? read(fd, bytes, LARGEST) : -1;
-	error = size < 0 ?
-			fail("read", path) :
-			unpack((struct twr_unpacker){ .data = bytes, .left = size }, ledger, path);
+	error = size < 0 ? fail("read", path) :
+			   unpack((struct twr_unpacker){ .data = bytes, .left = size }, verbs_rails,
+				  path);
 	free(bytes);
 	close(fd);
-	ledger->unsaved = false;
+	verbs_rails->unsaved = false;
 	return error;
 }
 
@@ -149,7 +149,7 @@ static int replace(const char *path, const struct twr_packer *content)
 	return error;
 }
 
-int twr_ledger_save(const struct twr_ledger *ledger, const char *path)
+int twr_verbs_rails_save(const struct twr_verbs_rails *verbs_rails, const char *path)
 {
 	struct twr_packer content = { .data = malloc(LARGEST), .size = LARGEST };
 	char boot[BOOT_ID_SIZE];
@@ -162,7 +162,7 @@ int twr_ledger_save(const struct twr_ledger *ledger, const char *path)
 	twr_pack_text(&content, MAGIC);
 	twr_pack(&content, VERSION, 4);
 	twr_pack_text(&content, boot);
-	twr_for_each_ledger_peer(peer, ledger) {
+	twr_for_each_verbs_peer(peer, verbs_rails) {
 		pack_peer(&content, peer);
 		any = true;
 	}

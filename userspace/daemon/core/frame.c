@@ -91,12 +91,12 @@ void twr_derive(uint8_t *out, size_t size, const uint8_t key[TWR_KEY_SIZE], cons
 	crypto_generichash_final(&state, out, size);
 }
 
-void twr_window_start(struct twr_window *window, uint64_t floor)
+void twr_window_start(struct twr_replay_window *window, uint64_t floor)
 {
-	*window = (struct twr_window){ .floor = floor, .top = floor };
+	*window = (struct twr_replay_window){ .floor = floor, .top = floor };
 }
 
-static uint64_t *word_of(struct twr_window *window, uint64_t counter)
+static uint64_t *word_of(struct twr_replay_window *window, uint64_t counter)
 {
 	return &window->seen[counter % TWR_WINDOW_BITS / 64];
 }
@@ -106,7 +106,7 @@ static uint64_t bit_of(uint64_t counter)
 	return 1ULL << counter % 64;
 }
 
-bool twr_window_accept(struct twr_window *window, uint64_t counter)
+bool twr_window_accept(struct twr_replay_window *window, uint64_t counter)
 {
 	if (counter <= window->floor)
 		return false;

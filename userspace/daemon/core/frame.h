@@ -79,14 +79,14 @@ void twr_derive(uint8_t *out, size_t size, const uint8_t key[TWR_KEY_SIZE], cons
 /* Which of a sender's latest counters have been seen. Frames on different halves overtake. */
 #define TWR_WINDOW_BITS 4096
 
-struct twr_window {
+struct twr_replay_window {
 	uint64_t floor; /* nothing up to here is accepted */
 	uint64_t top;
 	uint64_t seen[TWR_WINDOW_BITS / 64];
 };
 
-void twr_window_start(struct twr_window *window, uint64_t floor);
+void twr_window_start(struct twr_replay_window *window, uint64_t floor);
 /* True at most once for each counter. */
-bool twr_window_accept(struct twr_window *window, uint64_t counter);
+bool twr_window_accept(struct twr_replay_window *window, uint64_t counter);
 
 #endif /* TWR_DAEMON_CORE_FRAME_H */

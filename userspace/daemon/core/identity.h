@@ -19,7 +19,7 @@ struct twr_lineage {
 };
 
 /* Who gets a key: a hash of each member's id and public key. */
-struct twr_roll {
+struct twr_member_list {
 	unsigned int count;
 	uint8_t prints[TWR_MAX_NODES][TWR_PRINT_SIZE];
 };

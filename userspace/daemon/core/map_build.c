@@ -19,7 +19,7 @@ struct draft {
 
 static int compare_entries(const void *left, const void *right)
 {
-	const struct twr_chart_entry *a = left, *b = right;
+	const struct twr_map_entry *a = left, *b = right;
 	int order = strverscmp(a->name, b->name);
 
 	return order ? order : (a->id > b->id) - (a->id < b->id);
@@ -102,7 +102,7 @@ static void number_segments(const struct draft *draft)
 	}
 }
 
-void twr_chart(struct twr_map *map, struct twr_chart_entry *entries, unsigned int count)
+void twr_map_build(struct twr_map *map, struct twr_map_entry *entries, unsigned int count)
 {
 	struct draft draft = { .map = map };
 	uint64_t self = entries[0].id;

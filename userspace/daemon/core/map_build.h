@@ -5,13 +5,13 @@
 
 #include "advert.h"
 
-struct twr_chart_entry {
+struct twr_map_entry {
 	uint64_t id;
 	const char *name;
 	const struct twr_advert *advert;
 };
 
 /* The first entry is the node itself. Sorts @entries. A link needs the word of both its ends. */
-void twr_chart(struct twr_map *map, struct twr_chart_entry *entries, unsigned int count);
+void twr_map_build(struct twr_map *map, struct twr_map_entry *entries, unsigned int count);
 
 #endif /* TWR_DAEMON_CORE_MAP_BUILD_H */

@@ -15,12 +15,12 @@
 #include "path.h"
 #include "token.h"
 
-#define TWR_MAX_STRANGERS 64
+#define TWR_MAX_NON_MEMBERS 64
 #define TWR_MAX_LAUNCHES 128
 #define TWR_FORWARDED 1024
 
 struct twr_node;
-struct twr_chore;
+struct twr_rpc_server;
 
 /* A rail as the module holds it. It knows nothing of the path's local end. */
 struct twr_module_rail {
@@ -88,7 +88,7 @@ struct twr_node_ops {
 	/* Tasks have positive ids, and end in twr_node_task_ended() unless they are cancelled. */
 	int (*prove)(struct twr_node *node, const struct twr_proof *proof);
 	int (*work)(struct twr_node *node, const char *const *args);
-	int (*errand)(struct twr_node *node, const struct twr_chore *chore); /* may be NULL */
+	int (*rpc)(struct twr_node *node, const struct twr_rpc_server *server); /* may be NULL */
 	void (*cancel)(struct twr_node *node, int task);
 };
 
@@ -115,8 +115,8 @@ struct twr_node {
 	struct twr_rivalry rivalry;
 	uint64_t cluster; /* zero until it has joined; changes with the key */
 	uint8_t frame_key[TWR_KEY_SIZE];
-	struct twr_roll roll; /* that came with the key */
-	uint64_t roll_until;
+	struct twr_member_list members; /* that came with the key */
+	uint64_t members_until;
 	uint8_t run[TWR_NONCE_SIZE];
 	uint64_t counter;
 	char host[TWR_HOST_SIZE];
@@ -136,17 +136,17 @@ struct twr_node {
 	uint64_t forwarded[TWR_FORWARDED];
 
 	struct twr_peer *peers[TWR_MAX_PEERS];
-	struct twr_stranger *strangers[TWR_MAX_STRANGERS];
+	struct twr_non_member *non_members[TWR_MAX_NON_MEMBERS];
 	struct twr_joining *joining;
 	struct twr_leaving *leaving;
 	struct twr_rotation *rotation;
 	struct twr_claim *claims;
-	struct twr_census *censuses;
-	struct twr_call *calls;
-	struct twr_chore *chores;
+	struct twr_status_query *status_queries;
+	struct twr_rpc_client *rpc_clients;
+	struct twr_rpc_server *rpc_servers;
 	struct twr_idle *idle;
 	uint64_t probed_until; /* `doctor --probe` may still be at work */
-	struct twr_launch *launches[TWR_MAX_LAUNCHES];
+	struct twr_worker_launch *launches[TWR_MAX_LAUNCHES];
 	struct twr_worker *workers[TWR_MAX_LAUNCHES];
 };
 

@@ -58,14 +58,14 @@ struct twr_peer {
 	uint8_t challenge[TWR_NONCE_SIZE];
 	uint64_t challenge_at;
 	uint64_t answered; /* the counter of its latest challenge, which comes on each half */
-	struct twr_window window;
+	struct twr_replay_window window;
 	uint64_t settled, settling, settle_at; /* the first is a counter of some time ago */
 
 	struct twr_half halves[TWR_HALVES]; /* in its own order */
 	uint64_t half_counters[TWR_HALVES];
 	struct twr_hearing hearings[TWR_HALVES][TWR_PORTS];
 	struct twr_rails rails;
-	uint64_t counted; /* the latest census that it has answered */
+	uint64_t counted; /* the latest status query that it has answered */
 };
 
 /* Those that are not hidden. */

@@ -164,7 +164,7 @@ static void place(struct twr_node *node, struct twr_peer *peer, unsigned int hop
 
 void twr_route_turn(struct twr_node *node)
 {
-	struct twr_chart_entry entries[TWR_MAX_NODES] = {
+	struct twr_map_entry entries[TWR_MAX_NODES] = {
 		{ node->identity.id, node->name, &node->advert },
 	};
 	uint8_t hops[TWR_MAX_NODES];
@@ -174,8 +174,8 @@ void twr_route_turn(struct twr_node *node)
 	if (node->mapped)
 		return;
 	twr_for_each_peer(peer, node)
-		entries[count++] = (struct twr_chart_entry){ peer->id, peer->name, &peer->advert };
-	twr_chart(&map, entries, count);
+		entries[count++] = (struct twr_map_entry){ peer->id, peer->name, &peer->advert };
+	twr_map_build(&map, entries, count);
 	if (!same_cabling(&map, &node->map))
 		node->recabled_at = node->now;
 	node->map = map;

@@ -80,28 +80,28 @@ void twr_absence_arp_reply(struct twr_node *node, const uint8_t mac[TWR_MAC_SIZE
 }
 
 /* A neighbour that is now where @peer was, or that shows what cuts this node off from all. */
-static const struct twr_stranger *find_witness(const struct twr_node *node,
-					       const struct twr_peer *peer)
+static const struct twr_non_member *find_witness(const struct twr_node *node,
+						 const struct twr_peer *peer)
 {
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		const struct twr_stranger *stranger = node->strangers[i];
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++) {
+		const struct twr_non_member *non_member = node->non_members[i];
 
-		if (stranger &&
-		    (stranger->id == node->identity.id || twr_peer_has_mac(peer, stranger->mac) ||
-		     twr_stranger_is_ahead(node, stranger)))
-			return stranger;
+		if (non_member && (non_member->id == node->identity.id ||
+				   twr_peer_has_mac(peer, non_member->mac) ||
+				   twr_non_member_is_ahead(node, non_member)))
+			return non_member;
 	}
 	return NULL;
 }
 
 static enum twr_fault fault_shown_by(const struct twr_node *node,
-				     const struct twr_stranger *stranger)
+				     const struct twr_non_member *non_member)
 {
-	if (twr_stranger_is_ahead(node, stranger))
+	if (twr_non_member_is_ahead(node, non_member))
 		return node->save_error ? TWR_FAULT_KEY_UNSAVED : TWR_FAULT_NODE_REMOVED;
-	if (!twr_peer_find(node, stranger->id))
+	if (!twr_peer_find(node, non_member->id))
 		return TWR_FAULT_NOT_MEMBER;
-	return stranger->save_error ? TWR_FAULT_KEY_UNSAVED : TWR_FAULT_NONE;
+	return non_member->save_error ? TWR_FAULT_KEY_UNSAVED : TWR_FAULT_NONE;
 }
 
 static const char *suspects(const struct twr_node *node, const struct twr_peer *peer)
@@ -118,13 +118,13 @@ static const char *suspects(const struct twr_node *node, const struct twr_peer *
 static enum twr_fault explain_silence(const struct twr_node *node, const struct twr_peer *peer,
 				      char note[TWR_REASON_SIZE])
 {
-	const struct twr_stranger *witness = find_witness(node, peer);
+	const struct twr_non_member *witness = find_witness(node, peer);
 	char standing[TWR_REASON_SIZE];
 
 	twr_format(note, TWR_REASON_SIZE, "not heard for %" PRIu64 " s",
 		   (node->now - peer->heard_at) / 1000);
 	if (witness) {
-		twr_stranger_describe(node, witness, standing, sizeof(standing));
+		twr_non_member_describe(node, witness, standing, sizeof(standing));
 		twr_append(note, TWR_REASON_SIZE, "; the neighbour %s: %s", witness->host,
 			   standing);
 		return fault_shown_by(node, witness);
@@ -141,12 +141,12 @@ static enum twr_fault explain_silence(const struct twr_node *node, const struct 
 enum twr_fault twr_absence_explain(struct twr_node *node, const struct twr_peer *peer,
 				   char note[TWR_REASON_SIZE])
 {
-	const struct twr_stranger *stranger = twr_stranger_find(node, peer->id);
+	const struct twr_non_member *non_member = twr_non_member_find(node, peer->id);
 
 	*note = '\0';
-	if (stranger) {
-		twr_stranger_describe(node, stranger, note, TWR_REASON_SIZE);
-		return fault_shown_by(node, stranger);
+	if (non_member) {
+		twr_non_member_describe(node, non_member, note, TWR_REASON_SIZE);
+		return fault_shown_by(node, non_member);
 	}
 	if (is_cloned(node, &peer->rivalry) || is_cloned(node, &node->rivalry)) {
 		twr_format(note, TWR_REASON_SIZE, "two nodes have %s state file; %s",

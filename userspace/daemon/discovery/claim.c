@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "daemon/core/route.h"
-#include "roster.h"
+#include "team.h"
 
 #define NO_CLIENT (-1)
 #define LINGER_MS 10000 /* an ended claim still answers those who missed its last word */
@@ -167,7 +167,7 @@ void twr_claim_request(struct twr_node *node, int client, struct twr_unpacker *r
 	make(node, client, request);
 }
 
-/* With a new nonce it is in no roster, so it keeps rivals out and lets nobody in. */
+/* With a new nonce it is in no team, so it keeps rivals out and lets nobody in. */
 void twr_reclaim_request(struct twr_node *node, int client, struct twr_unpacker *request)
 {
 	struct twr_claim *claim = make(node, client, request);
@@ -206,7 +206,7 @@ static void grant(struct twr_node *node, struct twr_claim *claim)
 	struct twr_packer reply = TWR_PACKER(TWR_REPLY_MAX);
 
 	twr_reply_begin(&reply);
-	twr_roster_pack(node, claim, &reply);
+	twr_team_pack(node, claim, &reply);
 	claim->notice.state = TWR_CLAIM_GRANTED;
 	twr_reply(node, claim->client, &reply);
 }
@@ -385,7 +385,7 @@ static void describe_namesake(const struct twr_node *node, struct twr_claim *cla
 					   "another");
 }
 
-static void time_out(struct twr_node *node, struct twr_claim *claim, struct twr_survey found)
+static void time_out(struct twr_node *node, struct twr_claim *claim, struct twr_team_progress found)
 {
 	struct twr_notice *notice = &claim->notice;
 
@@ -405,7 +405,7 @@ static void time_out(struct twr_node *node, struct twr_claim *claim, struct twr_
 
 static void wait_for_ranks(struct twr_node *node, struct twr_claim *claim)
 {
-	struct twr_survey found = twr_roster_survey(node, claim);
+	struct twr_team_progress found = twr_team_progress(node, claim);
 	struct twr_notice *notice = &claim->notice;
 	bool late = twr_due(node, claim->deadline);
 

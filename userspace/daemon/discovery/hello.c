@@ -79,9 +79,10 @@ static unsigned int own_wish(const struct twr_node *node)
 	frames = active * active; /* ours, as sent and as the twins hear them */
 	twr_for_each_peer(peer, node)
 		frames += 4ULL * __builtin_popcount(peer->ways);
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
-		frames +=
-			node->strangers[i] ? __builtin_popcountll(node->strangers[i]->hearings) : 0;
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++)
+		frames += node->non_members[i] ?
+				  __builtin_popcountll(node->non_members[i]->hearings) :
+				  0;
 	return bounded(frames * (FRAMING + node->hello_size) * 1000 / BYTES_A_SECOND);
 }
 
@@ -131,7 +132,7 @@ static void learn(struct twr_node *node, struct twr_peer *peer, const struct twr
 	peer->period = hello->period;
 	peer->wish = hello->wish;
 	twr_peer_heard(node, peer);
-	twr_stranger_forget(node, peer->id);
+	twr_non_member_forget(node, peer->id);
 	twr_peer_set_host(node, peer, hello->host);
 	if (memcmp(half, &hello->half, sizeof(*half)) != 0) {
 		*half = hello->half;

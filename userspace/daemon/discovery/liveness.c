@@ -38,7 +38,7 @@ static void verify(struct twr_node *node, struct twr_peer *peer, const struct tw
 	/* Under a new key it is the same run, and what it has said of its rails still holds. */
 	if (memcmp(peer->run, frame->run, sizeof(peer->run)) != 0) {
 		twr_rivalry_note(node, &peer->rivalry, frame->run, peer->run);
-		twr_accord_greet(peer);
+		twr_negotiation_greet(peer);
 	}
 	peer->verified = true;
 	twr_peer_heard(node, peer);

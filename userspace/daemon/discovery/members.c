@@ -22,7 +22,7 @@ void twr_members_assume(struct twr_node *node, const struct twr_identity *identi
 
 	node->identity = *identity;
 	node->secret_saved = true;
-	node->roll_until = 0;
+	node->members_until = 0;
 	node->cluster = twr_cluster_id(identity->key);
 	twr_derive(node->frame_key, sizeof(node->frame_key), identity->key, "frame", "", 0);
 	/* A cluster's first key had no rotation to draw a mark for it. */

@@ -11,100 +11,102 @@ const char twr_clone_cure[] =
 	"on the copy, stop twinraild, delete /var/lib/twinrail/cluster, and join again";
 
 /* Its slot, or else an empty one, or else NULL. */
-static struct twr_stranger **slot_of(struct twr_node *node, uint64_t id)
+static struct twr_non_member **slot_of(struct twr_node *node, uint64_t id)
 {
-	struct twr_stranger **empty = NULL;
+	struct twr_non_member **empty = NULL;
 
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		if (!node->strangers[i])
-			empty = &node->strangers[i];
-		else if (node->strangers[i]->id == id)
-			return &node->strangers[i];
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++) {
+		if (!node->non_members[i])
+			empty = &node->non_members[i];
+		else if (node->non_members[i]->id == id)
+			return &node->non_members[i];
 	}
 	return empty;
 }
 
-static void drop(struct twr_stranger **slot)
+static void drop(struct twr_non_member **slot)
 {
 	free(*slot);
 	*slot = NULL;
 }
 
-const struct twr_stranger *twr_stranger_find(struct twr_node *node, uint64_t id)
+const struct twr_non_member *twr_non_member_find(struct twr_node *node, uint64_t id)
 {
-	struct twr_stranger **slot = slot_of(node, id);
+	struct twr_non_member **slot = slot_of(node, id);
 
 	return slot ? *slot : NULL;
 }
 
-void twr_stranger_forget(struct twr_node *node, uint64_t id)
+void twr_non_member_forget(struct twr_node *node, uint64_t id)
 {
-	struct twr_stranger **slot = slot_of(node, id);
+	struct twr_non_member **slot = slot_of(node, id);
 
 	if (slot)
 		drop(slot);
 }
 
-void twr_strangers_turn(struct twr_node *node)
+void twr_non_members_turn(struct twr_node *node)
 {
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		if (node->strangers[i] && twr_due(node, node->strangers[i]->heard_until))
-			drop(&node->strangers[i]);
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++) {
+		if (node->non_members[i] && twr_due(node, node->non_members[i]->heard_until))
+			drop(&node->non_members[i]);
 	}
 }
 
-void twr_strangers_stop(struct twr_node *node)
+void twr_non_members_stop(struct twr_node *node)
 {
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
-		drop(&node->strangers[i]);
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++)
+		drop(&node->non_members[i]);
 }
 
-bool twr_stranger_is_ahead(const struct twr_node *node, const struct twr_stranger *stranger)
+bool twr_non_member_is_ahead(const struct twr_node *node, const struct twr_non_member *non_member)
 {
-	return twr_peer_find(node, stranger->id) && stranger->epoch > node->identity.lineage.epoch;
+	return twr_peer_find(node, non_member->id) &&
+	       non_member->epoch > node->identity.lineage.epoch;
 }
 
-static const char *standing(const struct twr_node *node, const struct twr_stranger *stranger)
+static const char *standing(const struct twr_node *node, const struct twr_non_member *non_member)
 {
-	bool member = twr_peer_find(node, stranger->id);
+	bool member = twr_peer_find(node, non_member->id);
 
-	if (!stranger->cluster)
+	if (!non_member->cluster)
 		return "in no cluster; run 'twinrail join TOKEN' there";
 	if (!node->cluster)
 		return "in a cluster; run 'twinrail invite' there for a token";
-	if (twr_has_departed(node, stranger->id))
+	if (twr_has_departed(node, non_member->id))
 		return "has left this cluster; run 'twinrail leave' there, and join it again";
-	if (stranger->cluster == node->cluster)
+	if (non_member->cluster == node->cluster)
 		return "has not shown that it holds this cluster's key";
-	if (twr_stranger_is_ahead(node, stranger))
+	if (twr_non_member_is_ahead(node, non_member))
 		return "has a newer key; if this lasts, this node has been removed: run 'twinrail leave' here";
 	return member ? "has yet to take the cluster's new key" : "in another cluster";
 }
 
-void twr_stranger_describe(const struct twr_node *node, const struct twr_stranger *stranger,
-			   char *text, size_t size)
+void twr_non_member_describe(const struct twr_node *node, const struct twr_non_member *non_member,
+			     char *text, size_t size)
 {
-	if (stranger->version != TWR_FRAME_VERSION)
+	if (non_member->version != TWR_FRAME_VERSION)
 		twr_format(
 			text, size,
 			"incompatible version: it speaks frame version %u and this node %u; install the same release on both",
-			stranger->version, TWR_FRAME_VERSION);
-	else if (stranger->id == node->identity.id)
+			non_member->version, TWR_FRAME_VERSION);
+	else if (non_member->id == node->identity.id)
 		twr_format(text, size, "has the same state file as this node; %s", twr_clone_cure);
-	else if (twr_stranger_is_ahead(node, stranger) && node->save_error)
+	else if (twr_non_member_is_ahead(node, non_member) && node->save_error)
 		twr_format(text, size,
 			   "has a newer key, which this node cannot write to its disk: %s",
 			   strerror(node->save_error));
-	else if (twr_peer_find(node, stranger->id) && stranger->save_error)
+	else if (twr_peer_find(node, non_member->id) && non_member->save_error)
 		twr_format(text, size, "cannot write the cluster's new key to its disk: %s",
-			   strerror(stranger->save_error));
+			   strerror(non_member->save_error));
 	else
-		twr_format(text, size, "%s", standing(node, stranger));
+		twr_format(text, size, "%s", standing(node, non_member));
 }
 
-const struct twr_stranger *twr_stranger_heard(struct twr_node *node, struct twr_message *message)
+const struct twr_non_member *twr_non_member_heard(struct twr_node *node,
+						  struct twr_message *message)
 {
-	struct twr_stranger **slot = slot_of(node, message->frame.source), *stranger;
+	struct twr_non_member **slot = slot_of(node, message->frame.source), *non_member;
 	struct twr_hello hello = { .period = TWR_HELLO_MS };
 	const struct twr_frame *frame = &message->frame;
 	const uint8_t *mac = message->mac;
@@ -116,29 +118,29 @@ const struct twr_stranger *twr_stranger_heard(struct twr_node *node, struct twr_
 	first = !*slot;
 	if (first)
 		*slot = calloc(1, sizeof(**slot));
-	stranger = *slot;
-	if (!stranger)
+	non_member = *slot;
+	if (!non_member)
 		return NULL;
-	changed = stranger->cluster != frame->cluster;
-	stranger->id = frame->source;
-	stranger->cluster = frame->cluster;
-	stranger->epoch = hello.epoch;
-	stranger->save_error = hello.save_error;
-	memcpy(stranger->mac, mac, TWR_MAC_SIZE);
-	stranger->version = frame->version;
-	stranger->hearings |= 1ULL << (message->half * TWR_HALVES + hello.place);
-	stranger->ports |= 1U << message->half / 2;
-	stranger->heard_until = node->now + twr_silence_ms(hello.period);
+	changed = non_member->cluster != frame->cluster;
+	non_member->id = frame->source;
+	non_member->cluster = frame->cluster;
+	non_member->epoch = hello.epoch;
+	non_member->save_error = hello.save_error;
+	memcpy(non_member->mac, mac, TWR_MAC_SIZE);
+	non_member->version = frame->version;
+	non_member->hearings |= 1ULL << (message->half * TWR_HALVES + hello.place);
+	non_member->ports |= 1U << message->half / 2;
+	non_member->heard_until = node->now + twr_silence_ms(hello.period);
 	if (*hello.host)
-		twr_print(stranger->host, "%s", hello.host);
+		twr_print(non_member->host, "%s", hello.host);
 	else if (first)
-		twr_print(stranger->host, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
+		twr_print(non_member->host, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
 			  mac[3], mac[4], mac[5]);
 	if (first) {
-		twr_stranger_describe(node, stranger, note, sizeof(note));
-		twr_complain(node, "neighbour %s: %s", stranger->host, note);
+		twr_non_member_describe(node, non_member, note, sizeof(note));
+		twr_complain(node, "neighbour %s: %s", non_member->host, note);
 	}
 	if (first || changed)
 		twr_hello_hurry(node);
-	return stranger;
+	return non_member;
 }

@@ -5,7 +5,7 @@
 
 #include "daemon/core/io.h"
 
-struct twr_stranger {
+struct twr_non_member {
 	uint64_t id;
 	char host[TWR_HOST_SIZE];
 	uint8_t mac[TWR_MAC_SIZE]; /* of the half that was heard last */
@@ -22,14 +22,15 @@ struct twr_stranger {
 extern const char twr_clone_cure[];
 
 /* A hello that is not a member's, or any frame of another version. Returns who sent it, or NULL. */
-const struct twr_stranger *twr_stranger_heard(struct twr_node *node, struct twr_message *message);
-const struct twr_stranger *twr_stranger_find(struct twr_node *node, uint64_t id);
-void twr_stranger_forget(struct twr_node *node, uint64_t id);
+const struct twr_non_member *twr_non_member_heard(struct twr_node *node,
+						  struct twr_message *message);
+const struct twr_non_member *twr_non_member_find(struct twr_node *node, uint64_t id);
+void twr_non_member_forget(struct twr_node *node, uint64_t id);
 /* Whether it is a member with a newer key than this node's. */
-bool twr_stranger_is_ahead(const struct twr_node *node, const struct twr_stranger *stranger);
-void twr_stranger_describe(const struct twr_node *node, const struct twr_stranger *stranger,
-			   char *text, size_t size);
-void twr_strangers_turn(struct twr_node *node);
-void twr_strangers_stop(struct twr_node *node);
+bool twr_non_member_is_ahead(const struct twr_node *node, const struct twr_non_member *non_member);
+void twr_non_member_describe(const struct twr_node *node, const struct twr_non_member *non_member,
+			     char *text, size_t size);
+void twr_non_members_turn(struct twr_node *node);
+void twr_non_members_stop(struct twr_node *node);
 
 #endif /* TWR_DAEMON_DISCOVERY_NON_MEMBER_H */

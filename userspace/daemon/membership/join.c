@@ -326,13 +326,13 @@ static bool all_elsewhere(const struct twr_node *node)
 {
 	bool any = false;
 
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		const struct twr_stranger *stranger = node->strangers[i];
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++) {
+		const struct twr_non_member *non_member = node->non_members[i];
 
-		if (stranger &&
-		    (!stranger->cluster || stranger->cluster == node->joining->token.cluster))
+		if (non_member &&
+		    (!non_member->cluster || non_member->cluster == node->joining->token.cluster))
 			return false;
-		any |= !!stranger;
+		any |= !!non_member;
 	}
 	return any;
 }
@@ -342,18 +342,18 @@ static void give_up(struct twr_node *node)
 	const struct twr_joining *joining = node->joining;
 	char heard[TWR_ERROR_SIZE] = "", note[TWR_REASON_SIZE];
 
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
-		const struct twr_stranger *stranger = node->strangers[i];
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++) {
+		const struct twr_non_member *non_member = node->non_members[i];
 
-		if (!stranger)
+		if (!non_member)
 			continue;
-		if (stranger->version != TWR_FRAME_VERSION)
-			twr_stranger_describe(node, stranger, note, sizeof(note));
-		else if (stranger->cluster == joining->token.cluster)
+		if (non_member->version != TWR_FRAME_VERSION)
+			twr_non_member_describe(node, non_member, note, sizeof(note));
+		else if (non_member->cluster == joining->token.cluster)
 			twr_print(note, "a member, but it does not answer");
 		else
-			twr_print(note, "in %s cluster", stranger->cluster ? "another" : "no");
-		twr_append(heard, sizeof(heard), "%s%s (%s)", *heard ? ", " : "", stranger->host,
+			twr_print(note, "in %s cluster", non_member->cluster ? "another" : "no");
+		twr_append(heard, sizeof(heard), "%s%s (%s)", *heard ? ", " : "", non_member->host,
 			   note);
 	}
 	if (all_elsewhere(node))

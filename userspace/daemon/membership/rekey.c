@@ -11,16 +11,16 @@
 #include "daemon/discovery/peers.h"
 #include "lineage.h"
 
-/* By then a node has learnt of every member on the roll that it was given. */
-#define ROLL_MS 10000
+/* By then a node has learnt of every member on the list that it was given. */
+#define MEMBERS_MS 10000
 
 struct offer {
 	uint8_t key[TWR_KEY_SIZE];
 	struct twr_lineage lineage;
-	struct twr_roll roll;
+	struct twr_member_list members;
 };
 
-/* The roll */
+/* The member list */
 
 static void print_of(uint8_t print[TWR_PRINT_SIZE], uint64_t id,
 		     const uint8_t public_key[TWR_KEY_SIZE])
@@ -31,40 +31,41 @@ static void print_of(uint8_t print[TWR_PRINT_SIZE], uint64_t id,
 	twr_derive(print, TWR_PRINT_SIZE, public_key, "member", out.data, out.length);
 }
 
-static bool is_on(const struct twr_roll *roll, uint64_t id, const uint8_t public_key[TWR_KEY_SIZE])
+static bool is_on(const struct twr_member_list *members, uint64_t id,
+		  const uint8_t public_key[TWR_KEY_SIZE])
 {
 	uint8_t print[TWR_PRINT_SIZE];
 
 	print_of(print, id, public_key);
-	for (unsigned int i = 0; i < roll->count; i++) {
-		if (!memcmp(roll->prints[i], print, TWR_PRINT_SIZE))
+	for (unsigned int i = 0; i < members->count; i++) {
+		if (!memcmp(members->prints[i], print, TWR_PRINT_SIZE))
 			return true;
 	}
 	return false;
 }
 
 /* This node and its pinned peers, but not @without, and only those on @within if there is one. */
-static void call_roll(const struct twr_node *node, struct twr_roll *roll,
-		      const struct twr_roll *within, const struct twr_peer *without)
+static void list_members(const struct twr_node *node, struct twr_member_list *members,
+			 const struct twr_member_list *within, const struct twr_peer *without)
 {
-	roll->count = 1;
-	print_of(roll->prints[0], node->identity.id, node->public_key);
+	members->count = 1;
+	print_of(members->prints[0], node->identity.id, node->public_key);
 	twr_for_each_peer(peer, node) {
 		if (peer != without && twr_is_pinned(peer->public_key) &&
 		    (!within || is_on(within, peer->id, peer->public_key)))
-			print_of(roll->prints[roll->count++], peer->id, peer->public_key);
+			print_of(members->prints[members->count++], peer->id, peer->public_key);
 	}
 }
 
 /* Changing the key */
 
-/* Nothing that was learnt under the old key is trusted further than the roll vouches for it. */
-static void purge(struct twr_node *node, const struct twr_roll *roll)
+/* Nothing that was learnt under the old key is trusted further than the member list vouches for it. */
+static void purge(struct twr_node *node, const struct twr_member_list *members)
 {
 	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
 		struct twr_peer *peer = node->peers[i];
 
-		if (peer && is_on(roll, peer->id, peer->public_key)) {
+		if (peer && is_on(members, peer->id, peer->public_key)) {
 			peer->verified = false;
 			peer->ping_at = node->now + TWR_RESEND_MS;
 		} else if (peer) {
@@ -87,7 +88,7 @@ static int adopt(struct twr_node *node, const struct offer *offer)
 	memcpy(identity.key, offer->key, TWR_KEY_SIZE);
 	identity.lineage = offer->lineage;
 	for (unsigned int i = 0; i < identity.member_count; i++) {
-		if (is_on(&offer->roll, identity.members[i].id, identity.members[i].public_key))
+		if (is_on(&offer->members, identity.members[i].id, identity.members[i].public_key))
 			identity.members[kept++] = identity.members[i];
 	}
 	identity.member_count = kept;
@@ -96,11 +97,11 @@ static int adopt(struct twr_node *node, const struct offer *offer)
 	if (error)
 		return error;
 	twr_members_assume(node, &identity);
-	purge(node, &offer->roll);
+	purge(node, &offer->members);
 	twr_claims_rekey(node);
 	twr_hello_hurry(node);
-	node->roll = offer->roll;
-	node->roll_until = node->now + ROLL_MS;
+	node->members = offer->members;
+	node->members_until = node->now + MEMBERS_MS;
 	twr_log(node, "the cluster has a new key, number %u", offer->lineage.epoch);
 	return 0;
 }
@@ -114,27 +115,27 @@ static bool is_newer(const struct twr_node *node, uint32_t epoch, uint64_t clust
 	return epoch != own ? epoch > own : cluster > node->cluster;
 }
 
-void twr_rekey_offer(struct twr_node *node, const struct twr_stranger *stranger,
+void twr_rekey_offer(struct twr_node *node, const struct twr_non_member *non_member,
 		     const struct twr_message *message)
 {
-	struct twr_peer *peer = stranger ? twr_peer_find(node, stranger->id) : NULL;
+	struct twr_peer *peer = non_member ? twr_peer_find(node, non_member->id) : NULL;
 	struct twr_packer plain = TWR_PACKER(TWR_BODY_MAX), out = TWR_PACKER(TWR_BODY_MAX);
 	uint8_t nonce[crypto_box_NONCEBYTES], box[TWR_BODY_MAX + crypto_box_MACBYTES];
-	struct twr_roll roll;
+	struct twr_member_list members;
 
 	if (!peer || !twr_is_pinned(peer->public_key) || node->now < peer->offer_at ||
-	    !node->identity.lineage.epoch || stranger->cluster == node->cluster ||
-	    is_newer(node, stranger->epoch, stranger->cluster))
+	    !node->identity.lineage.epoch || non_member->cluster == node->cluster ||
+	    is_newer(node, non_member->epoch, non_member->cluster))
 		return;
 	peer->offer_at = node->now + TWR_HURRY_MS;
-	if (node->now < node->roll_until)
-		roll = node->roll;
+	if (node->now < node->members_until)
+		members = node->members;
 	else
-		call_roll(node, &roll, NULL, NULL);
+		list_members(node, &members, NULL, NULL);
 	twr_pack_bytes(&plain, node->identity.key, TWR_KEY_SIZE);
 	twr_lineage_pack(&plain, &node->identity.lineage);
-	twr_pack(&plain, roll.count, 1);
-	twr_pack_bytes(&plain, roll.prints, (size_t)roll.count * TWR_PRINT_SIZE);
+	twr_pack(&plain, members.count, 1);
+	twr_pack_bytes(&plain, members.prints, (size_t)members.count * TWR_PRINT_SIZE);
 	randombytes_buf(nonce, sizeof(nonce));
 	if (crypto_box_easy(box, plain.data, plain.length, nonce, peer->public_key,
 			    node->identity.secret))
@@ -160,10 +161,11 @@ static bool open_offer(const struct twr_node *node, struct twr_unpacker *in,
 	plain.left = in->left - crypto_box_MACBYTES;
 	twr_unpack_bytes(&plain, offer->key, TWR_KEY_SIZE);
 	twr_lineage_unpack(&plain, &offer->lineage);
-	offer->roll.count = twr_unpack(&plain, 1);
-	if (offer->roll.count > TWR_MAX_NODES)
+	offer->members.count = twr_unpack(&plain, 1);
+	if (offer->members.count > TWR_MAX_NODES)
 		return false;
-	twr_unpack_bytes(&plain, offer->roll.prints, (size_t)offer->roll.count * TWR_PRINT_SIZE);
+	twr_unpack_bytes(&plain, offer->members.prints,
+			 (size_t)offer->members.count * TWR_PRINT_SIZE);
 	return !plain.bad;
 }
 
@@ -174,7 +176,7 @@ static void merge(struct twr_node *node, const struct offer *theirs)
 
 	randombytes_buf(both.key, sizeof(both.key));
 	twr_lineage_merge(&both.lineage, &theirs->lineage);
-	call_roll(node, &both.roll, &theirs->roll, NULL);
+	list_members(node, &both.members, &theirs->members, NULL);
 	adopt(node, &both);
 }
 
@@ -215,6 +217,6 @@ int twr_rekey_start(struct twr_node *node, const struct twr_peer *without)
 	randombytes_buf(offer.key, sizeof(offer.key));
 	randombytes_buf(&mark, sizeof(mark));
 	twr_lineage_extend(&offer.lineage, mark);
-	call_roll(node, &offer.roll, NULL, without);
+	list_members(node, &offer.members, NULL, without);
 	return adopt(node, &offer);
 }

@@ -104,13 +104,13 @@ static enum twr_keyed outcome(const struct twr_node *node, unsigned int index)
 /* Left empty unless the member was on, and has not taken the key. */
 static void explain_failure(struct twr_node *node, unsigned int index, char why[TWR_REASON_SIZE])
 {
-	const struct twr_stranger *stranger =
-		twr_stranger_find(node, node->rotation->members[index].id);
+	const struct twr_non_member *non_member =
+		twr_non_member_find(node, node->rotation->members[index].id);
 
 	if (outcome(node, index) != TWR_KEYED_PENDING)
 		return;
-	if (stranger && stranger->save_error)
-		twr_stranger_describe(node, stranger, why, TWR_REASON_SIZE);
+	if (non_member && non_member->save_error)
+		twr_non_member_describe(node, non_member, why, TWR_REASON_SIZE);
 	else if (node->rotation->members[index].awaited)
 		twr_format(why, TWR_REASON_SIZE,
 			   "did not take the new key in time; 'twinrail status' there says why");

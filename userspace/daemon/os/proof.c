@@ -29,37 +29,37 @@ static void fill(uint8_t data[PAYLOAD], const struct twr_proof *proof, bool from
 }
 
 /* Puts @length bytes under @signal, and waits for the peer to do the same. */
-static int swap(struct twr_tether *tether, size_t length, const struct twr_signal *signal)
+static int swap(struct twr_probe_channel *probe, size_t length, const struct twr_signal *signal)
 {
-	struct twr_request request = tether->put;
+	struct twr_request request = probe->put;
 
 	request.src_offset = offsetof(struct layout, out);
 	request.dst_offset = offsetof(struct layout, in);
 	request.length = length;
-	request.signal_offset = (const char *)signal - (const char *)tether->memory;
+	request.signal_offset = (const char *)signal - (const char *)probe->memory;
 	request.signal_value = 1;
-	return twr_put(tether->ring, 0, &request, 1) ||
-	       twr_signal_wait(tether->channel, signal, request.signal_value, PATIENCE_MS);
+	return twr_put(probe->ring, 0, &request, 1) ||
+	       twr_signal_wait(probe->channel, signal, request.signal_value, PATIENCE_MS);
 }
 
-static int exchange(struct twr_tether *tether, const struct twr_proof *proof)
+static int exchange(struct twr_probe_channel *probe, const struct twr_proof *proof)
 {
-	struct layout *memory = tether->memory;
+	struct layout *memory = probe->memory;
 	uint8_t expected[PAYLOAD];
 
 	fill(memory->out, proof, proof->leader);
 	fill(expected, proof, !proof->leader);
-	if (swap(tether, PAYLOAD, &memory->arrived))
+	if (swap(probe, PAYLOAD, &memory->arrived))
 		return -1;
 	if (memcmp(memory->in, expected, PAYLOAD) != 0)
 		return twr_fail(-EIO, "the data from %s arrived corrupted", proof->peer);
-	return swap(tether, 0, &memory->checked);
+	return swap(probe, 0, &memory->checked);
 }
 
 int twr_proof_run(const void *argument)
 {
 	const struct twr_proof *proof = argument;
-	const struct twr_tether_plan plan = {
+	const struct twr_probe_channel_plan plan = {
 		.backend = proof->backend,
 		.peer = proof->peer,
 		.peer_id = proof->peer_id,
@@ -70,11 +70,11 @@ int twr_proof_run(const void *argument)
 		.bytes = sizeof(struct layout),
 		.timeout_ms = PATIENCE_MS,
 	};
-	struct twr_tether tether = { 0 };
-	bool failed = twr_tether_connect(&tether, &plan) || exchange(&tether, proof);
+	struct twr_probe_channel probe = { 0 };
+	bool failed = twr_probe_channel_connect(&probe, &plan) || exchange(&probe, proof);
 
 	if (failed)
 		fputs(twr_last_error(), stderr);
-	twr_domain_close(tether.domain);
+	twr_domain_close(probe.domain);
 	return failed;
 }

@@ -132,7 +132,7 @@ static void describe(struct twr_task *task, int status, char text[TWR_ERROR_SIZE
 }
 
 /* Ends whatever it has left running, and takes it off the list. Returns its status. */
-static int bury(struct twr_tasks *tasks, unsigned int index, struct twr_task *ended)
+static int reap(struct twr_tasks *tasks, unsigned int index, struct twr_task *ended)
 {
 	int status = 0;
 
@@ -158,7 +158,7 @@ void twr_tasks_reap(struct twr_tasks *tasks, struct twr_node *node,
 		waitid(P_PID, tasks->of[i].pid, &info, WEXITED | WNOHANG | WNOWAIT);
 		if (!info.si_pid)
 			continue;
-		status = bury(tasks, i, &task);
+		status = reap(tasks, i, &task);
 		describe(&task, status, failure);
 		if (!task.cancelled)
 			ended(node, task.pid, status ? failure : NULL);
@@ -170,5 +170,5 @@ void twr_tasks_stop(struct twr_tasks *tasks)
 	struct twr_task task;
 
 	while (tasks->count)
-		bury(tasks, 0, &task);
+		reap(tasks, 0, &task);
 }

@@ -23,7 +23,7 @@
 #define MEMLOCK_BYTES (4ULL << 30)
 #define CANNOT_RUN 126
 
-int twr_work_init(struct twr_work *work)
+int twr_work_init(struct twr_worker_command *work)
 {
 	char self[PATH_MAX] = "";
 
@@ -76,7 +76,7 @@ bool twr_become_worker(void)
 	return !chdir("/") && drop_privileges();
 }
 
-int twr_work_exec(const struct twr_work *work, const char *const *argv)
+int twr_work_exec(const struct twr_worker_command *work, const char *const *argv)
 {
 	const char *environment[] = { "PATH=/usr/bin:/bin", NULL, NULL };
 	/* Opened as root, since the folders above it may be closed to the worker's user. */
@@ -99,7 +99,7 @@ int twr_work_exec(const struct twr_work *work, const char *const *argv)
 int twr_worker_run(const void *argument)
 {
 	const char *argv[3 + TWR_LAUNCH_ARGS + 1] = { "twinrail", "bench", "worker" };
-	const struct twr_work *work = argument;
+	const struct twr_worker_command *work = argument;
 
 	for (unsigned int i = 0; i < TWR_LAUNCH_ARGS && work->args[i]; i++)
 		argv[3 + i] = work->args[i];

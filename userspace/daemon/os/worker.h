@@ -6,19 +6,19 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct twr_work {
+struct twr_worker_command {
 	char program[PATH_MAX];
 	pid_t daemon;
 	const char *const *args;
 };
 
 /* Finds the `twinrail` beside this program, while its path still leads there. 0 or -errno. */
-int twr_work_init(struct twr_work *work);
+int twr_work_init(struct twr_worker_command *work);
 /* Becomes the user nobody, who may use Twinrail and pin memory, and nothing more. */
 bool twr_become_worker(void);
 /* In a task: becomes that `twinrail`, unprivileged. Returns only an exit status for failing to. */
-int twr_work_exec(const struct twr_work *work, const char *const *argv);
-/* A task's body, for a struct twr_work: becomes `twinrail bench worker ARG...`, unprivileged. */
+int twr_work_exec(const struct twr_worker_command *work, const char *const *argv);
+/* A task's body, for a struct twr_worker_command: becomes `twinrail bench worker ARG...`, unprivileged. */
 int twr_worker_run(const void *argument);
 
 #endif /* TWR_DAEMON_OS_WORKER_H */

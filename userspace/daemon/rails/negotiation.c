@@ -252,7 +252,8 @@ static void tell(struct twr_node *node, struct twr_peer *peer)
 	rails->resend_at = node->now + TWR_RESEND_MS;
 }
 
-void twr_accord_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message)
+void twr_negotiation_receive(struct twr_node *node, struct twr_peer *peer,
+			     struct twr_message *message)
 {
 	struct twr_unpacker *in = &message->body;
 	struct twr_rail_view views[TWR_PEER_RAILS];
@@ -289,7 +290,7 @@ static bool has_rails(struct twr_peer *peer)
 	return peer->rails.owed;
 }
 
-void twr_accord_turn(struct twr_node *node, struct twr_peer *peer)
+void twr_negotiation_turn(struct twr_node *node, struct twr_peer *peer)
 {
 	struct twr_rails *rails = &peer->rails;
 
@@ -322,7 +323,7 @@ void twr_accord_turn(struct twr_node *node, struct twr_peer *peer)
 		twr_due(node, rails->resend_at);
 }
 
-void twr_accord_greet(struct twr_peer *peer)
+void twr_negotiation_greet(struct twr_peer *peer)
 {
 	peer->rails.their_version = 0;
 	peer->rails.confirmed = 0;
@@ -332,7 +333,7 @@ void twr_accord_greet(struct twr_peer *peer)
 	twr_rails_retry(peer);
 }
 
-bool twr_accord_ready(const struct twr_peer *peer)
+bool twr_negotiation_ready(const struct twr_peer *peer)
 {
 	bool any = false;
 

@@ -9,11 +9,12 @@
 
 #include "daemon/core/peer.h"
 
-void twr_accord_turn(struct twr_node *node, struct twr_peer *peer);
-void twr_accord_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message);
+void twr_negotiation_turn(struct twr_node *node, struct twr_peer *peer);
+void twr_negotiation_receive(struct twr_node *node, struct twr_peer *peer,
+			     struct twr_message *message);
 /* The peer's daemon is a new one. */
-void twr_accord_greet(struct twr_peer *peer);
+void twr_negotiation_greet(struct twr_peer *peer);
 /* Whether a job that starts now gets all the rails that it can hope for, and at least one. */
-bool twr_accord_ready(const struct twr_peer *peer);
+bool twr_negotiation_ready(const struct twr_peer *peer);
 
 #endif /* TWR_DAEMON_RAILS_NEGOTIATION_H */

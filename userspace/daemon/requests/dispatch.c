@@ -37,15 +37,15 @@ void twr_node_start(struct twr_node *node, const struct twr_identity *identity)
 void twr_node_stop(struct twr_node *node)
 {
 	twr_idle_stop(node);
-	twr_calls_stop(node);
-	twr_chores_stop(node);
-	twr_census_stop(node);
+	twr_rpc_clients_stop(node);
+	twr_rpc_servers_stop(node);
+	twr_status_query_stop(node);
 	twr_launches_stop(node);
 	twr_claims_stop(node);
 	twr_join_stop(node);
 	twr_leave_stop(node);
 	twr_rotate_stop(node);
-	twr_strangers_stop(node);
+	twr_non_members_stop(node);
 	for (unsigned int i = 0; i < TWR_MAX_PEERS; i++) {
 		if (node->peers[i])
 			twr_peer_forget(node, node->peers[i], false);
@@ -57,21 +57,21 @@ uint64_t twr_node_turn(struct twr_node *node)
 {
 	node->wake_at = UINT64_MAX;
 	twr_leave_turn(node);
-	twr_strangers_turn(node);
+	twr_non_members_turn(node);
 	twr_hello_turn(node);
 	twr_join_turn(node);
 	twr_peers_turn(node);
 	twr_for_each_peer(peer, node)
-		twr_accord_turn(node, peer);
+		twr_negotiation_turn(node, peer);
 	twr_members_turn(node);
 	twr_gossip_turn(node);
 	twr_route_turn(node);
 	twr_rotate_turn(node);
 	twr_claims_turn(node);
 	twr_launches_turn(node);
-	twr_census_turn(node);
-	twr_chores_turn(node);
-	twr_calls_turn(node);
+	twr_status_query_turn(node);
+	twr_rpc_servers_turn(node);
+	twr_rpc_clients_turn(node);
 	twr_idle_turn(node);
 	twr_discovery_turn(node);
 	twr_absence_turn(node);
@@ -122,7 +122,7 @@ void twr_node_task_ended(struct twr_node *node, int task, const char *failure)
 	twr_for_each_peer(peer, node)
 		twr_rails_task_ended(node, peer, task, failure);
 	twr_workers_task_ended(node, task, failure);
-	twr_chores_task_ended(node, task, failure);
+	twr_rpc_servers_task_ended(node, task, failure);
 }
 
 /* Frames */
@@ -139,22 +139,22 @@ static void receive_from_member(struct twr_node *node, struct twr_message *messa
 	static void (*const receivers[TWR_FRAME_TYPES])(struct twr_node *, struct twr_peer *,
 							struct twr_message *) = {
 		[TWR_FRAME_CONTROL] = receive_control,
-		[TWR_FRAME_RAILS] = twr_accord_receive,
+		[TWR_FRAME_RAILS] = twr_negotiation_receive,
 		[TWR_FRAME_CLAIM] = twr_claims_receive,
 		[TWR_FRAME_LAUNCH] = twr_workers_receive,
 		[TWR_FRAME_WORKER] = twr_launches_receive,
-		[TWR_FRAME_COUNT] = twr_census_receive_count,
-		[TWR_FRAME_COUNTS] = twr_census_receive_counts,
+		[TWR_FRAME_COUNT] = twr_status_query_receive_count,
+		[TWR_FRAME_COUNTS] = twr_status_query_receive_counts,
 		[TWR_FRAME_ADVERT] = twr_gossip_receive_advert,
 		[TWR_FRAME_SUMMARY] = twr_gossip_receive_summary,
 		[TWR_FRAME_DEPARTURES] = twr_departures_receive,
 		[TWR_FRAME_LEAVE] = twr_leave_receive,
 		[TWR_FRAME_FAREWELL] = twr_leave_receive_farewell,
-		[TWR_FRAME_ORDER] = twr_chores_receive,
-		[TWR_FRAME_ANSWER] = twr_calls_receive,
-		[TWR_FRAME_DISMISS] = twr_chores_receive_dismiss,
+		[TWR_FRAME_ORDER] = twr_rpc_servers_receive,
+		[TWR_FRAME_ANSWER] = twr_rpc_clients_receive,
+		[TWR_FRAME_DISMISS] = twr_rpc_servers_receive_dismiss,
 		[TWR_FRAME_ECHO] = twr_echo_receive,
-		[TWR_FRAME_ECHOED] = twr_chores_receive_echoed,
+		[TWR_FRAME_ECHOED] = twr_rpc_servers_receive_echoed,
 		[TWR_FRAME_RELAY] = twr_relay_receive,
 	};
 	struct twr_peer *peer = twr_discovery_admit(node, message);
@@ -177,7 +177,7 @@ static void receive(struct twr_node *node, struct twr_message *message)
 			twr_route_forward(node, message);
 	} else if (frame->source == node->identity.id) {
 		if (frame->type == TWR_FRAME_HELLO)
-			twr_stranger_heard(node, message);
+			twr_non_member_heard(node, message);
 	} else if (frame->type >= TWR_FRAME_JOIN && frame->type <= TWR_FRAME_REFUSAL) {
 		twr_join_receive(node, message);
 	} else if (frame->type == TWR_FRAME_REKEY) {
@@ -185,7 +185,7 @@ static void receive(struct twr_node *node, struct twr_message *message)
 	} else if (authentic && !twr_has_departed(node, frame->source)) {
 		receive_from_member(node, message);
 	} else if (frame->type == TWR_FRAME_HELLO) {
-		twr_rekey_offer(node, twr_stranger_heard(node, message), message);
+		twr_rekey_offer(node, twr_non_member_heard(node, message), message);
 	} else if (authentic && frame->type == TWR_FRAME_LEAVE) {
 		twr_leave_confirm(node, message);
 	} else if (ours && !authentic) {
@@ -202,7 +202,7 @@ void twr_node_frame(struct twr_node *node, unsigned int half, const uint8_t mac[
 	int error = twr_frame_parse(&message.frame, bytes, size);
 
 	if (error == -EPROTONOSUPPORT)
-		twr_stranger_heard(node, &message);
+		twr_non_member_heard(node, &message);
 	else if (error == -EBADMSG)
 		twr_drop(node, &message, TWR_DROP_TRUNCATED);
 	/* A half hears its own twin. */
@@ -230,7 +230,7 @@ void twr_node_request(struct twr_node *node, int client, uid_t uid, const char *
 		void (*serve)(struct twr_node *node, int client, struct twr_unpacker *request);
 		const char *only_root_may;
 	} asks[] = {
-		[TWR_ASK_STATUS] = { twr_census_request, NULL },
+		[TWR_ASK_STATUS] = { twr_status_query_start, NULL },
 		[TWR_ASK_INVITE] = { twr_invite_request, "invite a node" },
 		[TWR_ASK_JOIN] = { twr_join_request, "join a cluster" },
 		[TWR_ASK_CLAIM] = { twr_claim_request, NULL },
@@ -239,7 +239,7 @@ void twr_node_request(struct twr_node *node, int client, uid_t uid, const char *
 		[TWR_ASK_LEAVE] = { twr_leave_request, "leave a cluster" },
 		[TWR_ASK_ROTATE] = { twr_rotate_request, "change the cluster's key" },
 		[TWR_ASK_RECLAIM] = { twr_reclaim_request, NULL },
-		[TWR_ASK_ERRAND] = { twr_call_request, NULL },
+		[TWR_ASK_RPC] = { twr_rpc_client_request, NULL },
 		[TWR_ASK_HALVES] = { list_halves, NULL },
 		[TWR_ASK_RELAY] = { twr_relay_request, NULL },
 	};
@@ -273,8 +273,8 @@ void twr_node_hangup(struct twr_node *node, int client)
 	twr_rotate_hangup(node, client);
 	twr_claims_hangup(node, client);
 	twr_launches_hangup(node, client);
-	twr_census_hangup(node, client);
-	twr_calls_hangup(node, client);
+	twr_status_query_hangup(node, client);
+	twr_rpc_clients_hangup(node, client);
 }
 
 /* The module */

@@ -30,7 +30,7 @@ struct twr_idle {
 	struct duty duties[TWR_MAX_PEERS][TWR_PEER_RAILS]; /* by the peer's place in the node */
 	struct duty *current;
 	bool sure;
-	struct twr_call *ends[2];
+	struct twr_rpc_client *ends[2];
 };
 
 /* The random part keeps leaders that want the same peer from meeting again. */
@@ -47,7 +47,7 @@ static void drop_ends(struct twr_node *node, struct twr_idle *idle)
 {
 	for (int i = 0; i < 2; i++) {
 		if (idle->ends[i])
-			twr_call_drop(node, idle->ends[i]);
+			twr_rpc_client_drop(node, idle->ends[i]);
 		idle->ends[i] = NULL;
 	}
 	idle->current = NULL;
@@ -59,7 +59,7 @@ static void follow(struct twr_node *node, struct twr_idle *idle)
 	bool ended = true, slow = false;
 
 	for (int i = 0; i < 2; i++) {
-		const struct twr_call *end = idle->ends[i];
+		const struct twr_rpc_client *end = idle->ends[i];
 
 		if (!end || (end->ended && end->error)) {
 			put_off(node, duty, end && end->error == EAGAIN);
@@ -67,7 +67,7 @@ static void follow(struct twr_node *node, struct twr_idle *idle)
 			return;
 		}
 		ended &= end->ended;
-		slow |= end->ended && !strcmp(end->answer, TWR_ERRAND_SLOW);
+		slow |= end->ended && !strcmp(end->answer, TWR_RPC_SLOW);
 	}
 	if (!ended)
 		return;
@@ -90,17 +90,17 @@ static bool shares_a_port(const struct twr_node *node, const struct twr_peer *pe
 static void start(struct twr_node *node, const struct twr_peer *peer, unsigned int id,
 		  struct duty *duty)
 {
-	struct twr_errand errand = { .kind = TWR_ERRAND_RAIL, .rail = id, .slice_ms = SLICE_MS };
+	struct twr_rpc rpc = { .kind = TWR_RPC_RAIL, .rail = id, .slice_ms = SLICE_MS };
 	struct twr_idle *idle = node->idle;
 
 	idle->current = duty;
 	idle->sure = duty->doubted || !shares_a_port(node, peer);
-	errand.flags = TWR_ERRAND_BRIEF | (idle->sure ? TWR_ERRAND_SURE : 0);
-	randombytes_buf(errand.secret, sizeof(errand.secret));
-	twr_print(errand.peer, "%s", peer->name);
-	idle->ends[0] = twr_call_start(node, node->identity.id, &errand);
-	twr_print(errand.peer, "%s", node->name);
-	idle->ends[1] = twr_call_start(node, peer->id, &errand);
+	rpc.flags = TWR_RPC_BRIEF | (idle->sure ? TWR_RPC_SURE : 0);
+	randombytes_buf(rpc.secret, sizeof(rpc.secret));
+	twr_print(rpc.peer, "%s", peer->name);
+	idle->ends[0] = twr_rpc_client_start(node, node->identity.id, &rpc);
+	twr_print(rpc.peer, "%s", node->name);
+	idle->ends[1] = twr_rpc_client_start(node, peer->id, &rpc);
 }
 
 /* RDMA in software has no speed that it ought to reach, unless the owner names one. */
@@ -124,7 +124,7 @@ static void consider(struct twr_node *node, const struct twr_peer *peer, unsigne
 	duty->up = up;
 	if (!up || duty->done || node->idle->current || !twr_due(node, duty->due_at))
 		return;
-	if (twr_chores_idle(node)) {
+	if (twr_rpc_servers_idle(node)) {
 		start(node, peer, id, duty);
 	} else {
 		put_off(node, duty, true);
@@ -134,7 +134,7 @@ static void consider(struct twr_node *node, const struct twr_peer *peer, unsigne
 
 void twr_idle_turn(struct twr_node *node)
 {
-	if (!node->idle && node->ops->errand)
+	if (!node->idle && node->ops->rpc)
 		node->idle = calloc(1, sizeof(*node->idle));
 	if (!node->idle)
 		return;

@@ -24,7 +24,7 @@ struct command {
 	char text[TWR_LAUNCH_BYTES]; /* the arguments, each with its NUL */
 };
 
-struct twr_launch {
+struct twr_worker_launch {
 	int client; /* NO_CLIENT while it has the worker stopped */
 	uint64_t peer, id;
 	enum order order;
@@ -95,9 +95,9 @@ static const struct twr_peer *require_peer(struct twr_node *node, int client, co
 
 void twr_launch_request(struct twr_node *node, int client, struct twr_unpacker *request)
 {
-	struct twr_launch launch = { .client = client,
-				     .order = ORDER_START,
-				     .heard_at = node->now };
+	struct twr_worker_launch launch = { .client = client,
+					    .order = ORDER_START,
+					    .heard_at = node->now };
 	const char *args[TWR_LAUNCH_ARGS + 1];
 	const struct twr_peer *peer;
 	char name[TWR_NAME_SIZE];
@@ -127,7 +127,7 @@ void twr_launch_request(struct twr_node *node, int client, struct twr_unpacker *
 		   TWR_MAX_LAUNCHES);
 }
 
-static void drop_launch(struct twr_launch **slot)
+static void drop_launch(struct twr_worker_launch **slot)
 {
 	free(*slot);
 	*slot = NULL;
@@ -136,7 +136,7 @@ static void drop_launch(struct twr_launch **slot)
 void twr_launches_hangup(struct twr_node *node, int client)
 {
 	for (unsigned int i = 0; i < TWR_MAX_LAUNCHES; i++) {
-		struct twr_launch *launch = node->launches[i];
+		struct twr_worker_launch *launch = node->launches[i];
 
 		if (launch && launch->client == client) {
 			launch->client = NO_CLIENT;
@@ -146,7 +146,8 @@ void twr_launches_hangup(struct twr_node *node, int client)
 	}
 }
 
-static void finish(struct twr_node *node, struct twr_launch **slot, int error, const char *why)
+static void finish(struct twr_node *node, struct twr_worker_launch **slot, int error,
+		   const char *why)
 {
 	struct twr_packer reply = TWR_PACKER(16);
 	int client = (*slot)->client;
@@ -169,7 +170,7 @@ void twr_launches_receive(struct twr_node *node, struct twr_peer *peer, struct t
 
 	twr_unpack_text(&message->body, why, sizeof(why));
 	for (unsigned int i = 0; !message->body.bad && i < TWR_MAX_LAUNCHES; i++) {
-		struct twr_launch *launch = node->launches[i];
+		struct twr_worker_launch *launch = node->launches[i];
 
 		if (!launch || launch->id != id || launch->peer != peer->id)
 			continue;
@@ -181,9 +182,9 @@ void twr_launches_receive(struct twr_node *node, struct twr_peer *peer, struct t
 	}
 }
 
-static void launch_turn(struct twr_node *node, struct twr_launch **slot)
+static void launch_turn(struct twr_node *node, struct twr_worker_launch **slot)
 {
-	struct twr_launch *launch = *slot;
+	struct twr_worker_launch *launch = *slot;
 	const struct twr_peer *peer = twr_peer_find(node, launch->peer);
 	struct twr_packer out = TWR_PACKER(TWR_BODY_MAX);
 

@@ -14,35 +14,35 @@
 
 #define PATIENCE_MS 2000
 
-struct twr_call *twr_call_start(struct twr_node *node, uint64_t member,
-				const struct twr_errand *errand)
+struct twr_rpc_client *twr_rpc_client_start(struct twr_node *node, uint64_t member,
+					    const struct twr_rpc *rpc)
 {
-	struct twr_call *call = calloc(1, sizeof(*call));
+	struct twr_rpc_client *call = calloc(1, sizeof(*call));
 
 	if (!call)
 		return NULL;
 	call->client = -1;
 	call->member = member;
-	call->errand = *errand;
+	call->rpc = *rpc;
 	call->deadline = node->now + PATIENCE_MS;
 	randombytes_buf(&call->serial, sizeof(call->serial));
-	call->next = node->calls;
-	node->calls = call;
+	call->next = node->rpc_clients;
+	node->rpc_clients = call;
 	twr_due(node, node->now + 1);
 	return call;
 }
 
-void twr_call_drop(struct twr_node *node, struct twr_call *call)
+void twr_rpc_client_drop(struct twr_node *node, struct twr_rpc_client *call)
 {
 	const struct twr_peer *peer = twr_peer_find(node, call->member);
 	struct twr_packer out = TWR_PACKER(8);
-	struct twr_call **link = &node->calls;
+	struct twr_rpc_client **link = &node->rpc_clients;
 
 	twr_pack(&out, call->serial, 8);
 	if (peer)
 		twr_peer_send(node, peer, TWR_FRAME_DISMISS, &out);
 	else
-		twr_chore_dismiss(node, call->member, call->serial);
+		twr_rpc_server_dismiss(node, call->member, call->serial);
 	while (*link != call)
 		link = &(*link)->next;
 	*link = call->next;
@@ -61,38 +61,38 @@ static uint64_t member_named(const struct twr_node *node, const char *name)
 	return 0;
 }
 
-void twr_call_request(struct twr_node *node, int client, struct twr_unpacker *request)
+void twr_rpc_client_request(struct twr_node *node, int client, struct twr_unpacker *request)
 {
 	char name[TWR_NAME_SIZE];
-	struct twr_errand errand;
-	struct twr_call *call;
+	struct twr_rpc rpc;
+	struct twr_rpc_client *call;
 
 	twr_unpack_text(request, name, sizeof(name));
-	twr_errand_unpack(request, &errand);
+	twr_rpc_unpack(request, &rpc);
 	if (!twr_require_whole(node, client, request))
 		return;
 	if (!member_named(node, name)) {
 		twr_refuse(node, client, ENOENT, "%s is not a member of this cluster", name);
 		return;
 	}
-	call = twr_call_start(node, member_named(node, name), &errand);
+	call = twr_rpc_client_start(node, member_named(node, name), &rpc);
 	if (call)
 		call->client = client;
 	else
 		twr_refuse(node, client, ENOMEM, "twinraild is out of memory");
 }
 
-void twr_calls_hangup(struct twr_node *node, int client)
+void twr_rpc_clients_hangup(struct twr_node *node, int client)
 {
-	for (struct twr_call *call = node->calls; call; call = call->next) {
+	for (struct twr_rpc_client *call = node->rpc_clients; call; call = call->next) {
 		if (call->client == client) {
-			twr_call_drop(node, call);
+			twr_rpc_client_drop(node, call);
 			return;
 		}
 	}
 }
 
-static void fail(struct twr_call *call, int error, const char *text)
+static void fail(struct twr_rpc_client *call, int error, const char *text)
 {
 	free(call->answer);
 	call->answer = strdup(text);
@@ -101,11 +101,11 @@ static void fail(struct twr_call *call, int error, const char *text)
 }
 
 /* Pieces that follow a lost one are left for the next order. */
-static void take_piece(struct twr_call *call, int error, size_t total, size_t offset,
+static void take_piece(struct twr_rpc_client *call, int error, size_t total, size_t offset,
 		       const void *bytes, size_t length)
 {
 	if (!call->answer) {
-		call->answer = total <= TWR_ERRAND_ANSWER_MAX ? calloc(1, total + 1) : NULL;
+		call->answer = total <= TWR_RPC_ANSWER_MAX ? calloc(1, total + 1) : NULL;
 		call->total = total;
 	}
 	if (!call->answer) {
@@ -122,7 +122,8 @@ static void take_piece(struct twr_call *call, int error, size_t total, size_t of
 		call->resend_at = 0;
 }
 
-void twr_calls_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message)
+void twr_rpc_clients_receive(struct twr_node *node, struct twr_peer *peer,
+			     struct twr_message *message)
 {
 	struct twr_unpacker *in = &message->body;
 	uint64_t serial = twr_unpack(in, 8);
@@ -131,7 +132,7 @@ void twr_calls_receive(struct twr_node *node, struct twr_peer *peer, struct twr_
 	size_t total = twr_unpack(in, 4), offset = twr_unpack(in, 4);
 	struct twr_unpacker piece = twr_unpack_record(in);
 
-	for (struct twr_call *call = node->calls; call && !in->bad; call = call->next) {
+	for (struct twr_rpc_client *call = node->rpc_clients; call && !in->bad; call = call->next) {
 		if (call->member != peer->id || call->serial != serial || call->ended)
 			continue;
 		call->deadline = node->now + PATIENCE_MS;
@@ -140,10 +141,10 @@ void twr_calls_receive(struct twr_node *node, struct twr_peer *peer, struct twr_
 	}
 }
 
-static void ask_self(struct twr_node *node, struct twr_call *call)
+static void ask_self(struct twr_node *node, struct twr_rpc_client *call)
 {
 	struct twr_outcome outcome =
-		twr_chore_order(node, call->member, call->serial, &call->errand);
+		twr_rpc_server_order(node, call->member, call->serial, &call->rpc);
 
 	if (outcome.done)
 		take_piece(call, outcome.error, outcome.length, 0, outcome.text, outcome.length);
@@ -151,7 +152,7 @@ static void ask_self(struct twr_node *node, struct twr_call *call)
 		twr_due(node, node->now + TWR_RESEND_MS);
 }
 
-static void ask_peer(struct twr_node *node, struct twr_call *call)
+static void ask_peer(struct twr_node *node, struct twr_rpc_client *call)
 {
 	const struct twr_peer *peer = twr_peer_find(node, call->member);
 	struct twr_packer out = TWR_PACKER(256);
@@ -169,12 +170,12 @@ static void ask_peer(struct twr_node *node, struct twr_call *call)
 		call->asked_to = call->length + (size_t)TWR_PIECES * TWR_PIECE_BYTES;
 		twr_pack(&out, call->serial, 8);
 		twr_pack(&out, call->length, 4);
-		twr_errand_pack(&out, &call->errand);
+		twr_rpc_pack(&out, &call->rpc);
 		twr_peer_send(node, peer, TWR_FRAME_ORDER, &out);
 	}
 }
 
-static void answer_client(struct twr_node *node, const struct twr_call *call)
+static void answer_client(struct twr_node *node, const struct twr_rpc_client *call)
 {
 	struct twr_packer reply = { .size = call->length + TWR_REPLY_MAX };
 
@@ -192,9 +193,9 @@ static void answer_client(struct twr_node *node, const struct twr_call *call)
 	free(reply.data);
 }
 
-void twr_calls_turn(struct twr_node *node)
+void twr_rpc_clients_turn(struct twr_node *node)
 {
-	for (struct twr_call *call = node->calls, *next; call; call = next) {
+	for (struct twr_rpc_client *call = node->rpc_clients, *next; call; call = next) {
 		next = call->next;
 		if (!call->ended && call->member == node->identity.id)
 			ask_self(node, call);
@@ -202,13 +203,13 @@ void twr_calls_turn(struct twr_node *node)
 			ask_peer(node, call);
 		if (call->ended && call->client >= 0) {
 			answer_client(node, call);
-			twr_call_drop(node, call);
+			twr_rpc_client_drop(node, call);
 		}
 	}
 }
 
-void twr_calls_stop(struct twr_node *node)
+void twr_rpc_clients_stop(struct twr_node *node)
 {
-	while (node->calls)
-		twr_call_drop(node, node->calls);
+	while (node->rpc_clients)
+		twr_rpc_client_drop(node, node->rpc_clients);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The asking end of an errand; a chore is the other. A call repeats its order until it has the whole
- * answer, and the chore ends if the orders stop.
+ * The client of an RPC. It repeats its order until it has the whole
+ * answer, and the server ends if the orders stop.
  */
 #ifndef TWR_DAEMON_REQUESTS_RPC_CLIENT_H
 #define TWR_DAEMON_REQUESTS_RPC_CLIENT_H
@@ -13,11 +13,11 @@
 #define TWR_PIECE_BYTES 1280U
 #define TWR_PIECES 16U
 
-struct twr_call {
-	struct twr_call *next;
+struct twr_rpc_client {
+	struct twr_rpc_client *next;
 	int client; /* or -1 for the node itself, which drops the call once it has ended */
 	uint64_t member, serial;
-	struct twr_errand errand;
+	struct twr_rpc rpc;
 	uint64_t resend_at, deadline;
 	size_t asked_to; /* where the pieces that the last order asked for end */
 
@@ -28,14 +28,15 @@ struct twr_call {
 };
 
 /* @member may be this node. NULL if there is no memory. */
-struct twr_call *twr_call_start(struct twr_node *node, uint64_t member,
-				const struct twr_errand *errand);
-void twr_call_drop(struct twr_node *node, struct twr_call *call);
+struct twr_rpc_client *twr_rpc_client_start(struct twr_node *node, uint64_t member,
+					    const struct twr_rpc *rpc);
+void twr_rpc_client_drop(struct twr_node *node, struct twr_rpc_client *call);
 
-void twr_call_request(struct twr_node *node, int client, struct twr_unpacker *request);
-void twr_calls_hangup(struct twr_node *node, int client);
-void twr_calls_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message);
-void twr_calls_turn(struct twr_node *node);
-void twr_calls_stop(struct twr_node *node);
+void twr_rpc_client_request(struct twr_node *node, int client, struct twr_unpacker *request);
+void twr_rpc_clients_hangup(struct twr_node *node, int client);
+void twr_rpc_clients_receive(struct twr_node *node, struct twr_peer *peer,
+			     struct twr_message *message);
+void twr_rpc_clients_turn(struct twr_node *node);
+void twr_rpc_clients_stop(struct twr_node *node);
 
 #endif /* TWR_DAEMON_REQUESTS_RPC_CLIENT_H */

@@ -12,69 +12,70 @@
 #include "rpc_client.h"
 
 #define LEASE_MS 5000
-#define MAX_CHORES 256
+#define MAX_SERVERS 256
 #define MAX_RUNNING 8 /* that gather facts; any more wait */
 #define MAX_LISTING 2 /* likewise for lists of jobs, which any user may ask for */
 /* Between the rounds of `doctor --probe` a node may have nothing to do. */
 #define AFTER_PROBE_MS 5000
 
-static bool is_probe(const struct twr_chore *chore)
+static bool is_probe(const struct twr_rpc_server *server)
 {
-	return chore->errand.kind == TWR_ERRAND_RAIL || chore->errand.kind == TWR_ERRAND_GPU;
+	return server->rpc.kind == TWR_RPC_RAIL || server->rpc.kind == TWR_RPC_GPU;
 }
 
-static bool is_brief(const struct twr_chore *chore)
+static bool is_brief(const struct twr_rpc_server *server)
 {
-	return chore->errand.flags & TWR_ERRAND_BRIEF;
+	return server->rpc.flags & TWR_RPC_BRIEF;
 }
 
-static void finish(struct twr_node *node, struct twr_chore *chore, int error, const char *failure)
+static void finish(struct twr_node *node, struct twr_rpc_server *server, int error,
+		   const char *failure)
 {
-	if (chore->task)
-		node->ops->cancel(node, chore->task);
-	chore->task = 0;
-	chore->done = true;
-	chore->error = error;
-	twr_print(chore->failure, "%s", failure);
+	if (server->task)
+		node->ops->cancel(node, server->task);
+	server->task = 0;
+	server->done = true;
+	server->error = error;
+	twr_print(server->failure, "%s", failure);
 	twr_due(node, node->now + 1);
 }
 
-static void refuse(struct twr_node *node, struct twr_chore *chore, int error, const char *why)
+static void refuse(struct twr_node *node, struct twr_rpc_server *server, int error, const char *why)
 {
 	char text[TWR_REASON_SIZE];
 
 	twr_print(text, "%s %s", node->name, why);
-	finish(node, chore, error, text);
+	finish(node, server, error, text);
 }
 
-static void start_task(struct twr_node *node, struct twr_chore *chore)
+static void start_task(struct twr_node *node, struct twr_rpc_server *server)
 {
-	void *memory = mmap(NULL, sizeof(*chore->answer), PROT_READ | PROT_WRITE,
+	void *memory = mmap(NULL, sizeof(*server->answer), PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	int task = -ENOMEM;
 
 	if (memory != MAP_FAILED) {
-		chore->answer = memory;
-		task = node->ops->errand(node, chore);
+		server->answer = memory;
+		task = node->ops->rpc(node, server);
 		/* Later tasks, some of them unprivileged, have no business with it. */
-		madvise(memory, sizeof(*chore->answer), MADV_DONTFORK);
+		madvise(memory, sizeof(*server->answer), MADV_DONTFORK);
 	}
 	if (task < 0)
-		refuse(node, chore, -task, "cannot start a process");
+		refuse(node, server, -task, "cannot start a process");
 	else
-		chore->task = task;
+		server->task = task;
 }
 
-static struct twr_chore *running_probe(const struct twr_node *node)
+static struct twr_rpc_server *running_probe(const struct twr_node *node)
 {
-	struct twr_chore *chore = node->chores;
+	struct twr_rpc_server *server = node->rpc_servers;
 
-	while (chore && !(chore->task && is_probe(chore)))
-		chore = chore->next;
-	return chore;
+	while (server && !(server->task && is_probe(server)))
+		server = server->next;
+	return server;
 }
 
-bool twr_chores_idle(struct twr_node *node)
+bool twr_rpc_servers_idle(struct twr_node *node)
 {
 	struct twr_module_stats stats = { 0 };
 
@@ -84,57 +85,56 @@ bool twr_chores_idle(struct twr_node *node)
 	return !node->ops->stats(node, &stats) && !stats.domains;
 }
 
-static void start_probe(struct twr_node *node, struct twr_chore *chore)
+static void start_probe(struct twr_node *node, struct twr_rpc_server *server)
 {
-	struct twr_chore *other = running_probe(node);
+	struct twr_rpc_server *other = running_probe(node);
 
-	if (is_brief(chore) && !twr_chores_idle(node)) {
-		refuse(node, chore, EAGAIN, "is not idle");
+	if (is_brief(server) && !twr_rpc_servers_idle(node)) {
+		refuse(node, server, EAGAIN, "is not idle");
 		return;
 	}
 	if (other && !is_brief(other)) {
-		refuse(node, chore, EBUSY, "is busy with another probe");
+		refuse(node, server, EBUSY, "is busy with another probe");
 		return;
 	}
 	if (other)
 		refuse(node, other, EBUSY, "was asked for a full probe");
-	start_task(node, chore);
+	start_task(node, server);
 }
 
-static bool lists_jobs(const struct twr_chore *chore)
+static bool lists_jobs(const struct twr_rpc_server *server)
 {
-	return chore->errand.kind == TWR_ERRAND_JOBS;
+	return server->rpc.kind == TWR_RPC_JOBS;
 }
 
-static bool has_room(const struct twr_node *node, const struct twr_chore *chore)
+static bool has_room(const struct twr_node *node, const struct twr_rpc_server *server)
 {
 	unsigned int count = 0;
 
-	for (const struct twr_chore *other = node->chores; other; other = other->next)
-		count += other->task && lists_jobs(other) == lists_jobs(chore);
-	return count < (lists_jobs(chore) ? MAX_LISTING : MAX_RUNNING);
+	for (const struct twr_rpc_server *other = node->rpc_servers; other; other = other->next)
+		count += other->task && lists_jobs(other) == lists_jobs(server);
+	return count < (lists_jobs(server) ? MAX_LISTING : MAX_RUNNING);
 }
 
-static void begin(struct twr_node *node, struct twr_chore *chore)
+static void begin(struct twr_node *node, struct twr_rpc_server *server)
 {
-	if (chore->errand.kind == TWR_ERRAND_NOTHING)
-		finish(node, chore, 0, "");
-	else if (!chore->errand.kind || chore->errand.kind >= TWR_ERRAND_KINDS ||
-		 !node->ops->errand)
-		refuse(node, chore, EOPNOTSUPP,
+	if (server->rpc.kind == TWR_RPC_NOTHING)
+		finish(node, server, 0, "");
+	else if (!server->rpc.kind || server->rpc.kind >= TWR_RPC_KINDS || !node->ops->rpc)
+		refuse(node, server, EOPNOTSUPP,
 		       "runs Twinrail " TWR_RELEASE ", which cannot do that");
-	else if (is_probe(chore))
-		start_probe(node, chore);
-	else if (chore->errand.kind == TWR_ERRAND_ALERTS)
-		start_task(node, chore);
+	else if (is_probe(server))
+		start_probe(node, server);
+	else if (server->rpc.kind == TWR_RPC_ALERTS)
+		start_task(node, server);
 	else
 		twr_due(node, node->now + 1);
 }
 
-static struct twr_chore **find(struct twr_node *node, uint64_t asker, uint64_t serial,
-			       unsigned int *passed)
+static struct twr_rpc_server **find(struct twr_node *node, uint64_t asker, uint64_t serial,
+				    unsigned int *passed)
 {
-	struct twr_chore **link = &node->chores;
+	struct twr_rpc_server **link = &node->rpc_servers;
 
 	for (*passed = 0; *link && ((*link)->asker != asker || (*link)->serial != serial);
 	     ++*passed)
@@ -142,58 +142,58 @@ static struct twr_chore **find(struct twr_node *node, uint64_t asker, uint64_t s
 	return link;
 }
 
-static struct twr_outcome outcome_of(const struct twr_chore *chore)
+static struct twr_outcome outcome_of(const struct twr_rpc_server *server)
 {
-	struct twr_outcome outcome = { chore->done, chore->error, chore->failure,
-				       strlen(chore->failure) };
+	struct twr_outcome outcome = { server->done, server->error, server->failure,
+				       strlen(server->failure) };
 
-	if (chore->done && !chore->error && chore->answer) {
-		outcome.text = chore->answer->text;
-		outcome.length = chore->answer->length;
-		if (outcome.length > sizeof(chore->answer->text))
+	if (server->done && !server->error && server->answer) {
+		outcome.text = server->answer->text;
+		outcome.length = server->answer->length;
+		if (outcome.length > sizeof(server->answer->text))
 			outcome.length = 0;
 	}
 	return outcome;
 }
 
-struct twr_outcome twr_chore_order(struct twr_node *node, uint64_t asker, uint64_t serial,
-				   const struct twr_errand *errand)
+struct twr_outcome twr_rpc_server_order(struct twr_node *node, uint64_t asker, uint64_t serial,
+					const struct twr_rpc *rpc)
 {
-	static const char full[] = "twinraild has too many errands";
+	static const char full[] = "twinraild has too many requests";
 	unsigned int count;
-	struct twr_chore **link = find(node, asker, serial, &count), *chore = *link;
+	struct twr_rpc_server **link = find(node, asker, serial, &count), *server = *link;
 
-	if (!chore) {
-		chore = count < MAX_CHORES ? calloc(1, sizeof(*chore)) : NULL;
-		if (!chore)
+	if (!server) {
+		server = count < MAX_SERVERS ? calloc(1, sizeof(*server)) : NULL;
+		if (!server)
 			return (struct twr_outcome){ true, EBUSY, full, strlen(full) };
-		*link = chore;
-		chore->asker = asker;
-		chore->serial = serial;
-		chore->errand = *errand;
-		chore->deadline = node->now + TWR_ERRAND_MS;
-		begin(node, chore);
+		*link = server;
+		server->asker = asker;
+		server->serial = serial;
+		server->rpc = *rpc;
+		server->deadline = node->now + TWR_RPC_MS;
+		begin(node, server);
 	}
-	chore->lease_until = node->now + LEASE_MS;
-	chore->announced |= chore->done;
-	return outcome_of(chore);
+	server->lease_until = node->now + LEASE_MS;
+	server->announced |= server->done;
+	return outcome_of(server);
 }
 
-static void drop(struct twr_node *node, struct twr_chore **link)
+static void drop(struct twr_node *node, struct twr_rpc_server **link)
 {
-	struct twr_chore *chore = *link;
+	struct twr_rpc_server *server = *link;
 
-	finish(node, chore, 0, "");
-	if (chore->answer)
-		munmap(chore->answer, sizeof(*chore->answer));
-	*link = chore->next;
-	free(chore);
+	finish(node, server, 0, "");
+	if (server->answer)
+		munmap(server->answer, sizeof(*server->answer));
+	*link = server->next;
+	free(server);
 }
 
-void twr_chore_dismiss(struct twr_node *node, uint64_t asker, uint64_t serial)
+void twr_rpc_server_dismiss(struct twr_node *node, uint64_t asker, uint64_t serial)
 {
 	unsigned int passed;
-	struct twr_chore **link = find(node, asker, serial, &passed);
+	struct twr_rpc_server **link = find(node, asker, serial, &passed);
 
 	if (*link)
 		drop(node, link);
@@ -224,86 +224,87 @@ static void send_pieces(struct twr_node *node, const struct twr_peer *peer, uint
 	}
 }
 
-void twr_chores_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message)
+void twr_rpc_servers_receive(struct twr_node *node, struct twr_peer *peer,
+			     struct twr_message *message)
 {
 	uint64_t serial = twr_unpack(&message->body, 8);
 	size_t offset = twr_unpack(&message->body, 4);
-	struct twr_errand errand;
+	struct twr_rpc rpc;
 
-	twr_errand_unpack(&message->body, &errand);
+	twr_rpc_unpack(&message->body, &rpc);
 	if (!message->body.bad)
-		send_pieces(node, peer, serial, twr_chore_order(node, peer->id, serial, &errand),
+		send_pieces(node, peer, serial, twr_rpc_server_order(node, peer->id, serial, &rpc),
 			    offset);
 }
 
-void twr_chores_receive_dismiss(struct twr_node *node, struct twr_peer *peer,
-				struct twr_message *message)
+void twr_rpc_servers_receive_dismiss(struct twr_node *node, struct twr_peer *peer,
+				     struct twr_message *message)
 {
-	twr_chore_dismiss(node, peer->id, twr_unpack(&message->body, 8));
+	twr_rpc_server_dismiss(node, peer->id, twr_unpack(&message->body, 8));
 }
 
-void twr_chores_receive_echoed(struct twr_node *node, struct twr_peer *peer,
-			       struct twr_message *message)
+void twr_rpc_servers_receive_echoed(struct twr_node *node, struct twr_peer *peer,
+				    struct twr_message *message)
 {
 	uint64_t serial = twr_unpack(&message->body, 8);
 
-	for (struct twr_chore *chore = node->chores; chore; chore = chore->next) {
-		if (chore->serial == serial)
-			twr_echoes_count(node, &chore->echoes, peer, message->body);
+	for (struct twr_rpc_server *server = node->rpc_servers; server; server = server->next) {
+		if (server->serial == serial)
+			twr_echoes_count(node, &server->echoes, peer, message->body);
 	}
 }
 
 /* Time */
 
-void twr_chores_task_ended(struct twr_node *node, int task, const char *failure)
+void twr_rpc_servers_task_ended(struct twr_node *node, int task, const char *failure)
 {
-	for (struct twr_chore *chore = node->chores; chore; chore = chore->next) {
+	for (struct twr_rpc_server *server = node->rpc_servers; server; server = server->next) {
 		int error;
 
-		if (chore->task != task)
+		if (server->task != task)
 			continue;
-		chore->task = 0;
-		error = chore->answer->error > 0 && chore->answer->error < 256 ?
-				chore->answer->error :
+		server->task = 0;
+		error = server->answer->error > 0 && server->answer->error < 256 ?
+				server->answer->error :
 				EIO;
-		finish(node, chore, failure ? error : 0, failure ? failure : "");
+		finish(node, server, failure ? error : 0, failure ? failure : "");
 	}
 }
 
-static void advance(struct twr_node *node, struct twr_chore *chore)
+static void advance(struct twr_node *node, struct twr_rpc_server *server)
 {
-	if (is_probe(chore) && !is_brief(chore))
+	if (is_probe(server) && !is_brief(server))
 		node->probed_until = node->now + AFTER_PROBE_MS;
-	if (twr_due(node, chore->deadline))
-		refuse(node, chore, ETIMEDOUT, "did not finish in time");
-	else if (is_probe(chore) && twr_claims_held(node))
-		refuse(node, chore, EBUSY, "has a job starting");
-	else if (!chore->task &&
-		 (lists_jobs(chore) || twr_echoes_turn(node, &chore->echoes, chore->serial)) &&
-		 has_room(node, chore))
-		start_task(node, chore);
+	if (twr_due(node, server->deadline))
+		refuse(node, server, ETIMEDOUT, "did not finish in time");
+	else if (is_probe(server) && twr_claims_held(node))
+		refuse(node, server, EBUSY, "has a job starting");
+	else if (!server->task &&
+		 (lists_jobs(server) || twr_echoes_turn(node, &server->echoes, server->serial)) &&
+		 has_room(node, server))
+		start_task(node, server);
 }
 
-void twr_chores_turn(struct twr_node *node)
+void twr_rpc_servers_turn(struct twr_node *node)
 {
-	for (struct twr_chore **link = &node->chores, *chore; (chore = *link);) {
-		const struct twr_peer *asker = twr_peer_find(node, chore->asker);
+	for (struct twr_rpc_server **link = &node->rpc_servers, *server; (server = *link);) {
+		const struct twr_peer *asker = twr_peer_find(node, server->asker);
 
-		if (twr_due(node, chore->lease_until)) {
+		if (twr_due(node, server->lease_until)) {
 			drop(node, link);
 			continue;
 		}
-		if (!chore->done)
-			advance(node, chore);
-		if (chore->done && !chore->announced && asker)
-			send_pieces(node, asker, chore->serial, outcome_of(chore), 0);
-		chore->announced = chore->done;
-		link = &chore->next;
+		if (!server->done)
+			advance(node, server);
+		if (server->done && !server->announced && asker)
+			send_pieces(node, asker, server->serial, outcome_of(server), 0);
+		server->announced = server->done;
+		link = &server->next;
 	}
 }
 
-void twr_chores_stop(struct twr_node *node)
+void twr_rpc_servers_stop(struct twr_node *node)
 {
-	while (node->chores)
-		drop(node, &node->chores);
+	while (node->rpc_servers)
+		drop(node, &node->rpc_servers);
 }

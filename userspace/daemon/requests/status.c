@@ -12,8 +12,8 @@
 
 #define PATIENCE_MS 1000
 
-struct twr_census {
-	struct twr_census *next;
+struct twr_status_query {
+	struct twr_status_query *next;
 	int client;
 	uint64_t serial; /* above that of any question asked before it began */
 	uint64_t deadline, resend_at;
@@ -33,8 +33,8 @@ static void read_counters(struct twr_node *node)
 		node->ops->peer_list(node, take_counters);
 }
 
-void twr_census_receive_count(struct twr_node *node, struct twr_peer *peer,
-			      struct twr_message *message)
+void twr_status_query_receive_count(struct twr_node *node, struct twr_peer *peer,
+				    struct twr_message *message)
 {
 	struct twr_packer out = TWR_PACKER(128);
 
@@ -45,8 +45,8 @@ void twr_census_receive_count(struct twr_node *node, struct twr_peer *peer,
 	twr_peer_send(node, peer, TWR_FRAME_COUNTS, &out);
 }
 
-void twr_census_receive_counts(struct twr_node *node, struct twr_peer *peer,
-			       struct twr_message *message)
+void twr_status_query_receive_counts(struct twr_node *node, struct twr_peer *peer,
+				     struct twr_message *message)
 {
 	uint64_t serial = twr_unpack(&message->body, 8);
 
@@ -128,23 +128,23 @@ static void pack_peer(struct twr_node *node, const struct twr_peer *peer, struct
 	twr_status_pack_peer(reply, &out);
 }
 
-static void pack_stranger(const struct twr_node *node, const struct twr_stranger *stranger,
-			  struct twr_packer *reply)
+static void pack_non_member(const struct twr_node *node, const struct twr_non_member *non_member,
+			    struct twr_packer *reply)
 {
-	struct twr_status_peer out = { .hops = 1, .ports = stranger->ports };
+	struct twr_status_peer out = { .hops = 1, .ports = non_member->ports };
 
-	twr_print(out.name, "%s", stranger->host);
-	twr_stranger_describe(node, stranger, out.note, sizeof(out.note));
+	twr_print(out.name, "%s", non_member->host);
+	twr_non_member_describe(node, non_member, out.note, sizeof(out.note));
 	twr_status_pack_peer(reply, &out);
 }
 
 /* A member that has another key or version is listed as a peer, with a note. */
-static const struct twr_stranger *outsider(const struct twr_node *node, unsigned int slot)
+static const struct twr_non_member *outsider(const struct twr_node *node, unsigned int slot)
 {
-	const struct twr_stranger *stranger = node->strangers[slot];
-	const struct twr_peer *peer = stranger ? twr_peer_find(node, stranger->id) : NULL;
+	const struct twr_non_member *non_member = node->non_members[slot];
+	const struct twr_peer *peer = non_member ? twr_peer_find(node, non_member->id) : NULL;
 
-	return peer && *peer->host ? NULL : stranger;
+	return peer && *peer->host ? NULL : non_member;
 }
 
 static void describe_node(struct twr_node *node, struct twr_status *status)
@@ -174,7 +174,7 @@ static void describe_node(struct twr_node *node, struct twr_status *status)
 		node->ops->stats(node, &status->module);
 	twr_for_each_peer(peer, node)
 		status->peer_count++;
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++)
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++)
 		status->peer_count += !!outsider(node, i);
 }
 
@@ -192,41 +192,40 @@ static void answer(struct twr_node *node, int client)
 	twr_status_pack(&reply, &status);
 	twr_for_each_peer(peer, node)
 		pack_peer(node, peer, &reply);
-	for (unsigned int i = 0; i < TWR_MAX_STRANGERS; i++) {
+	for (unsigned int i = 0; i < TWR_MAX_NON_MEMBERS; i++) {
 		if (outsider(node, i))
-			pack_stranger(node, node->strangers[i], &reply);
+			pack_non_member(node, node->non_members[i], &reply);
 	}
 	twr_reply(node, client, &reply);
 	free(reply.data);
 }
 
-void twr_census_request(struct twr_node *node, int client, struct twr_unpacker *request)
+void twr_status_query_start(struct twr_node *node, int client, struct twr_unpacker *request)
 {
 	unsigned int flags = twr_unpack(request, 4);
-	struct twr_census *census;
+	struct twr_status_query *query;
 
 	if (!twr_require_whole(node, client, request))
 		return;
-	census = twr_require_memory(node, client, sizeof(*census));
-	if (!census)
+	query = twr_require_memory(node, client, sizeof(*query));
+	if (!query)
 		return;
-	census->client = client;
-	census->serial = flags & TWR_STATUS_COUNT ? ++node->counter : 0;
-	census->deadline = node->now + PATIENCE_MS;
-	census->next = node->censuses;
-	node->censuses = census;
+	query->client = client;
+	query->serial = flags & TWR_STATUS_COUNT ? ++node->counter : 0;
+	query->deadline = node->now + PATIENCE_MS;
+	query->next = node->status_queries;
+	node->status_queries = query;
 }
 
 /* Asks those who have yet to answer. Returns whether there are any. */
-static bool ask(struct twr_node *node, struct twr_census *census)
+static bool ask(struct twr_node *node, struct twr_status_query *query)
 {
-	bool again = twr_every(node, &census->resend_at, TWR_RESEND_MS), waiting = false;
+	bool again = twr_every(node, &query->resend_at, TWR_RESEND_MS), waiting = false;
 	struct twr_packer out = TWR_PACKER(8);
 
-	twr_pack(&out, census->serial, 8);
+	twr_pack(&out, query->serial, 8);
 	twr_for_each_peer(peer, node) {
-		if (peer->counted >= census->serial || !peer->ways ||
-		    twr_peer_is_silent(node, peer))
+		if (peer->counted >= query->serial || !peer->ways || twr_peer_is_silent(node, peer))
 			continue;
 		if (again)
 			twr_peer_send(node, peer, TWR_FRAME_COUNT, &out);
@@ -235,17 +234,17 @@ static bool ask(struct twr_node *node, struct twr_census *census)
 	return waiting;
 }
 
-static void drop(struct twr_census **link)
+static void drop(struct twr_status_query **link)
 {
-	struct twr_census *census = *link;
+	struct twr_status_query *query = *link;
 
-	*link = census->next;
-	free(census);
+	*link = query->next;
+	free(query);
 }
 
-void twr_census_turn(struct twr_node *node)
+void twr_status_query_turn(struct twr_node *node)
 {
-	for (struct twr_census **link = &node->censuses; *link;) {
+	for (struct twr_status_query **link = &node->status_queries; *link;) {
 		if (!twr_due(node, (*link)->deadline) && ask(node, *link)) {
 			link = &(*link)->next;
 		} else {
@@ -255,9 +254,9 @@ void twr_census_turn(struct twr_node *node)
 	}
 }
 
-void twr_census_hangup(struct twr_node *node, int client)
+void twr_status_query_hangup(struct twr_node *node, int client)
 {
-	for (struct twr_census **link = &node->censuses; *link; link = &(*link)->next) {
+	for (struct twr_status_query **link = &node->status_queries; *link; link = &(*link)->next) {
 		if ((*link)->client == client) {
 			drop(link);
 			return;
@@ -265,8 +264,8 @@ void twr_census_hangup(struct twr_node *node, int client)
 	}
 }
 
-void twr_census_stop(struct twr_node *node)
+void twr_status_query_stop(struct twr_node *node)
 {
-	while (node->censuses)
-		drop(&node->censuses);
+	while (node->status_queries)
+		drop(&node->status_queries);
 }

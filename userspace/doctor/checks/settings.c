@@ -15,7 +15,7 @@ enum match {
 	BY_NAME,
 };
 
-struct trial {
+struct check {
 	const struct twr_facts *node;
 	const struct twr_launch_facts *launch;
 	const char *value;
@@ -23,12 +23,12 @@ struct trial {
 	bool wireless; /* that is the objection */
 };
 
-#define object(trial, ...) twr_print((trial)->objection.text, __VA_ARGS__)
+#define object(check, ...) twr_print((check)->objection.text, __VA_ARGS__)
 
-static bool lacks(struct trial *trial, const uint8_t *gap)
+static bool lacks(struct check *check, const uint8_t *gap)
 {
 	if (*gap != TWR_KNOWN)
-		trial->objection.lacks = gap;
+		check->objection.lacks = gap;
 	return *gap != TWR_KNOWN;
 }
 
@@ -54,38 +54,38 @@ static enum match match_list(const char *list, const char *name)
 	return best;
 }
 
-static enum match match_half(const struct trial *trial, const struct twr_half_facts *half)
+static enum match match_half(const struct check *check, const struct twr_half_facts *half)
 {
 	return half->absent.value ? NO_MATCH :
-				    match_list(trial->launch->variables[TWR_NCCL_IB_HCA].text,
+				    match_list(check->launch->variables[TWR_NCCL_IB_HCA].text,
 					       half->device.text);
 }
 
-static void judge_devices(struct trial *trial)
+static void judge_devices(struct check *check)
 {
-	const struct twr_facts *node = trial->node;
+	const struct twr_facts *node = check->node;
 	char working[320] = "";
 	bool any = false;
 
-	if (lacks(trial, &node->host.rdma_devices.gap))
+	if (lacks(check, &node->host.rdma_devices.gap))
 		return;
 	twr_for_each_facts(half, node->halves) {
 		const struct twr_half_facts *twin = twr_facts_twin(node, half);
-		enum match match = match_half(trial, half);
+		enum match match = match_half(check, half);
 
 		any |= match && !twr_half_is_down(half);
 		if (twr_half_is_active(half))
 			twr_list_item(working, "%s", half->device.text);
 		if (match == BY_NAME && twr_half_is_down(half))
-			object(trial, "names %s, which has no link", half->device.text);
+			object(check, "names %s, which has no link", half->device.text);
 		else if (match && twr_half_is_active(half) && twin && twr_half_is_active(twin) &&
-			 !match_half(trial, twin) && !twr_half_fills_its_link(half))
-			object(trial,
+			 !match_half(check, twin) && !twr_half_fills_its_link(half))
+			object(check,
 			       "names %s but not %s, the other half of its port, so NCCL gets half the speed",
 			       half->device.text, twin->device.text);
 	}
-	if (!any && *working && !*trial->objection.text)
-		object(trial, "names none of this node's working devices, which are %s", working);
+	if (!any && *working && !*check->objection.text)
+		object(check, "names none of this node's working devices, which are %s", working);
 }
 
 static const char *slot_name(char slot)
@@ -109,36 +109,36 @@ static bool misses_ipv4(const char *slots, size_t index)
 	       strchr(slots, toupper(TWR_SLOT_IPV4));
 }
 
-static void judge_slot(struct trial *trial, size_t index)
+static void judge_slot(struct check *check, size_t index)
 {
 	const struct twr_half_facts *first = NULL;
 
-	twr_for_each_facts(half, trial->node->halves) {
+	twr_for_each_facts(half, check->node->halves) {
 		const char *slots = half->slots.text,
 			   *usual = strchr(slots, toupper(TWR_SLOT_IPV4));
 
-		if (twr_half_is_down(half) || !match_half(trial, half) ||
-		    lacks(trial, &half->slots.gap))
+		if (twr_half_is_down(half) || !match_half(check, half) ||
+		    lacks(check, &half->slots.gap))
 			continue;
 		/* A table fills from the bottom, so it goes on only if its last slot here is in use. */
 		if (index < strlen(slots) ? slots[index] == TWR_SLOT_HOLE :
 					    *slots && slots[strlen(slots) - 1] == TWR_SLOT_HOLE) {
-			object(trial,
+			object(check,
 			       "picks slot %zu in each device's table of addresses (its GIDs), but on %s that slot is empty",
 			       index, half->device.text);
 			if (usual)
-				twr_append(trial->objection.text, sizeof(trial->objection.text),
+				twr_append(check->objection.text, sizeof(check->objection.text),
 					   ": the address is in slot %td", usual - slots);
 			return;
 		}
 		if (index >= strlen(slots) || !slot_name(slots[index]))
 			continue;
 		if (misses_ipv4(slots, index))
-			object(trial,
+			object(check,
 			       "picks slot %zu in each device's table of addresses (its GIDs), but on %s that holds %s: the IPv4 address is in slot %td",
 			       index, half->device.text, slot_name(slots[index]), usual - slots);
 		else if (first && first->slots.text[index] != slots[index])
-			object(trial,
+			object(check,
 			       "picks slot %zu in each device's table of addresses (its GIDs), which holds %s on %s but %s on %s",
 			       index, slot_name(first->slots.text[index]), first->device.text,
 			       slot_name(slots[index]), half->device.text);
@@ -146,97 +146,97 @@ static void judge_slot(struct trial *trial, size_t index)
 	}
 }
 
-static void judge_gid_index(struct trial *trial)
+static void judge_gid_index(struct check *check)
 {
-	struct twr_number index = twr_number_parse(trial->value);
+	struct twr_number index = twr_number_parse(check->value);
 
 	if (!twr_known(index))
-		object(trial, "is set, but %s", *trial->value ? "is not a number" : "empty");
-	else if (index.value >= 0 && !lacks(trial, &trial->node->host.rdma_devices.gap))
-		judge_slot(trial, index.value);
+		object(check, "is set, but %s", *check->value ? "is not a number" : "empty");
+	else if (index.value >= 0 && !lacks(check, &check->node->host.rdma_devices.gap))
+		judge_slot(check, index.value);
 }
 
-static void judge_interface(struct trial *trial, const struct twr_interface_facts *interface)
+static void judge_interface(struct check *check, const struct twr_interface_facts *interface)
 {
-	trial->wireless |= interface->wireless.value;
+	check->wireless |= interface->wireless.value;
 	if (interface->wireless.value)
-		object(trial, "uses %s, which is Wi-Fi: the job dies whenever that drops",
+		object(check, "uses %s, which is Wi-Fi: the job dies whenever that drops",
 		       interface->name.text);
 	else if (twr_known(interface->carrier) && !interface->carrier.value)
-		object(trial, "uses %s, which has no link", interface->name.text);
+		object(check, "uses %s, which has no link", interface->name.text);
 }
 
 /* NCCL takes those that match and are up, so one good one is enough. */
-static void judge_nccl_interfaces(struct trial *trial)
+static void judge_nccl_interfaces(struct check *check)
 {
 	bool any = false;
 
-	if (!*trial->value || lacks(trial, &trial->node->host.interfaces.gap))
+	if (!*check->value || lacks(check, &check->node->host.interfaces.gap))
 		return;
-	twr_for_each_facts(interface, trial->node->interfaces) {
-		if (!match_list(trial->value, interface->name.text))
+	twr_for_each_facts(interface, check->node->interfaces) {
+		if (!match_list(check->value, interface->name.text))
 			continue;
 		any = true;
-		*trial->objection.text = '\0';
-		judge_interface(trial, interface);
-		if (!*trial->objection.text)
+		*check->objection.text = '\0';
+		judge_interface(check, interface);
+		if (!*check->objection.text)
 			return;
 	}
 	if (!any)
-		object(trial, "names no interface of this node");
+		object(check, "names no interface of this node");
 }
 
 /* Gloo and TensorPipe take whole names, and fail on any that is not there. */
-static void judge_named_interfaces(struct trial *trial)
+static void judge_named_interfaces(struct check *check)
 {
 	char names[sizeof(struct twr_line)], *rest;
 
-	if (lacks(trial, &trial->node->host.interfaces.gap))
+	if (lacks(check, &check->node->host.interfaces.gap))
 		return;
-	twr_print(names, "%s", trial->value);
+	twr_print(names, "%s", check->value);
 	for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
 		const struct twr_interface_facts *interface =
-			twr_facts_interface(trial->node, name);
+			twr_facts_interface(check->node, name);
 
 		if (interface)
-			judge_interface(trial, interface);
+			judge_interface(check, interface);
 		else
-			object(trial, "names %s, and this node has no such interface", name);
+			object(check, "names %s, and this node has no such interface", name);
 	}
 }
 
-static void judge_address(struct trial *trial)
+static void judge_address(struct check *check)
 {
 	struct twr_prefix wanted, own;
 
-	if (!twr_prefix_parse(&wanted, trial->value) || wanted.family != AF_INET)
+	if (!twr_prefix_parse(&wanted, check->value) || wanted.family != AF_INET)
 		return;
-	twr_for_each_facts(address, trial->node->addresses) {
+	twr_for_each_facts(address, check->node->addresses) {
 		const struct twr_interface_facts *interface =
-			twr_facts_interface(trial->node, address->interface.text);
+			twr_facts_interface(check->node, address->interface.text);
 
 		if (!twr_prefix_parse(&own, address->address.text) ||
 		    memcmp(own.bytes, wanted.bytes, sizeof(own.bytes)) != 0)
 			continue;
 		if (interface)
-			judge_interface(trial, interface);
+			judge_interface(check, interface);
 		return;
 	}
-	if (!lacks(trial, &trial->node->host.addresses.gap))
-		object(trial, "is not an address of this node");
+	if (!lacks(check, &check->node->host.addresses.gap))
+		object(check, "is not an address of this node");
 }
 
-static void judge_disable(struct trial *trial)
+static void judge_disable(struct check *check)
 {
-	if (twr_number_parse(trial->value).value)
-		object(trial, "turns NCCL's RDMA off");
+	if (twr_number_parse(check->value).value)
+		object(check, "turns NCCL's RDMA off");
 }
 
-static void judge_transport(struct trial *trial)
+static void judge_transport(struct check *check)
 {
-	if (!strcasecmp(trial->value, "Socket") &&
-	    !twr_launch_is_served(trial->node, trial->launch))
-		object(trial, "makes NCCL use TCP");
+	if (!strcasecmp(check->value, "Socket") &&
+	    !twr_launch_is_served(check->node, check->launch))
+		object(check, "makes NCCL use TCP");
 }
 
 /*
@@ -256,7 +256,7 @@ struct twr_objection twr_setting_judge(const struct twr_facts *node,
 				       enum twr_variable variable)
 {
 	static const struct {
-		void (*judge)(struct trial *trial);
+		void (*judge)(struct check *check);
 		bool about_verbs; /* NCCL's own RDMA, which it does not use over a plugin */
 		bool about_sockets;
 	} rules[TWR_VARIABLES] = {
@@ -269,17 +269,17 @@ struct twr_objection twr_setting_judge(const struct twr_facts *node,
 		[TWR_TP_SOCKET_IFNAME] = { judge_named_interfaces, false, true },
 		[TWR_VLLM_HOST_IP] = { judge_address, false, true },
 	};
-	struct trial trial = {
+	struct check check = {
 		node, launch, launch->variables[variable].text, { "", NULL }, false
 	};
 
 	if (twr_known(launch->variables[variable]) &&
 	    !(rules[variable].about_verbs && uses_a_plugin(node, launch)) &&
 	    !(rules[variable].about_sockets && launch->own_network.value))
-		rules[variable].judge(&trial);
+		rules[variable].judge(&check);
 	/* The preload has replaced what the node lacks, but /proc still shows the old value. */
 	if (rules[variable].about_sockets && launch->preload.value && !launch->disabled.value &&
-	    !trial.wireless)
-		*trial.objection.text = '\0';
-	return trial.objection;
+	    !check.wireless)
+		*check.objection.text = '\0';
+	return check.objection;
 }

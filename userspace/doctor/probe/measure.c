@@ -34,7 +34,7 @@ struct layout {
 
 struct rig {
 	struct twr_measurement *job;
-	struct twr_tether tether;
+	struct twr_probe_channel probe;
 	struct layout *memory;
 	struct twr_request bulk;
 	unsigned int talks;
@@ -53,21 +53,21 @@ static uint32_t put_size(int64_t nominal_kbit)
 
 static int connect_rig(struct rig *rig)
 {
-	const struct twr_errand *errand = rig->job->errand;
-	const struct twr_tether_plan plan = {
+	const struct twr_rpc *rpc = rig->job->rpc;
+	const struct twr_probe_channel_plan plan = {
 		.backend = TWR_BACKEND_NETWORK,
-		.peer = errand->peer,
-		.secret = errand->secret,
+		.peer = rpc->peer,
+		.secret = rpc->secret,
 		.flags = TWR_OPEN_NO_HEALING,
-		.rail = errand->rail,
+		.rail = rpc->rail,
 		.depth = 2 * WINDOW,
 		.bytes = sizeof(*rig->memory),
 		.timeout_ms = PATIENCE_MS,
 	};
-	int error = twr_tether_connect(&rig->tether, &plan);
+	int error = twr_probe_channel_connect(&rig->probe, &plan);
 
-	rig->memory = rig->tether.memory;
-	rig->bulk = rig->tether.put;
+	rig->memory = rig->probe.memory;
+	rig->bulk = rig->probe.put;
 	rig->bulk.src_offset = offsetof(struct layout, out);
 	rig->bulk.dst_offset = offsetof(struct layout, in);
 	rig->bulk.length = put_size(rig->job->nominal_kbit);
@@ -78,9 +78,9 @@ static int connect_rig(struct rig *rig)
 /* A put that was dropped is done too, hence the check. */
 static int flush(struct rig *rig, unsigned int pending)
 {
-	int error = twr_ring_flush(rig->tether.ring, 0, pending, PATIENCE_MS);
+	int error = twr_ring_flush(rig->probe.ring, 0, pending, PATIENCE_MS);
 
-	return error ? error : twr_channel_check(rig->tether.channel);
+	return error ? error : twr_channel_check(rig->probe.channel);
 }
 
 static int send_one(struct rig *rig)
@@ -88,7 +88,7 @@ static int send_one(struct rig *rig)
 	int error = flush(rig, WINDOW - 1);
 
 	rig->bytes += rig->bulk.length;
-	return error ? error : twr_put(rig->tether.ring, 0, &rig->bulk, 1);
+	return error ? error : twr_put(rig->probe.ring, 0, &rig->bulk, 1);
 }
 
 /* Talking */
@@ -104,13 +104,13 @@ static int say(struct rig *rig, int64_t number)
 	request.length = sizeof(number);
 	request.signal_offset = talk + offsetof(struct talk, signal);
 	request.signal_value = 1;
-	return twr_put(rig->tether.ring, 0, &request, 1);
+	return twr_put(rig->probe.ring, 0, &request, 1);
 }
 
 static int hear(struct rig *rig, int64_t *number)
 {
 	const struct talk *talk = &rig->memory->talks[rig->talks++];
-	int error = twr_signal_wait(rig->tether.channel, &talk->signal, 1, 2 * PATIENCE_MS);
+	int error = twr_signal_wait(rig->probe.channel, &talk->signal, 1, 2 * PATIENCE_MS);
 
 	*number = talk->heard;
 	return error;
@@ -143,7 +143,7 @@ static double kbit_of(uint64_t bytes, uint64_t ns)
  */
 static int stream(struct rig *rig, int64_t *kbit)
 {
-	uint64_t slice_ns = rig->job->errand->slice_ms * TWR_NS_PER_MS;
+	uint64_t slice_ns = rig->job->rpc->slice_ms * TWR_NS_PER_MS;
 	uint64_t start = twr_monotonic_ns(), before = rig->bytes, now = start, sent;
 	double rates[1 + TWR_PROBE_SLICES];
 	unsigned int slices = 0;
@@ -209,8 +209,7 @@ static int send_alone(struct rig *rig)
 		if (!error)
 			error = flush(rig, 0);
 		best = kbit > best ? kbit : best;
-		if (!is_below(rig, best, TWR_FADED_PERCENT) ||
-		    !(job->errand->flags & TWR_ERRAND_SURE))
+		if (!is_below(rig, best, TWR_FADED_PERCENT) || !(job->rpc->flags & TWR_RPC_SURE))
 			break;
 	}
 	twr_counters_read(&after, job->tree, job->half);
@@ -297,7 +296,7 @@ static int exchange(struct rig *rig)
 	}
 	verdict |= their_verdict;
 	job->slow = verdict == SLOW;
-	if (error || verdict || job->errand->flags & TWR_ERRAND_BRIEF)
+	if (error || verdict || job->rpc->flags & TWR_RPC_BRIEF)
 		return error;
 	error = measure_duplex(rig, (double)job->speed.kbit.value + (double)theirs);
 	return error ? error : talk(rig, 0, &heard);
@@ -310,6 +309,6 @@ int twr_measure_rail(struct twr_measurement *measurement)
 
 	if (!error)
 		error = exchange(&rig);
-	twr_domain_close(rig.tether.domain);
+	twr_domain_close(rig.probe.domain);
 	return error;
 }

@@ -13,7 +13,7 @@
 #define TWR_PROBE_BYTES (2 * TWR_PROBE_PUT_MAX)
 
 struct twr_measurement {
-	const struct twr_errand *errand;
+	const struct twr_rpc *rpc;
 	const struct twr_tree *tree;
 	const struct twr_half_facts *half;
 	bool first; /* to send; true at exactly one end */

@@ -16,19 +16,20 @@
 
 /* Above the ports that Linux hands out, so that no job's listener is disturbed. */
 #define PORT 61086
-#define KNOCKS 3
-#define KNOCK_MS 100
+#define ATTEMPTS 3
+#define ATTEMPT_MS 100
 
-struct door {
+struct probe {
 	struct twr_rail_facts *rail;
 	const char *netdev;
 	struct sockaddr_in address;
 };
 
-struct street {
+struct probes {
 	unsigned int count;
-	struct door doors[TWR_FACT_RAILS];
-	struct pollfd knocks[KNOCKS * TWR_FACT_RAILS]; /* knock k at door d is at k * count + d */
+	struct probe of[TWR_FACT_RAILS];
+	struct pollfd
+		attempts[ATTEMPTS * TWR_FACT_RAILS]; /* attempt a of probe p is at a * count + p */
 };
 
 static bool is_on_link(const struct twr_facts *facts, const char *netdev, struct in_addr far)
@@ -45,91 +46,91 @@ static bool is_on_link(const struct twr_facts *facts, const char *netdev, struct
 	return false;
 }
 
-static void settle(struct door *door, int error)
+static void settle(struct probe *probe, int error)
 {
 	if (!error || error == ECONNREFUSED)
-		door->rail->tcp = twr_number(TWR_CROSSING_OPEN);
+		probe->rail->tcp = twr_number(TWR_CROSSING_OPEN);
 	else if (error == EHOSTUNREACH || error == EACCES || error == EPERM)
-		door->rail->tcp = twr_number(TWR_CROSSING_REJECTED);
+		probe->rail->tcp = twr_number(TWR_CROSSING_REJECTED);
 }
 
-static int knock(struct door *door)
+static int try_connect(struct probe *probe)
 {
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return -1;
-	setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, door->netdev, strlen(door->netdev));
+	setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, probe->netdev, strlen(probe->netdev));
 	errno = 0;
-	if (connect(fd, (struct sockaddr *)&door->address, sizeof(door->address)) &&
+	if (connect(fd, (struct sockaddr *)&probe->address, sizeof(probe->address)) &&
 	    errno == EINPROGRESS)
 		return fd;
-	settle(door, errno);
+	settle(probe, errno);
 	close(fd);
 	return -1;
 }
 
-static bool all_answered(const struct street *street)
+static bool all_answered(const struct probes *probes)
 {
-	for (unsigned int i = 0; i < street->count; i++) {
-		if (!twr_known(street->doors[i].rail->tcp))
+	for (unsigned int i = 0; i < probes->count; i++) {
+		if (!twr_known(probes->of[i].rail->tcp))
 			return false;
 	}
 	return true;
 }
 
-static void listen_for(struct street *street, int ms)
+static void listen_for(struct probes *probes, int ms)
 {
 	uint64_t deadline = twr_deadline_after(ms);
-	unsigned int count = KNOCKS * street->count;
+	unsigned int count = ATTEMPTS * probes->count;
 
-	while (!all_answered(street) &&
-	       poll(street->knocks, count, twr_deadline_left(deadline)) > 0) {
+	while (!all_answered(probes) &&
+	       poll(probes->attempts, count, twr_deadline_left(deadline)) > 0) {
 		for (unsigned int i = 0; i < count; i++) {
 			socklen_t size = sizeof(int);
 			int error = 0;
 
-			if (!street->knocks[i].revents)
+			if (!probes->attempts[i].revents)
 				continue;
-			getsockopt(street->knocks[i].fd, SOL_SOCKET, SO_ERROR, &error, &size);
-			settle(&street->doors[i % street->count], error);
-			close(street->knocks[i].fd);
-			street->knocks[i].fd = -1;
+			getsockopt(probes->attempts[i].fd, SOL_SOCKET, SO_ERROR, &error, &size);
+			settle(&probes->of[i % probes->count], error);
+			close(probes->attempts[i].fd);
+			probes->attempts[i].fd = -1;
 		}
 	}
 }
 
-static bool knows_its_mac(const struct door *door, int fd)
+static bool knows_its_mac(const struct probe *probe, int fd)
 {
 	struct arpreq entry = { 0 };
 
-	memcpy(&entry.arp_pa, &door->address, sizeof(door->address));
-	twr_print(entry.arp_dev, "%s", door->netdev);
+	memcpy(&entry.arp_pa, &probe->address, sizeof(probe->address));
+	twr_print(entry.arp_dev, "%s", probe->netdev);
 	return !ioctl(fd, SIOCGARP, &entry) && entry.arp_flags & ATF_COM;
 }
 
 /* Time alone proves nothing of a busy host. One that answers what was sent later has had its turn. */
-static void judge_silence(struct street *street, unsigned int index)
+static void judge_silence(struct probes *probes, unsigned int index)
 {
-	const struct twr_errand nothing = { .kind = TWR_ERRAND_NOTHING };
-	struct door *door = &street->doors[index];
+	const struct twr_rpc nothing = { .kind = TWR_RPC_NOTHING };
+	struct probe *probe = &probes->of[index];
 	int fd;
 
-	if (twr_known(door->rail->tcp) || !knows_its_mac(door, street->knocks[index].fd))
+	if (twr_known(probe->rail->tcp) || !knows_its_mac(probe, probes->attempts[index].fd))
 		return;
-	fd = twr_errand_start(door->rail->peer.text, &nothing);
-	if (fd < 0 || twr_errand_finish(fd, NULL))
+	fd = twr_rpc_start(probe->rail->peer.text, &nothing);
+	if (fd < 0 || twr_rpc_finish(fd, NULL))
 		return;
-	listen_for(street, 0);
-	if (!twr_known(door->rail->tcp))
-		door->rail->tcp = twr_number(TWR_CROSSING_DROPPED);
+	listen_for(probes, 0);
+	if (!twr_known(probe->rail->tcp))
+		probe->rail->tcp = twr_number(TWR_CROSSING_DROPPED);
 }
 
 void twr_try_tcp(struct twr_facts *facts, const struct in_addr far[TWR_FACT_RAILS])
 {
-	static struct street street;
+	static struct probes probes;
 
-	street.count = 0;
+	probes.count = 0;
 	twr_for_each_facts(rail, facts->rails) {
 		const struct twr_half_facts *half = twr_facts_half(facts, rail->local.text);
 		struct in_addr address = far[rail - facts->rails.at];
@@ -139,27 +140,27 @@ void twr_try_tcp(struct twr_facts *facts, const struct in_addr far[TWR_FACT_RAIL
 		    !is_on_link(facts, half->netdev.text, address))
 			continue;
 		rail->tcp = twr_no_number(TWR_GAP_LATE);
-		street.doors[street.count++] = (struct door){
+		probes.of[probes.count++] = (struct probe){
 			rail,
 			half->netdev.text,
 			{ .sin_family = AF_INET, .sin_port = htons(PORT), .sin_addr = address },
 		};
 	}
-	for (unsigned int i = 0; i < KNOCKS * street.count; i++)
-		street.knocks[i] = (struct pollfd){ .fd = -1, .events = POLLOUT };
-	for (unsigned int round = 0; round < KNOCKS; round++) {
-		for (unsigned int i = 0; i < street.count; i++) {
-			if (!twr_known(street.doors[i].rail->tcp))
-				street.knocks[round * street.count + i].fd =
-					knock(&street.doors[i]);
+	for (unsigned int i = 0; i < ATTEMPTS * probes.count; i++)
+		probes.attempts[i] = (struct pollfd){ .fd = -1, .events = POLLOUT };
+	for (unsigned int round = 0; round < ATTEMPTS; round++) {
+		for (unsigned int i = 0; i < probes.count; i++) {
+			if (!twr_known(probes.of[i].rail->tcp))
+				probes.attempts[round * probes.count + i].fd =
+					try_connect(&probes.of[i]);
 		}
-		listen_for(&street, KNOCK_MS);
+		listen_for(&probes, ATTEMPT_MS);
 	}
-	/* Behind a job's data a knock may wait longer than a frame on the other half does. */
-	for (unsigned int i = 0; i < street.count && !twr_facts_show_a_job(facts); i++)
-		judge_silence(&street, i);
-	for (unsigned int i = 0; i < KNOCKS * street.count; i++) {
-		if (street.knocks[i].fd >= 0)
-			close(street.knocks[i].fd);
+	/* Behind a job's data an attempt may wait longer than a frame on the other half does. */
+	for (unsigned int i = 0; i < probes.count && !twr_facts_show_a_job(facts); i++)
+		judge_silence(&probes, i);
+	for (unsigned int i = 0; i < ATTEMPTS * probes.count; i++) {
+		if (probes.attempts[i].fd >= 0)
+			close(probes.attempts[i].fd);
 	}
 }

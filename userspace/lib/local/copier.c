@@ -23,7 +23,7 @@
 #define BATCH_BYTES 16384U
 #define BATCH_JOBS 16U
 
-static struct twr_job *job_at(struct twr_copier *copier, uint32_t number)
+static struct twr_copy_job *job_at(struct twr_copier *copier, uint32_t number)
 {
 	return &copier->jobs[number % TWR_COPIER_JOBS];
 }
@@ -44,10 +44,10 @@ static bool opens_gate(struct twr_copier *copier, uint32_t number)
 	return first == number;
 }
 
-static void write_signal(const struct twr_job *job)
+static void write_signal(const struct twr_copy_job *job)
 {
 	const uint64_t words[TWR_CHANNEL_RAILS] = { job->value, job->value };
-	struct twr_step signal = job->data;
+	struct twr_local_step signal = job->data;
 
 	signal.op = TWR_WR_WRITE_INLINE;
 	signal.to = job->signal;
@@ -62,7 +62,7 @@ static void run_batch(struct twr_copier *copier)
 	uint32_t start = copier->done, end = start, bytes = 0;
 
 	for (; end - start < BATCH_JOBS && bytes < BATCH_BYTES && is_ready(copier, end); end++) {
-		const struct twr_job *job = job_at(copier, end);
+		const struct twr_copy_job *job = job_at(copier, end);
 
 		if (opens_gate(copier, end))
 			twr_gate_enter(job->rail->gate, copier->index);
@@ -71,7 +71,7 @@ static void run_batch(struct twr_copier *copier)
 		bytes += job->data.length;
 	}
 	for (uint32_t number = start; number != end; number++) {
-		const struct twr_job *job = job_at(copier, number);
+		const struct twr_copy_job *job = job_at(copier, number);
 
 		twr_step_write(job->rail, &job->data);
 	}
@@ -136,9 +136,9 @@ static bool has_room(struct twr_copier *copier)
 
 /* Whether a job with all of @data can hold the chain's signal, and need wait for no other. */
 static bool can_signal(const struct twr_local_rail *rail, const struct twr_chain *chain,
-		       const struct twr_step *data)
+		       const struct twr_local_step *data)
 {
-	const struct twr_step *signal = &chain->last;
+	const struct twr_local_step *signal = &chain->last;
 	const size_t word = sizeof(uint64_t);
 
 	return signal->to && !rail->unsignalled && signal->window == data->window &&
@@ -147,10 +147,10 @@ static bool can_signal(const struct twr_local_rail *rail, const struct twr_chain
 }
 
 static void give(struct twr_local_rail *rail, struct twr_chain *chain, unsigned int index,
-		 const struct twr_step *step, bool whole)
+		 const struct twr_local_step *step, bool whole)
 {
 	struct twr_copier *copiers = rail->link->local->copiers, *copier = &copiers[index];
-	struct twr_job *job;
+	struct twr_copy_job *job;
 
 	/* The first always has room for the asking. */
 	while (!has_room(copier))
@@ -180,7 +180,7 @@ static unsigned int usable_threads(const struct twr_local *local)
 }
 
 /* Copies that overlap their source must stay whole. */
-static unsigned int count_parts(const struct twr_step *data, unsigned int threads)
+static unsigned int count_parts(const struct twr_local_step *data, unsigned int threads)
 {
 	uintptr_t gap = (uintptr_t)data->to - (uintptr_t)data->from;
 
@@ -190,11 +190,11 @@ static unsigned int count_parts(const struct twr_step *data, unsigned int thread
 }
 
 void twr_copiers_give(struct twr_local_rail *rail, struct twr_chain *chain,
-		      const struct twr_step *data)
+		      const struct twr_local_step *data)
 {
 	struct twr_local *local = rail->link->local;
 	unsigned int threads = data->length < THREAD_BYTES ? 0 : usable_threads(local);
-	struct twr_step part = *data;
+	struct twr_local_step part = *data;
 	uint32_t left = data->length;
 
 	if (!threads) {

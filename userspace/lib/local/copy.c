@@ -48,14 +48,14 @@ static void copy_as_nic(char *to, const char *from, size_t length)
 	memmove(to, from, length);
 }
 
-void twr_step_prefetch(const struct twr_step *step)
+void twr_step_prefetch(const struct twr_local_step *step)
 {
 	for (size_t at = 0; at < step->length && at < PREFETCH_BYTES; at += LINE)
 		__builtin_prefetch((const char *)step->from + at, 0, 2);
 }
 
 /* A signal: in whole words, since it is being watched. Its data has been released. */
-static void store_inline(const struct twr_step *step)
+static void store_inline(const struct twr_local_step *step)
 {
 	if (((uintptr_t)step->to | step->length) % sizeof(uint64_t)) {
 		memcpy(step->to, step->from, step->length);
@@ -69,7 +69,7 @@ static void store_inline(const struct twr_step *step)
 	}
 }
 
-static int write_foreign(const struct twr_link *link, const struct twr_step *step)
+static int write_foreign(const struct twr_link *link, const struct twr_local_step *step)
 {
 	int error;
 
@@ -77,7 +77,7 @@ static int write_foreign(const struct twr_link *link, const struct twr_step *ste
 	return error == -ESRCH ? TWR_STOPPED_QUIETLY : error;
 }
 
-static int write_step(const struct twr_local_rail *rail, const struct twr_step *step)
+static int write_step(const struct twr_local_rail *rail, const struct twr_local_step *step)
 {
 	const struct twr_gate *gate = rail->gate;
 
@@ -95,7 +95,7 @@ static int write_step(const struct twr_local_rail *rail, const struct twr_step *
 	return 0;
 }
 
-void twr_step_write(struct twr_local_rail *rail, const struct twr_step *step)
+void twr_step_write(struct twr_local_rail *rail, const struct twr_local_step *step)
 {
 	int error = READ_ONCE(rail->stopped) ? 0 : write_step(rail, step);
 

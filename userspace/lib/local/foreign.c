@@ -19,7 +19,7 @@ void twr_foreign_probe(struct twr_link *link, pid_t pid, uint64_t address)
 	WRITE_ONCE(link->peer_gate->reachable, reachable);
 }
 
-int twr_foreign_write(const struct twr_link *link, const struct twr_step *step)
+int twr_foreign_write(const struct twr_link *link, const struct twr_local_step *step)
 {
 	struct iovec here = { (void *)step->from, step->length };
 	struct iovec there = { step->to, step->length };

@@ -240,7 +240,7 @@ static int send_all(struct twr_link *link)
 	if (!error)
 		error = send_control(link);
 	for (unsigned int side = 0; side < TWR_CHANNEL_RAILS && !error; side++) {
-		const struct twr_step *message = twr_rail_message(&link->rails[side]);
+		const struct twr_local_step *message = twr_rail_message(&link->rails[side]);
 
 		if (!message)
 			continue;

@@ -42,7 +42,7 @@ struct twr_gate {
 };
 
 /* A region of the peer's, as this process reaches it. */
-struct twr_window {
+struct twr_local_window {
 	uint32_t key; /* zero if unused */
 	uint32_t ticket;
 	uint64_t address, length; /* as work requests know it */
@@ -53,7 +53,7 @@ struct twr_window {
 };
 
 /* A work request, with its destination looked up. */
-struct twr_step {
+struct twr_local_step {
 	char *to; /* NULL if there is nothing to write */
 	const void *from;
 	uint32_t length;
@@ -69,7 +69,7 @@ struct twr_chain {
 	uint32_t until[TWR_COPIERS]; /* the count of jobs that it will then have done */
 	bool has_data, unsignalled;
 	bool announced; /* the service thread knows of its message */
-	struct twr_step last; /* a signal or a message, if any */
+	struct twr_local_step last; /* a signal or a message, if any */
 	unsigned char bytes[TWR_ENG_MESSAGE_SIZE]; /* what that had inline */
 };
 
@@ -103,15 +103,15 @@ struct twr_link {
 	uint32_t last_ticket;
 	uint32_t open_keys[TWR_ENG_SLOTS]; /* by window: the regions that the peer can reach */
 	uint32_t window_end; /* none of @windows from here on has been used */
-	struct twr_window windows[TWR_ENG_SLOTS];
+	struct twr_local_window windows[TWR_ENG_SLOTS];
 	struct twr_local_rail rails[TWR_CHANNEL_RAILS];
 };
 
 /* One cache line says it all, since each line that another core wrote is a miss. */
-struct twr_job {
+struct twr_copy_job {
 	uint32_t ready; /* its number, counted from one; written last */
 	uint32_t signal_length; /* zero if the poller writes the signal, or there is none */
-	struct twr_step data;
+	struct twr_local_step data;
 	struct twr_local_rail *rail;
 	char *signal; /* in the data's window */
 	uint64_t value;
@@ -126,11 +126,11 @@ struct twr_copier { /* NOLINT(clang-analyzer-optin.performance.Padding): a line 
 	TWR_CACHE_ALIGNED uint32_t given;
 	uint32_t done_seen;
 	TWR_CACHE_ALIGNED uint32_t done;
-	TWR_CACHE_ALIGNED struct twr_job jobs[TWR_COPIER_JOBS];
+	TWR_CACHE_ALIGNED struct twr_copy_job jobs[TWR_COPIER_JOBS];
 };
 
 /* Memory that the backend allocated, and so can show to another process. */
-struct twr_block {
+struct twr_local_block {
 	struct twr_list node;
 	char *address;
 	size_t length;
@@ -190,15 +190,15 @@ void *twr_shared_map(int fd, uint64_t offset, size_t length);
 int twr_local_alloc(void *context, struct twr_memory *memory, size_t length, bool gpu);
 void twr_local_free(void *context, struct twr_memory *memory);
 /* The block that holds all of @region, if any. */
-const struct twr_block *twr_block_find(struct twr_local *local,
-				       const struct twr_eng_region *region);
+const struct twr_local_block *twr_block_find(struct twr_local *local,
+					     const struct twr_eng_region *region);
 
 /* foreign.c */
 
 /* Finds out whether process @pid, whose gate is at @address there, can be written by address. */
 void twr_foreign_probe(struct twr_link *link, pid_t pid, uint64_t address);
 /* -ESRCH if the peer has exited. */
-int twr_foreign_write(const struct twr_link *link, const struct twr_step *step);
+int twr_foreign_write(const struct twr_link *link, const struct twr_local_step *step);
 
 /* window.c */
 
@@ -214,7 +214,7 @@ void twr_windows_release(struct twr_link *link);
 int twr_rail_post(struct twr_eng_rail *rail, const struct twr_wr *wrs, unsigned int count);
 int twr_rail_poll(struct twr_eng_rail *rail);
 /* The message that waits for the service thread, if any, which then calls sent. */
-const struct twr_step *twr_rail_message(const struct twr_local_rail *rail);
+const struct twr_local_step *twr_rail_message(const struct twr_local_rail *rail);
 void twr_rail_message_sent(struct twr_local_rail *rail);
 /* Waits until no copier has anything of the link's. */
 void twr_rails_settle(struct twr_link *link);
@@ -226,7 +226,7 @@ int twr_copiers_start(struct twr_local *local, bool alone);
 void twr_copiers_stop(struct twr_local *local);
 /* Shares @data out among the copiers, and notes in @chain which. One may take its signal too. */
 void twr_copiers_give(struct twr_local_rail *rail, struct twr_chain *chain,
-		      const struct twr_step *data);
+		      const struct twr_local_step *data);
 /* Whether all of @chain's data has landed. Does some of the first copier's jobs if need be. */
 bool twr_copiers_done(struct twr_local *local, struct twr_chain *chain);
 
@@ -239,8 +239,8 @@ bool twr_copiers_done(struct twr_local *local, struct twr_chain *chain);
 void twr_gate_enter(struct twr_gate *gate, unsigned int copier);
 void twr_gate_leave(struct twr_gate *gate, unsigned int copier);
 /* From inside the gate. A rail that has stopped, or that this stops, writes nothing. */
-void twr_step_write(struct twr_local_rail *rail, const struct twr_step *step);
-void twr_step_prefetch(const struct twr_step *step);
+void twr_step_write(struct twr_local_rail *rail, const struct twr_local_step *step);
+void twr_step_prefetch(const struct twr_local_step *step);
 
 /* link.c */
 
@@ -264,7 +264,7 @@ void twr_service_forget(struct twr_link *link, int *fd);
 
 /* rendezvous.c */
 
-int twr_local_rendezvous(void *context, struct twr_roster *roster, const struct twr_job_key *job,
+int twr_local_rendezvous(void *context, struct twr_team *team, const struct twr_job_key *job,
 			 int rank, int ranks, int timeout_ms);
 
 #endif /* TWR_LOCAL_H */

@@ -35,14 +35,14 @@ int twr_shared_create(void **address, size_t length)
 	return error;
 }
 
-static void free_block(struct twr_block *block)
+static void free_block(struct twr_local_block *block)
 {
 	munmap(block->address, block->length);
 	twr_fd_close(block->fd);
 	free(block);
 }
 
-static int new_block(struct twr_block **block, size_t length)
+static int new_block(struct twr_local_block **block, size_t length)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 	void *address = NULL;
@@ -60,14 +60,14 @@ static int new_block(struct twr_block **block, size_t length)
 		free(*block);
 		return fd;
 	}
-	**block = (struct twr_block){ .address = address, .length = length, .fd = fd };
+	**block = (struct twr_local_block){ .address = address, .length = length, .fd = fd };
 	return 0;
 }
 
 int twr_local_alloc(void *context, struct twr_memory *memory, size_t length, bool gpu)
 {
 	struct twr_local *local = context;
-	struct twr_block *block;
+	struct twr_local_block *block;
 	int error = new_block(&block, length);
 
 	if (error)
@@ -90,7 +90,7 @@ int twr_local_alloc(void *context, struct twr_memory *memory, size_t length, boo
 void twr_local_free(void *context, struct twr_memory *memory)
 {
 	struct twr_local *local = context;
-	struct twr_block *block = memory->cookie;
+	struct twr_local_block *block = memory->cookie;
 
 	twr_host_lock(&local->host);
 	twr_list_remove(&block->node);
@@ -100,10 +100,12 @@ void twr_local_free(void *context, struct twr_memory *memory)
 	free_block(block);
 }
 
-const struct twr_block *twr_block_find(struct twr_local *local, const struct twr_eng_region *region)
+const struct twr_local_block *twr_block_find(struct twr_local *local,
+					     const struct twr_eng_region *region)
 {
 	twr_list_for_each(node, &local->blocks) {
-		const struct twr_block *block = container_of(node, struct twr_block, node);
+		const struct twr_local_block *block =
+			container_of(node, struct twr_local_block, node);
 		uint64_t offset = region->address - (uintptr_t)block->address;
 
 		if (offset < block->length && region->length <= block->length - offset)

@@ -7,9 +7,10 @@
 #include "base/wait.h"
 #include "local.h"
 
-static int resolve(const struct twr_link *link, const struct twr_wr *wr, struct twr_step *step)
+static int resolve(const struct twr_link *link, const struct twr_wr *wr,
+		   struct twr_local_step *step)
 {
-	*step = (struct twr_step){
+	*step = (struct twr_local_step){
 		.from = wr->op == TWR_WR_WRITE ? twr_pointer_to(wr->address) : wr->bytes,
 		.length = wr->length,
 		.op = wr->op,
@@ -17,7 +18,7 @@ static int resolve(const struct twr_link *link, const struct twr_wr *wr, struct 
 	if (wr->op == TWR_WR_SEND_INLINE || !wr->length)
 		return 0;
 	for (unsigned int index = 0; index < link->window_end; index++) {
-		const struct twr_window *window = &link->windows[index];
+		const struct twr_local_window *window = &link->windows[index];
 		uint64_t offset = wr->remote - window->address;
 
 		if (window->key != wr->rkey)
@@ -56,7 +57,7 @@ static void note_finished(struct twr_local *local)
 			   local->busy_ns + twr_monotonic_ns() - local->busy_since_ns);
 }
 
-static void write_signal(struct twr_local_rail *rail, const struct twr_step *signal)
+static void write_signal(struct twr_local_rail *rail, const struct twr_local_step *signal)
 {
 	twr_gate_enter(rail->gate, 0);
 	twr_step_write(rail, signal);
@@ -97,7 +98,7 @@ int twr_rail_post(struct twr_eng_rail *engine_rail, const struct twr_wr *wrs, un
 {
 	struct twr_local_rail *rail = local_rail(engine_rail);
 	struct twr_chain *chain = chain_at(rail, rail->posted);
-	struct twr_step data = { 0 };
+	struct twr_local_step data = { 0 };
 
 	if (unlikely(!count || count > TWR_ENG_CHAIN))
 		return -EINVAL;
@@ -141,7 +142,7 @@ int twr_rail_poll(struct twr_eng_rail *engine_rail)
 }
 
 /* A goodbye must not follow data that was passed by. */
-const struct twr_step *twr_rail_message(const struct twr_local_rail *rail)
+const struct twr_local_step *twr_rail_message(const struct twr_local_rail *rail)
 {
 	const struct twr_chain *chain = &rail->queue[rail->finished % TWR_ENG_SEND_DEPTH];
 

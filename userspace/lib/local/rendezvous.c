@@ -22,10 +22,10 @@ struct note {
 	uint16_t version; /* stays first in every version */
 	uint16_t rank; /* who asks; from rank 0, who disagrees with it */
 	uint32_t ranks; /* as that rank has it */
-	uint32_t present; /* from rank 0: a mask. With all of them, @roster is filled. */
+	uint32_t present; /* from rank 0: a mask. With all of them, @team is filled. */
 	uint32_t pid;
 	struct twr_job_key job;
-	struct twr_roster_rank roster[TWR_MAX_RANKS];
+	struct twr_team_rank team[TWR_MAX_RANKS];
 };
 
 struct meeting {
@@ -88,7 +88,7 @@ static int check_note(const struct meeting *meeting, const struct note *note, in
 }
 
 /* -EAGAIN if rank 0 went away; it may be an earlier job's, or be started again. */
-static int follow(struct meeting *meeting, int socket, struct twr_roster *roster)
+static int follow(struct meeting *meeting, int socket, struct twr_team *team)
 {
 	if (twr_socket_send(socket, &meeting->self, sizeof(meeting->self), -1))
 		return -EAGAIN;
@@ -109,13 +109,13 @@ static int follow(struct meeting *meeting, int socket, struct twr_roster *roster
 			return error;
 		meeting->present = note.present;
 		if (note.present == everyone(meeting)) {
-			memcpy(roster->ranks, note.roster, sizeof(note.roster));
+			memcpy(team->ranks, note.team, sizeof(note.team));
 			return 0;
 		}
 	}
 }
 
-static int join(struct meeting *meeting, struct twr_roster *roster)
+static int join(struct meeting *meeting, struct twr_team *team)
 {
 	struct twr_socket_name name = name_of(meeting, 0);
 
@@ -124,7 +124,7 @@ static int join(struct meeting *meeting, struct twr_roster *roster)
 		int error = socket;
 
 		if (socket >= 0) {
-			error = follow(meeting, socket, roster);
+			error = follow(meeting, socket, team);
 			twr_fd_close(socket);
 		} else if (error != -EAGAIN) {
 			return fail_system(error);
@@ -215,7 +215,7 @@ static int gather(struct meeting *meeting)
 	return error;
 }
 
-static int deal(struct meeting *meeting, struct twr_roster *roster)
+static int deal(struct meeting *meeting, struct twr_team *team)
 {
 	uint8_t secrets[TWR_MAX_RANKS][TWR_MAX_RANKS][TWR_SECRET_SIZE];
 	struct note note = meeting->self;
@@ -223,42 +223,41 @@ static int deal(struct meeting *meeting, struct twr_roster *roster)
 	for (unsigned int rank = 0; rank < note.ranks; rank++) {
 		if (getrandom(secrets[rank], sizeof(secrets[rank]), 0) < 0)
 			return fail_system(-errno);
-		snprintf(note.roster[rank].node, TWR_NAME_SIZE, "local-pid-%u",
-			 meeting->pids[rank]);
+		snprintf(note.team[rank].node, TWR_NAME_SIZE, "local-pid-%u", meeting->pids[rank]);
 	}
 	note.present = meeting->present;
 	for (int i = 0; i <= MAX_GUESTS; i++) {
 		unsigned int to = meeting->rank_at[i];
 
 		for (unsigned int rank = 0; rank < note.ranks; rank++)
-			memcpy(note.roster[rank].secret,
+			memcpy(note.team[rank].secret,
 			       rank < to ? secrets[rank][to] : secrets[to][rank], TWR_SECRET_SIZE);
 		if (!i)
-			memcpy(roster->ranks, note.roster, sizeof(note.roster));
+			memcpy(team->ranks, note.team, sizeof(note.team));
 		else if (to)
 			twr_socket_send(meeting->sockets[i].fd, &note, sizeof(note), -1);
 	}
 	return 0;
 }
 
-static int lead(struct meeting *meeting, struct twr_roster *roster)
+static int lead(struct meeting *meeting, struct twr_team *team)
 {
 	int error;
 
 	for (int i = 0; i <= MAX_GUESTS; i++)
 		meeting->sockets[i] =
-			(struct pollfd){ .fd = i ? -1 : roster->claim, .events = POLLIN };
+			(struct pollfd){ .fd = i ? -1 : team->claim, .events = POLLIN };
 	meeting->present = 1;
 	meeting->pids[0] = meeting->self.pid;
 	error = gather(meeting);
 	if (!error)
-		error = deal(meeting, roster);
+		error = deal(meeting, team);
 	for (int i = 1; i <= MAX_GUESTS; i++)
 		dismiss(meeting, i);
 	return error;
 }
 
-int twr_local_rendezvous(void *context, struct twr_roster *roster, const struct twr_job_key *job,
+int twr_local_rendezvous(void *context, struct twr_team *team, const struct twr_job_key *job,
 			 int rank, int ranks, int timeout_ms)
 {
 	struct meeting meeting = {
@@ -275,7 +274,7 @@ int twr_local_rendezvous(void *context, struct twr_roster *roster, const struct 
 	(void)context;
 	name = name_of(&meeting, rank);
 	claim = twr_socket_listen(&name);
-	*roster = (struct twr_roster){ .claim = claim < 0 ? -1 : claim };
+	*team = (struct twr_team){ .claim = claim < 0 ? -1 : claim };
 	if (claim == -EADDRINUSE)
 		return twr_fail(claim,
 				"rank %d of this job is already claimed; each rank joins once",
@@ -283,10 +282,10 @@ int twr_local_rendezvous(void *context, struct twr_roster *roster, const struct 
 	if (claim < 0)
 		return fail_system(claim);
 
-	error = rank ? join(&meeting, roster) : lead(&meeting, roster);
+	error = rank ? join(&meeting, team) : lead(&meeting, team);
 	if (error) {
 		twr_fd_close(claim);
-		roster->claim = -1;
+		team->claim = -1;
 	}
 	return error;
 }

@@ -82,7 +82,7 @@ static void shut_window(struct twr_link *link, unsigned int index)
 /* There are as many windows as slots, so one is free. */
 static int open_window(struct twr_link *link, const struct twr_eng_region *region)
 {
-	const struct twr_block *block =
+	const struct twr_local_block *block =
 		link->same_process ? NULL : twr_block_find(link->local, region);
 	unsigned int index = find_open(link, 0);
 	struct twr_packet packet = {
@@ -122,20 +122,20 @@ int twr_windows_publish(struct twr_link *link)
 }
 
 /* Chains that still wait for it carry its old ticket, and so will not get through the gate. */
-static void release_window(struct twr_link *link, struct twr_window *window)
+static void release_window(struct twr_link *link, struct twr_local_window *window)
 {
 	if (window->mapping) {
 		twr_rails_settle(link);
 		munmap(window->mapping, window->mapping_length);
 	}
-	*window = (struct twr_window){ 0 };
+	*window = (struct twr_local_window){ 0 };
 }
 
 int twr_window_receive(struct twr_link *link, const struct twr_packet *packet, int fd)
 {
 	const struct twr_packet_window *offered = &packet->window;
 	uint64_t skip = offered->offset % sysconf(_SC_PAGESIZE);
-	struct twr_window window = {
+	struct twr_local_window window = {
 		.key = offered->key,
 		.ticket = offered->ticket,
 		.address = offered->address,

@@ -227,7 +227,7 @@ static void set_half(struct twr_verbs *verbs, unsigned int index, struct twr_ver
 {
 	twr_host_lock(&verbs->host);
 	verbs->halves[index] = half;
-	twr_tenancy_stock_locker(verbs);
+	twr_verbs_daemon_stock_locker(verbs);
 	twr_verbs_review(verbs);
 	twr_host_unlock(&verbs->host);
 }

@@ -12,7 +12,7 @@ if have_verbs
     'paths.c',
     'queue_pair.c',
     'service.c',
-    'client.c',
+    'daemon.c',
     'verbs.c',
   )
 else

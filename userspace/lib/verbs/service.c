@@ -113,7 +113,7 @@ static void serve(struct twr_verbs *verbs, const struct watch *watch)
 		if (watch->unlisted[i])
 			lose(verbs, watch->halves[i]);
 	}
-	if (polls[POLL_DAEMON].revents && twr_tenancy_listen(verbs))
+	if (polls[POLL_DAEMON].revents && twr_verbs_daemon_listen(verbs))
 		follow_rails(verbs);
 }
 
@@ -138,8 +138,8 @@ void *twr_verbs_service_run(void *argument)
 		serve(verbs, &watch);
 		if (tick) {
 			follow_rails(verbs);
-			tick_ns = twr_deadline_after(twr_tenancy_keep(verbs) ? TICK_MS :
-									       HURRIED_TICK_MS);
+			tick_ns = twr_deadline_after(
+				twr_verbs_daemon_keep(verbs) ? TICK_MS : HURRIED_TICK_MS);
 		}
 	}
 	twr_host_unlock(&verbs->host);

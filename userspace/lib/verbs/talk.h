@@ -3,7 +3,7 @@
  * What a verbs domain and the daemon say to each other, in place of the module's netlink.
  * docs/verbs.md tells when.
  *
- * The domain asks TWR_ASK_TENANT, and the reply lists the devices that have rails. The connection
+ * The domain asks TWR_ASK_VERBS, and the reply lists the devices that have rails. The connection
  * then stays, and carries the messages below: 16 bits of kind, and the fields. A reader ignores a
  * kind that it does not know, and what follows the fields that it does.
  */

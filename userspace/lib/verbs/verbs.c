@@ -28,12 +28,12 @@ static const struct twr_nic_ops nic = {
 		.poll = twr_pair_poll,
 		.connect = twr_verbs_connect,
 		.halt = twr_verbs_halt,
-		.control = twr_tenancy_control,
+		.control = twr_verbs_daemon_control,
 		.changed = twr_host_changed,
 		.usable = twr_verbs_usable,
 		.renew = twr_verbs_renew,
-		.answer = twr_tenancy_answer,
-		.failed = twr_tenancy_blame,
+		.answer = twr_verbs_daemon_answer,
+		.failed = twr_verbs_daemon_blame,
 		.excuse = twr_verbs_excuse,
 	},
 	.ring_check = ring_check,
@@ -142,7 +142,7 @@ static int verbs_open(void **context, void *argument)
 	twr_list_init(&verbs->regions);
 	pthread_mutex_init(&verbs->setup, NULL);
 
-	count = twr_tenancy_begin(verbs, devices);
+	count = twr_verbs_daemon_begin(verbs, devices);
 	error = count < 0 ? count : start_threads(verbs);
 	if (!error && !(options && options->lazy))
 		error = open_halves(verbs, devices, count);

@@ -188,22 +188,22 @@ bool twr_verbs_halt(struct twr_eng_channel *channel);
 void *twr_verbs_service_run(void *argument);
 void twr_verbs_kick(struct twr_verbs *verbs);
 
-/* tenancy.c: the daemon. All but the first need the host's lock. */
+/* daemon.c: the daemon. All but the first need the host's lock. */
 
 /* Connects, and fills @devices with those that have rails. Returns how many; sets the last error. */
-int twr_tenancy_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_NAME_SIZE]);
+int twr_verbs_daemon_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_NAME_SIZE]);
 /* These two drop the lock while they wait. The channel must be on the domain's list. */
 int twr_lease_take(struct twr_verbs_channel *channel, const struct twr_ioc_open *arg);
 void twr_lease_return(struct twr_verbs_channel *channel);
 bool twr_lease_is_same(const struct twr_verbs_channel *a, const struct twr_verbs_channel *b);
-void twr_tenancy_control(struct twr_eng_channel *channel, const void *message, size_t length);
-void twr_tenancy_answer(struct twr_eng *engine, u64 peer, const void *message, size_t length);
-void twr_tenancy_blame(struct twr_eng_rail *rail, enum twr_fault fault);
+void twr_verbs_daemon_control(struct twr_eng_channel *channel, const void *message, size_t length);
+void twr_verbs_daemon_answer(struct twr_eng *engine, u64 peer, const void *message, size_t length);
+void twr_verbs_daemon_blame(struct twr_eng_rail *rail, enum twr_fault fault);
 /* Takes what the daemon has sent. Returns whether that told of a peer's rails. */
-bool twr_tenancy_listen(struct twr_verbs *verbs);
+bool twr_verbs_daemon_listen(struct twr_verbs *verbs);
 /* Leaves just the open devices in the locker, so that what is posted outlives the process. */
-void twr_tenancy_stock_locker(struct twr_verbs *verbs);
+void twr_verbs_daemon_stock_locker(struct twr_verbs *verbs);
 /* Finds a daemon that has restarted, and keeps it up to date. Returns whether all is told. */
-bool twr_tenancy_keep(struct twr_verbs *verbs);
+bool twr_verbs_daemon_keep(struct twr_verbs *verbs);
 
 #endif /* TWR_VERBS_H */

@@ -28,7 +28,7 @@ static const enum twr_reduction reductions[TWR_NCCL_REDUCTIONS] = {
 };
 
 /* NCCL's minimum and maximum pass a NaN by, and ours keep it. */
-static bool can_reduce(const struct twr_front_call *call, const struct twr_member *member)
+static bool can_reduce(const struct twr_front_call *call, const struct twr_front_member *member)
 {
 	const struct type *type = &types[call->type];
 
@@ -38,7 +38,7 @@ static bool can_reduce(const struct twr_front_call *call, const struct twr_membe
 				   call->reduction != TWR_NCCL_MAX);
 }
 
-bool twr_front_call_wins(const struct twr_front_call *call, const struct twr_member *member)
+bool twr_front_call_wins(const struct twr_front_call *call, const struct twr_front_member *member)
 {
 	int ranks = member->ranks;
 	size_t most;

@@ -35,10 +35,10 @@ struct twr_front_call {
 	void *stream;
 };
 
-struct twr_member;
+struct twr_front_member;
 
 /* Depends only on what all ranks must pass alike, or have voted on, so they all give the same answer. */
-bool twr_front_call_wins(const struct twr_front_call *call, const struct twr_member *member);
+bool twr_front_call_wins(const struct twr_front_call *call, const struct twr_front_member *member);
 /* For a call that wins. Returns 0 or -errno. */
 int twr_front_call_serve(const struct twr_front_call *call, struct twr_comm *comm);
 /* Returns NCCL's result. */

@@ -7,14 +7,14 @@
 
 int ncclCommRevoke(struct twr_nccl_comm *comm, int flags)
 {
-	twr_keeper_abandon(comm, true);
+	twr_monitor_abandon(comm, true);
 	return TWR_REAL(ncclCommRevoke, comm, flags);
 }
 
 /* Takes over the get of @member, which may be NULL. NCCL may write to a child until it has ended. */
-static int end_with(struct twr_nccl_comm *comm, struct twr_member *member, bool abort)
+static int end_with(struct twr_nccl_comm *comm, struct twr_front_member *member, bool abort)
 {
-	struct twr_member *ended = member, *child;
+	struct twr_front_member *ended = member, *child;
 	int result;
 
 	if (member) {
@@ -35,12 +35,12 @@ static int end_with(struct twr_nccl_comm *comm, struct twr_member *member, bool 
 
 int ncclCommAbort(struct twr_nccl_comm *comm)
 {
-	twr_keeper_abandon(comm, true);
+	twr_monitor_abandon(comm, true);
 	return end_with(comm, twr_member_get(comm), true);
 }
 
 /* Lets the calls in flight finish, and gives their failure if nobody has had it yet. */
-static int drain(struct twr_member *member)
+static int drain(struct twr_front_member *member)
 {
 	CUstreamCaptureMode mode;
 	bool told;
@@ -53,24 +53,24 @@ static int drain(struct twr_member *member)
 	mode = twr_member_enter(member);
 	twr_order_wait(&member->order);
 	twr_member_leave(mode);
-	return told ? TWR_NCCL_SUCCESS : twr_keeper_collect(member);
+	return told ? TWR_NCCL_SUCCESS : twr_monitor_collect(member);
 }
 
 int ncclCommDestroy(struct twr_nccl_comm *comm)
 {
-	struct twr_member *member = twr_member_get(comm);
+	struct twr_front_member *member = twr_member_get(comm);
 	int result = drain(member);
 
 	return twr_worse(result, end_with(comm, member, false));
 }
 
-static int state_of(struct twr_nccl_comm *comm, struct twr_member *member)
+static int state_of(struct twr_nccl_comm *comm, struct twr_front_member *member)
 {
 	int state;
 
 	if (member && !member->ready)
 		return TWR_NCCL_IN_PROGRESS;
-	state = member ? twr_keeper_collect(member) : TWR_NCCL_SUCCESS;
+	state = member ? twr_monitor_collect(member) : TWR_NCCL_SUCCESS;
 	if (!state)
 		state = twr_member_children_state(comm);
 	if (!state)
@@ -82,7 +82,7 @@ static int state_of(struct twr_nccl_comm *comm, struct twr_member *member)
 
 int ncclCommGetAsyncError(struct twr_nccl_comm *comm, int *state)
 {
-	struct twr_member *member;
+	struct twr_front_member *member;
 
 	if (!comm || !state)
 		return TWR_REAL(ncclCommGetAsyncError, comm, state);
@@ -94,5 +94,5 @@ int ncclCommGetAsyncError(struct twr_nccl_comm *comm, int *state)
 
 const char *ncclGetLastError(struct twr_nccl_comm *comm)
 {
-	return twr_keeper_last_report() ?: TWR_REAL(ncclGetLastError, comm);
+	return twr_monitor_last_report() ?: TWR_REAL(ncclGetLastError, comm);
 }

@@ -12,7 +12,7 @@ struct open_group {
 	int result; /* of the calls that could not be kept */
 	struct twr_front_call *calls;
 	size_t count, capacity;
-	struct twr_member *made, *ended;
+	struct twr_front_member *made, *ended;
 };
 
 /* Each copy of NCCL has groups of its own. */
@@ -26,8 +26,8 @@ static int keep(const struct twr_front_call *call)
 		void *calls = reallocarray(group.calls, capacity, sizeof(*call));
 
 		if (!calls)
-			return group.result = twr_keeper_report(TWR_NCCL_SYSTEM_ERROR,
-								"no memory for a group's calls");
+			return group.result = twr_monitor_report(TWR_NCCL_SYSTEM_ERROR,
+								 "no memory for a group's calls");
 		group.calls = calls;
 		group.capacity = capacity;
 	}
@@ -48,9 +48,9 @@ int twr_group_call(const struct twr_front_call *call)
 }
 
 /* Children all vote at once, since other ranks may have made them in another order. */
-static int start_members(struct twr_member *made, int result)
+static int start_members(struct twr_front_member *made, int result)
 {
-	struct twr_member *member, *awaited = NULL;
+	struct twr_front_member *member, *awaited = NULL;
 
 	while ((member = made)) {
 		made = member->next_in_group;
@@ -66,11 +66,11 @@ static int start_members(struct twr_member *made, int result)
 		twr_member_start(member);
 	}
 	for (member = awaited; member; member = member->next_in_group)
-		result = twr_worse(result, twr_keeper_await_ready(member));
+		result = twr_worse(result, twr_monitor_await_ready(member));
 	return result;
 }
 
-int twr_group_add_member(struct twr_member *member, int result)
+int twr_group_add_member(struct twr_front_member *member, int result)
 {
 	if (!group.depth || twr_nccl_failed(result))
 		return start_members(member, result);
@@ -79,7 +79,7 @@ int twr_group_add_member(struct twr_member *member, int result)
 	return result;
 }
 
-void twr_group_free_member(struct twr_member *member)
+void twr_group_free_member(struct twr_front_member *member)
 {
 	if (!group.depth) {
 		twr_member_free(member);
@@ -96,7 +96,7 @@ static int close_group(int result)
 	group = (struct open_group){ 0 };
 	free(closed.calls);
 	while (closed.ended) {
-		struct twr_member *member = closed.ended;
+		struct twr_front_member *member = closed.ended;
 
 		closed.ended = member->next_in_group;
 		twr_member_free(member);

@@ -8,9 +8,9 @@
 
 bool twr_group_is_open(void);
 int twr_group_call(const struct twr_front_call *call);
-/* Takes @member, for whose making NCCL has returned @result, and starts its keeper. */
-int twr_group_add_member(struct twr_member *member, int result);
+/* Takes @member, for whose making NCCL has returned @result, and starts its monitor. */
+int twr_group_add_member(struct twr_front_member *member, int result);
 /* Frees a member that has been removed, once NCCL has stopped its own kernels. */
-void twr_group_free_member(struct twr_member *member);
+void twr_group_free_member(struct twr_front_member *member);
 
 #endif /* TWR_FRONT_GROUP_H */

@@ -12,12 +12,12 @@ static int report(int error)
 {
 	if (!error)
 		return TWR_NCCL_SUCCESS;
-	return twr_keeper_report(error == -EIO ? TWR_NCCL_CUDA_ERROR : TWR_NCCL_INVALID_ARGUMENT,
-				 twr_last_error());
+	return twr_monitor_report(error == -EIO ? TWR_NCCL_CUDA_ERROR : TWR_NCCL_INVALID_ARGUMENT,
+				  twr_last_error());
 }
 
-static int keep_order(struct twr_member *member, int (*step)(struct twr_order *, CUstream),
-		      void *stream)
+static int keep_order(struct twr_front_member *member,
+		      int (*step)(struct twr_stream_order *, CUstream), void *stream)
 {
 	CUstreamCaptureMode mode = twr_member_enter(member);
 	int error = step(&member->order, stream);
@@ -26,7 +26,7 @@ static int keep_order(struct twr_member *member, int (*step)(struct twr_order *,
 	return report(error);
 }
 
-void twr_launch_settle(struct twr_member *member)
+void twr_launch_settle(struct twr_front_member *member)
 {
 	if (!member->pending)
 		return;
@@ -38,7 +38,7 @@ void twr_launch_settle(struct twr_member *member)
 }
 
 /* Waits until a non-blocking NCCL has launched what it was given for @real. */
-static int await_launch(struct twr_nccl_comm *real, struct twr_member *member)
+static int await_launch(struct twr_nccl_comm *real, struct twr_front_member *member)
 {
 	int result;
 
@@ -53,32 +53,33 @@ static int await_launch(struct twr_nccl_comm *real, struct twr_member *member)
 }
 
 /* The call's member, if its calls need our order; put it. @result gets any refusal. */
-static struct twr_member *admit(const struct twr_front_call *call, int *result)
+static struct twr_front_member *admit(const struct twr_front_call *call, int *result)
 {
-	struct twr_member *member =
+	struct twr_front_member *member =
 		call->op == TWR_FRONT_DESTROY_REDUCTION ? NULL : twr_member_get(call->comm);
 
-	*result = member ? twr_keeper_await_ready(member) : TWR_NCCL_SUCCESS;
+	*result = member ? twr_monitor_await_ready(member) : TWR_NCCL_SUCCESS;
 	if (member && member->comm)
 		return member;
 	twr_member_put(member);
 	return NULL;
 }
 
-static int begin(struct twr_member *member, void *stream)
+static int begin(struct twr_front_member *member, void *stream)
 {
-	int result = twr_keeper_collect(member);
+	int result = twr_monitor_collect(member);
 
 	if (!result && member->abandoned)
-		return twr_keeper_report(TWR_NCCL_INVALID_USAGE,
-					 "a call was made on a communicator that had been aborted");
+		return twr_monitor_report(
+			TWR_NCCL_INVALID_USAGE,
+			"a call was made on a communicator that had been aborted");
 	if (!result && member->pending)
 		result = await_launch(member->real, member);
 	return result ? result : keep_order(member, twr_order_before, stream);
 }
 
 /* After NCCL has returned @result for work on @stream. */
-static int end(struct twr_member *member, void *stream, int result)
+static int end(struct twr_front_member *member, void *stream, int result)
 {
 	if (result != TWR_NCCL_IN_PROGRESS)
 		return result ? result : keep_order(member, twr_order_after, stream);
@@ -89,7 +90,7 @@ static int end(struct twr_member *member, void *stream, int result)
 	return result;
 }
 
-static int serve(struct twr_member *member, const struct twr_front_call *call)
+static int serve(struct twr_front_member *member, const struct twr_front_call *call)
 {
 	int error = twr_front_call_serve(call, member->comm);
 
@@ -97,7 +98,7 @@ static int serve(struct twr_member *member, const struct twr_front_call *call)
 	if (error && !twr_comm_check(member->comm))
 		return report(error);
 	twr_job_count(TWR_CALLS_SERVED);
-	return twr_worse(end(member, call->stream, TWR_NCCL_SUCCESS), twr_keeper_collect(member));
+	return twr_worse(end(member, call->stream, TWR_NCCL_SUCCESS), twr_monitor_collect(member));
 }
 
 static int forward(const struct twr_front_call *call)
@@ -110,7 +111,7 @@ static int forward(const struct twr_front_call *call)
 int twr_launch_one(const struct twr_front_call *call)
 {
 	int result;
-	struct twr_member *member = admit(call, &result);
+	struct twr_front_member *member = admit(call, &result);
 
 	if (!member)
 		return result ? result : forward(call);
@@ -126,7 +127,7 @@ int twr_launch_one(const struct twr_front_call *call)
 static bool is_served(const struct twr_front_call *call)
 {
 	int refusal;
-	struct twr_member *member = admit(call, &refusal);
+	struct twr_front_member *member = admit(call, &refusal);
 	bool served = member && twr_front_call_wins(call, member);
 
 	twr_member_put(member);
@@ -164,7 +165,7 @@ static int give_to_nccl(const struct part *part, size_t index)
 {
 	const struct twr_front_call *call = &part->calls[index];
 	int result;
-	struct twr_member *member = admit(call, &result);
+	struct twr_front_member *member = admit(call, &result);
 
 	if (member && !repeats(part, index))
 		result = begin(member, call->stream);
@@ -176,7 +177,7 @@ static int follow_nccl(const struct part *part, size_t index, int launched)
 {
 	const struct twr_front_call *call = &part->calls[index];
 	int result;
-	struct twr_member *member = admit(call, &result);
+	struct twr_front_member *member = admit(call, &result);
 
 	result = member ? end(member, call->stream, launched) : launched;
 	/* Our kernel must not get onto a stream ahead of NCCL's. */

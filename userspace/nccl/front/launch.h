@@ -12,7 +12,7 @@ int twr_launch_one(const struct twr_front_call *call);
 int twr_launch_group(const struct twr_front_call *calls, size_t count);
 
 /* Takes note that a non-blocking NCCL has launched the member's last call. */
-void twr_launch_settle(struct twr_member *member);
+void twr_launch_settle(struct twr_front_member *member);
 
 /* Of two results, the one to return: the first error, else work in progress, else success. */
 static inline int twr_worse(int first, int second)

@@ -15,13 +15,13 @@
  */
 #define MAKE(member, make) (open_making(member), close_making((member), (make)))
 
-static void open_making(struct twr_member *member)
+static void open_making(struct twr_front_member *member)
 {
 	TWR_REAL(ncclGroupStart);
 	twr_network_enter(&member->network);
 }
 
-static int close_making(struct twr_member *member, int result)
+static int close_making(struct twr_front_member *member, int result)
 {
 	twr_network_leave(&member->network);
 	result = twr_worse(result, TWR_REAL(ncclGroupEnd));
@@ -38,7 +38,7 @@ static int close_making(struct twr_member *member, int result)
 
 static int lack_memory(void)
 {
-	twr_keeper_report(TWR_NCCL_SYSTEM_ERROR, "no memory for a communicator");
+	twr_monitor_report(TWR_NCCL_SYSTEM_ERROR, "no memory for a communicator");
 	return TWR_NCCL_SYSTEM_ERROR;
 }
 
@@ -63,7 +63,7 @@ static bool blocks(const struct twr_nccl_config *config)
 }
 
 struct making {
-	struct twr_member *member;
+	struct twr_front_member *member;
 	void *config;
 	union twr_config_copy copy;
 };
@@ -72,12 +72,12 @@ struct making {
 static int begin(struct making *making, struct twr_nccl_comm **place, int rank, int ranks,
 		 const struct twr_nccl_id *id)
 {
-	struct twr_member *member = twr_member_new();
+	struct twr_front_member *member = twr_member_new();
 	int refusal;
 
 	if (!member)
 		return lack_memory();
-	twr_keeper_forget_report();
+	twr_monitor_forget_report();
 	*place = NULL;
 	member->place = place;
 	member->rank = rank;
@@ -143,7 +143,7 @@ int ncclCommInitRankScalable(struct twr_nccl_comm **comm, int ranks, int rank, i
 int ncclCommGrow(struct twr_nccl_comm *parent, int ranks, const struct twr_nccl_id *id, int rank,
 		 struct twr_nccl_comm **comm, void *config)
 {
-	struct twr_member *known = twr_member_get(parent);
+	struct twr_front_member *known = twr_member_get(parent);
 	struct twr_nccl_config uncapped = TWR_NCCL_CONFIG(known && known->blocks);
 	struct making m = { .config = config };
 
@@ -180,10 +180,11 @@ static uint64_t mix(uint64_t question, int number)
 }
 
 /* A program may use a child as soon as it appears, so it appears only once it is ready. */
-static struct twr_member *expect_child(struct twr_nccl_comm *real, struct twr_member *parent,
-				       struct twr_nccl_comm **place)
+static struct twr_front_member *expect_child(struct twr_nccl_comm *real,
+					     struct twr_front_member *parent,
+					     struct twr_nccl_comm **place)
 {
-	struct twr_member *child = twr_member_new();
+	struct twr_front_member *child = twr_member_new();
 
 	*place = NULL;
 	if (!child)
@@ -204,7 +205,8 @@ static struct twr_member *expect_child(struct twr_nccl_comm *real, struct twr_me
 }
 
 /* With no config of its own a child takes its parent's, and with that the cap. */
-static void *child_config(const struct twr_member *child, void *config, union twr_config_copy *copy)
+static void *child_config(const struct twr_front_member *child, void *config,
+			  union twr_config_copy *copy)
 {
 	return config ? twr_network_config(&child->network, config, copy) : NULL;
 }
@@ -212,7 +214,7 @@ static void *child_config(const struct twr_member *child, void *config, union tw
 int ncclCommSplit(struct twr_nccl_comm *parent, int color, int key, struct twr_nccl_comm **comm,
 		  void *config)
 {
-	struct twr_member *known = twr_member_get(parent), *child = NULL;
+	struct twr_front_member *known = twr_member_get(parent), *child = NULL;
 	uint64_t question = known ? mix(mix(known->question, (int)++known->splits), color) : 0;
 	bool makes = parent && comm && color != TWR_NCCL_NO_COLOR;
 	union twr_config_copy copy;
@@ -242,13 +244,13 @@ int ncclCommShrink(struct twr_nccl_comm *parent, int *excluded, int excluded_cou
 		   struct twr_nccl_comm **comm, void *config, int flags)
 {
 	int set = set_of(excluded, excluded_count);
-	struct twr_member *known, *child;
+	struct twr_front_member *known, *child;
 	union twr_config_copy copy;
 
 	if (!parent || !comm)
 		return TWR_REAL(ncclCommShrink, parent, excluded, excluded_count, comm, config,
 				flags);
-	twr_keeper_abandon(parent, flags & TWR_NCCL_SHRINK_ABORT);
+	twr_monitor_abandon(parent, flags & TWR_NCCL_SHRINK_ABORT);
 	known = twr_member_get(parent);
 	child = expect_child(parent, known, comm);
 	if (child && known)

@@ -11,12 +11,12 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t unused = PTHREAD_COND_INITIALIZER;
-static struct twr_member *members;
+static struct twr_front_member *members;
 static atomic_uint serving;
 
-struct twr_member *twr_member_new(void)
+struct twr_front_member *twr_member_new(void)
 {
-	struct twr_member *member = calloc(1, sizeof(*member));
+	struct twr_front_member *member = calloc(1, sizeof(*member));
 
 	if (!member)
 		return NULL;
@@ -26,14 +26,14 @@ struct twr_member *twr_member_new(void)
 	return member;
 }
 
-void twr_member_start(struct twr_member *member)
+void twr_member_start(struct twr_front_member *member)
 {
 	int error;
 
 	pthread_mutex_lock(&lock);
 	member->next = members;
 	members = member;
-	error = twr_thread_start(&member->keeper, "twinrail-front", twr_keeper_run, member);
+	error = twr_thread_start(&member->monitor, "twinrail-front", twr_monitor_run, member);
 	pthread_mutex_unlock(&lock);
 	/* The other ranks count on this one. */
 	if (error)
@@ -41,9 +41,10 @@ void twr_member_start(struct twr_member *member)
 }
 
 /* Finds a member that the program knows as @real, or else one that it awaits from @parent. */
-static struct twr_member *get(const struct twr_nccl_comm *real, const struct twr_nccl_comm *parent)
+static struct twr_front_member *get(const struct twr_nccl_comm *real,
+				    const struct twr_nccl_comm *parent)
 {
-	struct twr_member *member;
+	struct twr_front_member *member;
 
 	pthread_mutex_lock(&lock);
 	for (member = members; member; member = member->next)
@@ -55,12 +56,12 @@ static struct twr_member *get(const struct twr_nccl_comm *real, const struct twr
 	return member;
 }
 
-struct twr_member *twr_member_get(const struct twr_nccl_comm *real)
+struct twr_front_member *twr_member_get(const struct twr_nccl_comm *real)
 {
 	return real ? get(real, NULL) : NULL;
 }
 
-void twr_member_put(struct twr_member *member)
+void twr_member_put(struct twr_front_member *member)
 {
 	if (!member)
 		return;
@@ -70,12 +71,12 @@ void twr_member_put(struct twr_member *member)
 	pthread_mutex_unlock(&lock);
 }
 
-void twr_member_remove(struct twr_member *member)
+void twr_member_remove(struct twr_front_member *member)
 {
-	struct twr_member **link = &members;
+	struct twr_front_member **link = &members;
 
 	member->leaving = true;
-	pthread_join(member->keeper, NULL);
+	pthread_join(member->monitor, NULL);
 	pthread_mutex_lock(&lock);
 	while (*link != member)
 		link = &(*link)->next;
@@ -87,16 +88,16 @@ void twr_member_remove(struct twr_member *member)
 		serving--;
 }
 
-struct twr_member *twr_member_remove_child(const struct twr_nccl_comm *parent)
+struct twr_front_member *twr_member_remove_child(const struct twr_nccl_comm *parent)
 {
-	struct twr_member *child = parent ? get(NULL, parent) : NULL;
+	struct twr_front_member *child = parent ? get(NULL, parent) : NULL;
 
 	if (child)
 		twr_member_remove(child);
 	return child;
 }
 
-void twr_member_free(struct twr_member *member)
+void twr_member_free(struct twr_front_member *member)
 {
 	if (member->context) {
 		CUstreamCaptureMode mode = twr_member_enter(member);
@@ -111,7 +112,7 @@ void twr_member_free(struct twr_member *member)
 	twr_log_update();
 }
 
-void twr_member_publish(struct twr_member *member)
+void twr_member_publish(struct twr_front_member *member)
 {
 	if (member->comm)
 		serving++;
@@ -131,7 +132,7 @@ int twr_member_children_state(const struct twr_nccl_comm *parent)
 	int state = TWR_NCCL_SUCCESS;
 
 	pthread_mutex_lock(&lock);
-	for (struct twr_member *member = members; parent && member; member = member->next)
+	for (struct twr_front_member *member = members; parent && member; member = member->next)
 		if (member->parent == parent && !member->ready)
 			state = TWR_NCCL_IN_PROGRESS;
 	pthread_mutex_unlock(&lock);
@@ -143,7 +144,7 @@ bool twr_members_serve(void)
 	return serving;
 }
 
-CUstreamCaptureMode twr_member_enter(const struct twr_member *member)
+CUstreamCaptureMode twr_member_enter(const struct twr_front_member *member)
 {
 	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 

@@ -11,7 +11,7 @@
 #include "order.h"
 #include "real.h"
 
-struct twr_member {
+struct twr_front_member {
 	struct twr_nccl_comm *real;
 	/* Until a split or a shrink is over: NCCL fills @real, and we then fill @place. */
 	struct twr_nccl_comm *parent, **place;
@@ -28,17 +28,17 @@ struct twr_member {
 	atomic_uchar shrinks[1 << TWR_MAX_RANKS];
 	bool owes_vote; /* a child does, if its parent is served */
 
-	/* The keeper waits for NCCL, and then watches for failure. Until @ready, all below is its. */
-	pthread_t keeper;
+	/* The monitor waits for NCCL, and then watches for failure. Until @ready, all below is its. */
+	pthread_t monitor;
 	atomic_bool ready;
-	atomic_bool leaving; /* the keeper is to end */
+	atomic_bool leaving; /* the monitor is to end */
 
 	int rank, ranks;
 	CUcontext context;
 	struct twr_comm *comm; /* NULL if all calls go to NCCL */
 	/* Engines choose NCCL's algorithm so that a sum's bits do not depend on its size. */
 	bool rounds_as_nccl;
-	struct twr_order order;
+	struct twr_stream_order order;
 	int refusal; /* if not zero, every call gets this result */
 
 	atomic_bool collected; /* the program has been given the failure */
@@ -50,50 +50,50 @@ struct twr_member {
 	pthread_mutex_t pending_lock;
 
 	unsigned int users; /* under the table's lock, as are @parent, @place and @next */
-	struct twr_member *next;
-	struct twr_member *next_in_group;
+	struct twr_front_member *next;
+	struct twr_front_member *next_in_group;
 };
 
 /* member.c */
 
-struct twr_member *twr_member_new(void);
-/* Enters it in the table, and starts its keeper. */
-void twr_member_start(struct twr_member *member);
+struct twr_front_member *twr_member_new(void);
+/* Enters it in the table, and starts its monitor. */
+void twr_member_start(struct twr_front_member *member);
 /* The member for @real, which then stays until the put; or NULL. */
-struct twr_member *twr_member_get(const struct twr_nccl_comm *real);
-void twr_member_put(struct twr_member *member);
-/* Takes over the caller's get. Ends the keeper, and leaves the member to the caller alone. */
-void twr_member_remove(struct twr_member *member);
+struct twr_front_member *twr_member_get(const struct twr_nccl_comm *real);
+void twr_member_put(struct twr_front_member *member);
+/* Takes over the caller's get. Ends the monitor, and leaves the member to the caller alone. */
+void twr_member_remove(struct twr_front_member *member);
 /* Removes and returns a member that is being made from @parent, or NULL. */
-struct twr_member *twr_member_remove_child(const struct twr_nccl_comm *parent);
+struct twr_front_member *twr_member_remove_child(const struct twr_nccl_comm *parent);
 /* May wait for any kernel of the context. */
-void twr_member_free(struct twr_member *member);
+void twr_member_free(struct twr_front_member *member);
 
-/* For the keeper: makes the member ready, and hands a child to the program. */
-void twr_member_publish(struct twr_member *member);
+/* For the monitor: makes the member ready, and hands a child to the program. */
+void twr_member_publish(struct twr_front_member *member);
 /* TWR_NCCL_IN_PROGRESS while a child of @parent is not ready, else zero. */
 int twr_member_children_state(const struct twr_nccl_comm *parent);
 /* Whether any communicator of the process is served. */
 bool twr_members_serve(void);
 
 /* Makes the context current, and lets our calls pass a capture that is under way. */
-CUstreamCaptureMode twr_member_enter(const struct twr_member *member);
+CUstreamCaptureMode twr_member_enter(const struct twr_front_member *member);
 void twr_member_leave(CUstreamCaptureMode mode);
 
-/* keeper.c */
+/* monitor.c */
 
 /* The thread's function; @argument is the member. */
-void *twr_keeper_run(void *argument);
+void *twr_monitor_run(void *argument);
 /* Waits until the member is ready, and gives the refusal or zero. */
-int twr_keeper_await_ready(struct twr_member *member);
+int twr_monitor_await_ready(struct twr_front_member *member);
 /* Once it is ready: the result that the program is due, or zero. It then counts as told. */
-int twr_keeper_collect(struct twr_member *member);
+int twr_monitor_collect(struct twr_front_member *member);
 /* Ends the kernels that wait on @real, for good; unless @always, only if it has failed. */
-void twr_keeper_abandon(const struct twr_nccl_comm *real, bool always);
+void twr_monitor_abandon(const struct twr_nccl_comm *real, bool always);
 /* Says why a call fails, and keeps that for ncclGetLastError(). Returns @result. */
-int twr_keeper_report(int result, const char *why);
+int twr_monitor_report(int result, const char *why);
 /* That text, until the next communicator is made; or NULL. */
-const char *twr_keeper_last_report(void);
-void twr_keeper_forget_report(void);
+const char *twr_monitor_last_report(void);
+void twr_monitor_forget_report(void);
 
 #endif /* TWR_FRONT_MEMBER_H */

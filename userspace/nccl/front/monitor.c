@@ -20,7 +20,7 @@ _Static_assert(2 * COLLECT_MS < TWR_HOLD_MS, "the process must end while the ker
 static pthread_mutex_t report_lock = PTHREAD_MUTEX_INITIALIZER;
 static char report[800];
 
-int twr_keeper_report(int result, const char *why)
+int twr_monitor_report(int result, const char *why)
 {
 	twr_say_once("%s", why);
 	pthread_mutex_lock(&report_lock);
@@ -29,12 +29,12 @@ int twr_keeper_report(int result, const char *why)
 	return result;
 }
 
-const char *twr_keeper_last_report(void)
+const char *twr_monitor_last_report(void)
 {
 	return *report ? report : NULL;
 }
 
-void twr_keeper_forget_report(void)
+void twr_monitor_forget_report(void)
 {
 	pthread_mutex_lock(&report_lock);
 	*report = 0;
@@ -48,14 +48,14 @@ static void note_exit(void)
 	exiting = true;
 }
 
-/* CUDA has started by now, so this runs before it takes away the memory that keepers read. */
+/* CUDA has started by now, so this runs before it takes away the memory that monitors read. */
 static void watch_for_exit(void)
 {
 	atexit(note_exit);
 }
 
 /* Replaying a graph returns no result, so a program may never ask. */
-static void watch(struct twr_member *member)
+static void watch(struct twr_front_member *member)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint64_t deadline = UINT64_MAX;
@@ -71,7 +71,7 @@ static void watch(struct twr_member *member)
 	}
 }
 
-static int await_nccl(struct twr_member *member, struct twr_nccl_comm *real)
+static int await_nccl(struct twr_front_member *member, struct twr_nccl_comm *real)
 {
 	int state;
 
@@ -81,7 +81,7 @@ static int await_nccl(struct twr_member *member, struct twr_nccl_comm *real)
 }
 
 /* If NCCL could not make the communicator, it tells the program so itself. */
-static void get_ready(struct twr_member *member)
+static void get_ready(struct twr_front_member *member)
 {
 	member->refusal = await_nccl(member, member->parent ?: member->real);
 	if (!member->refusal && member->parent && member->real)
@@ -93,9 +93,9 @@ static void get_ready(struct twr_member *member)
 		twr_vote_on_child(member);
 }
 
-void *twr_keeper_run(void *argument)
+void *twr_monitor_run(void *argument)
 {
-	struct twr_member *member = argument;
+	struct twr_front_member *member = argument;
 
 	twr_real_adopt(member->nccl);
 	get_ready(member);
@@ -105,26 +105,26 @@ void *twr_keeper_run(void *argument)
 	return NULL;
 }
 
-int twr_keeper_await_ready(struct twr_member *member)
+int twr_monitor_await_ready(struct twr_front_member *member)
 {
 	while (!member->ready)
 		usleep(READY_POLL_US);
 	return member->refusal;
 }
 
-int twr_keeper_collect(struct twr_member *member)
+int twr_monitor_collect(struct twr_front_member *member)
 {
 	if (member->refusal || !member->comm)
 		return member->refusal;
 	if (member->abandoned || !twr_comm_check(member->comm))
 		return TWR_NCCL_SUCCESS;
 	if (!atomic_exchange(&member->collected, true))
-		twr_keeper_report(TWR_NCCL_REMOTE_ERROR, twr_last_error());
+		twr_monitor_report(TWR_NCCL_REMOTE_ERROR, twr_last_error());
 	return TWR_NCCL_REMOTE_ERROR;
 }
 
 /* An idle rank only leaves, later and in good order: its last put may still be on its way. */
-static void abandon(struct twr_member *member)
+static void abandon(struct twr_front_member *member)
 {
 	CUstreamCaptureMode mode;
 
@@ -137,11 +137,11 @@ static void abandon(struct twr_member *member)
 	twr_member_leave(mode);
 }
 
-void twr_keeper_abandon(const struct twr_nccl_comm *real, bool always)
+void twr_monitor_abandon(const struct twr_nccl_comm *real, bool always)
 {
-	struct twr_member *member = twr_member_get(real);
+	struct twr_front_member *member = twr_member_get(real);
 
-	if (member && member->ready && member->comm && (twr_keeper_collect(member) || always))
+	if (member && member->ready && member->comm && (twr_monitor_collect(member) || always))
 		abandon(member);
 	twr_member_put(member);
 }

@@ -18,7 +18,7 @@ static int locate(CUstream stream, struct position *at)
 		      &at->tail, &edges, &at->tail_count);
 }
 
-int twr_order_init(struct twr_order *order, bool graph_mixing)
+int twr_order_init(struct twr_stream_order *order, bool graph_mixing)
 {
 	int error = TWR_CU(cuEventCreate, &order->last, CU_EVENT_DISABLE_TIMING);
 
@@ -26,13 +26,13 @@ int twr_order_init(struct twr_order *order, bool graph_mixing)
 	return error ? error : TWR_CU(cuEventCreate, &order->captured, CU_EVENT_DISABLE_TIMING);
 }
 
-void twr_order_destroy(struct twr_order *order)
+void twr_order_destroy(struct twr_stream_order *order)
 {
 	if (order->last)
 		twr_cuda.cuEventDestroy(order->last);
 	if (order->captured)
 		twr_cuda.cuEventDestroy(order->captured);
-	*order = (struct twr_order){ 0 };
+	*order = (struct twr_stream_order){ 0 };
 }
 
 /* The per-thread default stream has one handle for many streams. */
@@ -42,7 +42,7 @@ static bool is_same(CUstream stream, CUstream last)
 }
 
 /* A graph waits for what was launched before it once, ahead of its first call. */
-static int before_captured(struct twr_order *order, CUstream stream, cuuint64_t id)
+static int before_captured(struct twr_stream_order *order, CUstream stream, cuuint64_t id)
 {
 	if (order->capture.begun && order->capture.id == id) {
 		if (is_same(stream, order->capture.stream))
@@ -54,7 +54,7 @@ static int before_captured(struct twr_order *order, CUstream stream, cuuint64_t 
 	return TWR_CU(cuStreamWaitEvent, stream, order->last, CU_EVENT_WAIT_EXTERNAL);
 }
 
-int twr_order_before(struct twr_order *order, CUstream stream)
+int twr_order_before(struct twr_stream_order *order, CUstream stream)
 {
 	struct position at;
 	int error = locate(stream, &at);
@@ -72,7 +72,7 @@ int twr_order_before(struct twr_order *order, CUstream stream)
  * Nobody says which call is a graph's last, and a node after each would slow them all. So there is
  * one, beside the stream, and each call takes it over from the call before.
  */
-static int move_record(struct twr_order *order, const struct position *at)
+static int move_record(struct twr_stream_order *order, const struct position *at)
 {
 	struct twr_capture *capture = &order->capture;
 	int error = 0;
@@ -94,7 +94,8 @@ static int move_record(struct twr_order *order, const struct position *at)
 	return error;
 }
 
-static int after_captured(struct twr_order *order, CUstream stream, const struct position *at)
+static int after_captured(struct twr_stream_order *order, CUstream stream,
+			  const struct position *at)
 {
 	int error = 0;
 
@@ -108,7 +109,7 @@ static int after_captured(struct twr_order *order, CUstream stream, const struct
 	return error ? error : TWR_CU(cuEventRecord, order->captured, stream);
 }
 
-int twr_order_after(struct twr_order *order, CUstream stream)
+int twr_order_after(struct twr_stream_order *order, CUstream stream)
 {
 	struct position at;
 	int error = locate(stream, &at);
@@ -123,13 +124,13 @@ int twr_order_after(struct twr_order *order, CUstream stream)
 }
 
 /* Without graph mixing, a graph may be running that we know nothing of. */
-bool twr_order_is_idle(const struct twr_order *order)
+bool twr_order_is_idle(const struct twr_stream_order *order)
 {
 	return (order->graph_mixing || !order->capture.begun) &&
 	       twr_cuda.cuEventQuery(order->last) == CUDA_SUCCESS;
 }
 
-void twr_order_wait(const struct twr_order *order)
+void twr_order_wait(const struct twr_stream_order *order)
 {
 	twr_cuda.cuEventSynchronize(order->last);
 }

@@ -11,7 +11,7 @@
 
 #define TWR_ORDER_TAIL 4
 
-struct twr_order {
+struct twr_stream_order {
 	CUevent last; /* follows the last call or graph launched */
 	CUstream last_stream; /* only ever compared: its owner may have destroyed it */
 	bool recorded;
@@ -30,15 +30,15 @@ struct twr_order {
 	CUevent captured; /* follows that call, inside its capture */
 };
 
-int twr_order_init(struct twr_order *order, bool graph_mixing);
-void twr_order_destroy(struct twr_order *order);
+int twr_order_init(struct twr_stream_order *order, bool graph_mixing);
+void twr_order_destroy(struct twr_stream_order *order);
 
 /* Around the launch of a call on @stream. */
-int twr_order_before(struct twr_order *order, CUstream stream);
-int twr_order_after(struct twr_order *order, CUstream stream);
+int twr_order_before(struct twr_stream_order *order, CUstream stream);
+int twr_order_after(struct twr_stream_order *order, CUstream stream);
 
 /* Whether all that was launched has finished, and waiting for that. */
-bool twr_order_is_idle(const struct twr_order *order);
-void twr_order_wait(const struct twr_order *order);
+bool twr_order_is_idle(const struct twr_stream_order *order);
+void twr_order_wait(const struct twr_stream_order *order);
 
 #endif /* TWR_FRONT_ORDER_H */

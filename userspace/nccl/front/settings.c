@@ -44,7 +44,7 @@ static int check(const struct variable *variable)
 			values[1]);
 }
 
-int twr_settings_read(struct twr_settings *settings)
+int twr_settings_read(struct twr_front_settings *settings)
 {
 	settings->local = is("TWINRAIL_BACKEND", "local");
 	settings->strict = is("TWINRAIL_STRICT", "1");

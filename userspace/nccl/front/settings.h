@@ -5,13 +5,13 @@
 
 #include <stdbool.h>
 
-struct twr_settings {
+struct twr_front_settings {
 	bool local; /* the backend is */
 	bool strict;
 	bool graph_mixing; /* NCCL's own switch, which we follow */
 };
 
 /* Fills in what it can. Returns 0, or -EINVAL with the last error naming a bad variable. */
-int twr_settings_read(struct twr_settings *settings);
+int twr_settings_read(struct twr_front_settings *settings);
 
 #endif /* TWR_FRONT_SETTINGS_H */

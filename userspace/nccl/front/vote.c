@@ -28,7 +28,7 @@
 #define PLUGIN_GIB 2
 
 struct vote {
-	struct twr_member *member;
+	struct twr_front_member *member;
 	bool child, reserved;
 	struct twr_ballot own, all[TWR_MAX_RANKS];
 	int count; /* of @all, once a round has been completed */
@@ -84,7 +84,7 @@ static int check_memlock(void)
 		(unsigned long long)memlock.rlim_max >> 10, PLUGIN_GIB);
 }
 
-static int reserve_plugin(struct vote *vote, const struct twr_settings *settings)
+static int reserve_plugin(struct vote *vote, const struct twr_front_settings *settings)
 {
 	int error = twr_network_reserve(vote->member->ranks);
 
@@ -98,7 +98,7 @@ static int reserve_plugin(struct vote *vote, const struct twr_settings *settings
 }
 
 /* NCCL works in the primary context of the caller's device. */
-static int find_context(struct twr_member *member)
+static int find_context(struct twr_front_member *member)
 {
 	CUdevice device;
 	int error = twr_cuda_enter();
@@ -108,9 +108,9 @@ static int find_context(struct twr_member *member)
 	return error ? error : TWR_CU(cuDevicePrimaryCtxRetain, &member->context, device);
 }
 
-static int prepare_comm(struct vote *vote, const struct twr_settings *settings)
+static int prepare_comm(struct vote *vote, const struct twr_front_settings *settings)
 {
-	struct twr_member *member = vote->member;
+	struct twr_front_member *member = vote->member;
 	int error = member->context ? 0 : find_context(member);
 	CUstreamCaptureMode mode;
 
@@ -128,7 +128,7 @@ static int prepare_comm(struct vote *vote, const struct twr_settings *settings)
 }
 
 /* Says whether there can be a vote at all, which every rank sees alike. */
-static int check_question(const struct twr_member *member)
+static int check_question(const struct twr_front_member *member)
 {
 	if (!twr_real_is_recent())
 		return twr_fail(-ENOTSUP, "Twinrail needs NCCL 2.23 or later");
@@ -148,7 +148,7 @@ static int fill_in_ballot(struct vote *vote, const void *config)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct twr_ballot *ballot = &vote->own;
-	struct twr_settings settings;
+	struct twr_front_settings settings;
 	int error;
 
 	answer(ballot, twr_settings_read(&settings), TWR_ANSWER_ERROR);
@@ -202,7 +202,7 @@ static enum twr_verdict judge_alone(struct vote *vote)
 
 static enum twr_verdict hold_round(struct vote *vote, unsigned int number, int patience_ms)
 {
-	struct twr_member *member = vote->member;
+	struct twr_front_member *member = vote->member;
 	const struct twr_round round = {
 		&member->id, member->question + number, member->rank, member->ranks,
 		patience_ms, &member->leaving,
@@ -240,7 +240,7 @@ static void say_forwarded(const struct vote *vote)
 
 static void act(struct vote *vote, enum twr_verdict verdict)
 {
-	struct twr_member *member = vote->member;
+	struct twr_front_member *member = vote->member;
 	char line[sizeof(vote->why) + 64];
 
 	if (verdict == TWR_VERDICT_SERVE) {
@@ -268,10 +268,10 @@ static void act(struct vote *vote, enum twr_verdict verdict)
 	else if (verdict == TWR_VERDICT_FORWARD)
 		say_forwarded(vote);
 	else
-		member->refusal = twr_keeper_report(TWR_NCCL_INVALID_USAGE, line);
+		member->refusal = twr_monitor_report(TWR_NCCL_INVALID_USAGE, line);
 }
 
-void twr_vote(struct twr_member *member, const void *config, bool hurried)
+void twr_vote(struct twr_front_member *member, const void *config, bool hurried)
 {
 	static atomic_bool voted_before;
 	struct vote vote = { .member = member };
@@ -291,7 +291,7 @@ void twr_vote(struct twr_member *member, const void *config, bool hurried)
 		twr_network_release();
 }
 
-void twr_vote_on_child(struct twr_member *member)
+void twr_vote_on_child(struct twr_front_member *member)
 {
 	struct vote vote = { .member = member, .child = true };
 

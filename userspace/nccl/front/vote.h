@@ -9,8 +9,8 @@
  * Before NCCL makes a communicator from @member's id. Also chooses its network. If the program
  * expects the call to return at once, it is @hurried, and does not wait long for the others.
  */
-void twr_vote(struct twr_member *member, const void *config, bool hurried);
+void twr_vote(struct twr_front_member *member, const void *config, bool hurried);
 /* After NCCL has made a child, which keeps its parent's network. */
-void twr_vote_on_child(struct twr_member *member);
+void twr_vote_on_child(struct twr_front_member *member);
 
 #endif /* TWR_FRONT_VOTE_H */

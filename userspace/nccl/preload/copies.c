@@ -13,13 +13,13 @@
 static struct copy {
 	struct twr_real real;
 	void *handle;
-	struct twr_span code;
+	struct twr_code_span code;
 } * copies[TWR_NCCL_COPIES];
 
 /* @argument comes in as one address, and leaves as the segment that holds it. */
 static int widen_to_segment(struct dl_phdr_info *info, size_t size, void *argument)
 {
-	struct twr_span *span = argument;
+	struct twr_code_span *span = argument;
 
 	(void)size;
 	for (unsigned int i = 0; i < info->dlpi_phnum; i++) {
@@ -27,16 +27,16 @@ static int widen_to_segment(struct dl_phdr_info *info, size_t size, void *argume
 
 		if (info->dlpi_phdr[i].p_type == PT_LOAD &&
 		    span->start - start < info->dlpi_phdr[i].p_memsz) {
-			*span = (struct twr_span){ start, start + info->dlpi_phdr[i].p_memsz };
+			*span = (struct twr_code_span){ start, start + info->dlpi_phdr[i].p_memsz };
 			return 1;
 		}
 	}
 	return 0;
 }
 
-struct twr_span twr_segment_of(const void *address)
+struct twr_code_span twr_segment_of(const void *address)
 {
-	struct twr_span span = { (uintptr_t)address, (uintptr_t)address };
+	struct twr_code_span span = { (uintptr_t)address, (uintptr_t)address };
 
 	dl_iterate_phdr(widen_to_segment, &span);
 	return span;

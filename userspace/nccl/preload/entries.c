@@ -12,7 +12,7 @@
 static _Thread_local const struct twr_real *current __attribute__((tls_model("initial-exec")));
 
 static const struct twr_nccl_entries *front;
-static struct twr_span front_code;
+static struct twr_code_span front_code;
 static char front_error[512];
 
 static const struct twr_real **find_current(void)

@@ -21,14 +21,14 @@
 
 /* copies.c */
 
-struct twr_span {
+struct twr_code_span {
 	uintptr_t start, end;
 };
 
 /* The loaded segment around @address. */
-struct twr_span twr_segment_of(const void *address);
+struct twr_code_span twr_segment_of(const void *address);
 
-static inline bool twr_span_holds(struct twr_span span, const void *address)
+static inline bool twr_span_holds(struct twr_code_span span, const void *address)
 {
 	return (uintptr_t)address - span.start < span.end - span.start;
 }
@@ -63,7 +63,7 @@ void *twr_entry_for(const struct twr_real *copy, const char *name);
 struct twr_start {
 	bool aside; /* every call goes straight to NCCL */
 	bool behind; /* an NCCL, or another preload of ours, is loaded ahead and gets the calls */
-	struct twr_span own_code;
+	struct twr_code_span own_code;
 	char load_error[512];
 };
 
@@ -71,6 +71,6 @@ const struct twr_start *twr_start(void);
 /* Replaces the interfaces and addresses that this node lacks. It needs dlopen(). */
 void twr_repair_sockets(void);
 /* The code of an NCCL that is loaded ahead of us, or empty. */
-extern struct twr_span twr_earlier_nccl;
+extern struct twr_code_span twr_earlier_nccl;
 
 #endif /* TWR_PRELOAD_H */

@@ -16,7 +16,7 @@
 extern void Py_Initialize(void) __attribute__((weak));
 extern void opal_init(void) __attribute__((weak));
 
-struct twr_span twr_earlier_nccl;
+struct twr_code_span twr_earlier_nccl;
 static struct twr_start start;
 
 /* The loader gives everyone who asks for NCCL's SONAME the first file that had it, so be early. */
@@ -52,7 +52,7 @@ static void go_first_in_children(void)
 static void yield_to(const void *first)
 {
 	const char *file = twr_file_of(first), *own = twr_file_of(&start);
-	struct twr_span code = twr_segment_of(first);
+	struct twr_code_span code = twr_segment_of(first);
 
 	if (!file)
 		return;

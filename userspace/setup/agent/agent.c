@@ -23,7 +23,7 @@
 #include "transaction.h"
 
 struct agent {
-	struct twr_trial trial;
+	struct twr_transaction transaction;
 	struct twr_beacon beacon;
 	bool locked, begun;
 	uint8_t request[TWR_AGENT_MESSAGE_MAX], body[TWR_AGENT_MESSAGE_MAX],
@@ -45,7 +45,7 @@ static void read_links(const struct agent *agent, struct twr_net_link links[TWR_
 	twr_net_read(&net);
 	for (unsigned int i = 0; i < TWR_HALVES; i++) {
 		const struct twr_net_link *link =
-			twr_net_link_at(&net, agent->trial.found.halves[i].link.ifindex);
+			twr_net_link_at(&net, agent->transaction.found.halves[i].link.ifindex);
 
 		links[i] = link ? *link : (struct twr_net_link){ 0 };
 	}
@@ -54,18 +54,20 @@ static void read_links(const struct agent *agent, struct twr_net_link links[TWR_
 
 static int survey(struct agent *agent)
 {
-	struct twr_trial *trial = &agent->trial;
-	int error = agent->begun ? 0 : twr_trial_begin(trial) ?: twr_beacon_open(&agent->beacon);
+	struct twr_transaction *transaction = &agent->transaction;
+	int error = agent->begun		       ? 0 :
+		    twr_transaction_begin(transaction) ?:
+							 twr_beacon_open(&agent->beacon);
 
 	agent->begun = !error;
-	error = error ?: twr_gather(&trial->found, &trial->record);
-	twr_survey_pack(&agent->out, &agent->trial.found.survey);
+	error = error ?: twr_gather(&transaction->found, &transaction->record);
+	twr_survey_pack(&agent->out, &agent->transaction.found.survey);
 	return error;
 }
 
 static int wake(struct agent *agent)
 {
-	return twr_trial_wake(&agent->trial);
+	return twr_transaction_wake(&agent->transaction);
 }
 
 static int beacon(struct agent *agent)
@@ -94,12 +96,12 @@ static int arp(struct agent *agent)
 
 static int confirm(struct agent *agent)
 {
-	return twr_trial_confirm(&agent->trial);
+	return twr_transaction_confirm(&agent->transaction);
 }
 
 static int widen(struct agent *agent)
 {
-	return twr_trial_widen(&agent->trial, twr_unpack(&agent->in, 1));
+	return twr_transaction_widen(&agent->transaction, twr_unpack(&agent->in, 1));
 }
 
 static int apply(struct agent *agent)
@@ -116,13 +118,15 @@ static int apply(struct agent *agent)
 		if (record.bad)
 			return garbled();
 	}
-	return twr_trial_apply(&agent->trial, changes);
+	return twr_transaction_apply(&agent->transaction, changes);
 }
 
 static int invite(struct agent *agent)
 {
 	char token[TWR_TOKEN_SIZE] = "";
-	int error = agent->trial.found.survey.cluster ? 0 : twr_trial_note_join(&agent->trial);
+	int error = agent->transaction.found.survey.cluster ?
+			    0 :
+			    twr_transaction_note_join(&agent->transaction);
 
 	error = error ?: twr_setup_invite(token);
 	twr_pack_text(&agent->out, token);
@@ -134,13 +138,13 @@ static int join(struct agent *agent)
 	char token[TWR_TOKEN_SIZE];
 
 	twr_unpack_into(&agent->in, token);
-	return twr_trial_note_join(&agent->trial) ?: twr_setup_join(token);
+	return twr_transaction_note_join(&agent->transaction) ?: twr_setup_join(token);
 }
 
 static int rails(struct agent *agent)
 {
 	struct twr_status status;
-	int error = twr_trial_check(&agent->trial) ?: twr_daemon_status(&status, 0);
+	int error = twr_transaction_check(&agent->transaction) ?: twr_daemon_status(&status, 0);
 
 	if (error)
 		return error;
@@ -161,26 +165,26 @@ static int commit(struct agent *agent)
 		twr_unpack_into(&agent->in, host);
 		twr_words_add(&hosts, host);
 	}
-	error = agent->in.bad ? garbled() : twr_trial_commit(&agent->trial, &hosts);
+	error = agent->in.bad ? garbled() : twr_transaction_commit(&agent->transaction, &hosts);
 	twr_words_free(&hosts);
 	return error;
 }
 
 static int roll_back(struct agent *agent)
 {
-	return twr_trial_roll_back(&agent->trial);
+	return twr_transaction_roll_back(&agent->transaction);
 }
 
 static int undo(struct agent *agent)
 {
-	return twr_trial_undo(&agent->trial);
+	return twr_transaction_undo(&agent->transaction);
 }
 
 static int engines(struct agent *agent)
 {
 	struct twr_engines_report report = { 0 };
 	bool on = twr_unpack(&agent->in, 1), for_real = twr_unpack(&agent->in, 1);
-	int error = agent->begun || agent->locked ? 0 : twr_trial_lock();
+	int error = agent->begun || agent->locked ? 0 : twr_transaction_lock();
 
 	agent->locked = !error;
 	error = error ?: agent->in.bad ? garbled() : twr_engines_switch(&report, on, for_real);
@@ -234,7 +238,8 @@ static void work(struct agent *agent)
 
 	greet();
 	while (alive) {
-		int patience = twr_trial_is_open(&agent->trial) ? TWR_AGENT_SILENCE_MS : -1;
+		int patience =
+			twr_transaction_is_open(&agent->transaction) ? TWR_AGENT_SILENCE_MS : -1;
 		unsigned int order;
 
 		if (!twr_message_receive(STDIN_FILENO, agent->request, &agent->in,
@@ -248,10 +253,10 @@ static void work(struct agent *agent)
 /* Nobody may be listening any more, so the log is told. */
 static int recover(struct agent *agent)
 {
-	bool open = twr_trial_is_open(&agent->trial);
+	bool open = twr_transaction_is_open(&agent->transaction);
 
 	openlog("twinrail", 0, LOG_DAEMON);
-	if (twr_trial_end(&agent->trial)) {
+	if (twr_transaction_end(&agent->transaction)) {
 		syslog(LOG_ERR, "set-up was cut short, and could not roll back: %s",
 		       twr_last_error());
 		return EXIT_FAILURE;
@@ -282,7 +287,7 @@ static int guard(struct agent *agent)
 	signal(SIGTERM, SIG_IGN);
 	if (waitpid(worker, &status, 0) < 0 || !WIFSIGNALED(status))
 		return EXIT_SUCCESS;
-	return twr_trial_lock() ? EXIT_FAILURE : recover(agent);
+	return twr_transaction_lock() ? EXIT_FAILURE : recover(agent);
 }
 
 int twr_agent_main(void)

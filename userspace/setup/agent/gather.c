@@ -71,7 +71,7 @@ static void put_gid_first(struct twr_setting *setting, const struct twr_half *ha
 }
 
 static int read_half(struct twr_survey_half *half, struct twr_own_half *own,
-		     const struct twr_net *net, const struct twr_record *record)
+		     const struct twr_net *net, const struct twr_undo_record *record)
 {
 	const struct twr_net_link *link;
 	const struct twr_entry *entry;
@@ -117,8 +117,8 @@ static void add_name_servers(struct twr_survey *survey, const char *path)
 		fclose(file);
 }
 
-static void list_undos(struct twr_survey *survey, const struct twr_record *record,
-		       const struct twr_ties *ties)
+static void list_undos(struct twr_survey *survey, const struct twr_undo_record *record,
+		       const struct twr_half_users *users)
 {
 	survey->recorded = record->serial;
 	survey->joined_by_setup = record->joined && survey->cluster;
@@ -127,8 +127,8 @@ static void list_undos(struct twr_survey *survey, const struct twr_record *recor
 	memcpy(survey->hosts, record->hosts, sizeof(survey->hosts));
 	for (const struct twr_entry *entry = record->entries;
 	     entry < record->entries + record->count; entry++) {
-		const struct twr_net_link *link = twr_net_link_named(&ties->net, entry->netdev);
-		enum twr_tie tie = link ? twr_tie_of(ties, link->ifindex) : TWR_TIE_NONE;
+		const struct twr_net_link *link = twr_net_link_named(&users->net, entry->netdev);
+		enum twr_tie tie = link ? twr_tie_of(users, link->ifindex) : TWR_TIE_NONE;
 		struct twr_survey_undo *undo = &survey->undos[survey->undo_count];
 
 		if (!entry->changed)
@@ -146,42 +146,42 @@ static void list_undos(struct twr_survey *survey, const struct twr_record *recor
 	}
 }
 
-static int survey_halves(struct twr_gathered *found, const struct twr_record *record,
-			 const struct twr_ties *ties)
+static int survey_halves(struct twr_gathered *found, const struct twr_undo_record *record,
+			 const struct twr_half_users *users)
 {
 	struct twr_survey *survey = &found->survey;
 
 	for (unsigned int i = 0; i < TWR_HALVES; i++) {
-		int error = read_half(&survey->halves[i], &found->halves[i], &ties->net, record);
+		int error = read_half(&survey->halves[i], &found->halves[i], &users->net, record);
 
 		if (error)
 			return error;
 	}
 	add_name_servers(survey, "/etc/resolv.conf");
 	add_name_servers(survey, "/run/systemd/resolve/resolv.conf");
-	if (!twr_ties_list_networks(ties, survey))
+	if (!twr_half_users_list_networks(users, survey))
 		twr_print(survey->fault, "it has routes to more than %d networks",
 			  TWR_SURVEY_NETWORKS);
-	twr_custody_find(found, record, ties);
+	twr_ownership_find(found, record, users);
 	return 0;
 }
 
-int twr_gather(struct twr_gathered *found, const struct twr_record *record)
+int twr_gather(struct twr_gathered *found, const struct twr_undo_record *record)
 {
 	const struct twr_net_route *route;
-	struct twr_ties ties;
+	struct twr_half_users users;
 	int error;
 
 	memset(found, 0, sizeof(*found));
 	twr_survey_daemon(&found->survey);
-	error = twr_ties_read(&ties);
+	error = twr_half_users_read(&users);
 	if (error)
 		return error;
-	route = twr_net_default_route(&ties.net);
+	route = twr_net_default_route(&users.net);
 	if (route)
 		found->default_route = *route;
-	error = survey_halves(found, record, &ties);
-	list_undos(&found->survey, record, &ties);
-	twr_ties_free(&ties);
+	error = survey_halves(found, record, &users);
+	list_undos(&found->survey, record, &users);
+	twr_half_users_free(&users);
 	return error;
 }

@@ -20,7 +20,7 @@ struct twr_gathered {
 };
 
 /* Returns 0 or -errno. A node with no daemon is surveyed as far as an undo needs. */
-int twr_gather(struct twr_gathered *found, const struct twr_record *record);
+int twr_gather(struct twr_gathered *found, const struct twr_undo_record *record);
 
 /*
  * The link's MTU and IPv4 addresses. Those that neither @manager nor @entry, which may be NULL,

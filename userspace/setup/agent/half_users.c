@@ -68,7 +68,7 @@ static unsigned int find_ssh_port(void)
 	return port;
 }
 
-static int read_connections(struct twr_ties *ties, const char *path, unsigned int ssh_port)
+static int read_connections(struct twr_half_users *users, const char *path, unsigned int ssh_port)
 {
 	FILE *file = fopen(path, "re");
 	struct twr_connection connection, *more;
@@ -80,10 +80,10 @@ static int read_connections(struct twr_ties *ties, const char *path, unsigned in
 	while (!error && fgets(line, sizeof(line), file)) {
 		if (!twr_connection_parse(&connection, line, ssh_port))
 			continue;
-		more = reallocarray(ties->connections, ties->count + 1, sizeof(*more));
+		more = reallocarray(users->connections, users->count + 1, sizeof(*more));
 		if (more) {
-			ties->connections = more;
-			more[ties->count++] = connection;
+			users->connections = more;
+			more[users->count++] = connection;
 		} else {
 			error = -ENOMEM;
 		}
@@ -92,26 +92,26 @@ static int read_connections(struct twr_ties *ties, const char *path, unsigned in
 	return error;
 }
 
-int twr_ties_read(struct twr_ties *ties)
+int twr_half_users_read(struct twr_half_users *users)
 {
 	unsigned int ssh_port = find_ssh_port();
 	int error;
 
-	*ties = (struct twr_ties){ 0 };
-	error = twr_net_read(&ties->net)				  ?:
-			read_connections(ties, "/proc/net/tcp", ssh_port) ?:
-			read_connections(ties, "/proc/net/tcp6", ssh_port);
+	*users = (struct twr_half_users){ 0 };
+	error = twr_net_read(&users->net)				   ?:
+			read_connections(users, "/proc/net/tcp", ssh_port) ?:
+			read_connections(users, "/proc/net/tcp6", ssh_port);
 	if (!error)
 		return 0;
-	twr_ties_free(ties);
+	twr_half_users_free(users);
 	return twr_fail(error, "cannot read the addresses and routes: %s", strerror(-error));
 }
 
-void twr_ties_free(struct twr_ties *ties)
+void twr_half_users_free(struct twr_half_users *users)
 {
-	twr_net_free(&ties->net);
-	free(ties->connections);
-	*ties = (struct twr_ties){ 0 };
+	twr_net_free(&users->net);
+	free(users->connections);
+	*users = (struct twr_half_users){ 0 };
 }
 
 /* Among equal metrics the kernel takes the one that it lists first. */
@@ -130,7 +130,7 @@ const struct twr_net_route *twr_net_default_route(const struct twr_net *net)
 	return best;
 }
 
-static enum twr_tie tie_of_address(const struct twr_ties *ties,
+static enum twr_tie tie_of_address(const struct twr_half_users *users,
 				   const struct twr_net_address *address)
 {
 	const struct twr_prefix *prefix = &address->prefix;
@@ -138,8 +138,8 @@ static enum twr_tie tie_of_address(const struct twr_ties *ties,
 
 	if (prefix->family == AF_INET6 && !address->dynamic && !twr_prefix_is_link_local(prefix))
 		tie = TWR_TIE_IPV6;
-	for (const struct twr_connection *at = ties->connections;
-	     at < ties->connections + ties->count; at++) {
+	for (const struct twr_connection *at = users->connections;
+	     at < users->connections + users->count; at++) {
 		if (at->local.family != prefix->family ||
 		    memcmp(at->local.bytes, prefix->bytes, sizeof(prefix->bytes)) != 0)
 			continue;
@@ -164,9 +164,9 @@ static bool follows_an_address(const struct twr_net *net, const struct twr_net_r
 	return twr_prefix_is_link_local(&route->to) || IN_MULTICAST(twr_ipv4_number(&route->to));
 }
 
-enum twr_tie twr_tie_of(const struct twr_ties *ties, uint32_t ifindex)
+enum twr_tie twr_tie_of(const struct twr_half_users *users, uint32_t ifindex)
 {
-	const struct twr_net *net = &ties->net;
+	const struct twr_net *net = &users->net;
 	const struct twr_net_route *best = twr_net_default_route(net);
 	enum twr_tie tie = TWR_TIE_NONE;
 
@@ -181,7 +181,7 @@ enum twr_tie twr_tie_of(const struct twr_ties *ties, uint32_t ifindex)
 	}
 	for (size_t i = 0; i < net->address_count; i++) {
 		enum twr_tie more = net->addresses[i].ifindex == ifindex ?
-					    tie_of_address(ties, &net->addresses[i]) :
+					    tie_of_address(users, &net->addresses[i]) :
 					    TWR_TIE_NONE;
 
 		tie = more > tie ? more : tie;
@@ -220,9 +220,9 @@ static bool add(struct twr_survey *survey, const struct twr_prefix *prefix, bool
 	       twr_survey_add_network(survey, *prefix, soft);
 }
 
-bool twr_ties_list_networks(const struct twr_ties *ties, struct twr_survey *survey)
+bool twr_half_users_list_networks(const struct twr_half_users *users, struct twr_survey *survey)
 {
-	const struct twr_net *net = &ties->net;
+	const struct twr_net *net = &users->net;
 	bool room = true;
 
 	for (size_t i = 0; i < net->address_count; i++) {
@@ -235,8 +235,8 @@ bool twr_ties_list_networks(const struct twr_ties *ties, struct twr_survey *surv
 		room &= add(survey, &at->to,
 			    is_half(net, survey, at->ifindex) || twr_prefix_is_link_local(&at->to));
 	/* A new subnet would hide a host that is reached by the default route. */
-	for (size_t i = 0; i < ties->count; i++) {
-		struct twr_prefix remote = ties->connections[i].remote;
+	for (size_t i = 0; i < users->count; i++) {
+		struct twr_prefix remote = users->connections[i].remote;
 
 		remote.length = 24;
 		add(survey, &remote, true);

@@ -5,7 +5,7 @@
 
 #include "setup/plan/survey.h"
 
-struct twr_ties {
+struct twr_half_users {
 	struct twr_net net;
 	size_t count;
 	struct twr_connection {
@@ -25,8 +25,8 @@ enum twr_tie {
 };
 
 /* Returns 0 or -errno. */
-int twr_ties_read(struct twr_ties *ties);
-void twr_ties_free(struct twr_ties *ties);
+int twr_half_users_read(struct twr_half_users *users);
+void twr_half_users_free(struct twr_half_users *users);
 
 /* The rest are pure. */
 
@@ -35,10 +35,10 @@ bool twr_connection_parse(struct twr_connection *connection, const char *line,
 			  unsigned int ssh_port);
 /* The default route that the kernel takes: the IPv4 one, if there is any. May be NULL. */
 const struct twr_net_route *twr_net_default_route(const struct twr_net *net);
-enum twr_tie twr_tie_of(const struct twr_ties *ties, uint32_t ifindex);
+enum twr_tie twr_tie_of(const struct twr_half_users *users, uint32_t ifindex);
 /* Completes "the half ...". */
 const char *twr_tie_text(enum twr_tie tie);
 /* Fills in the networks of a survey that has its halves. Returns whether there was room. */
-bool twr_ties_list_networks(const struct twr_ties *ties, struct twr_survey *survey);
+bool twr_half_users_list_networks(const struct twr_half_users *users, struct twr_survey *survey);
 
 #endif /* TWR_SETUP_AGENT_HALF_USERS_H */

@@ -48,7 +48,7 @@ static int look_at(struct look *look, const char *netdev)
 }
 
 /* Has networkd read its files again, if a half needs that and it harms nothing else. */
-static bool reload_networkd(const struct twr_record *journal)
+static bool reload_networkd(const struct twr_undo_record *journal)
 {
 	struct twr_words spared = { 0 };
 	char victim[IF_NAMESIZE];
@@ -146,7 +146,7 @@ static int check(const struct twr_entry *entry)
 	return 0;
 }
 
-int twr_live_apply(const struct twr_record *journal)
+int twr_live_apply(const struct twr_undo_record *journal)
 {
 	bool reloaded = reload_networkd(journal);
 	unsigned int sound = 0;
@@ -258,7 +258,7 @@ static int restore_rest(const struct twr_entry *entry, bool served)
 	return error;
 }
 
-int twr_live_restore(const struct twr_record *journal)
+int twr_live_restore(const struct twr_undo_record *journal)
 {
 	bool served[TWR_RECORD_ENTRIES] = { 0 }, reloaded = reload_networkd(journal);
 	uint64_t deadline;

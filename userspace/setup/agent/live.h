@@ -9,8 +9,8 @@
 #include "record.h"
 
 /* To each entry's setting, and waits until it is so. */
-int twr_live_apply(const struct twr_record *journal);
+int twr_live_apply(const struct twr_undo_record *journal);
 /* To how each was before. Goes on after an error, and returns the last. */
-int twr_live_restore(const struct twr_record *journal);
+int twr_live_restore(const struct twr_undo_record *journal);
 
 #endif /* TWR_SETUP_AGENT_LIVE_H */

@@ -11,7 +11,7 @@
 /* Where changes are kept */
 
 /* A node keeps them in one kind of file, so that one step takes it from the old to the new. */
-static bool uses_netplan(const struct twr_gathered *found, const struct twr_record *record)
+static bool uses_netplan(const struct twr_gathered *found, const struct twr_undo_record *record)
 {
 	bool netplan = false, keyfile = false;
 
@@ -119,10 +119,10 @@ static bool overlaps_a_network(const struct twr_survey *survey, const struct twr
 }
 
 static void find_holds(struct twr_survey *survey, struct twr_survey_half *half,
-		       const struct twr_own_half *own, const struct twr_ties *ties)
+		       const struct twr_own_half *own, const struct twr_half_users *users)
 {
 	int folder = twr_sysfs_open("/sys/class/net/%s", half->netdev);
-	enum twr_tie tie = twr_tie_of(ties, own->link.ifindex);
+	enum twr_tie tie = twr_tie_of(users, own->link.ifindex);
 	const struct twr_manager *manager = &own->manager;
 	/* A service configures it afresh, and then only what its profile holds comes back. */
 	bool lossless =
@@ -150,8 +150,8 @@ static void find_holds(struct twr_survey *survey, struct twr_survey_half *half,
 		twr_half_hold(half, TWR_HOLD_ALL, "has a name that cannot go into a file");
 }
 
-void twr_custody_find(struct twr_gathered *found, const struct twr_record *record,
-		      const struct twr_ties *ties)
+void twr_ownership_find(struct twr_gathered *found, const struct twr_undo_record *record,
+			const struct twr_half_users *users)
 {
 	struct twr_survey *survey = &found->survey;
 	bool netplan = uses_netplan(found, record);
@@ -166,7 +166,7 @@ void twr_custody_find(struct twr_gathered *found, const struct twr_record *recor
 			continue;
 		place_half(half, &found->halves[i], twr_record_find(record, half->netdev), netplan,
 			   &halves);
-		find_holds(survey, half, &found->halves[i], ties);
+		find_holds(survey, half, &found->halves[i], users);
 	}
 	twr_words_free(&halves);
 	if (netplan && twr_netplan_check())

@@ -18,7 +18,7 @@
 #define TWR_AGENT_PROMPT "twinrail-setup-password:"
 #define TWR_AGENT_MESSAGE_MAX 262144
 
-/* An agent with a change on trial rolls it back after this long without a request. */
+/* An agent with an uncommitted change rolls it back after this long without a request. */
 #define TWR_AGENT_SILENCE_MS 30000
 #define TWR_AGENT_PING_MS 5000
 

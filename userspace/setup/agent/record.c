@@ -16,10 +16,10 @@
 #define CHECK_SIZE crypto_generichash_BYTES_MIN
 #define NEXT TWR_RECORD_NAME ".next"
 enum {
-	LARGEST = 2 * sizeof(struct twr_record)
+	LARGEST = 2 * sizeof(struct twr_undo_record)
 };
 
-const struct twr_entry *twr_record_find(const struct twr_record *record, const char *netdev)
+const struct twr_entry *twr_record_find(const struct twr_undo_record *record, const char *netdev)
 {
 	for (unsigned int i = 0; i < record->count; i++) {
 		if (!strcmp(record->entries[i].netdev, netdev))
@@ -28,7 +28,7 @@ const struct twr_entry *twr_record_find(const struct twr_record *record, const c
 	return NULL;
 }
 
-struct twr_entry *twr_record_enter(struct twr_record *record, const char *netdev)
+struct twr_entry *twr_record_enter(struct twr_undo_record *record, const char *netdev)
 {
 	struct twr_entry *entry = (struct twr_entry *)twr_record_find(record, netdev);
 
@@ -106,7 +106,7 @@ static bool unpack_check(struct twr_unpacker *in, const uint8_t *start)
 }
 
 /* Returns the format version, or -errno. */
-static int decode(struct twr_record *record, struct twr_unpacker in, const char *folder,
+static int decode(struct twr_undo_record *record, struct twr_unpacker in, const char *folder,
 		  const char *name)
 {
 	const uint8_t *start = in.data;
@@ -140,7 +140,7 @@ static int decode(struct twr_record *record, struct twr_unpacker in, const char 
 	return (int)version;
 }
 
-static int read_versioned(struct twr_record *record, const char *folder, const char *name)
+static int read_versioned(struct twr_undo_record *record, const char *folder, const char *name)
 {
 	uint8_t *bytes = malloc(LARGEST);
 	ssize_t result = bytes ? twr_file_read(folder, name, bytes, LARGEST) :
@@ -154,14 +154,14 @@ static int read_versioned(struct twr_record *record, const char *folder, const c
 	return (int)result;
 }
 
-int twr_record_read(struct twr_record *record, const char *folder, const char *name)
+int twr_record_read(struct twr_undo_record *record, const char *folder, const char *name)
 {
 	int version = read_versioned(record, folder, name);
 
 	return version < 0 ? version : 0;
 }
 
-int twr_record_write(const struct twr_record *record, const char *folder, const char *name)
+int twr_record_write(const struct twr_undo_record *record, const char *folder, const char *name)
 {
 	struct twr_packer out = { .data = malloc(LARGEST), .size = LARGEST };
 	uint8_t check[CHECK_SIZE];
@@ -198,7 +198,7 @@ struct change {
 	char netplan[TWR_NETPLAN_SIZE];
 };
 
-static void add_files(struct change *change, const struct twr_record *record, bool wanted,
+static void add_files(struct change *change, const struct twr_undo_record *record, bool wanted,
 		      const char *root)
 {
 	for (const struct twr_entry *entry = record->entries;
@@ -219,8 +219,8 @@ static void add_files(struct change *change, const struct twr_record *record, bo
 	}
 }
 
-static void compare(struct change *change, const struct twr_record *old,
-		    const struct twr_record *next, const char *root)
+static void compare(struct change *change, const struct twr_undo_record *old,
+		    const struct twr_undo_record *next, const char *root)
 {
 	change->count = 0;
 	twr_render_netplan(change->netplan, next);
@@ -228,7 +228,7 @@ static void compare(struct change *change, const struct twr_record *old,
 	add_files(change, next, true, root);
 }
 
-static int put_sysctl(const struct twr_record *record, const char *root)
+static int put_sysctl(const struct twr_undo_record *record, const char *root)
 {
 	char folder[PATH_MAX], text[TWR_SYSCTL_SIZE];
 	struct twr_file file = { TWR_SYSCTL_FILE, twr_render_sysctl(text, record) ? text : NULL };
@@ -237,7 +237,7 @@ static int put_sysctl(const struct twr_record *record, const char *root)
 	return twr_files_replace(folder, &file, 1);
 }
 
-static int promote(const struct twr_record *next, const char *folder, const char *root)
+static int promote(const struct twr_undo_record *next, const char *folder, const char *root)
 {
 	return put_sysctl(next, root)				      ?:
 		       twr_file_rename(folder, NEXT, TWR_RECORD_NAME) ?:
@@ -248,7 +248,8 @@ static int promote(const struct twr_record *next, const char *folder, const char
  * The network's files decide which record holds, since they are what the next boot goes by. The
  * sysctl file suits the old network too, so it comes before them and goes after them.
  */
-int twr_record_commit(const struct twr_record *old, const struct twr_record *next, const char *root)
+int twr_record_commit(const struct twr_undo_record *old, const struct twr_undo_record *next,
+		      const char *root)
 {
 	struct change change;
 	char folder[PATH_MAX];
@@ -264,9 +265,9 @@ int twr_record_commit(const struct twr_record *old, const struct twr_record *nex
 	return error ?: promote(next, folder, root);
 }
 
-static int resolve(struct twr_record *record, const char *folder, const char *root)
+static int resolve(struct twr_undo_record *record, const char *folder, const char *root)
 {
-	struct twr_record next;
+	struct twr_undo_record next;
 	struct change change;
 	bool reached = true;
 	int error = twr_record_read(&next, folder, NEXT);
@@ -285,7 +286,7 @@ static int resolve(struct twr_record *record, const char *folder, const char *ro
 	return promote(&next, folder, root);
 }
 
-int twr_record_load(struct twr_record *record, const char *root)
+int twr_record_load(struct twr_undo_record *record, const char *root)
 {
 	char folder[PATH_MAX];
 	int version, error;

@@ -52,7 +52,7 @@ struct twr_arp_halves {
 	char netdevs[TWR_RECORD_ENTRIES][IF_NAMESIZE];
 };
 
-struct twr_record {
+struct twr_undo_record {
 	uint64_t
 		serial; /* counts the runs that have changed it; zero if there is nothing to undo */
 	char boot[TWR_BOOT_ID_SIZE];
@@ -64,20 +64,20 @@ struct twr_record {
 };
 
 /* NULL if there is none. */
-const struct twr_entry *twr_record_find(const struct twr_record *record, const char *netdev);
+const struct twr_entry *twr_record_find(const struct twr_undo_record *record, const char *netdev);
 /* Adds one if there is none. NULL if there is no room. */
-struct twr_entry *twr_record_enter(struct twr_record *record, const char *netdev);
+struct twr_entry *twr_record_enter(struct twr_undo_record *record, const char *netdev);
 
 /* The rest return 0 or -errno, with the cause in twr_last_error(). */
 
 /* -ENOENT leaves @record empty. */
-int twr_record_read(struct twr_record *record, const char *folder, const char *name);
-int twr_record_write(const struct twr_record *record, const char *folder, const char *name);
+int twr_record_read(struct twr_undo_record *record, const char *folder, const char *name);
+int twr_record_write(const struct twr_undo_record *record, const char *folder, const char *name);
 
 /* @root is "" but in tests. Finishes or forgets a commit that was cut short, and migrates. */
-int twr_record_load(struct twr_record *record, const char *root);
+int twr_record_load(struct twr_undo_record *record, const char *root);
 /* Takes the stored record and its files from @old to @next, at one moment. */
-int twr_record_commit(const struct twr_record *old, const struct twr_record *next,
+int twr_record_commit(const struct twr_undo_record *old, const struct twr_undo_record *next,
 		      const char *root);
 
 #endif /* TWR_SETUP_AGENT_RECORD_H */

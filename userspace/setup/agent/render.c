@@ -212,7 +212,7 @@ void twr_render_mtu(struct twr_entry *entry, const char *uuid, const char *base)
 }
 
 /* It names no renderer at the top, since that would be every file's. */
-bool twr_render_netplan(char text[TWR_NETPLAN_SIZE], const struct twr_record *record)
+bool twr_render_netplan(char text[TWR_NETPLAN_SIZE], const struct twr_undo_record *record)
 {
 	bool any = false;
 
@@ -228,7 +228,7 @@ bool twr_render_netplan(char text[TWR_NETPLAN_SIZE], const struct twr_record *re
 }
 
 /* With slashes, a name may hold a dot. With the dash, a half that is absent is no error. */
-bool twr_render_sysctl(char text[TWR_SYSCTL_SIZE], const struct twr_record *record)
+bool twr_render_sysctl(char text[TWR_SYSCTL_SIZE], const struct twr_undo_record *record)
 {
 	twr_format(text, TWR_SYSCTL_SIZE, HEADING);
 	for (unsigned int i = 0; i < record->arp.count; i++)

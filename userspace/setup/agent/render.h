@@ -37,7 +37,7 @@ void twr_render_whole(struct twr_entry *entry, const char *uuid);
 void twr_render_mtu(struct twr_entry *entry, const char *uuid, const char *base);
 
 /* Each returns whether the record has anything for that file. */
-bool twr_render_netplan(char text[TWR_NETPLAN_SIZE], const struct twr_record *record);
-bool twr_render_sysctl(char text[TWR_SYSCTL_SIZE], const struct twr_record *record);
+bool twr_render_netplan(char text[TWR_NETPLAN_SIZE], const struct twr_undo_record *record);
+bool twr_render_sysctl(char text[TWR_SYSCTL_SIZE], const struct twr_undo_record *record);
 
 #endif /* TWR_SETUP_AGENT_RENDER_H */

@@ -135,35 +135,37 @@ static int take_definition(enum twr_via via, const char *id)
 
 /*
  * A file in /run hides the one of that name in /etc. With it there, anything that runs netplan
- * during the trial renders what we did.
+ * during the transaction renders what we did.
  */
-static int render(const struct twr_record *trial)
+static int render(const struct twr_undo_record *transaction)
 {
 	char text[TWR_NETPLAN_SIZE];
 
-	if (!trial)
+	if (!transaction)
 		return twr_file_remove(RUN_NETPLAN, TWR_NETPLAN_FILE) ?: stage(NULL);
-	twr_render_netplan(text, trial);
+	twr_render_netplan(text, transaction);
 	return stage(text) ?: twr_file_write(RUN_NETPLAN, TWR_NETPLAN_FILE, text, strlen(text));
 }
 
 /* Of two keyfiles with one UUID, NetworkManager takes the one in /run. */
-static int install_keyfile(const char *netdev, const struct twr_entry *trial)
+static int install_keyfile(const char *netdev, const struct twr_entry *transaction)
 {
 	char name[TWR_FILE_SIZE], path[PATH_MAX];
 	int error;
 
 	twr_via_file(name, sizeof(name), TWR_VIA_KEYFILE, netdev);
 	twr_print(path, "/etc/%s/%s", twr_via_folder(TWR_VIA_KEYFILE), name);
-	if (trial)
-		error = twr_file_write(RUN_KEYFILES, name, trial->text, strlen(trial->text));
+	if (transaction)
+		error = twr_file_write(RUN_KEYFILES, name, transaction->text,
+				       strlen(transaction->text));
 	else
 		error = load_keyfile(path) ?: twr_file_remove(RUN_KEYFILES, name);
 	twr_print(path, RUN_KEYFILES "/%s", name);
 	return error ?: load_keyfile(path);
 }
 
-int twr_service_install(const struct twr_record *which, const struct twr_record *trial)
+int twr_service_install(const struct twr_undo_record *which,
+			const struct twr_undo_record *transaction)
 {
 	bool rendered = false;
 	int error = 0;
@@ -171,11 +173,11 @@ int twr_service_install(const struct twr_record *which, const struct twr_record 
 	for (const struct twr_entry *entry = which->entries;
 	     !error && entry < which->entries + which->count; entry++) {
 		if (entry->via == TWR_VIA_KEYFILE) {
-			error = install_keyfile(entry->netdev,
-						trial ? twr_record_find(trial, entry->netdev) :
-							NULL);
+			error = install_keyfile(
+				entry->netdev,
+				transaction ? twr_record_find(transaction, entry->netdev) : NULL);
 		} else if (entry->via) {
-			error = (rendered ? 0 : render(trial))		       ?:
+			error = (rendered ? 0 : render(transaction))	       ?:
 					take_definition(entry->via, entry->id) ?:
 					take_definition(entry->via, entry->former_id);
 			rendered = true;

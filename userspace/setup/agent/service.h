@@ -27,9 +27,10 @@ int twr_netplan_check(void);
 bool twr_networkd_reload_harms(const struct twr_words *spared, char netdev[IF_NAMESIZE]);
 
 /*
- * Makes the services' files in /run, for the halves in @which, those of @trial, or with NULL
+ * Makes the services' files in /run, for the halves in @which, those of @transaction, or with NULL
  * those that follow from /etc. Returns 0 or -errno, and activates nothing.
  */
-int twr_service_install(const struct twr_record *which, const struct twr_record *trial);
+int twr_service_install(const struct twr_undo_record *which,
+			const struct twr_undo_record *transaction);
 
 #endif /* TWR_SETUP_AGENT_SERVICE_H */

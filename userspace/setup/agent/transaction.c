@@ -26,7 +26,7 @@
 #define LOCK_TRIES 30
 #define LOCK_PAUSE_US 100000
 
-int twr_trial_lock(void)
+int twr_transaction_lock(void)
 {
 	int fd;
 
@@ -44,7 +44,7 @@ int twr_trial_lock(void)
 }
 
 /* What was kept in no file has gone with the boot in which it was done. */
-static int load(struct twr_record *record)
+static int load(struct twr_undo_record *record)
 {
 	char boot[TWR_BOOT_ID_SIZE];
 	int error = twr_record_load(record, "");
@@ -56,15 +56,15 @@ static int load(struct twr_record *record)
 	return error;
 }
 
-static int save_journal(struct twr_trial *trial)
+static int save_journal(struct twr_transaction *transaction)
 {
-	return twr_record_write(&trial->journal, TWR_SETUP_RUN_FOLDER, JOURNAL);
+	return twr_record_write(&transaction->journal, TWR_SETUP_RUN_FOLDER, JOURNAL);
 }
 
-static int clear_journal(struct twr_trial *trial)
+static int clear_journal(struct twr_transaction *transaction)
 {
-	memset(&trial->journal, 0, sizeof(trial->journal));
-	trial->journal.serial = trial->record.serial;
+	memset(&transaction->journal, 0, sizeof(transaction->journal));
+	transaction->journal.serial = transaction->record.serial;
 	return twr_file_remove(TWR_SETUP_RUN_FOLDER, JOURNAL);
 }
 
@@ -77,16 +77,16 @@ static void remember(int *first, char text[TWR_ERROR_SIZE], int error)
 }
 
 /* No step waits on the success of another: as much as can be put back, is. */
-static int recover(struct twr_trial *trial)
+static int recover(struct twr_transaction *transaction)
 {
-	const struct twr_record *journal = &trial->journal;
-	int error = load(&trial->record) ?:
-			    twr_record_read(&trial->journal, TWR_SETUP_RUN_FOLDER, JOURNAL);
+	const struct twr_undo_record *journal = &transaction->journal;
+	int error = load(&transaction->record) ?:
+			    twr_record_read(&transaction->journal, TWR_SETUP_RUN_FOLDER, JOURNAL);
 	char text[TWR_ERROR_SIZE];
 
 	if (error)
-		return error == -ENOENT ? clear_journal(trial) : error;
-	if (journal->serial == trial->record.serial) {
+		return error == -ENOENT ? clear_journal(transaction) : error;
+	if (journal->serial == transaction->record.serial) {
 		/* First, while the links over which it tells the others are still up. */
 		remember(&error, text, journal->joined ? twr_setup_leave() : 0);
 		remember(&error, text, twr_service_install(journal, NULL));
@@ -95,26 +95,27 @@ static int recover(struct twr_trial *trial)
 	} else {
 		remember(&error, text, twr_service_install(journal, NULL));
 	}
-	remember(&error, text, clear_journal(trial));
+	remember(&error, text, clear_journal(transaction));
 	return error ? twr_fail(error, "%s", text) : 0;
 }
 
-int twr_trial_begin(struct twr_trial *trial)
+int twr_transaction_begin(struct twr_transaction *transaction)
 {
-	return twr_trial_lock() ?: recover(trial);
+	return twr_transaction_lock() ?: recover(transaction);
 }
 
-bool twr_trial_is_open(const struct twr_trial *trial)
+bool twr_transaction_is_open(const struct twr_transaction *transaction)
 {
-	return !trial->committed &&
-	       (trial->journal.count || trial->journal.arp.count || trial->journal.joined);
+	return !transaction->committed &&
+	       (transaction->journal.count || transaction->journal.arp.count ||
+		transaction->journal.joined);
 }
 
-static struct twr_entry *touch(struct twr_trial *trial, unsigned int place)
+static struct twr_entry *touch(struct twr_transaction *transaction, unsigned int place)
 {
-	const struct twr_own_half *own = &trial->found.halves[place];
-	bool known = twr_record_find(&trial->journal, own->link.name);
-	struct twr_entry *entry = twr_record_enter(&trial->journal, own->link.name);
+	const struct twr_own_half *own = &transaction->found.halves[place];
+	bool known = twr_record_find(&transaction->journal, own->link.name);
+	struct twr_entry *entry = twr_record_enter(&transaction->journal, own->link.name);
 
 	if (known)
 		return entry;
@@ -123,31 +124,31 @@ static struct twr_entry *touch(struct twr_trial *trial, unsigned int place)
 		.accept_ra = twr_link_sysctl(own->link.name, "ipv6", "accept_ra"),
 		.disable_ipv6 = twr_link_sysctl(own->link.name, "ipv6", "disable_ipv6"),
 		.profile_mtu = own->manager.profile.mtu,
-		.setting = trial->found.survey.halves[place].setting,
+		.setting = transaction->found.survey.halves[place].setting,
 	};
 	twr_print(entry->before.uuid, "%s", own->manager.uuid);
 	twr_print(entry->before.file, "%s", own->manager.file);
 	return entry;
 }
 
-static bool may_change(const struct twr_trial *trial, unsigned int place)
+static bool may_change(const struct twr_transaction *transaction, unsigned int place)
 {
-	const struct twr_survey_half *half = &trial->found.survey.halves[place];
+	const struct twr_survey_half *half = &transaction->found.survey.halves[place];
 
 	return *half->netdev && half->hold != TWR_HOLD_ALL;
 }
 
-int twr_trial_wake(struct twr_trial *trial)
+int twr_transaction_wake(struct twr_transaction *transaction)
 {
 	int error = 0;
 
 	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
-		const struct twr_net_link *link = &trial->found.halves[i].link;
+		const struct twr_net_link *link = &transaction->found.halves[i].link;
 
-		if (!may_change(trial, i) || link->up)
+		if (!may_change(transaction, i) || link->up)
 			continue;
-		touch(trial, i);
-		error = save_journal(trial);
+		touch(transaction, i);
+		error = save_journal(transaction);
 		if (error)
 			break;
 		/* A router on its switch must not give it a default route. */
@@ -157,17 +158,17 @@ int twr_trial_wake(struct twr_trial *trial)
 	return error;
 }
 
-int twr_trial_widen(struct twr_trial *trial, unsigned int halves)
+int twr_transaction_widen(struct twr_transaction *transaction, unsigned int halves)
 {
-	int error = twr_trial_wake(trial);
+	int error = twr_transaction_wake(transaction);
 
 	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
-		const struct twr_net_link *link = &trial->found.halves[i].link;
+		const struct twr_net_link *link = &transaction->found.halves[i].link;
 
-		if (!(halves >> i & 1) || !may_change(trial, i) || link->mtu >= TWR_JUMBO_MTU)
+		if (!(halves >> i & 1) || !may_change(transaction, i) || link->mtu >= TWR_JUMBO_MTU)
 			continue;
-		touch(trial, i);
-		error = save_journal(trial);
+		touch(transaction, i);
+		error = save_journal(transaction);
 		/* A half that refuses goes on sending small beacons, which is answer enough. */
 		if (!error)
 			twr_link_set_mtu(link, TWR_JUMBO_MTU);
@@ -192,14 +193,15 @@ static int compare(const struct twr_survey *then, const struct twr_survey *now)
 	return 0;
 }
 
-int twr_trial_confirm(struct twr_trial *trial)
+int twr_transaction_confirm(struct twr_transaction *transaction)
 {
 	struct twr_gathered *now = malloc(sizeof(*now));
-	int error = now ? twr_gather(now, &trial->record) : twr_fail(-ENOMEM, "out of memory");
+	int error =
+		now ? twr_gather(now, &transaction->record) : twr_fail(-ENOMEM, "out of memory");
 
 	if (now && !error) {
-		error = compare(&trial->found.survey, &now->survey);
-		twr_print(trial->found.survey.undo_fault, "%s", now->survey.undo_fault);
+		error = compare(&transaction->found.survey, &now->survey);
+		twr_print(transaction->found.survey.undo_fault, "%s", now->survey.undo_fault);
 	}
 	free(now);
 	return error;
@@ -229,11 +231,11 @@ static int render(struct twr_entry *entry, const struct twr_own_half *own,
 	return length < 0 ? (int)length : 0;
 }
 
-static int enter_change(struct twr_trial *trial, unsigned int place,
+static int enter_change(struct twr_transaction *transaction, unsigned int place,
 			const struct twr_change *change)
 {
-	const struct twr_own_half *own = &trial->found.halves[place];
-	struct twr_entry *kept = twr_record_enter(&trial->next, own->link.name), *tried;
+	const struct twr_own_half *own = &transaction->found.halves[place];
+	struct twr_entry *kept = twr_record_enter(&transaction->next, own->link.name), *tried;
 	int error;
 
 	if (!kept)
@@ -241,10 +243,10 @@ static int enter_change(struct twr_trial *trial, unsigned int place,
 	kept->narrow = change->narrow;
 	if (!change->apply)
 		return 0;
-	if (!may_change(trial, place))
+	if (!may_change(transaction, place))
 		return twr_fail(-EPERM, "%s %s, and may not change", own->link.name,
-				trial->found.survey.halves[place].why);
-	tried = touch(trial, place);
+				transaction->found.survey.halves[place].why);
+	tried = touch(transaction, place);
 	if (!kept->changed)
 		kept->before = tried->before;
 	twr_print(tried->former_id, "%s", kept->id);
@@ -259,37 +261,38 @@ static int enter_change(struct twr_trial *trial, unsigned int place,
 	return error;
 }
 
-int twr_trial_apply(struct twr_trial *trial, const struct twr_change changes[TWR_HALVES])
+int twr_transaction_apply(struct twr_transaction *transaction,
+			  const struct twr_change changes[TWR_HALVES])
 {
 	int error = 0;
 
-	trial->next = trial->record;
+	transaction->next = transaction->record;
 	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
-		const struct twr_survey_half *half = &trial->found.survey.halves[i];
+		const struct twr_survey_half *half = &transaction->found.survey.halves[i];
 
 		if (*half->netdev && (changes[i].apply || changes[i].narrow != half->was_narrow))
-			error = enter_change(trial, i, &changes[i]);
+			error = enter_change(transaction, i, &changes[i]);
 		if (!error && changes[i].arp_ignore && half->answers_for_others)
-			error = twr_arp_enter(&trial->next.arp, half->netdev) ?:
-					twr_arp_enter(&trial->journal.arp, half->netdev);
+			error = twr_arp_enter(&transaction->next.arp, half->netdev) ?:
+					twr_arp_enter(&transaction->journal.arp, half->netdev);
 	}
-	return error							  ?:
-		       save_journal(trial)				  ?:
-		       twr_arp_apply(&trial->journal.arp, &trial->found)  ?:
-		       twr_service_install(&trial->journal, &trial->next) ?:
-		       twr_live_apply(&trial->journal);
+	return error								      ?:
+		       save_journal(transaction)				      ?:
+		       twr_arp_apply(&transaction->journal.arp, &transaction->found)  ?:
+		       twr_service_install(&transaction->journal, &transaction->next) ?:
+		       twr_live_apply(&transaction->journal);
 }
 
-int twr_trial_note_join(struct twr_trial *trial)
+int twr_transaction_note_join(struct twr_transaction *transaction)
 {
-	trial->journal.joined = true;
-	trial->next.joined = true;
-	return save_journal(trial);
+	transaction->journal.joined = true;
+	transaction->next.joined = true;
+	return save_journal(transaction);
 }
 
-int twr_trial_check(const struct twr_trial *trial)
+int twr_transaction_check(const struct twr_transaction *transaction)
 {
-	const struct twr_net_route *was = &trial->found.default_route, *is;
+	const struct twr_net_route *was = &transaction->found.default_route, *is;
 	struct twr_net net;
 	int error = twr_net_read(&net);
 
@@ -303,9 +306,9 @@ int twr_trial_check(const struct twr_trial *trial)
 	return error;
 }
 
-int twr_trial_commit(struct twr_trial *trial, const struct twr_words *hosts)
+int twr_transaction_commit(struct twr_transaction *transaction, const struct twr_words *hosts)
 {
-	struct twr_record *next = &trial->next;
+	struct twr_undo_record *next = &transaction->next;
 	int error;
 
 	if (hosts->count)
@@ -313,51 +316,54 @@ int twr_trial_commit(struct twr_trial *trial, const struct twr_words *hosts)
 	twr_for_each_word(host, hosts)
 		twr_format(next->hosts[next->host_count++], TWR_HOST_TEXT, "%s", *host);
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): padding costs at most a write */
-	if (!memcmp(next, &trial->record, sizeof(*next)) && !twr_trial_is_open(trial))
+	if (!memcmp(next, &transaction->record, sizeof(*next)) &&
+	    !twr_transaction_is_open(transaction))
 		return 0;
 	next->serial++;
-	error = twr_record_commit(&trial->record, next, "") ?:
-			twr_service_install(&trial->journal, NULL);
-	trial->committed = true;
+	error = twr_record_commit(&transaction->record, next, "") ?:
+			twr_service_install(&transaction->journal, NULL);
+	transaction->committed = true;
 	return error;
 }
 
-int twr_trial_roll_back(struct twr_trial *trial)
+int twr_transaction_roll_back(struct twr_transaction *transaction)
 {
 	int error = 0;
 
 	/* A commit that failed may have come to either end. */
-	if (trial->committed)
-		error = twr_record_load(&trial->next, "");
-	if (trial->committed && !error && trial->next.serial != trial->record.serial)
-		error = twr_record_commit(&trial->next, &trial->record, "");
-	trial->committed = false;
-	return error ?: recover(trial);
+	if (transaction->committed)
+		error = twr_record_load(&transaction->next, "");
+	if (transaction->committed && !error &&
+	    transaction->next.serial != transaction->record.serial)
+		error = twr_record_commit(&transaction->next, &transaction->record, "");
+	transaction->committed = false;
+	return error ?: recover(transaction);
 }
 
-int twr_trial_end(struct twr_trial *trial)
+int twr_transaction_end(struct twr_transaction *transaction)
 {
-	return trial->committed ? clear_journal(trial) : recover(trial);
+	return transaction->committed ? clear_journal(transaction) : recover(transaction);
 }
 
 /* The record is the journal of every run so far: once the files are gone, it rolls them back. */
-int twr_trial_undo(struct twr_trial *trial)
+int twr_transaction_undo(struct twr_transaction *transaction)
 {
-	struct twr_record *journal = &trial->journal;
+	struct twr_undo_record *journal = &transaction->journal;
 	int error;
 
-	if (*trial->found.survey.undo_fault)
-		return twr_fail(-EBUSY, "%s", trial->found.survey.undo_fault);
-	if (!trial->record.serial)
+	if (*transaction->found.survey.undo_fault)
+		return twr_fail(-EBUSY, "%s", transaction->found.survey.undo_fault);
+	if (!transaction->record.serial)
 		return 0;
 	memset(journal, 0, sizeof(*journal));
-	memset(&trial->next, 0, sizeof(trial->next));
-	journal->joined = trial->found.survey.joined_by_setup;
-	journal->arp = trial->record.arp;
-	for (unsigned int i = 0; i < trial->record.count; i++) {
-		if (trial->record.entries[i].changed)
-			journal->entries[journal->count++] = trial->record.entries[i];
+	memset(&transaction->next, 0, sizeof(transaction->next));
+	journal->joined = transaction->found.survey.joined_by_setup;
+	journal->arp = transaction->record.arp;
+	for (unsigned int i = 0; i < transaction->record.count; i++) {
+		if (transaction->record.entries[i].changed)
+			journal->entries[journal->count++] = transaction->record.entries[i];
 	}
-	error = save_journal(trial) ?: twr_record_commit(&trial->record, &trial->next, "");
-	return error ?: recover(trial);
+	error = save_journal(transaction) ?:
+			twr_record_commit(&transaction->record, &transaction->next, "");
+	return error ?: recover(transaction);
 }

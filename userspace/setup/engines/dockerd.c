@@ -94,23 +94,23 @@ int twr_dockerd_reload(const struct twr_dockerd *dockerd, const char *name)
 
 /* Containers are read from Docker's own files, which are there also while it is stopped. */
 
-struct census {
+struct listing {
 	char folder[PATH_MAX];
 	struct twr_engines_report *report;
 	bool named;
 };
 
-static json_object *read_part(const struct census *census, const char *id, const char *name)
+static json_object *read_part(const struct listing *listing, const char *id, const char *name)
 {
 	char path[PATH_MAX];
 
-	twr_print(path, "%s/%s/%s", census->folder, id, name);
+	twr_print(path, "%s/%s/%s", listing->folder, id, name);
 	return twr_document_read(path);
 }
 
-static void list(const struct census *census, const char *id, bool through_us)
+static void list(const struct listing *listing, const char *id, bool through_us)
 {
-	json_object *container = read_part(census, id, "config.v2.json");
+	json_object *container = read_part(listing, id, "config.v2.json");
 	const char *name = twr_document_text(container, "Name");
 	struct twr_words env = { 0 };
 	char mark[PATH_MAX];
@@ -119,11 +119,11 @@ static void list(const struct census *census, const char *id, bool through_us)
 	twr_print(mark, TWR_MARK_FOLDER "/%s", id);
 	name = *name ? name + 1 : id;
 	if (!twr_settings_disabled(&env) && !through_us)
-		twr_words_add(&census->report->to_remake, name);
+		twr_words_add(&listing->report->to_remake, name);
 	else if (!twr_settings_disabled(&env) && access(mark, F_OK) &&
 		 json_object_get_boolean(json_object_object_get(
 			 json_object_object_get(container, "State"), "Running")))
-		twr_words_add(&census->report->to_restart, name);
+		twr_words_add(&listing->report->to_restart, name);
 	twr_words_free(&env);
 	json_object_put(container);
 }
@@ -139,26 +139,26 @@ static bool has_gpu(json_object *host)
 
 static void count(const char *id, void *context)
 {
-	struct census *census = context;
-	json_object *host = read_part(census, id, "hostconfig.json");
+	struct listing *listing = context;
+	json_object *host = read_part(listing, id, "hostconfig.json");
 	const char *runtime = twr_document_text(host, "Runtime");
 	bool ours = !strcmp(runtime, TWR_DOCKER_NAME), nvidia = !strcmp(runtime, "nvidia");
 
-	census->named |= ours || !host;
-	if (census->report && !strcmp(twr_document_text(host, "NetworkMode"), "host") &&
+	listing->named |= ours || !host;
+	if (listing->report && !strcmp(twr_document_text(host, "NetworkMode"), "host") &&
 	    (nvidia || has_gpu(host)))
-		list(census, id, ours || nvidia);
+		list(listing, id, ours || nvidia);
 	json_object_put(host);
 }
 
 bool twr_docker_containers(const char *data_root, struct twr_engines_report *report)
 {
-	struct census census = { .report = report };
+	struct listing listing = { .report = report };
 
-	twr_print(census.folder, "%s/containers", data_root);
+	twr_print(listing.folder, "%s/containers", data_root);
 	/* A Docker that was started by hand, and has been stopped, may keep them anywhere. */
-	if (access(census.folder, R_OK))
+	if (access(listing.folder, R_OK))
 		return !access("/run/docker", F_OK) || twr_program_exists("dockerd");
-	twr_sysfs_list(AT_FDCWD, census.folder, count, &census);
-	return census.named;
+	twr_sysfs_list(AT_FDCWD, listing.folder, count, &listing);
+	return listing.named;
 }

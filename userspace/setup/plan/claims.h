@@ -26,7 +26,7 @@ bool twr_subnet_clashes(const struct twr_subnet_claims *claims, unsigned int str
 			const struct twr_prefix *prefix, char why[TWR_WHY_SIZE]);
 /* Finds a /24 that overlaps nothing known on any node. Returns whether there is one. */
 bool twr_subnet_find_free(const struct twr_subnet_claims *claims, struct twr_prefix *subnet);
-/* Whether a half or a stranger has that address, with any length. */
+/* Whether a half or another host has that address, with any length. */
 bool twr_address_is_used(const struct twr_site *site, uint32_t number);
 
 #endif /* TWR_SETUP_PLAN_CLAIMS_H */

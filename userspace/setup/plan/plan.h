@@ -26,7 +26,7 @@ struct twr_site {
 	bool drops_own_mtu[TWR_SITE_LINKS];
 	enum twr_jumbo jumbo[TWR_SITE_LINKS];
 	unsigned int taken_count;
-	struct twr_prefix taken[TWR_MAX_TAKEN]; /* addresses for which a stranger has answered */
+	struct twr_prefix taken[TWR_MAX_TAKEN]; /* addresses for which another host has answered */
 };
 
 struct twr_change {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "roster.h"
+#include "team.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -87,7 +87,7 @@ static bool measure(struct twr_node *node, struct twr_claim *claim)
 		for (unsigned int to = 0; to < ranks; to++) {
 			if (hops[at[to]] == TWR_NO_ROUTE)
 				return false;
-			claim->notice.links.of[from][to] = (struct twr_roster_link){
+			claim->notice.links.of[from][to] = (struct twr_team_link){
 				.between = from == to ? 0 : hops[at[to]] - 1,
 				.ports = map->links[at[from]][at[to]].ports,
 			};
@@ -115,10 +115,10 @@ static void update_digest(struct twr_claim *claim, bool complete)
 	memcpy(claim->ranks[claim->notice.rank].digest, digest, sizeof(digest));
 }
 
-struct twr_survey twr_roster_survey(struct twr_node *node, struct twr_claim *claim)
+struct twr_team_progress twr_team_progress(struct twr_node *node, struct twr_claim *claim)
 {
 	const struct twr_notice *notice = &claim->notice;
-	struct twr_survey found = { 0 };
+	struct twr_team_progress found = { 0 };
 	bool settled = false, complete;
 
 	for (unsigned int rank = 0; rank < notice->ranks; rank++) {
@@ -131,11 +131,11 @@ struct twr_survey twr_roster_survey(struct twr_node *node, struct twr_claim *cla
 		}
 		settled |= sighting->granted;
 	}
-	/* Once one rank has its roster, that is everyone's, whatever the cables have done since. */
+	/* Once one rank has its team, that is everyone's, whatever the cables have done since. */
 	complete = !found.missing && (settled || measure(node, claim));
 	for (unsigned int rank = 0; complete && !settled && rank < notice->ranks; rank++) {
 		if (rank != notice->rank && !notice->links.of[notice->rank][rank].between &&
-		    !twr_accord_ready(twr_peer_find(node, claim->ranks[rank].node)))
+		    !twr_negotiation_ready(twr_peer_find(node, claim->ranks[rank].node)))
 			found.no_rail |= 1U << rank;
 	}
 	complete &= !found.no_rail;
@@ -148,8 +148,8 @@ struct twr_survey twr_roster_survey(struct twr_node *node, struct twr_claim *cla
 	return found;
 }
 
-void twr_roster_pack(const struct twr_node *node, const struct twr_claim *claim,
-		     struct twr_packer *reply)
+void twr_team_pack(const struct twr_node *node, const struct twr_claim *claim,
+		   struct twr_packer *reply)
 {
 	unsigned int own = claim->notice.rank;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What a claim is made of, for the two files that handle it. */
-#ifndef TWR_DAEMON_DISCOVERY_ROSTER_H
-#define TWR_DAEMON_DISCOVERY_ROSTER_H
+#ifndef TWR_DAEMON_DISCOVERY_TEAM_H
+#define TWR_DAEMON_DISCOVERY_TEAM_H
 
 #include "control/rendezvous.h"
 #include "daemon/core/peer.h"
@@ -14,7 +14,7 @@ enum twr_claim_state {
 };
 
 struct twr_links {
-	struct twr_roster_link of[TWR_MAX_RANKS][TWR_MAX_RANKS];
+	struct twr_team_link of[TWR_MAX_RANKS][TWR_MAX_RANKS];
 };
 
 /* What is said of a claim. */
@@ -62,7 +62,7 @@ struct twr_claim {
 };
 
 /* Masks of ranks. */
-struct twr_survey {
+struct twr_team_progress {
 	unsigned int missing;
 	unsigned int no_rail; /* neighbours that are there, but with no rails yet */
 	unsigned int dissenting; /* they have not announced our digest */
@@ -72,9 +72,9 @@ void twr_notice_pack(struct twr_packer *out, const struct twr_notice *notice);
 bool twr_notice_unpack(struct twr_unpacker *in, struct twr_notice *notice);
 
 /* Brings a waiting claim's links and digest up to date. It can be granted if none dissents. */
-struct twr_survey twr_roster_survey(struct twr_node *node, struct twr_claim *claim);
+struct twr_team_progress twr_team_progress(struct twr_node *node, struct twr_claim *claim);
 /* The reply to a claim that is granted. */
-void twr_roster_pack(const struct twr_node *node, const struct twr_claim *claim,
-		     struct twr_packer *reply);
+void twr_team_pack(const struct twr_node *node, const struct twr_claim *claim,
+		   struct twr_packer *reply);
 
-#endif /* TWR_DAEMON_DISCOVERY_ROSTER_H */
+#endif /* TWR_DAEMON_DISCOVERY_TEAM_H */

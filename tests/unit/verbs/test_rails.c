@@ -7,7 +7,7 @@
 #define VERSION_AT 16
 #define BOOT_ID_AT 22
 
-static struct twr_ledger ledger;
+static struct twr_verbs_rails verbs_rails;
 static struct twr_module_rail held = {
 	.id = 3,
 	.proved = true,
@@ -18,16 +18,16 @@ static struct twr_module_rail held = {
 
 static void clear(void)
 {
-	twr_for_each_ledger_peer(peer, &ledger)
-		twr_ledger_delete(&ledger, peer);
+	twr_for_each_verbs_peer(peer, &verbs_rails)
+		twr_verbs_rails_delete(&verbs_rails, peer);
 }
 
-static struct twr_ledger_peer *add_peer(void)
+static struct twr_verbs_rails_peer *add_peer(void)
 {
-	struct twr_ledger_peer *peer = twr_ledger_set_peer(&ledger, 7, "far");
+	struct twr_verbs_rails_peer *peer = twr_verbs_rails_set_peer(&verbs_rails, 7, "far");
 
-	twr_ledger_set_rail(&ledger, peer, &held);
-	twr_ledger_set_proved(&ledger, peer, held.id, true);
+	twr_verbs_rails_set_rail(&verbs_rails, peer, &held);
+	twr_verbs_rails_set_proved(&verbs_rails, peer, held.id, true);
 	peer->rails[held.id].tx_bytes = 99;
 	return peer;
 }
@@ -38,7 +38,7 @@ static size_t saved(char bytes[1024])
 	size_t size;
 
 	add_peer();
-	assert_ok(twr_ledger_save(&ledger, at(FILE_NAME)));
+	assert_ok(twr_verbs_rails_save(&verbs_rails, at(FILE_NAME)));
 	clear();
 	file = fopen(at(FILE_NAME), "r");
 	assert_non_null(file);
@@ -49,17 +49,17 @@ static size_t saved(char bytes[1024])
 
 static void a_proof_goes_with_its_path(void **state)
 {
-	struct twr_ledger_peer *peer = add_peer();
+	struct twr_verbs_rails_peer *peer = add_peer();
 	struct twr_module_rail moved = held;
 
-	assert_false(twr_ledger_set_rail(&ledger, peer, &held));
-	assert_true(twr_ledger_for_tenant(peer).rails[held.id].proved);
+	assert_false(twr_verbs_rails_set_rail(&verbs_rails, peer, &held));
+	assert_true(twr_verbs_rails_for_client(peer).rails[held.id].proved);
 	moved.gid_index++;
-	assert_true(twr_ledger_set_rail(&ledger, peer, &moved));
-	assert_false(twr_ledger_for_tenant(peer).rails[held.id].proved);
+	assert_true(twr_verbs_rails_set_rail(&verbs_rails, peer, &moved));
+	assert_false(twr_verbs_rails_for_client(peer).rails[held.id].proved);
 
-	assert_non_null(twr_ledger_set_peer(&ledger, 8, "far"));
-	assert_int_equal(twr_ledger_named(&ledger, "far")->id, 8);
+	assert_non_null(twr_verbs_rails_set_peer(&verbs_rails, 8, "far"));
+	assert_int_equal(twr_verbs_rails_named(&verbs_rails, "far")->id, 8);
 	clear();
 }
 
@@ -69,8 +69,8 @@ static void the_file_is_good_until_a_reboot(void **state)
 	char bytes[1024];
 	size_t size = saved(bytes);
 
-	assert_ok(twr_ledger_load(&ledger, at(FILE_NAME)));
-	found = twr_ledger_for_node(twr_ledger_named(&ledger, "far"));
+	assert_ok(twr_verbs_rails_load(&verbs_rails, at(FILE_NAME)));
+	found = twr_verbs_rails_for_node(twr_verbs_rails_named(&verbs_rails, "far"));
 	assert_true(found.id == 7 && found.rail_count == 1 && found.rails[0].proved);
 	assert_true(found.rails[0].id == 3 && found.rails[0].gid_index == 4);
 	assert_int_equal(found.rails[0].tx_bytes, 99);
@@ -80,11 +80,11 @@ static void the_file_is_good_until_a_reboot(void **state)
 
 	bytes[BOOT_ID_AT] = 'x';
 	put(FILE_NAME, bytes, size);
-	assert_ok(twr_ledger_load(&ledger, at(FILE_NAME)));
-	assert_null(twr_ledger_named(&ledger, "far"));
-	assert_ok(twr_ledger_save(&ledger, at(FILE_NAME)));
+	assert_ok(twr_verbs_rails_load(&verbs_rails, at(FILE_NAME)));
+	assert_null(twr_verbs_rails_named(&verbs_rails, "far"));
+	assert_ok(twr_verbs_rails_save(&verbs_rails, at(FILE_NAME)));
 	assert_int_equal(access(at(FILE_NAME), F_OK), -1);
-	assert_ok(twr_ledger_load(&ledger, at(FILE_NAME)));
+	assert_ok(twr_verbs_rails_load(&verbs_rails, at(FILE_NAME)));
 }
 
 static void a_newer_or_cut_file_gives_no_rail(void **state)
@@ -94,13 +94,13 @@ static void a_newer_or_cut_file_gives_no_rail(void **state)
 
 	for (size_t cut = 0; cut < size; cut++) {
 		put(FILE_NAME, bytes, cut);
-		if (twr_ledger_load(&ledger, at(FILE_NAME)))
+		if (twr_verbs_rails_load(&verbs_rails, at(FILE_NAME)))
 			assert_holds(twr_last_error(), "is corrupt");
-		assert_null(twr_ledger_find(&ledger, 7));
+		assert_null(twr_verbs_rails_find(&verbs_rails, 7));
 	}
 	bytes[VERSION_AT]++;
 	put(FILE_NAME, bytes, size);
-	assert_refused(twr_ledger_load(&ledger, at(FILE_NAME)), EPROTONOSUPPORT,
+	assert_refused(twr_verbs_rails_load(&verbs_rails, at(FILE_NAME)), EPROTONOSUPPORT,
 		       "format version 2");
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "crew.h"
+#include "team.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,12 +11,12 @@
 #define TIMEOUT_MS 30000
 
 struct member {
-	struct crew *crew;
+	struct team *team;
 	int rank;
 	pthread_t thread;
 };
 
-void crew_must(int error, const char *call)
+void team_must(int error, const char *call)
 {
 	if (!error)
 		return;
@@ -24,9 +24,9 @@ void crew_must(int error, const char *call)
 	_exit(1);
 }
 
-void crew_meet(struct crew *crew)
+void team_meet(struct team *team)
 {
-	pthread_barrier_wait(&crew->barrier);
+	pthread_barrier_wait(&team->barrier);
 }
 
 #ifdef TWR_HAVE_CUDA
@@ -49,7 +49,7 @@ static void close_stream(void *stream)
 	MUST(TWR_CU(cuStreamDestroy, stream));
 }
 
-char *crew_alloc(size_t bytes)
+char *team_alloc(size_t bytes)
 {
 	CUdeviceptr memory = 0;
 
@@ -57,25 +57,25 @@ char *crew_alloc(size_t bytes)
 	return (char *)memory;
 }
 
-void crew_copy_in(void *to, const void *from, size_t bytes, void *stream)
+void team_copy_in(void *to, const void *from, size_t bytes, void *stream)
 {
 	MUST(TWR_CU(cuMemcpyHtoDAsync, (CUdeviceptr)to, from, bytes, stream));
 	MUST(TWR_CU(cuStreamSynchronize, stream));
 }
 
-void crew_copy_out(void *to, const void *from, size_t bytes, void *stream)
+void team_copy_out(void *to, const void *from, size_t bytes, void *stream)
 {
 	MUST(TWR_CU(cuMemcpyDtoHAsync, to, (CUdeviceptr)from, bytes, stream));
 	MUST(TWR_CU(cuStreamSynchronize, stream));
 }
 
-void crew_launch(CUfunction kernel, unsigned int blocks, void *argument, void *stream)
+void team_launch(CUfunction kernel, unsigned int blocks, void *argument, void *stream)
 {
 	MUST(TWR_CU(cuLaunchKernel, kernel, blocks, 1, 1, PROBE_THREADS, 1, 1, 0, stream, &argument,
 		    NULL));
 }
 
-CUfunction crew_kernel(const char *name)
+CUfunction team_kernel(const char *name)
 {
 	static CUmodule module;
 	CUfunction kernel = NULL;
@@ -87,12 +87,12 @@ CUfunction crew_kernel(const char *name)
 	return kernel;
 }
 
-void crew_begin_graph(void *stream)
+void team_begin_graph(void *stream)
 {
 	MUST(TWR_CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 }
 
-CUgraphExec crew_end_graph(void *stream)
+CUgraphExec team_end_graph(void *stream)
 {
 	CUgraphExec ready = NULL;
 	CUgraph graph = NULL;
@@ -105,10 +105,10 @@ CUgraphExec crew_end_graph(void *stream)
 	return ready;
 }
 
-void crew_replay(struct crew *crew, struct twr_comm *comm, CUgraphExec graph, unsigned int count,
+void team_replay(struct team *team, struct twr_comm *comm, CUgraphExec graph, unsigned int count,
 		 void *stream)
 {
-	crew_meet(crew);
+	team_meet(team);
 	while (count--) {
 		MUST(TWR_CU(cuGraphLaunch, graph, stream));
 		if (count % QUEUED_REPLAYS)
@@ -116,7 +116,7 @@ void crew_replay(struct crew *crew, struct twr_comm *comm, CUgraphExec graph, un
 		MUST(TWR_CU(cuStreamSynchronize, stream));
 		MUST(twr_comm_check(comm));
 	}
-	crew_meet(crew);
+	team_meet(team);
 }
 
 #else
@@ -135,58 +135,58 @@ static void close_stream(void *stream)
 #endif
 
 /* The cables do not run in rank order, where the ranks' number allows that. */
-static void cable(const struct crew *crew, uint16_t *near)
+static void cable(const struct team *team, uint16_t *near)
 {
 	uint8_t order[TWR_MAX_RANKS];
 
-	for (int i = 0; i < crew->ranks; i++)
-		order[i] = i < 2 && crew->ranks > 1 ? !i : i;
-	twr_topology_cable(near, crew->cabling, order, crew->ranks);
+	for (int i = 0; i < team->ranks; i++)
+		order[i] = i < 2 && team->ranks > 1 ? !i : i;
+	twr_topology_cable(near, team->cabling, order, team->ranks);
 }
 
 static void *run_member(void *argument)
 {
 	struct member *member = argument;
-	struct crew *crew = member->crew;
+	struct team *team = member->team;
 	struct twr_comm_options options = {
 		.size = sizeof(options),
-		.flags = crew->gpu ? 0 : TWR_COMM_HOST_ONLY,
+		.flags = team->gpu ? 0 : TWR_COMM_HOST_ONLY,
 		.backend = TWR_BACKEND_LOCAL,
 		.timeout_ms = TIMEOUT_MS,
-		.algo = crew->algo,
+		.algo = team->algo,
 	};
 	uint16_t near[TWR_MAX_RANKS];
 	void *stream = TWR_HOST;
 	struct twr_comm *comm;
 	char job[32];
 
-	snprintf(job, sizeof(job), "crew-%d", getpid());
-	cable(crew, near);
-	MUST(twr_comm_prepare(&comm, member->rank, crew->ranks, &options));
+	snprintf(job, sizeof(job), "team-%d", getpid());
+	cable(team, near);
+	MUST(twr_comm_prepare(&comm, member->rank, team->ranks, &options));
 	twr_comm_assume(comm, near);
 	MUST(twr_comm_join(comm, job, NULL, TIMEOUT_MS));
-	if (crew->gpu)
+	if (team->gpu)
 		stream = open_stream();
-	crew->run(crew, comm, member->rank, stream);
-	crew_meet(crew);
-	if (crew->gpu)
+	team->run(team, comm, member->rank, stream);
+	team_meet(team);
+	if (team->gpu)
 		close_stream(stream);
 	twr_comm_destroy(comm);
 	return NULL;
 }
 
-void crew_run(struct crew crew)
+void team_run(struct team team)
 {
 	struct member members[TWR_MAX_RANKS];
-	int ranks = crew.ranks;
+	int ranks = team.ranks;
 
-	pthread_barrier_init(&crew.barrier, NULL, ranks);
+	pthread_barrier_init(&team.barrier, NULL, ranks);
 	for (int rank = 0; rank < ranks; rank++) {
-		members[rank] = (struct member){ .crew = &crew, .rank = rank };
+		members[rank] = (struct member){ .team = &team, .rank = rank };
 		if (pthread_create(&members[rank].thread, NULL, run_member, &members[rank]))
 			abort();
 	}
 	for (int rank = 0; rank < ranks; rank++)
 		pthread_join(members[rank].thread, NULL);
-	pthread_barrier_destroy(&crew.barrier);
+	pthread_barrier_destroy(&team.barrier);
 }

@@ -17,8 +17,8 @@
 #define BOB 60002
 #define NOTHING 0
 
-static struct twr_ledger ledger;
-static struct twr_tenants tenants;
+static struct twr_verbs_rails verbs_rails;
+static struct twr_verbs_clients clients;
 static uint64_t now;
 static bool proving;
 static int locker = -1; /* the newest domain's */
@@ -27,7 +27,8 @@ static struct twr_wire_close last_carried;
 static uint8_t heard[TWR_TALK_MAX];
 static struct twr_unpacker body;
 
-static void carry(struct twr_tenants *from, uint64_t peer, const uint8_t *message, size_t size)
+static void carry(struct twr_verbs_clients *from, uint64_t peer, const uint8_t *message,
+		  size_t size)
 {
 	assert_int_equal(peer, PEER);
 	memset(&last_carried, 0, sizeof(last_carried));
@@ -35,12 +36,13 @@ static void carry(struct twr_tenants *from, uint64_t peer, const uint8_t *messag
 	carried++;
 }
 
-static void blame(struct twr_tenants *from, struct twr_ledger_peer *peer, unsigned int rail)
+static void blame(struct twr_verbs_clients *from, struct twr_verbs_rails_peer *peer,
+		  unsigned int rail)
 {
 	blamed++;
 }
 
-static bool is_proving(struct twr_tenants *from, const struct twr_ledger_peer *peer)
+static bool is_proving(struct twr_verbs_clients *from, const struct twr_verbs_rails_peer *peer)
 {
 	return proving;
 }
@@ -49,16 +51,18 @@ static void set_rail(unsigned int id, bool proved)
 {
 	struct twr_module_rail held = { .id = id, .proved = proved, .device = "half" };
 
-	twr_ledger_set_rail(&ledger, twr_ledger_find(&ledger, PEER), &held);
-	twr_ledger_set_proved(&ledger, twr_ledger_find(&ledger, PEER), id, proved);
+	twr_verbs_rails_set_rail(&verbs_rails, twr_verbs_rails_find(&verbs_rails, PEER), &held);
+	twr_verbs_rails_set_proved(&verbs_rails, twr_verbs_rails_find(&verbs_rails, PEER), id,
+				   proved);
 }
 
 static void start_daemon(void)
 {
-	static const struct twr_tenant_ops ops = { carry, blame, is_proving };
+	static const struct twr_verbs_client_ops ops = { carry, blame, is_proving };
 
-	tenants = (struct twr_tenants){ .ops = &ops, .ledger = &ledger, .now = &now };
-	assert_ok(twr_tenants_open(&tenants));
+	clients =
+		(struct twr_verbs_clients){ .ops = &ops, .verbs_rails = &verbs_rails, .now = &now };
+	assert_ok(twr_verbs_clients_open(&clients));
 }
 
 static int set_up(void **state)
@@ -66,7 +70,7 @@ static int set_up(void **state)
 	carried = blamed = 0;
 	proving = false;
 	now = 1;
-	twr_ledger_set_peer(&ledger, PEER, "far");
+	twr_verbs_rails_set_peer(&verbs_rails, PEER, "far");
 	set_rail(0, true);
 	start_daemon();
 	return 0;
@@ -74,18 +78,18 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-	twr_tenants_close(&tenants);
-	while (__atomic_load_n(&tenants.closing, __ATOMIC_RELAXED))
+	twr_verbs_clients_close(&clients);
+	while (__atomic_load_n(&clients.closing, __ATOMIC_RELAXED))
 		usleep(1000);
-	twr_for_each_ledger_peer(peer, &ledger)
-		twr_ledger_delete(&ledger, peer);
+	twr_for_each_verbs_peer(peer, &verbs_rails)
+		twr_verbs_rails_delete(&verbs_rails, peer);
 	return 0;
 }
 
 static void run(void)
 {
-	twr_tenants_serve(&tenants);
-	twr_tenants_turn(&tenants);
+	twr_verbs_clients_serve(&clients);
+	twr_verbs_clients_turn(&clients);
 }
 
 /* The kind of the next message for the domain, whose rest is left in @body. */
@@ -104,7 +108,7 @@ static int domain_of(uid_t uid)
 	int ends[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
-	assert_int_equal(twr_tenants_admit(&tenants, ends[0], uid, 0), 0);
+	assert_int_equal(twr_verbs_clients_admit(&clients, ends[0], uid, 0), 0);
 	assert_int_equal(hear(ends[1]), TWR_SOCKET_VERSION);
 	close(locker);
 	assert_int_equal(twr_socket_receive(ends[1], heard, sizeof(heard), &locker), 2);
@@ -181,7 +185,7 @@ static int with_channel(uid_t uid)
 
 static bool arrives(struct twr_wire_control control)
 {
-	return twr_leases_deliver(&tenants, PEER, (const uint8_t *)&control, sizeof(control));
+	return twr_leases_deliver(&clients, PEER, (const uint8_t *)&control, sizeof(control));
 }
 
 static void a_user_neither_hears_nor_disturbs_another(void **state)
@@ -211,7 +215,7 @@ static void an_open_is_refused_as_the_module_would(void **state)
 	assert_int_equal(lease(alice, "far", 1, 0x80), EINVAL);
 	assert_int_equal(lease(alice, "far", 1, TWR_OPEN_UNPROVED), EPERM);
 	assert_int_equal(lease(domain_of(0), "far", 1, TWR_OPEN_UNPROVED), 0);
-	assert_false(twr_leases_want(&tenants, PEER));
+	assert_false(twr_leases_want(&clients, PEER));
 	for (uint32_t secret = 2; secret < 2 + TWR_USER_LEASES; secret++)
 		assert_int_equal(lease(alice, "far", secret, 0), 0);
 	assert_int_equal(lease(domain_of(ALICE), "far", 0, 0), EMFILE);
@@ -224,7 +228,7 @@ static void an_id_finds_a_peer_whose_name_has_gone_to_another(void **state)
 	int alice = domain_of(ALICE);
 	struct twr_talk_peer told;
 
-	twr_ledger_set_peer(&ledger, PEER + 1, "far");
+	twr_verbs_rails_set_peer(&verbs_rails, PEER + 1, "far");
 	twr_pack(&out, TWR_TALK_OPEN, 2);
 	twr_pack_bytes(&out, (uint8_t[4 + TWR_SECRET_SIZE + 4]){ 0 }, 4 + TWR_SECRET_SIZE + 4);
 	twr_pack_text(&out, "far");
@@ -253,7 +257,7 @@ static void a_death_is_told_after_the_last_puts_and_again_when_asked(void **stat
 	for (int i = 0; i < 10; i++, now += TWR_RESEND_MS)
 		run();
 	assert_int_equal(carried, 4);
-	assert_int_equal(twr_tenants_turn(&tenants), UINT64_MAX);
+	assert_int_equal(twr_verbs_clients_turn(&clients), UINT64_MAX);
 	assert_true(arrives(control_for(1, 22, 11)));
 	assert_int_equal(carried, 5);
 	assert_false(arrives(control_for(1, 33, 0)));
@@ -286,19 +290,19 @@ static void a_device_in_the_locker_lasts_until_it_has_drained(void **state)
 	now += TWR_DRAIN_MS - 1;
 	run();
 	assert_false(is_closed_within(device, 50));
-	assert_int_equal(tenants.count, 1);
+	assert_int_equal(clients.count, 1);
 	now++;
 	run();
 	assert_true(is_closed_within(device, PATIENCE_MS));
-	assert_int_equal(tenants.count, 0);
+	assert_int_equal(clients.count, 0);
 }
 
-static void a_tenant_that_passes_a_descriptor_is_dismissed(void **state)
+static void a_client_that_passes_a_descriptor_is_dismissed(void **state)
 {
 	int device = pass_device(domain_of(ALICE));
 
 	run();
-	assert_int_equal(tenants.count, 0);
+	assert_int_equal(clients.count, 0);
 	assert_true(is_closed_within(device, PATIENCE_MS));
 }
 
@@ -329,7 +333,7 @@ static void the_next_daemon_adopts_a_lease(void **state)
 {
 	int alice = with_channel(ALICE);
 
-	twr_tenants_close(&tenants);
+	twr_verbs_clients_close(&clients);
 	close(alice);
 	start_daemon();
 	alice = domain_of(ALICE);
@@ -351,8 +355,8 @@ static void an_open_waits_for_a_proof_but_not_for_ever(void **state)
 	proving = true;
 	ask(alice, "far", 1, 0);
 	assert_int_equal(hear(alice), NOTHING);
-	assert_true(twr_leases_want(&tenants, PEER));
-	now = twr_tenants_turn(&tenants);
+	assert_true(twr_leases_want(&clients, PEER));
+	now = twr_verbs_clients_turn(&clients);
 	assert_int_equal(now, 1 + TWR_TALK_OPEN_MS);
 	assert_int_equal(hear(alice), TWR_TALK_OPENED);
 }
@@ -366,14 +370,14 @@ static void a_domain_that_was_stopped_gets_the_latest_rails(void **state)
 	for (int i = 0; i < 5000; i++)
 		arrives(control_for(1, 22, 11));
 	set_rail(1, true);
-	assert_true(twr_tenants_turn(&tenants) < now + TWR_RESEND_MS);
+	assert_true(twr_verbs_clients_turn(&clients) < now + TWR_RESEND_MS);
 	while ((kind = hear(alice)) == TWR_TALK_CONTROL)
 		continue;
 	assert_int_equal(kind, TWR_TALK_PEER);
 	assert_true(twr_talk_unpack_peer(&body, &told) && told.rails[1].proved);
 	assert_int_equal(hear(idle), NOTHING);
 
-	twr_leases_note(&tenants, PEER, TWR_NEWS_GONE);
+	twr_leases_note(&clients, PEER, TWR_NEWS_GONE);
 	while ((kind = hear(alice)) == TWR_TALK_CONTROL)
 		continue;
 	assert_int_equal(kind, TWR_TALK_GONE);
@@ -383,7 +387,7 @@ static bool offer_arrives(void)
 {
 	const struct twr_wire_offer offer = { .control = control_for(1, 22, 11) };
 
-	return twr_leases_deliver(&tenants, PEER, (const uint8_t *)&offer, sizeof(offer));
+	return twr_leases_deliver(&clients, PEER, (const uint8_t *)&offer, sizeof(offer));
 }
 
 static void a_domain_that_leaves_offers_unanswered_is_excused(void **state)
@@ -409,7 +413,7 @@ static bool is_told_gone(struct twr_survivors *survivors)
 	const struct twr_wire_offer offer = { .control = control_for(1, 22, 11) };
 
 	carried = 0;
-	twr_survivors_answer(survivors, &tenants, PEER, (const uint8_t *)&offer, sizeof(offer));
+	twr_survivors_answer(survivors, &clients, PEER, (const uint8_t *)&offer, sizeof(offer));
 	return carried && last_carried.leave.farewell == TWR_FAREWELL_DIED;
 }
 
@@ -443,11 +447,11 @@ static void an_unknown_channel_is_gone_once_no_earlier_domain_lives(void **state
 			continue;
 		_exit(0);
 	}
-	assert_ok(twr_tenants_admit(&tenants, ends[0], ALICE, child));
+	assert_ok(twr_verbs_clients_admit(&clients, ends[0], ALICE, child));
 	/* The child stays a zombie, and so alive, through two restarts. */
 	for (int i = 0; i < 2; i++) {
-		assert_ok(twr_survivors_save(&survivors, &tenants, path));
-		twr_tenants_close(&tenants);
+		assert_ok(twr_survivors_save(&survivors, &clients, path));
+		twr_verbs_clients_close(&clients);
 		start_daemon();
 		twr_survivors_load(&survivors, path, true, now);
 		now += 1000;
@@ -481,7 +485,7 @@ static void floods_are_cut_off(void **state)
 static void noise_changes_nothing(void **state)
 {
 	int alice = with_channel(ALICE), bob = domain_of(BOB);
-	struct twr_talk_peer before = twr_ledger_for_tenant(ledger.peers[0]), after;
+	struct twr_talk_peer before = twr_verbs_rails_for_client(verbs_rails.peers[0]), after;
 
 	for (unsigned int round = 0; round < 2000; round++) {
 		uint8_t seed[randombytes_SEEDBYTES] = { round, round >> 8 }, noise[128];
@@ -490,7 +494,7 @@ static void noise_changes_nothing(void **state)
 		say(bob, round % (TWR_TALK_GONE + 2), noise + 1, noise[0] % 127);
 		hear(bob);
 	}
-	after = twr_ledger_for_tenant(ledger.peers[0]);
+	after = twr_verbs_rails_for_client(verbs_rails.peers[0]);
 	assert_memory_equal(&before, &after, sizeof(after));
 	assert_int_equal(carried, 0);
 	assert_true(arrives(control_for(1, 22, 11)));
@@ -507,7 +511,7 @@ int main(void)
 		TEST(an_id_finds_a_peer_whose_name_has_gone_to_another),
 		TEST(a_death_is_told_after_the_last_puts_and_again_when_asked),
 		TEST(a_device_in_the_locker_lasts_until_it_has_drained),
-		TEST(a_tenant_that_passes_a_descriptor_is_dismissed),
+		TEST(a_client_that_passes_a_descriptor_is_dismissed),
 		TEST(an_orderly_close_is_told_only_when_asked),
 		TEST(a_channel_that_is_followed_unreleased_is_answered_for),
 		TEST(the_next_daemon_adopts_a_lease),

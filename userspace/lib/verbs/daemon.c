@@ -34,13 +34,13 @@ static bool say(const struct twr_verbs *verbs, const struct twr_packer *message)
 	return verbs->admitted && twr_talk_send(verbs->daemon, message);
 }
 
-int twr_tenancy_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_NAME_SIZE])
+int twr_verbs_daemon_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_NAME_SIZE])
 {
 	struct twr_packer request = TWR_PACKER(8), reply = TWR_PACKER(TWR_REPLY_MAX);
 	struct twr_unpacker body;
 	int error, count;
 
-	twr_daemon_ask(&request, TWR_ASK_TENANT);
+	twr_daemon_ask(&request, TWR_ASK_VERBS);
 	error = twr_daemon_send(&request, 0);
 	if (error < 0)
 		return error;
@@ -59,7 +59,7 @@ int twr_tenancy_begin(struct twr_verbs *verbs, char devices[TWR_PEER_RAILS][TWR_
 
 /* What the daemon is told */
 
-void twr_tenancy_answer(struct twr_eng *engine, u64 peer, const void *message, size_t length)
+void twr_verbs_daemon_answer(struct twr_eng *engine, u64 peer, const void *message, size_t length)
 {
 	struct twr_packer out = TWR_PACKER(TWR_TALK_MAX);
 
@@ -68,16 +68,16 @@ void twr_tenancy_answer(struct twr_eng *engine, u64 peer, const void *message, s
 	say(container_of(engine, struct twr_verbs, host.engine), &out);
 }
 
-void twr_tenancy_control(struct twr_eng_channel *channel, const void *message, size_t length)
+void twr_verbs_daemon_control(struct twr_eng_channel *channel, const void *message, size_t length)
 {
 	struct twr_verbs_channel *ours = twr_verbs_channel_of(channel);
 
 	memcpy(&ours->last, message, sizeof(ours->last));
-	twr_tenancy_answer(channel->engine, channel->peer, message, length);
+	twr_verbs_daemon_answer(channel->engine, channel->peer, message, length);
 }
 
 /* The daemon sees a lost link or device for itself. */
-void twr_tenancy_blame(struct twr_eng_rail *rail, enum twr_fault fault)
+void twr_verbs_daemon_blame(struct twr_eng_rail *rail, enum twr_fault fault)
 {
 	struct twr_packer out = TWR_PACKER(16);
 
@@ -211,10 +211,10 @@ static bool hold_leases(struct twr_verbs *verbs)
 	return true;
 }
 
-bool twr_tenancy_keep(struct twr_verbs *verbs)
+bool twr_verbs_daemon_keep(struct twr_verbs *verbs)
 {
 	if (verbs->daemon < 0)
-		verbs->daemon = twr_daemon_knock(TWR_ASK_TENANT);
+		verbs->daemon = twr_daemon_knock(TWR_ASK_VERBS);
 	if (!verbs->admitted || !hold_leases(verbs))
 		return false;
 	twr_list_for_each(node, &verbs->peers)
@@ -223,7 +223,7 @@ bool twr_tenancy_keep(struct twr_verbs *verbs)
 	return true;
 }
 
-void twr_tenancy_stock_locker(struct twr_verbs *verbs)
+void twr_verbs_daemon_stock_locker(struct twr_verbs *verbs)
 {
 	bool all = verbs->locker >= 0;
 	char byte = 0;
@@ -242,7 +242,7 @@ static void take_locker(struct twr_verbs *verbs, int fd)
 {
 	twr_fd_close(verbs->locker);
 	verbs->locker = twr_close_on_fork(fd);
-	twr_tenancy_stock_locker(verbs);
+	twr_verbs_daemon_stock_locker(verbs);
 }
 
 static struct twr_verbs_peer *take_peer(struct twr_verbs *verbs, struct twr_unpacker *in)
@@ -337,12 +337,12 @@ static void take_admission(struct twr_verbs *verbs)
 
 	verbs->admitted = !error;
 	if (!error)
-		twr_tenancy_keep(verbs);
+		twr_verbs_daemon_keep(verbs);
 	else if (error != -EAGAIN)
 		hang_up(verbs);
 }
 
-bool twr_tenancy_listen(struct twr_verbs *verbs)
+bool twr_verbs_daemon_listen(struct twr_verbs *verbs)
 {
 	uint8_t bytes[TWR_TALK_MAX];
 	bool told = false;

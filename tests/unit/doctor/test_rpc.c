@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Errands between simulated daemons, whose tasks end when the test says so. */
+/* RPCs between simulated daemons, whose tasks end when the test says so. */
 #include <errno.h>
 #include <string.h>
 
@@ -18,7 +18,7 @@ static unsigned int started[NET_HOSTS];
 static bool drop_jumbo;
 static int last_task = FIRST_TASK;
 
-static int op_errand(struct twr_node *node, const struct twr_chore *chore)
+static int op_rpc(struct twr_node *node, const struct twr_rpc_server *server)
 {
 	started[(struct host *)node - net.hosts]++;
 	return ++last_task;
@@ -43,7 +43,7 @@ static void equip(uint32_t half_mbit)
 {
 	plain = HOST(0)->node.ops;
 	ops = *plain;
-	ops.errand = op_errand;
+	ops.rpc = op_rpc;
 	ops.cancel = op_cancel;
 	ops.send = op_send;
 	drop_jumbo = false;
@@ -55,33 +55,33 @@ static void equip(uint32_t half_mbit)
 	}
 }
 
-static struct client *ask(const char *node, enum twr_errand_kind kind)
+static struct client *ask(const char *node, enum twr_rpc_kind kind)
 {
 	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX);
 
-	twr_daemon_ask(&request, TWR_ASK_ERRAND);
+	twr_daemon_ask(&request, TWR_ASK_RPC);
 	twr_pack_text(&request, node);
-	twr_errand_pack(&request, &(struct twr_errand){ .kind = kind });
+	twr_rpc_pack(&request, &(struct twr_rpc){ .kind = kind });
 	return client_ask(HOST(0), false, &request);
 }
 
-static struct twr_chore *running(struct host *host)
+static struct twr_rpc_server *running(struct host *host)
 {
-	struct twr_chore *chore = host->node.chores;
+	struct twr_rpc_server *server = host->node.rpc_servers;
 
-	while (chore && !chore->task)
-		chore = chore->next;
-	return chore;
+	while (server && !server->task)
+		server = server->next;
+	return server;
 }
 
 static void end(struct host *host, const char *answer, const char *failure)
 {
-	struct twr_chore *chore = running(host);
+	struct twr_rpc_server *server = running(host);
 
-	assert_non_null(chore);
-	chore->answer->length = strlen(answer);
-	memcpy(chore->answer->text, answer, strlen(answer));
-	twr_node_task_ended(&host->node, chore->task, failure);
+	assert_non_null(server);
+	server->answer->length = strlen(answer);
+	memcpy(server->answer->text, answer, strlen(answer));
+	twr_node_task_ended(&host->node, server->task, failure);
 	host->wake_at = 0;
 }
 
@@ -96,7 +96,7 @@ static void a_long_answer_crosses_a_lossy_ring_whole(void **state)
 	for (unsigned int run = 1; run <= 20; run++) {
 		const size_t lengths[] = { 0, 1, 1280, 20480, 20481, ANSWER_BYTES };
 		size_t length = lengths[run % TWR_LENGTH(lengths)];
-		struct client *client = ask("node2", TWR_ERRAND_FACTS);
+		struct client *client = ask("node2", TWR_RPC_FACTS);
 
 		for (size_t i = 0; i <= length; i++)
 			answer[i] = (char)(i < length ? 1 + net_random(255) : 0);
@@ -109,7 +109,7 @@ static void a_long_answer_crosses_a_lossy_ring_whole(void **state)
 		client_close(client);
 	}
 	net_run(6000);
-	assert_null(HOST(2)->node.chores);
+	assert_null(HOST(2)->node.rpc_servers);
 }
 
 static void failures_are_named(void **state)
@@ -118,15 +118,15 @@ static void failures_are_named(void **state)
 
 	net_switch(3, 2);
 	equip(TWR_SPARK_HALF_MBIT);
-	assert_refused(ask("nowhere", TWR_ERRAND_FACTS), ENOENT, "nowhere is not a member");
+	assert_refused(ask("nowhere", TWR_RPC_FACTS), ENOENT, "nowhere is not a member");
 	assert_refused(ask("node1", 99), EOPNOTSUPP, "cannot do that");
-	client = ask("", TWR_ERRAND_GPU);
+	client = ask("", TWR_RPC_GPU);
 	net_run(100);
-	assert_refused(ask("node0", TWR_ERRAND_RAIL), EBUSY, "another probe");
+	assert_refused(ask("node0", TWR_RPC_RAIL), EBUSY, "another probe");
 	end(HOST(0), "", "no GPU");
 	assert_refused(client, EIO, "no GPU");
 	host_stop(HOST(2));
-	assert_refused(ask("node2", TWR_ERRAND_FACTS), ETIMEDOUT, "node2 does not answer");
+	assert_refused(ask("node2", TWR_RPC_FACTS), ETIMEDOUT, "node2 does not answer");
 }
 
 static void lists_of_jobs_take_turns_and_do_not_hold_up_the_doctor(void **state)
@@ -139,10 +139,10 @@ static void lists_of_jobs_take_turns_and_do_not_hold_up_the_doctor(void **state)
 	net_switch(2, 3);
 	equip(TWR_SPARK_HALF_MBIT);
 	for (size_t i = 0; i < LISTS; i++)
-		lists[i] = ask("node1", TWR_ERRAND_JOBS);
+		lists[i] = ask("node1", TWR_RPC_JOBS);
 	net_run(500);
 	assert_int_equal(started[1], 2);
-	ask("node1", TWR_ERRAND_FACTS);
+	ask("node1", TWR_RPC_FACTS);
 	net_run(500);
 	assert_int_equal(started[1], 3);
 	for (; running(HOST(1)); net_run(100))
@@ -151,24 +151,24 @@ static void lists_of_jobs_take_turns_and_do_not_hold_up_the_doctor(void **state)
 		assert_int_equal(lists[i]->error, 0);
 }
 
-static void a_chore_ends_with_its_asker(void **state)
+static void a_server_ends_with_its_client(void **state)
 {
 	struct client *client;
 
 	net_switch(2, 3);
 	equip(TWR_SPARK_HALF_MBIT);
-	client = ask("node1", TWR_ERRAND_RAIL);
+	client = ask("node1", TWR_RPC_RAIL);
 	net_run(20000);
 	assert_non_null(running(HOST(1)));
 	client_close(client);
 	net_run(100);
-	assert_null(HOST(1)->node.chores);
+	assert_null(HOST(1)->node.rpc_servers);
 
-	ask("node1", TWR_ERRAND_RAIL);
+	ask("node1", TWR_RPC_RAIL);
 	net_run(100);
 	net.loss_percent = 100;
 	net_run(6000);
-	assert_null(HOST(1)->node.chores);
+	assert_null(HOST(1)->node.rpc_servers);
 }
 
 static void only_the_rail_that_drops_jumbo_frames_is_blamed(void **state)
@@ -176,7 +176,7 @@ static void only_the_rail_that_drops_jumbo_frames_is_blamed(void **state)
 	net_switch(2, 4);
 	equip(TWR_SPARK_HALF_MBIT);
 	drop_jumbo = true;
-	ask("", TWR_ERRAND_FACTS);
+	ask("", TWR_RPC_FACTS);
 	net_run(500);
 	twr_for_each_peer(peer, &HOST(0)->node) {
 		for (int id = 0; id < 2; id++) {
@@ -198,13 +198,13 @@ static unsigned int serve_probes(unsigned int ms, const char *answer, unsigned i
 		net_run(100);
 		for (unsigned int i = 0; i < net.count * net.count; i++) {
 			struct host *a = HOST(i / net.count), *b = HOST(i % net.count);
-			const struct twr_chore *one = running(a), *other = running(b);
+			const struct twr_rpc_server *one = running(a), *other = running(b);
 
 			if (a >= b || !one || !other ||
-			    memcmp(one->errand.secret, other->errand.secret, TWR_SECRET_SIZE) != 0)
+			    memcmp(one->rpc.secret, other->rpc.secret, TWR_SECRET_SIZE) != 0)
 				continue;
-			assert_true(one->errand.flags & TWR_ERRAND_BRIEF);
-			*sure += !!(one->errand.flags & TWR_ERRAND_SURE);
+			assert_true(one->rpc.flags & TWR_RPC_BRIEF);
+			*sure += !!(one->rpc.flags & TWR_RPC_SURE);
 			count++;
 			end(a, answer, NULL);
 			end(b, answer, NULL);
@@ -225,7 +225,7 @@ static void each_rail_of_a_switch_is_probed_once_and_a_slow_one_twice(void **sta
 	host_plug(HOST(3), 0, 0);
 	assert_int_equal(serve_probes(10000, "", &sure), 0);
 	host_plug(HOST(3), 0, HOST(0)->segments[0]);
-	assert_int_equal(serve_probes(120000, TWR_ERRAND_SLOW, &sure), 2 * 2 * 5);
+	assert_int_equal(serve_probes(120000, TWR_RPC_SLOW, &sure), 2 * 2 * 5);
 	assert_int_equal(sure, 2 * 5);
 }
 
@@ -258,7 +258,7 @@ int main(void)
 		net_test(a_long_answer_crosses_a_lossy_ring_whole),
 		net_test(failures_are_named),
 		net_test(lists_of_jobs_take_turns_and_do_not_hold_up_the_doctor),
-		net_test(a_chore_ends_with_its_asker),
+		net_test(a_server_ends_with_its_client),
 		net_test(only_the_rail_that_drops_jumbo_frames_is_blamed),
 		net_test(each_rail_of_a_switch_is_probed_once_and_a_slow_one_twice),
 		net_test(an_unasked_probe_gives_way_to_a_job),
