@@ -177,8 +177,8 @@ def test_both_programs_are_one_release(alone):
         ("rotate node1", "unexpected argument 'node1'"),
         ("join a b", "unexpected argument 'b'"),
         ("join a --timeout", "--timeout needs a value"),
-        ("invite --valid -1", "not '-1'"),
-        ("invite --valid 1h", "not '1h'"),
+        ("invite --valid -1", "--valid: '-1' is not a whole number"),
+        ("invite --valid 1h", "--valid: '1h' is not a whole number"),
     ],
 )
 def test_bad_usage_is_named(alone, words, complaint):
@@ -195,7 +195,7 @@ def test_bad_usage_is_named(alone, words, complaint):
         ("--port a --port b --port c --port d --port e", "at most 4"),
         ("--half-mbit 0", "not '0'"),
         ("--half-mbit", "needs a value"),
-        ("start", "unknown argument start"),
+        ("start", "unexpected argument 'start'"),
     ],
 )
 def test_the_daemons_bad_usage_is_named(alone, words, complaint):

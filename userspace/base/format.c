@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "format.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "error.h"
 
 void twr_format(char *text, size_t size, const char *format, ...)
 {
@@ -30,4 +35,16 @@ bool twr_word_is_plain(const char *word)
 				    "0123456789%+,-./:=@_";
 
 	return !word[strspn(word, plain)];
+}
+
+int twr_parse_number(const char *text, unsigned int least, unsigned int most, unsigned int *number)
+{
+	char *end;
+	unsigned long long value = strtoull(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || value < least || value > most)
+		return twr_fail(-EINVAL, "'%s' is not a whole number from %u to %u", text, least,
+				most);
+	*number = (unsigned int)value;
+	return 0;
 }

@@ -17,4 +17,7 @@ void twr_append(char *text, size_t size, const char *format, ...)
 /* Whether @word holds only letters, digits and punctuation that means nothing to a shell. */
 bool twr_word_is_plain(const char *word);
 
+/* Returns 0, or -EINVAL with the last error saying what would have been right. */
+int twr_parse_number(const char *text, unsigned int least, unsigned int most, unsigned int *number);
+
 #endif /* TWR_BASE_FORMAT_H */

@@ -27,18 +27,6 @@ static const struct unit {
 	{ "M", 20 }, { "MiB", 20 }, { "G", 30 }, { "GiB", 30 },
 };
 
-int twr_parse_number(const char *text, unsigned int least, unsigned int most, unsigned int *number)
-{
-	char *end;
-	unsigned long long value = strtoull(text, &end, 10);
-
-	if (!isdigit((unsigned char)*text) || *end || value < least || value > most)
-		return twr_fail(-EINVAL, "'%s' is not a whole number from %u to %u", text, least,
-				most);
-	*number = (unsigned int)value;
-	return 0;
-}
-
 static const struct unit *find_unit(const char *text, size_t length)
 {
 	for (size_t i = 0; i < sizeof(units) / sizeof(units[0]); i++) {

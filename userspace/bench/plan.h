@@ -50,7 +50,6 @@ struct twr_bench_plan {
 };
 
 /* These return 0, or -EINVAL with the last error saying what would have been right. */
-int twr_parse_number(const char *text, unsigned int least, unsigned int most, unsigned int *number);
 int twr_parse_sizes(const char *text, struct twr_bench_plan *plan);
 int twr_parse_model(const char *text, const struct twr_model **model);
 /* @names ends with NULL. */

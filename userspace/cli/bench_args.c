@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* The arguments of `twinrail bench`. A worker's go through the same checks as a user's. */
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "bench.h"
 #include "bench/pattern.h"
 #include "cli.h"
@@ -164,34 +164,36 @@ static int set_rail_mask(struct twr_bench *bench, const char *text)
 
 static const struct flag {
 	const char *name;
-	int argument;
+	enum {
+		BARE,
+		VALUE
+	} value;
 	unsigned int kinds;
 	unsigned int callers;
 	int (*set)(struct twr_bench *bench, const char *text);
 } flags[] = {
-	{ "json", no_argument, ~0U, USER, set_json },
-	{ "local", required_argument, EVERY | REPORT, USER, set_local },
-	{ "cabling", required_argument, EVERY & ~(LINK | SOAK), USER, set_cabling },
-	{ "rails", required_argument, LINK, USER, set_rails },
-	{ "relaxed", no_argument, LINK, USER | WORKER, set_relaxed },
-	{ "sizes", required_argument, SIZED | REPORT, USER | WORKER, set_sizes },
-	{ "algo", required_argument, PLANNED | DECODE, USER | WORKER, set_algo },
-	{ "type", required_argument, SIZED | DECODE, USER | WORKER, set_type },
-	{ "device", required_argument, (EVERY & ~LINK) | REPORT, USER | WORKER, set_device },
-	{ "model", required_argument, DECODE, USER | WORKER, set_model },
-	{ "tokens", required_argument, DECODE, USER | WORKER, set_tokens },
-	{ "seconds", required_argument, SOAK, USER | WORKER, set_seconds },
-	{ "report", required_argument, REPORT, USER, set_report },
-	{ "nccl", no_argument, 1U << TWR_BENCH_ALLREDUCE, WORKER, set_nccl },
-	{ "protocol", required_argument, EVERY, WORKER, set_protocol },
-	{ "job", required_argument, EVERY, WORKER, set_job },
-	{ "rank", required_argument, EVERY, WORKER, set_rank },
-	{ "ranks", required_argument, EVERY, WORKER, set_ranks },
-	{ "rail-mask", required_argument, LINK, WORKER, set_rail_mask },
+	{ "json", BARE, ~0U, USER, set_json },
+	{ "local", VALUE, EVERY | REPORT, USER, set_local },
+	{ "cabling", VALUE, EVERY & ~(LINK | SOAK), USER, set_cabling },
+	{ "rails", VALUE, LINK, USER, set_rails },
+	{ "relaxed", BARE, LINK, USER | WORKER, set_relaxed },
+	{ "sizes", VALUE, SIZED | REPORT, USER | WORKER, set_sizes },
+	{ "algo", VALUE, PLANNED | DECODE, USER | WORKER, set_algo },
+	{ "type", VALUE, SIZED | DECODE, USER | WORKER, set_type },
+	{ "device", VALUE, (EVERY & ~LINK) | REPORT, USER | WORKER, set_device },
+	{ "model", VALUE, DECODE, USER | WORKER, set_model },
+	{ "tokens", VALUE, DECODE, USER | WORKER, set_tokens },
+	{ "seconds", VALUE, SOAK, USER | WORKER, set_seconds },
+	{ "report", VALUE, REPORT, USER, set_report },
+	{ "nccl", BARE, 1U << TWR_BENCH_ALLREDUCE, WORKER, set_nccl },
+	{ "protocol", VALUE, EVERY, WORKER, set_protocol },
+	{ "job", VALUE, EVERY, WORKER, set_job },
+	{ "rank", VALUE, EVERY, WORKER, set_rank },
+	{ "ranks", VALUE, EVERY, WORKER, set_ranks },
+	{ "rail-mask", VALUE, LINK, WORKER, set_rail_mask },
 };
 
 #define FLAG_COUNT (sizeof(flags) / sizeof(flags[0]))
-#define FIRST_FLAG 256 /* above any short option */
 
 void twr_bench_help(void)
 {
@@ -236,35 +238,37 @@ void twr_bench_help(void)
 	puts("                 Without it, a GPU runs the default and staged side by side");
 }
 
+static int take_flag(const struct twr_option *option, const char *value)
+{
+	struct twr_bench *bench = option->context;
+	const struct flag *flag = flags;
+
+	while (flag->name != option->name)
+		flag++;
+	if (!(flag->kinds & 1U << bench->kind))
+		return twr_fail(-EINVAL, "--%s is not for bench %s", flag->name,
+				bench->kind == TWR_BENCH_REPORT ? "--report" :
+				bench->kind == TWR_BENCH_TUNE	? "--tune" :
+								  twr_bench_kinds[bench->kind]);
+	return flag->set(bench, value) ?
+		       twr_fail(-EINVAL, "--%s: %s", flag->name, twr_last_error()) :
+		       0;
+}
+
 static int parse_flags(struct twr_bench *bench, int argc, char **argv)
 {
-	struct option options[FLAG_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
-	unsigned int count = 1;
-	int option;
+	struct twr_option options[FLAG_COUNT + 1] = { 0 }, *option = options;
+	struct twr_arguments args = { .options = options };
 
-	for (unsigned int i = 0; i < FLAG_COUNT; i++) {
-		if (flags[i].callers & (bench->worker ? WORKER : USER))
-			options[count++] = (struct option){ flags[i].name, flags[i].argument, NULL,
-							    FIRST_FLAG + (int)i };
+	for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
+		if (flag->callers & (bench->worker ? WORKER : USER))
+			*option++ = (struct twr_option){ flag->name, .take = take_flag,
+							 .context = bench,
+							 .bare = flag->value == BARE };
 	}
-	optind = 0;
-	while ((option = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-		const struct flag *flag;
-
-		bench->help = option == 'h';
-		if (option < FIRST_FLAG)
-			return bench->help ? TWR_EXIT_OK :
-					     twr_cli_bad_option("bench", option, argv);
-		flag = &flags[option - FIRST_FLAG];
-		if (!(flag->kinds & 1U << bench->kind))
-			return twr_cli_usage("bench", "--%s is not for bench %s", flag->name,
-					     bench->kind == TWR_BENCH_REPORT ? "--report" :
-									       argv[0]);
-		if (flag->set(bench, optarg))
-			return twr_cli_usage("bench", "--%s: %s", flag->name, twr_last_error());
-	}
-	if (optind < argc)
-		return twr_cli_usage("bench", "unexpected argument '%s'", argv[optind]);
+	if (twr_arguments_read(&args, argc, argv))
+		return twr_cli_usage("bench", "%s", twr_last_error());
+	bench->help = args.helped;
 	return TWR_EXIT_OK;
 }
 

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include <getopt.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -25,39 +24,6 @@ struct request {
 	const char *root, *save;
 	bool json, probe;
 };
-
-/* Returns an enum twr_exit, or -1 to go on. */
-static int parse(struct request *request, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },	  { "probe", no_argument, NULL, 'p' },
-		{ "root", required_argument, NULL, 'r' }, { "save", required_argument, NULL, 's' },
-		{ "help", no_argument, NULL, 'h' },	  { 0 },
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-		if (option == 'h') {
-			fputs(help, stdout);
-			return TWR_EXIT_OK;
-		}
-		if (option == '?' || option == ':')
-			return twr_cli_bad_option(argv[0], option, argv);
-		if ((option == 'r' || option == 's') && !*optarg)
-			return twr_cli_usage(argv[0], "--%s needs a value",
-					     option == 'r' ? "root" : "save");
-		request->json |= option == 'j';
-		request->probe |= option == 'p';
-		request->root = option == 'r' ? optarg : request->root;
-		request->save = option == 's' ? optarg : request->save;
-	}
-	if (optind < argc)
-		return twr_cli_usage(argv[0], "unexpected argument '%s'", argv[optind]);
-	if (request->probe && request->root)
-		return twr_cli_usage(
-			argv[0], "a saved machine cannot be probed; leave out --probe or --root");
-	return -1;
-}
 
 static void announce(size_t rails, unsigned int planned_ms)
 {
@@ -107,10 +73,21 @@ int twr_cmd_doctor(int argc, char **argv)
 {
 	struct twr_cluster_facts cluster = { 0 };
 	struct request request = { 0 };
-	int status = parse(&request, argc, argv);
+	const struct twr_option options[] = {
+		{ "json", .flag = &request.json },
+		{ "probe", .flag = &request.probe },
+		{ "root", .text = &request.root },
+		{ "save", .text = &request.save },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
+	int status;
 
-	if (status >= 0)
-		return status;
+	if (!twr_arguments_parse(&args, argc, argv))
+		return args.status;
+	if (request.probe && request.root)
+		return twr_cli_usage(
+			argv[0], "a saved machine cannot be probed; leave out --probe or --root");
 	status = collect(&cluster, &request) ? twr_cli_fail("%s", twr_last_error()) :
 					       examine(&cluster, &request);
 	twr_cluster_facts_free(&cluster);

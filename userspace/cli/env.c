@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -259,7 +258,7 @@ static int check_and_print(struct output *output, const char *name, bool json)
 		return twr_cli_usage("env", "--json and --format %s exclude each other", name);
 	if (service && format->print != print_compose)
 		return twr_cli_usage("env", "--service goes with --format compose");
-	if (service && (!*service || service[strspn(service, NAME_CHARACTERS ".-")]))
+	if (service && service[strspn(service, NAME_CHARACTERS ".-")])
 		return twr_cli_usage(
 			"env", "a service's name has letters, digits and ._-, not '%s'", service);
 	if (!service)
@@ -269,33 +268,18 @@ static int check_and_print(struct output *output, const char *name, bool json)
 
 int twr_cmd_env(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "format", required_argument, NULL, 'f' },
-		{ "service", required_argument, NULL, 's' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	struct output output = { 0 };
 	const char *format = NULL;
 	bool json = false;
-	int option;
+	const struct twr_option options[] = {
+		{ "format", .text = &format },
+		{ "service", .text = &output.service },
+		{ "json", .flag = &json },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
 
-	while ((option = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-		if (option == 'h') {
-			fputs(help, stdout);
-			return TWR_EXIT_OK;
-		}
-		if (option == 'f')
-			format = optarg;
-		else if (option == 's')
-			output.service = optarg;
-		else if (option == 'j')
-			json = true;
-		else
-			return twr_cli_bad_option("env", option, argv);
-	}
-	if (optind < argc)
-		return twr_cli_usage("env", "unexpected argument '%s'", argv[optind]);
+	if (!twr_arguments_parse(&args, argc, argv))
+		return args.status;
 	return check_and_print(&output, format, json);
 }

@@ -3,7 +3,6 @@
 
 #include "cli.h"
 #include "control/protocol.h"
-#include "simple.h"
 #include "term/json.h"
 #include "term/text.h"
 
@@ -15,7 +14,14 @@ static const char help[] =
 
 int twr_cmd_invite(int argc, char **argv)
 {
-	struct twr_simple args = { .help = help, .seconds_option = "valid", .seconds = 3600 };
+	unsigned int seconds = 3600;
+	bool as_json = false;
+	const struct twr_option options[] = {
+		{ "json", .flag = &as_json },
+		{ "valid", .number = &seconds, .most = TWR_MAX_SECONDS },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
 	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX), reply = TWR_PACKER(TWR_REPLY_MAX);
 	struct twr_json json = { .out = stdout };
 	char token[TWR_TOKEN_SIZE];
@@ -23,10 +29,10 @@ int twr_cmd_invite(int argc, char **argv)
 	uint64_t expires;
 	bool created;
 
-	if (!twr_simple_parse(&args, argc, argv))
+	if (!twr_arguments_parse(&args, argc, argv))
 		return args.status;
 	twr_daemon_ask(&request, TWR_ASK_INVITE);
-	twr_pack(&request, args.seconds, 4);
+	twr_pack(&request, seconds, 4);
 	if (twr_daemon_call(&request, TWR_START_MS, &reply, &body, 0))
 		return twr_cli_fail("%s", twr_last_error());
 	twr_unpack_text(&body, token, sizeof(token));
@@ -35,7 +41,7 @@ int twr_cmd_invite(int argc, char **argv)
 	if (body.bad && twr_daemon_garbled())
 		return twr_cli_fail("%s", twr_last_error());
 
-	if (args.json) {
+	if (as_json) {
 		twr_json_object(&json, NULL);
 		twr_json_string(&json, "token", token);
 		twr_json_uint(&json, "expires", expires);
@@ -44,7 +50,7 @@ int twr_cmd_invite(int argc, char **argv)
 		return TWR_EXIT_OK;
 	}
 	fprintf(stderr, "%sWithin %u s, run 'twinrail join TOKEN' as root on each other node.\n",
-		created ? "Made a new cluster. " : "", args.seconds);
+		created ? "Made a new cluster. " : "", seconds);
 	twr_text_print(stdout, token);
 	putchar('\n');
 	return TWR_EXIT_OK;

@@ -3,7 +3,6 @@
 
 #include "cli.h"
 #include "control/protocol.h"
-#include "simple.h"
 #include "term/json.h"
 #include "term/text.h"
 
@@ -15,30 +14,32 @@ static const char help[] =
 
 int twr_cmd_join(int argc, char **argv)
 {
-	struct twr_simple args = {
-		.help = help,
-		.seconds_option = "timeout",
-		.operand_name = "token",
-		.seconds = 30,
+	unsigned int seconds = 30;
+	bool as_json = false;
+	const struct twr_option options[] = {
+		{ "json", .flag = &as_json },
+		{ "timeout", .number = &seconds, .most = TWR_MAX_SECONDS },
+		{ 0 },
 	};
+	struct twr_arguments args = { .help = help, .options = options, .operand = "token" };
 	struct twr_packer request = TWR_PACKER(TWR_REQUEST_MAX), reply = TWR_PACKER(TWR_REPLY_MAX);
 	char node[TWR_NAME_SIZE], member[TWR_NAME_SIZE];
 	struct twr_json json = { .out = stdout };
 	struct twr_unpacker body;
 
-	if (!twr_simple_parse(&args, argc, argv))
+	if (!twr_arguments_parse(&args, argc, argv))
 		return args.status;
 	twr_daemon_ask(&request, TWR_ASK_JOIN);
-	twr_pack(&request, args.seconds * 1000ULL, 4);
-	twr_pack_text(&request, args.operand);
-	if (twr_daemon_call(&request, TWR_START_MS, &reply, &body, args.seconds * 1000LL))
+	twr_pack(&request, seconds * 1000ULL, 4);
+	twr_pack_text(&request, *args.operands);
+	if (twr_daemon_call(&request, TWR_START_MS, &reply, &body, seconds * 1000LL))
 		return twr_cli_fail("%s", twr_last_error());
 	twr_unpack_text(&body, node, sizeof(node));
 	twr_unpack_text(&body, member, sizeof(member));
 	if (body.bad && twr_daemon_garbled())
 		return twr_cli_fail("%s", twr_last_error());
 
-	if (args.json) {
+	if (as_json) {
 		twr_json_object(&json, NULL);
 		twr_json_string(&json, "node", node);
 		twr_json_string(&json, "through", *member ? member : NULL);

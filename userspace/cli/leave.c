@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "cli.h"
 #include "control/membership.h"
-#include "simple.h"
 #include "term/json.h"
 #include "term/text.h"
 
@@ -13,16 +12,21 @@ static const char help[] =
 
 int twr_cmd_leave(int argc, char **argv)
 {
-	struct twr_simple args = { .help = help };
+	bool as_json = false;
+	const struct twr_option options[] = {
+		{ "json", .flag = &as_json },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
 	struct twr_json json = { .out = stdout };
 	char node[TWR_NAME_SIZE];
 	enum twr_left how;
 
-	if (!twr_simple_parse(&args, argc, argv))
+	if (!twr_arguments_parse(&args, argc, argv))
 		return args.status;
 	if (twr_daemon_leave(node, &how))
 		return twr_cli_fail("%s", twr_last_error());
-	if (args.json) {
+	if (as_json) {
 		twr_json_object(&json, NULL);
 		twr_json_string(&json, "node", node);
 		twr_json_bool(&json, "left", how != TWR_LEFT_NOTHING);

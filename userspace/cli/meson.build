@@ -24,7 +24,6 @@ cli_sources = files(
   'metrics.c',
   'rotate.c',
   'run.c',
-  'simple.c',
   'status.c',
   'status_backend.c',
   'status_cabling.c',

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* twinrail metrics: this node's counters and health, in Prometheus's text format. */
-#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -234,26 +233,17 @@ static int print(bool as_json)
 
 int twr_cmd_metrics(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "listen", required_argument, NULL, 'l' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	const char *where = NULL;
 	bool json = false;
-	int option;
+	const struct twr_option options[] = {
+		{ "json", .flag = &json },
+		{ "listen", .text = &where },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
 
-	while ((option = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
-		if (option == 'h')
-			return fputs(help, stdout) < 0;
-		if (option != 'j' && option != 'l')
-			return twr_cli_bad_option("metrics", option, argv);
-		json |= option == 'j';
-		where = option == 'l' ? optarg : where;
-	}
-	if (optind < argc)
-		return twr_cli_usage("metrics", "unexpected argument '%s'", argv[optind]);
+	if (!twr_arguments_parse(&args, argc, argv))
+		return args.status;
 	if (json && where)
 		return twr_cli_usage("metrics", "--listen serves no JSON; leave out one of them");
 	return where ? serve(where) : print(json);

@@ -2,7 +2,6 @@
 /* `twinrail rotate`, and `twinrail remove`, which is a rotation that leaves one member out. */
 #include "cli.h"
 #include "control/membership.h"
-#include "simple.h"
 #include "term/json.h"
 #include "term/table.h"
 
@@ -65,23 +64,24 @@ static int print_plain(const struct twr_rotated *rotated)
 
 static int run(const char *help, const char *operand_name, int argc, char **argv)
 {
-	struct twr_simple args = {
-		.help = help,
-		.seconds_option = "timeout",
-		.operand_name = operand_name,
-		.seconds = 15,
-		.operand = "",
+	unsigned int seconds = 15;
+	bool as_json = false;
+	const struct twr_option options[] = {
+		{ "json", .flag = &as_json },
+		{ "timeout", .number = &seconds, .most = TWR_MAX_SECONDS },
+		{ 0 },
 	};
+	struct twr_arguments args = { .help = help, .options = options, .operand = operand_name };
 	struct twr_rotated rotated;
 	int result;
 
-	if (!twr_simple_parse(&args, argc, argv))
+	if (!twr_arguments_parse(&args, argc, argv))
 		return args.status;
-	if (operand_name && !*args.operand)
+	if (operand_name && !**args.operands)
 		return twr_cli_usage(argv[0], "the node's name is empty");
-	if (twr_daemon_rotate(&rotated, args.operand, args.seconds * 1000))
+	if (twr_daemon_rotate(&rotated, *args.operands ?: "", seconds * 1000))
 		return twr_cli_fail("%s", twr_last_error());
-	result = args.json ? print_json(&rotated) : print_plain(&rotated);
+	result = as_json ? print_json(&rotated) : print_plain(&rotated);
 	fflush(stdout);
 	for (unsigned int i = 0; i < rotated.count; i++) {
 		if (*rotated.members[i].failure)

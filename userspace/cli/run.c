@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -232,28 +231,22 @@ static int launch(struct run *run, char *const *argv)
 
 int twr_cmd_run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "dry-run", no_argument, NULL, 'n' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
+	struct run run = { 0 };
+	const struct twr_option options[] = {
+		{ "dry-run", 'n', .flag = &run.dry },
+		{ "json", .flag = &run.json },
 		{ 0 },
 	};
-	struct run run = { 0 };
-	int option, status;
+	struct twr_arguments args = { .help = help,
+				      .options = options,
+				      .operand = "command, after --",
+				      .any_operands = true,
+				      .in_order = true };
+	int status;
 
-	while ((option = getopt_long(argc, argv, "+:hn", options, NULL)) != -1) {
-		if (option == 'h') {
-			fputs(help, stdout);
-			return TWR_EXIT_OK;
-		}
-		if (option != 'n' && option != 'j')
-			return twr_cli_bad_option("run", option, argv);
-		run.dry |= option == 'n';
-		run.json |= option == 'j';
-	}
-	if (optind == argc)
-		return twr_cli_usage("run", "run needs a command, after --");
-	status = launch(&run, argv + optind);
+	if (!twr_arguments_parse(&args, argc, argv))
+		return args.status;
+	status = launch(&run, args.operands);
 	twr_words_free(&run.argv);
 	twr_launch_free(&run.plan);
 	return status;

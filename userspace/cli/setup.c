@@ -2,7 +2,6 @@
 #include "setup.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -312,45 +311,33 @@ static int parse(struct twr_setup_run *run, int argc, char **argv)
 	enum {
 		ONLY_FOR_SETUP = 3
 	};
-	static const struct option options[] = {
-		{ "undo", no_argument, NULL, 'u' },
-		{ "retest-mtu", no_argument, NULL, 'r' },
-		{ "no-enable", no_argument, NULL, 'e' },
-		{ "yes", no_argument, NULL, 'y' },
-		{ "dry-run", no_argument, NULL, 'n' },
-		{ "local", no_argument, NULL, 'l' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
+	bool no_enable = false;
+	const struct twr_option options[] = {
+		{ "undo", .flag = &run->undo },
+		{ "retest-mtu", .flag = &run->agents.site.retest_mtu },
+		{ "no-enable", .flag = &no_enable },
+		{ "yes", 'y', .flag = &run->yes },
+		{ "dry-run", 'n', .flag = &run->dry_run },
+		{ "local", .flag = &run->local },
+		{ "json", .flag = &run->json },
 		{ 0 },
 	};
-	const char *help;
-	int option;
+	struct twr_arguments args = { .any_operands = true };
 
 	run->network = !strcmp(argv[0], "setup");
 	run->undo = !strcmp(argv[0], "disable");
-	run->engines = true;
-	help = run->network ? setup_help : run->undo ? disable_help : enable_help;
-	while ((option = getopt_long(argc, argv, ":ynh",
-				     options + (run->network ? 0 : ONLY_FOR_SETUP), NULL)) != -1) {
-		if (option == 'h')
-			return fputs(help, stdout) < 0;
-		if (option == '?' || option == ':')
-			return twr_cli_bad_option(argv[0], option, argv);
-		run->yes |= option == 'y';
-		run->dry_run |= option == 'n';
-		run->undo |= option == 'u';
-		run->engines &= option != 'e';
-		run->local |= option == 'l';
-		run->json |= option == 'j';
-		run->agents.site.retest_mtu |= option == 'r';
-	}
-	for (; optind < argc; optind++) {
-		const char *fault = twr_host_fault(argv[optind]);
+	args.help = run->network ? setup_help : run->undo ? disable_help : enable_help;
+	args.options = options + (run->network ? 0 : ONLY_FOR_SETUP);
+	if (!twr_arguments_parse(&args, argc, argv))
+		return args.status;
+	run->engines = !no_enable;
+	for (char **host = args.operands; *host; host++) {
+		const char *fault = twr_host_fault(*host);
 
 		if (fault)
-			return twr_cli_usage(argv[0], "'%s' is no host: %s", argv[optind], fault);
-		if (!twr_words_have(&run->hosts, argv[optind]))
-			twr_words_add(&run->hosts, argv[optind]);
+			return twr_cli_usage(argv[0], "'%s' is no host: %s", *host, fault);
+		if (!twr_words_have(&run->hosts, *host))
+			twr_words_add(&run->hosts, *host);
 	}
 	if (run->local && run->hosts.count)
 		return twr_cli_usage(argv[0], "--local takes no HOST");

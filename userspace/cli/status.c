@@ -8,7 +8,6 @@
 #include "cli.h"
 #include "control/status.h"
 #include "facts/enabled.h"
-#include "simple.h"
 #include "status_backend.h"
 #include "status_cabling.h"
 #include "status_jobs.h"
@@ -234,18 +233,23 @@ static int look(struct view *view)
 
 int twr_cmd_status(int argc, char **argv)
 {
-	struct twr_simple args = { .help = help };
+	bool as_json = false;
+	const struct twr_option options[] = {
+		{ "json", .flag = &as_json },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
 	static struct view view;
 	int result;
 
-	if (!twr_simple_parse(&args, argc, argv))
+	if (!twr_arguments_parse(&args, argc, argv))
 		return args.status;
 	if (look(&view)) {
 		twr_status_free_jobs(&view.jobs);
 		free(view.status.peers);
 		return twr_cli_fail("%s", twr_last_error());
 	}
-	result = args.json ? print_json(&view) : print_plain(&view);
+	result = as_json ? print_json(&view) : print_plain(&view);
 	twr_status_free_jobs(&view.jobs);
 	free(view.status.peers);
 	fflush(stdout);

@@ -2,13 +2,13 @@
 /* twinrail top: takes the samples, and paces them. */
 #include "top.h"
 
-#include <getopt.h>
+#include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "base/wait.h"
-#include "bench/plan.h"
 #include "cli.h"
 #include "term/screen.h"
 #include "term/text.h"
@@ -34,42 +34,16 @@ struct top {
 	uint64_t alerts_until;
 };
 
-static bool parse_interval(const char *text, int *ms)
+static int take_interval(const struct twr_option *option, const char *text)
 {
+	struct top *top = option->context;
 	char *end;
 	double seconds = strtod(text, &end);
 
 	if (*end || !(seconds >= 0.1 && seconds <= 3600))
-		return false;
-	*ms = (int)(seconds * 1000);
-	return true;
-}
-
-/* Returns an enum twr_exit, or -1 to go on. */
-static int parse(struct top *top, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "interval", required_argument, NULL, 'i' },
-		{ "count", required_argument, NULL, 'n' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, ":hn:", options, NULL)) != -1) {
-		if (option == 'h')
-			return fputs(help, stdout) < 0;
-		if (option == '?' || option == ':')
-			return twr_cli_bad_option("top", option, argv);
-		if (option == 'i' && !parse_interval(optarg, &top->interval_ms))
-			return twr_cli_usage(
-				"top", "--interval takes 0.1 to 3600 seconds, not '%s'", optarg);
-		if (option == 'n' && twr_parse_number(optarg, 1, INT_MAX, &top->count))
-			return twr_cli_usage("top", "--count: %s", twr_last_error());
-		top->json |= option == 'j';
-	}
-	return optind < argc ? twr_cli_usage("top", "unexpected argument '%s'", argv[optind]) : -1;
+		return twr_fail(-EINVAL, "--interval takes 0.1 to 3600 seconds, not '%s'", text);
+	top->interval_ms = (int)(seconds * 1000);
+	return 0;
 }
 
 static int advance(struct top *top)
@@ -148,10 +122,17 @@ static int print_samples(struct top *top)
 int twr_cmd_top(int argc, char **argv)
 {
 	struct top top = { .interval_ms = 1000 };
-	int status = parse(&top, argc, argv);
+	const struct twr_option options[] = {
+		{ "json", .flag = &top.json },
+		{ "interval", .take = take_interval, .context = &top },
+		{ "count", 'n', .number = &top.count, .most = INT_MAX },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
+	int status;
 
-	if (status >= 0)
-		return status;
+	if (!twr_arguments_parse(&args, argc, argv))
+		return args.status;
 	if (advance(&top))
 		status = twr_cli_fail("%s", twr_last_error());
 	else if (!top.json && !top.count && twr_screen_open())

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include <getopt.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,8 +8,9 @@
 #include "daemon/os/relay.h"
 #include "daemon/os/store.h"
 #include "loop.h"
+#include "term/message.h"
+#include "term/options.h"
 
-#define EXIT_USAGE 2
 #define UNSET UINT32_MAX
 
 static const char help[] =
@@ -35,32 +35,9 @@ struct request {
 	bool check;
 };
 
-static int take_option(struct request *request, int option, const char *given)
+static int take_setting(const struct twr_option *option, const char *value)
 {
-	switch (option) {
-	case 'p':
-		return twr_config_set(&request->flags, "--", "port", optarg);
-	case 'm':
-		return twr_config_set(&request->flags, "--", "half-mbit", optarg);
-	case 'b':
-		return twr_config_set(&request->flags, "--", "backend", optarg);
-	case 'f':
-		request->file = optarg;
-		return 0;
-	case 'c':
-		request->check = true;
-		return 0;
-	case 's':
-		request->settings.state = optarg;
-		return 0;
-	case 'r':
-		request->settings.root = optarg;
-		return 0;
-	case ':':
-		return twr_fail(-1, "%s needs a value", given);
-	default:
-		return twr_fail(-1, "unknown argument %s", given);
-	}
+	return twr_config_set(option->context, "--", option->name, value);
 }
 
 /* A flag replaces what the file says of its key. */
@@ -81,40 +58,37 @@ static int configure(struct request *request)
 
 int main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "port", required_argument, NULL, 'p' },
-		{ "half-mbit", required_argument, NULL, 'm' },
-		{ "backend", required_argument, NULL, 'b' },
-		{ "config", required_argument, NULL, 'f' },
-		{ "check", no_argument, NULL, 'c' },
-		{ "state", required_argument, NULL, 's' },
-		{ "root", required_argument, NULL, 'r' },
-		{ "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'v' },
-		{ 0 },
-	};
 	struct request request = {
 		.settings = { .state = TWR_STATE_FOLDER, .root = "" },
 		.flags.backend = UNSET,
 	};
+	bool version = false;
+	const struct twr_option options[] = {
+		{ "port", .take = take_setting, .context = &request.flags },
+		{ "half-mbit", .take = take_setting, .context = &request.flags },
+		{ "backend", .take = take_setting, .context = &request.flags },
+		{ "config", .text = &request.file },
+		{ "check", .flag = &request.check },
+		{ "state", .text = &request.settings.state },
+		{ "root", .text = &request.settings.root },
+		{ "version", .flag = &version },
+		{ 0 },
+	};
+	struct twr_arguments args = { .help = help, .options = options };
 
 	if (argc == 2 && !strcmp(argv[1], TWR_RELAY_FLAG))
 		return twr_relay_main();
-	for (int at = optind; at < argc; at = optind) {
-		int option = getopt_long(argc, argv, "+:h", options, NULL);
-
-		if (option == 'h')
-			return fputs(help, stdout) < 0;
-		if (option == 'v')
-			return printf("twinraild %s\n", twr_version()) < 0;
-		if (take_option(&request, option, argv[at])) {
-			twr_say("%s; try --help", twr_last_error());
-			return EXIT_USAGE;
-		}
+	if (twr_arguments_read(&args, argc, argv)) {
+		twr_say("%s; try --help", twr_last_error());
+		return TWR_EXIT_USAGE;
 	}
+	if (args.helped)
+		return EXIT_SUCCESS;
+	if (version)
+		return printf("twinraild %s\n", twr_version()) < 0;
 	if (configure(&request)) {
 		twr_say("%s", twr_last_error());
-		return EXIT_USAGE;
+		return TWR_EXIT_USAGE;
 	}
 	if (request.check) {
 		twr_config_print(&request.settings.config, stdout);

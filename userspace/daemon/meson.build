@@ -83,4 +83,4 @@ daemon_dep = declare_dependency(
   dependencies: daemon_needs,
 )
 
-executable('twinraild', 'main.c', dependencies: daemon_dep, install: true)
+executable('twinraild', 'main.c', dependencies: [daemon_dep, term_dep], install: true)

@@ -24,7 +24,7 @@ static bool is_engine(const char *word)
 /* Moves @at to the first operand. */
 static int skip_options(int *at, char *const *argv, const struct twr_grammar *grammar)
 {
-	struct twr_option option;
+	struct twr_foreign_option option;
 	int found;
 
 	while ((found = twr_option_read(&option, grammar, argv + *at)) > 0) {

@@ -71,7 +71,7 @@ static bool has_field(const char *value, const char *separators, const char *fie
 /* With a NULL @field, any value will do. */
 static bool has_option(const struct twr_command *command, const char *names, const char *field)
 {
-	struct twr_option option;
+	struct twr_foreign_option option;
 
 	if (!command)
 		return false;
@@ -83,7 +83,7 @@ static bool has_option(const struct twr_command *command, const char *names, con
 	return false;
 }
 
-static bool names_target(const struct twr_option *option, const char *target)
+static bool names_target(const struct twr_foreign_option *option, const char *target)
 {
 	static const char *const keys[] = { "dst", "destination", "target" };
 	const char *colon = strchr(option->value, ':');
@@ -101,7 +101,7 @@ static bool names_target(const struct twr_option *option, const char *target)
 
 bool twr_container_has_mount(const struct twr_command *command, const char *target)
 {
-	struct twr_option option;
+	struct twr_foreign_option option;
 
 	if (!command)
 		return false;
@@ -114,7 +114,7 @@ bool twr_container_has_mount(const struct twr_command *command, const char *targ
 
 bool twr_container_has_own_network(const struct twr_command *command)
 {
-	struct twr_option option;
+	struct twr_foreign_option option;
 
 	twr_for_each_option(&option, at, command) {
 		if (twr_option_is(&option, " net network ") &&
@@ -127,7 +127,7 @@ bool twr_container_has_own_network(const struct twr_command *command)
 int twr_container_recipe(struct twr_words *recipe, struct twr_words *warnings,
 			 const struct twr_command *command, const struct twr_words *own)
 {
-	struct twr_option option;
+	struct twr_foreign_option option;
 
 	if (has_option(command, " env-host ", NULL) && !has_option(command, " env-host ", "false"))
 		twr_words_extend(recipe, own->at);
@@ -190,7 +190,7 @@ static bool has_device(const struct twr_command *command, const char *path)
 
 static bool has_verbs(const struct twr_command *command)
 {
-	struct twr_option option;
+	struct twr_foreign_option option;
 
 	twr_for_each_option(&option, at, command) {
 		if (twr_option_is(&option, " privileged ") ||
@@ -230,7 +230,8 @@ void twr_container_options(struct twr_words *out, const struct twr_needs *needs,
 	twr_words_format(out, MEMLOCK "%jd:%jd", memlock, memlock);
 }
 
-static bool is_replaced(const struct twr_option *option, const struct twr_job_settings *settings)
+static bool is_replaced(const struct twr_foreign_option *option,
+			const struct twr_job_settings *settings)
 {
 	if (twr_option_is(option, " env "))
 		return twr_env_find(&settings->set, option->value);
@@ -242,7 +243,7 @@ void twr_container_rewrite(struct twr_words *out, const struct twr_command *comm
 			   const struct twr_needs *needs, const struct twr_machine *machine,
 			   const struct twr_job_settings *settings)
 {
-	struct twr_option option;
+	struct twr_foreign_option option;
 
 	twr_command_copy(out, command, 0, command->options);
 	twr_container_options(out, needs, machine, command);

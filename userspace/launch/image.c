@@ -49,7 +49,7 @@ static bool succeeds(struct twr_words *argv, bool quiet)
 static void copy_list(const char *copy, const char *name, const struct twr_command *command)
 {
 	struct twr_words argv = engine_words(command, "create --network none --name");
-	struct twr_option option;
+	struct twr_foreign_option option;
 
 	twr_words_add(&argv, name);
 	twr_for_each_option(&option, at, command) {

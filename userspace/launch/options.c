@@ -62,7 +62,7 @@ const struct twr_grammar twr_run_grammar = {
 		   " m=memory P=publish-all p=publish q=quiet t=tty u=user v=volume w=workdir ",
 };
 
-bool twr_option_is(const struct twr_option *option, const char *names)
+bool twr_option_is(const struct twr_foreign_option *option, const char *names)
 {
 	char spaced[TWR_OPTION_NAME_SIZE + 2];
 
@@ -70,7 +70,7 @@ bool twr_option_is(const struct twr_option *option, const char *names)
 	return strstr(names, spaced);
 }
 
-static int take_next_word(struct twr_option *option, char *const *argv)
+static int take_next_word(struct twr_foreign_option *option, char *const *argv)
 {
 	if (!argv[1])
 		return twr_fail(-EINVAL, "the option %s needs a value", argv[0]);
@@ -79,7 +79,7 @@ static int take_next_word(struct twr_option *option, char *const *argv)
 	return 1;
 }
 
-static int read_long(struct twr_option *option, const struct twr_grammar *grammar,
+static int read_long(struct twr_foreign_option *option, const struct twr_grammar *grammar,
 		     char *const *argv)
 {
 	const char *name = argv[0] + 2, *equals = strchr(name, '=');
@@ -100,7 +100,7 @@ static int read_long(struct twr_option *option, const struct twr_grammar *gramma
 	return 1;
 }
 
-static int read_letters(struct twr_option *option, const struct twr_grammar *grammar,
+static int read_letters(struct twr_foreign_option *option, const struct twr_grammar *grammar,
 			char *const *argv)
 {
 	for (const char *letter = argv[0] + 1; *letter; letter++) {
@@ -121,9 +121,10 @@ static int read_letters(struct twr_option *option, const struct twr_grammar *gra
 	return twr_option_is(option, grammar->valued) ? take_next_word(option, argv) : 1;
 }
 
-int twr_option_read(struct twr_option *option, const struct twr_grammar *grammar, char *const *argv)
+int twr_option_read(struct twr_foreign_option *option, const struct twr_grammar *grammar,
+		    char *const *argv)
 {
-	*option = (struct twr_option){ .words = 1 };
+	*option = (struct twr_foreign_option){ .words = 1 };
 	if (!argv[0] || argv[0][0] != '-' || !argv[0][1])
 		return 0;
 	return argv[0][1] == '-' ? read_long(option, grammar, argv) :

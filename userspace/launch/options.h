@@ -20,7 +20,7 @@ extern const struct twr_grammar twr_engine_grammar, twr_run_grammar;
 #define TWR_OPTION_NAME_SIZE 48
 
 /* One word of options, with the next if that is its value. Of "-ite X" it describes "-e X". */
-struct twr_option {
+struct twr_foreign_option {
 	char name[TWR_OPTION_NAME_SIZE]; /* the long one; empty for "--" */
 	const char *value; /* or NULL */
 	int words;
@@ -31,9 +31,9 @@ struct twr_option {
  * Returns 1 if @argv begins with an option, and 0 if with an operand or NULL. Returns -errno, with
  * the cause in twr_last_error(), if it cannot tell where the option ends.
  */
-int twr_option_read(struct twr_option *option, const struct twr_grammar *grammar,
+int twr_option_read(struct twr_foreign_option *option, const struct twr_grammar *grammar,
 		    char *const *argv);
 /* Whether its name is among @names, which stand between spaces. */
-bool twr_option_is(const struct twr_option *option, const char *names);
+bool twr_option_is(const struct twr_foreign_option *option, const char *names);
 
 #endif /* TWR_OPTIONS_H */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "message.h"
 
-#include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -45,13 +44,4 @@ int twr_cli_usage(const char *command, const char *format, ...)
 	va_end(args);
 	fprintf(stderr, "Try 'twinrail %s%s--help'.\n", command, *command ? " " : "");
 	return TWR_EXIT_USAGE;
-}
-
-int twr_cli_bad_option(const char *command, int option, char **argv)
-{
-	if (option == ':')
-		return twr_cli_usage(command, "%s needs a value", argv[optind - 1]);
-	if (optopt && argv[optind - 1][1] != '-')
-		return twr_cli_usage(command, "unknown option -%c", optopt);
-	return twr_cli_usage(command, "unknown option %s", argv[optind - 1]);
 }

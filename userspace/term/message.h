@@ -16,7 +16,5 @@ int twr_cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Likewise, and points to `twinrail COMMAND --help`. Returns TWR_EXIT_USAGE. */
 int twr_cli_usage(const char *command, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
-/* For what getopt_long() refused, given an option string that begins with ':'. */
-int twr_cli_bad_option(const char *command, int option, char **argv);
 
 #endif /* TWR_TERM_MESSAGE_H */

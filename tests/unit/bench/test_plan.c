@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/format.h"
 #include "bench/plan.h"
 
 static void sizes_take_binary_units(void **state)
