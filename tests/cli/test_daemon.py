@@ -158,6 +158,11 @@ def test_help_mentions_json(alone, command):
     assert "--json" in done.stdout
 
 
+@pytest.mark.parametrize("command", ["status", "enable", "bench", "run"])
+def test_help_with_a_command_gives_that_commands_help(alone, command):
+    assert alone.run(TWINRAIL, "help", command).stdout.startswith(f"Usage: twinrail {command} ")
+
+
 def test_both_programs_are_one_release(alone):
     assert alone.run(TWINRAIL, "--version").stdout.replace("twinrail", "twinraild") == (
         alone.run(DAEMON, "--version").stdout
@@ -169,6 +174,7 @@ def test_both_programs_are_one_release(alone):
     [
         ("", "Usage"),
         ("stat\x1bus", "unknown command 'stat\\x1bus'"),
+        ("help stats", "unknown command 'stats'"),
         ("status --all", "unknown option --all"),
         ("status -x", "unknown option -x"),
         ("status now", "unexpected argument 'now'"),
@@ -204,7 +210,8 @@ def test_the_daemons_bad_usage_is_named(alone, words, complaint):
 
 
 def test_no_daemon_is_named(alone):
-    assert_fails(alone.run(TWINRAIL, "status"), 1, "twinraild is not running", str(alone.socket))
+    said = ("twinraild is not running", str(alone.socket), "sudo systemctl start twinraild")
+    assert_fails(alone.run(TWINRAIL, "status"), 1, *said)
     assert_fails(alone.run(CLIENT, "claim", "j", "0", "2", "-1"), 1, "ECONNREFUSED", "no daemon")
 
 

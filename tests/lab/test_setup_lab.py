@@ -245,7 +245,8 @@ def test_without_ssh_each_node_brings_up_its_own_halves(lab):
     lab.on(1, "twinrail", "join", lab.on(0, "twinrail", "invite").stdout.strip())
     until(lambda: rails_up(lab, 0) == {"node1": [1024, 1024]})
     said = report(lab, "--yes", reach=[])
-    assert said["result"] == "unchanged" and "node1 was not reached" in said["notes"][0]
+    assert said["result"] == "refused" and "no other node was reached" in said["errors"][0]
+    assert "node1 was not reached" in said["notes"][0]
     assert rails_up(lab, 0) == {"node1": [1024, 1024]}
 
 

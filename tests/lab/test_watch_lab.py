@@ -85,7 +85,9 @@ def test_the_report_says_that_it_is_emulated(lab):
     html = page.read_text()
     assert "Emulated RDMA, not Sparks" in html
     assert "Measured on Sparks" not in html
-    assert len(re.findall(r"[\d.]+ Mbit/s", html.partition("A channel")[0])) == 4
+    halves = re.findall(r"half (.): [\d.]+ Mbit/s", html.partition("A channel")[0])
+    assert sorted(halves) == list("AABB")
+    assert not re.search(r"G[bB]/s| ms<", html.partition("Published by others")[0])
 
 
 def test_the_daemon_serves_metrics_only_when_told_to(lab):

@@ -34,7 +34,7 @@ static void help(FILE *out)
 	fputs("Usage: twinrail COMMAND [--json] [ARGUMENT...]\n\nCommands:\n", out);
 	for (const struct command *command = commands; command->name; command++)
 		fprintf(out, "  %-8s %s\n", command->name, command->summary);
-	fputs("\n'twinrail COMMAND --help' describes a command, and --version gives the release.\n"
+	fputs("\n'twinrail help COMMAND' describes a command, and --version gives the release.\n"
 	      "Exit status: 0 fine, 1 a fault or failure, 2 bad usage.\n",
 	      out);
 }
@@ -43,6 +43,10 @@ static int dispatch(int argc, char **argv)
 {
 	const char *name = argv[0];
 
+	if (!strcmp(name, "help") && argc > 1 && *argv[1] != '-') {
+		name = argv[0] = argv[1];
+		argv[1] = "--help";
+	}
 	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
 		help(stdout);
 		return TWR_EXIT_OK;

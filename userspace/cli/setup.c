@@ -189,10 +189,12 @@ static enum twr_setup_result set_up(struct twr_setup_run *run)
 		return refuse(run);
 	if (twr_coordinator_plan(agents, &run->plan))
 		return refuse(run);
-	if (agents->site.count == 1 && !agents->site.partial) {
+	if (agents->site.count == 1 && !run->local) {
 		twr_fail(
 			0,
-			"this node hears no other; check the cable and that Twinrail runs at its other end, or name the nodes: twinrail setup HOST...");
+			agents->site.partial ?
+				"no other node was reached; name the nodes as your ssh knows them: twinrail setup HOST..., or give --local" :
+				"this node hears no other; check the cable and that Twinrail runs at its other end, or name the nodes: twinrail setup HOST...");
 		return refuse(run);
 	}
 	run->planned = true;

@@ -86,7 +86,7 @@ static int unreachable(int error, const char *path)
 	if (error == ENOENT || error == ECONNREFUSED)
 		return twr_fail(
 			-ECONNREFUSED,
-			"no daemon: twinraild is not running (nothing listens at %s); start it as root",
+			"no daemon: twinraild is not running (nothing listens at %s); start it with 'sudo systemctl start twinraild'",
 			path);
 	if (error == EACCES)
 		return twr_fail(-EACCES,

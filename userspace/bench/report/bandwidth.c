@@ -6,10 +6,19 @@
 #include "doctor/checks/exam.h"
 #include "page.h"
 
-static void write_pair(FILE *out, const struct twr_matrix *matrix, const struct twr_facts *from,
-		       const struct twr_facts *to)
+const char *twr_page_rate(char text[32], const struct twr_page *page, double mbit_s)
 {
-	char speeds[TWR_PEER_RAILS * 48] = "";
+	if (page->cluster.half_mbit && page->cluster.half_mbit < 1000)
+		twr_format(text, 32, "%.1f Mbit/s", mbit_s);
+	else
+		twr_format(text, 32, "%.2f Gb/s", mbit_s / 1000);
+	return text;
+}
+
+static void write_pair(FILE *out, const struct twr_page *page, const struct twr_matrix *matrix,
+		       const struct twr_facts *from, const struct twr_facts *to)
+{
+	char speeds[TWR_PEER_RAILS * 64] = "";
 	bool slow = false;
 
 	twr_for_each_rail_facts(cell, matrix) {
@@ -18,9 +27,10 @@ static void write_pair(FILE *out, const struct twr_matrix *matrix, const struct 
 		if (cell->from != from || strcmp(cell->rail->peer.text, to->host.name.text) != 0)
 			continue;
 		slow |= !cell->up || cell->verdict > TWR_FINE;
-		twr_append(speeds, sizeof(speeds), "%s%s%s", *speeds ? "<br>" : "",
+		twr_append(speeds, sizeof(speeds), "%shalf %c: %s%s", *speeds ? "<br>" : "",
+			   cell->rail->id.value % 2 ? 'B' : 'A',
 			   !cell->up	    ? "down" :
-			   twr_known(*kbit) ? TWR_RATE(kbit->value) :
+			   twr_known(*kbit) ? TWR_PAGE_RATE(page, (double)kbit->value / 1000) :
 					      "not measured",
 			   cell->verdict > TWR_FINE ? " (slow)" : "");
 	}
@@ -30,8 +40,9 @@ static void write_pair(FILE *out, const struct twr_matrix *matrix, const struct 
 			     "no rail");
 }
 
-static void write_matrix(FILE *out, const struct twr_cluster_facts *facts)
+static void write_matrix(FILE *out, const struct twr_page *page)
 {
+	const struct twr_cluster_facts *facts = &page->facts;
 	struct twr_matrix matrix;
 
 	twr_matrix_make(&matrix, facts);
@@ -42,7 +53,7 @@ static void write_matrix(FILE *out, const struct twr_cluster_facts *facts)
 	for (unsigned int from = 0; from < facts->count; from++) {
 		twr_html(out, "</tr>\n<tr><th>$", facts->nodes[from]->host.name.text);
 		for (unsigned int to = 0; to < facts->count; to++)
-			write_pair(out, &matrix, facts->nodes[from], facts->nodes[to]);
+			write_pair(out, page, &matrix, facts->nodes[from], facts->nodes[to]);
 	}
 	fputs("</tr></table></div>\n<p class=\"aside\">A line for each rail between the two.</p>\n",
 	      out);
@@ -54,7 +65,8 @@ static void write_matrix(FILE *out, const struct twr_cluster_facts *facts)
 	twr_matrix_free(&matrix);
 }
 
-static void write_link(FILE *out, const char *const ends[2], const struct twr_page_outcome *outcome)
+static void write_link(FILE *out, const struct twr_page *page, const char *const ends[2],
+		       const struct twr_page_outcome *outcome)
 {
 	if (*outcome->failure) {
 		twr_html(out, "<tr><th>$ to $<td colspan=\"5\" class=\"words slow\">$</tr>\n",
@@ -66,8 +78,8 @@ static void write_link(FILE *out, const char *const ends[2], const struct twr_pa
 
 		twr_html(out, "<tr><th>$ to $", ends[sender], ends[!sender]);
 		fprintf(out, "<td>%u<td>%s<td>%s (× %.2f)<td>%.2f µs<td%s>%" PRIu64 "</tr>\n",
-			row->rails, TWR_RATE(1000 * row->mbit_s),
-			TWR_RATE(1000 * row->relaxed_mbit_s), row->relaxed_mbit_s / row->mbit_s,
+			row->rails, TWR_PAGE_RATE(page, row->mbit_s),
+			TWR_PAGE_RATE(page, row->relaxed_mbit_s), row->relaxed_mbit_s / row->mbit_s,
 			row->latency_us, row->wrong ? " class=\"slow\"" : "", row->wrong);
 	}
 }
@@ -76,12 +88,12 @@ void twr_page_bandwidth(FILE *out, const struct twr_page *page)
 {
 	fputs("<h2>Bandwidth</h2>\n", out);
 	if (page->origin != TWR_ORIGIN_LOCAL)
-		write_matrix(out, &page->facts);
+		write_matrix(out, page);
 	fputs("<h3>A channel, which bonds the rails</h3>\n<div class=\"wide\"><table><tr><th><th>rails"
 	      "<th>speed<th>with relaxed ordering<th>half a round trip<th>wrong words</tr>\n",
 	      out);
 	for (unsigned int i = 0; i < page->cluster.peer_count; i++)
-		write_link(out,
+		write_link(out, page,
 			   (const char *const[]){ page->cluster.node, page->cluster.peers[i].name },
 			   &page->links[i]);
 	fputs("</table></div>\n<p class=\"aside\">Jobs keep strict PCIe ordering. NCCL and perftest "

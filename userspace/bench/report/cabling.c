@@ -3,13 +3,12 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "base/format.h"
 #include "page.h"
 #include "term/text.h"
 
-#define BOX_WIDTH 132
+#define LEAST_WIDTH 132
+#define COLUMN_WIDTH 9 /* more than a letter takes on average */
 #define BOX_HEIGHT 34
-#define NAME_BYTES 15
 #define LANE 22 /* between two cables that join the same nodes */
 
 struct spot {
@@ -19,6 +18,7 @@ struct spot {
 struct drawing {
 	FILE *out;
 	const struct twr_map *map;
+	int box_width;
 	struct spot radius, nodes[TWR_MAX_NODES];
 };
 
@@ -53,35 +53,30 @@ static void draw_line(FILE *out, struct spot from, struct spot to, bool whole)
 }
 
 /* Just outside the box at @from. */
-static void draw_port(FILE *out, struct spot from, struct spot to, unsigned int port)
+static void draw_port(const struct drawing *drawing, struct spot from, struct spot to,
+		      unsigned int port)
 {
 	double dx = to.x - from.x, dy = to.y - from.y;
-	double share = fmin((BOX_WIDTH / 2.0 + 16) / (fabs(dx) + 1),
+	double share = fmin((drawing->box_width / 2.0 + 16) / (fabs(dx) + 1),
 			    (BOX_HEIGHT / 2.0 + 16) / (fabs(dy) + 1));
 
-	fprintf(out,
+	fprintf(drawing->out,
 		"<g transform=\"translate(%.0f %.0f)\"><circle r=\"9\" fill=\"#fff\" stroke=\"#586274\"/>"
 		"<text y=\"4.5\" text-anchor=\"middle\">%u</text></g>\n",
 		from.x + share * dx, from.y + share * dy, port);
 }
 
-/* A long name loses its middle, since names tend to differ at the end. */
-static void draw_box(FILE *out, struct spot at, const char *name, const char *fill)
+static void draw_box(const struct drawing *drawing, struct spot at, const char *name,
+		     const char *fill)
 {
-	char cut[TWR_NAME_SIZE];
-
-	twr_print(cut, "%s", name);
-	if (strlen(name) > NAME_BYTES)
-		twr_print(cut, "%.*s…%s", NAME_BYTES / 2, name,
-			  name + strlen(name) - NAME_BYTES / 2);
-	fprintf(out,
+	fprintf(drawing->out,
 		"<g transform=\"translate(%.0f %.0f)\"><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" ",
-		at.x, at.y, -BOX_WIDTH / 2, -BOX_HEIGHT / 2, BOX_WIDTH, BOX_HEIGHT);
-	twr_html(out, "rx=\"6\" fill=\"$\" stroke=\"#586274\"/><title>$</title><text", fill, name);
-	if (twr_text_print(NULL, cut) >= NAME_BYTES)
-		fprintf(out, " textLength=\"%d\" lengthAdjust=\"spacingAndGlyphs\"",
-			BOX_WIDTH - 10);
-	twr_html(out, " y=\"4.5\" text-anchor=\"middle\">$</text></g>\n", cut);
+		at.x, at.y, -drawing->box_width / 2, -BOX_HEIGHT / 2, drawing->box_width,
+		BOX_HEIGHT);
+	twr_html(
+		drawing->out,
+		"rx=\"6\" fill=\"$\" stroke=\"#586274\"/><text y=\"4.5\" text-anchor=\"middle\">$</text></g>\n",
+		fill, name);
 }
 
 static void draw_cable(const struct drawing *drawing, unsigned int a, unsigned int port)
@@ -101,8 +96,8 @@ static void draw_cable(const struct drawing *drawing, unsigned int a, unsigned i
 		from = (struct spot){ from.x + shift.x, from.y + shift.y };
 		to = (struct spot){ to.x + shift.x, to.y + shift.y };
 		draw_line(drawing->out, from, to, __builtin_popcount(map->links[a][b].rails) >= 2);
-		draw_port(drawing->out, from, to, port);
-		draw_port(drawing->out, to, from, end % TWR_MAP_PORTS);
+		draw_port(drawing, from, to, port);
+		draw_port(drawing, to, from, end % TWR_MAP_PORTS);
 	}
 }
 
@@ -119,9 +114,9 @@ static void draw_switch(const struct drawing *drawing, unsigned int segment, str
 		for (unsigned int other = 0; other < map->count; other++)
 			whole |= __builtin_popcount(map->links[node][other].rails) >= 2;
 		draw_line(drawing->out, drawing->nodes[node], at, whole);
-		draw_port(drawing->out, drawing->nodes[node], at, end % TWR_MAP_PORTS);
+		draw_port(drawing, drawing->nodes[node], at, end % TWR_MAP_PORTS);
 	}
-	draw_box(drawing->out, at, "switch", "#f1f3f7");
+	draw_box(drawing, at, "switch", "#f1f3f7");
 }
 
 static void draw_links(const struct drawing *drawing)
@@ -141,14 +136,15 @@ static void draw_links(const struct drawing *drawing)
 			switches[count++] = segment;
 	}
 	for (unsigned int i = 0; i < count; i++)
-		draw_switch(drawing, switches[i],
-			    (struct spot){ (i - (count - 1) / 2.0) * (BOX_WIDTH + 20), 0 });
+		draw_switch(
+			drawing, switches[i],
+			(struct spot){ (i - (count - 1) / 2.0) * (drawing->box_width + 20), 0 });
 }
 
 void twr_page_cabling(FILE *out, const struct twr_page *page)
 {
 	const struct twr_map *map = &page->map;
-	struct drawing drawing = { .out = out, .map = map };
+	struct drawing drawing = { .out = out, .map = map, .box_width = LEAST_WIDTH };
 	double width, height;
 
 	fputs("<h2>Cabling</h2>\n", out);
@@ -156,9 +152,14 @@ void twr_page_cabling(FILE *out, const struct twr_page *page)
 		fputs("<p>None: all ranks ran on one machine.</p>\n", out);
 		return;
 	}
-	drawing.radius.x = MAX(230, 38.0 * map->count);
+	for (unsigned int i = 0; i < map->count; i++) {
+		int needed = COLUMN_WIDTH * (2 + (int)twr_text_print(NULL, map->nodes[i].name));
+
+		drawing.box_width = MAX(drawing.box_width, needed);
+	}
+	drawing.radius.x = MAX(230, 38.0 * map->count) * drawing.box_width / LEAST_WIDTH;
 	drawing.radius.y = map->count > 2 ? drawing.radius.x / 2 : 0;
-	width = 2 * drawing.radius.x + BOX_WIDTH + 8;
+	width = 2 * drawing.radius.x + drawing.box_width + 8;
 	height = 2 * drawing.radius.y + BOX_HEIGHT + 16;
 	place_nodes(&drawing);
 	fprintf(out,
@@ -166,7 +167,7 @@ void twr_page_cabling(FILE *out, const struct twr_page *page)
 		width, -width / 2, -height / 2, width, height);
 	draw_links(&drawing);
 	for (unsigned int i = 0; i < map->count; i++)
-		draw_box(out, drawing.nodes[i], map->nodes[i].name, "#e8f0fb");
+		draw_box(&drawing, drawing.nodes[i], map->nodes[i].name, "#e8f0fb");
 	twr_html(
 		out,
 		"</svg>\n<p class=\"aside\">Topology: $. The numbers are ports. A red, dashed cable has fewer than two rails up.</p>\n",

@@ -8,7 +8,7 @@
 #include "doctor/checks/exam.h"
 #include "page.h"
 
-#define LEFT 70
+#define LEFT 90
 #define RIGHT 820
 #define TOP 14
 #define BOTTOM 350
@@ -85,9 +85,9 @@ static void draw_axes(FILE *out, const struct chart *chart)
 	for (int power = (int)chart->low.us; power <= (int)chart->high.us; power++)
 		fprintf(out,
 			"<g transform=\"translate(%d %.1f)\"><path d=\"M0 0H%d\" stroke=\"#d5dae2\"/>"
-			"<text x=\"-8\" y=\"4\" text-anchor=\"end\">%g %s</text></g>\n",
-			LEFT, y_of(chart, power), RIGHT - LEFT,
-			pow(10, power < 3 ? power : power - 3), power < 3 ? "µs" : "ms");
+			"<text x=\"-8\" y=\"4\" text-anchor=\"end\">%.*f µs</text></g>\n",
+			LEFT, y_of(chart, power), RIGHT - LEFT, power < 0 ? -power : 0,
+			pow(10, power));
 	for (int power = (int)fmax(chart->low.bytes, 0); power <= (int)chart->high.bytes; power++) {
 		if (power % 2 == 0)
 			fprintf(out,
@@ -142,7 +142,7 @@ static bool is_like(const struct twr_published *record, const struct twr_page *p
 
 static void write_chart(FILE *out, const struct twr_page *page)
 {
-	const struct twr_page_outcome *trials[2] = { &page->reduce, &page->nccl };
+	const struct twr_page_outcome *outcomes[2] = { &page->reduce, &page->nccl };
 	struct chart chart = {
 		.curves = { { OURS, page->origin == TWR_ORIGIN_SPARKS ?
 					    "Twinrail, measured here" :
@@ -155,9 +155,9 @@ static void write_chart(FILE *out, const struct twr_page *page)
 	};
 
 	for (unsigned int which = 0; which < 2; which++) {
-		const struct twr_reduce_case *cases = trials[which]->result.reduce.cases;
+		const struct twr_reduce_case *cases = outcomes[which]->result.reduce.cases;
 
-		for (unsigned int i = 0; i < case_count(trials[which]); i++)
+		for (unsigned int i = 0; i < case_count(outcomes[which]); i++)
 			add_dot(&chart, which, cases[i].bytes, cases[i].row.timing.p50_us);
 	}
 	if (!chart.curves[MEASURED].count)
@@ -170,7 +170,7 @@ static void write_chart(FILE *out, const struct twr_page *page)
 	}
 	fprintf(out,
 		"<svg role=\"img\" aria-label=\"Time against size\" width=\"%d\" viewBox=\"0 0 %d %d\">\n",
-		RIGHT + 30, RIGHT + 30, BOTTOM + 84);
+		RIGHT + 40, RIGHT + 40, BOTTOM + 84);
 	draw_axes(out, &chart);
 	for (unsigned int which = CURVES; which--;) {
 		if (chart.curves[which].count)
@@ -189,9 +189,10 @@ static void write_row(FILE *out, const struct twr_page *page, unsigned int index
 	const struct twr_timing *timing = &each->row.timing;
 	double bus_mbit = twr_bus_mbit_s(each->bytes, (int)page->ranks, timing->p50_us);
 
-	fprintf(out, "<tr><th>%s<td class=\"words\">%s<td>%.1f<td>%.1f<td>%.3g<td%s>%" PRIu64,
-		SIZE(each->bytes), each->row.algo, timing->p50_us, timing->p99_us, bus_mbit / 8000,
-		timing->wrong ? " class=\"slow\"" : "", timing->wrong);
+	fprintf(out, "<tr><th>%s<td class=\"words\">%s<td>%.1f<td>%.1f<td>%s<td%s>%" PRIu64,
+		SIZE(each->bytes), each->row.algo, timing->p50_us, timing->p99_us,
+		TWR_PAGE_RATE(page, bus_mbit), timing->wrong ? " class=\"slow\"" : "",
+		timing->wrong);
 	if (index < case_count(&page->nccl)) {
 		double us = page->nccl.result.reduce.cases[index].row.timing.p50_us;
 
@@ -215,7 +216,7 @@ static void write_measured(FILE *out, const struct twr_page *page)
 		      out);
 	fprintf(out,
 		"<div class=\"wide\"><table><tr><th>size<th class=\"words\">algorithm<th>p50 µs<th>p99 µs"
-		"<th>bus GB/s<th>wrong%s</tr>\n",
+		"<th>bus bandwidth<th>wrong%s</tr>\n",
 		case_count(&page->nccl) ? "<th>NCCL p50 µs<th>NCCL / Twinrail" : "");
 	for (unsigned int i = 0; i < report->case_count; i++)
 		write_row(out, page, i);
@@ -250,7 +251,7 @@ static void write_published(FILE *out)
 	}
 	fputs("</table></div>\n<p class=\"aside\">bf16, each by its project's own method, mostly "
 	      "CUDA-graph replay. NCCL's figure is from the same source; well tuned, it is reported to "
-	      "take about 30 µs for 8 KiB on two nodes. Large messages reach 24.3 GB/s of bus "
+	      "take about 30 µs for 8 KiB on two nodes. Large messages reach 194 Gb/s of bus "
 	      "bandwidth. The ring of 4 was relayed by its hosts, and the ring of 8 inside its NICs; NCCL "
 	      "took 120 µs for 4 KiB there.</p></div>\n",
 	      out);

@@ -48,6 +48,10 @@ void twr_page_cabling(FILE *out, const struct twr_page *page);
 void twr_page_bandwidth(FILE *out, const struct twr_page *page);
 void twr_page_latency(FILE *out, const struct twr_page *page);
 
+/* Every rate on a page is in one unit, which suits the speed of its halves. */
+#define TWR_PAGE_RATE(page, mbit_s) twr_page_rate((char[32]){ 0 }, page, mbit_s)
+const char *twr_page_rate(char text[32], const struct twr_page *page, double mbit_s);
+
 /* Prints @markup with each $ replaced by the next argument, a string, which stays text. */
 #define twr_html(out, markup, ...) twr_html_fill(out, markup, (const char *const[]){ __VA_ARGS__ })
 void twr_html_fill(FILE *out, const char *markup, const char *const *texts);
