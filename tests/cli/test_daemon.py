@@ -7,7 +7,6 @@ made-up sysfs calls RDMA devices.
 
 import contextlib
 import errno
-import hashlib
 import json
 import os
 import signal
@@ -242,7 +241,7 @@ def test_a_bad_reply_is_named(alone, stand_in, reply, complaint):
 def test_a_rank_claims_again_and_reads_a_longer_team(alone, stand_in):
     rank = alone.spawn(CLIENT, "claim", "job", "1", "2", "-1")
     request = struct.pack("<HH", 1, 4) + record(b"job") + struct.pack("<HHi", 1, 2, -1)
-    team = record(record(b"a") + b"\x11" * 16 + b"a later field") * 2
+    team = record(record(b"a") + b"\x11" * 16 + bytes(12) + b"a later field") * 2
     assert serve(stand_in, b"") == request
     assert serve(stand_in, struct.pack("<HHH", 1, 0, 0) + team) == request
     assert rank.communicate(timeout=60) == (f"a={'11' * 16} " * 2 + "\n", "")
@@ -313,19 +312,6 @@ def test_a_node_leaves_joins_again_and_is_removed(joined):
     assert "node1   is removed" in first.run(TWINRAIL, "remove", "node1").stdout
     second.status_when(lambda status: "has been removed" in (status["peers"][0]["note"] or ""))
     assert max(map(len, second.run(TWINRAIL, "status").stdout.splitlines())) <= 80
-
-
-def test_a_state_file_of_version_1_is_migrated(nodes):
-    old = [b"twinrail" + struct.pack("<IQ", 1, 7 + number) + b"k" * 32 for number in range(2)]
-    for node, content in zip(nodes, old, strict=True):
-        node.state.mkdir()
-        check = hashlib.blake2b(content, digest_size=16).digest()
-        (node.state / "cluster").write_bytes(content + check)
-        node.start()
-    for node, content in zip(nodes, old, strict=True):
-        node.status_when(has_joined_peer)
-        new = (node.state / "cluster").read_bytes()
-        assert new[:52] == content[:8] + struct.pack("<I", 2) + content[12:]
 
 
 def test_the_socket_that_is_open_to_all_only_shows(nodes):

@@ -116,13 +116,13 @@ static int read_team(int fd, struct twr_team *team, int ranks, int64_t timeout_m
 
 		twr_unpack_text(&record, team->ranks[rank].node, TWR_NAME_SIZE);
 		twr_unpack_bytes(&record, team->ranks[rank].secret, TWR_SECRET_SIZE);
-		if (record.bad)
-			return twr_daemon_garbled();
-		/* An older daemon says no more, and grants only ranks that are all neighbours. */
 		for (int to = 0; to < ranks; to++) {
 			team->links[rank][to].between = twr_unpack(&record, 1);
 			team->links[rank][to].ports = twr_unpack(&record, 1);
 		}
+		if (record.bad)
+			return twr_daemon_garbled();
+		/* The last release's daemon ends here. */
 		team->ranks[rank].node_id = twr_unpack(&record, 8);
 	}
 	return 0;

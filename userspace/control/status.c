@@ -135,17 +135,15 @@ static bool unpack_node(struct twr_unpacker in, struct twr_status *status)
 	status->module.pinned_bytes = twr_unpack(&in, 8);
 	status->module.wakeups = twr_unpack(&in, 8);
 	status->peer_count = twr_unpack(&in, 2);
-	*status->backend_why = '\0';
-	if (in.left)
-		twr_unpack_text(&in, status->backend_why, sizeof(status->backend_why));
-	if (in.bad)
-		return false;
-	/* An older daemon, which runs until it is restarted, ends here. */
+	twr_unpack_text(&in, status->backend_why, sizeof(status->backend_why));
 	for (unsigned int i = 0; i < TWR_PEER_RAILS; i++)
 		twr_unpack_text(&in, status->devices[i], sizeof(status->devices[i]));
 	status->epoch = twr_unpack(&in, 4);
 	for (unsigned int i = 0; i < TWR_DROPS; i++)
 		status->dropped[i] = twr_unpack(&in, 8);
+	if (in.bad)
+		return false;
+	/* The last release's daemon, which runs until it is restarted, ends here. */
 	status->save_error = (int)twr_unpack(&in, 2);
 	status->traffic_class = twr_unpack(&in, 1);
 	status->module_lacks_class = twr_unpack(&in, 1);

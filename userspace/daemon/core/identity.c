@@ -91,7 +91,7 @@ void twr_identity_encode(struct twr_packer *out, const struct twr_identity *iden
 	twr_pack_bytes(out, check, sizeof(check));
 }
 
-static void decode_since_2(struct twr_unpacker *in, struct twr_identity *identity)
+static void decode_fields(struct twr_unpacker *in, struct twr_identity *identity)
 {
 	twr_unpack_bytes(in, identity->secret, sizeof(identity->secret));
 	twr_lineage_unpack(in, &identity->lineage);
@@ -119,14 +119,13 @@ int twr_identity_decode(struct twr_identity *identity, unsigned int *version, co
 	memset(identity, 0, sizeof(*identity));
 	twr_unpack_bytes(&in, magic, strlen(MAGIC));
 	*version = twr_unpack(&in, 4);
-	if (strcmp(magic, MAGIC) != 0 || !*version)
+	if (strcmp(magic, MAGIC) != 0 || *version < TWR_STATE_VERSION)
 		return -EBADMSG;
 	if (*version > TWR_STATE_VERSION)
 		return -EPROTONOSUPPORT;
 	identity->id = twr_unpack(&in, 8);
 	twr_unpack_bytes(&in, identity->key, sizeof(identity->key));
-	if (*version >= 2)
-		decode_since_2(&in, identity);
+	decode_fields(&in, identity);
 	if (in.bad || in.left < CHECK_SIZE || !identity->id)
 		return -EBADMSG;
 	crypto_generichash(check, sizeof(check), bytes, size - CHECK_SIZE, NULL, 0);

@@ -27,7 +27,7 @@ struct twr_member_list {
 struct twr_identity {
 	uint64_t id;
 	uint8_t key[TWR_KEY_SIZE]; /* the cluster's */
-	uint8_t secret[TWR_KEY_SIZE]; /* this node's alone; zeros from a version 1 file */
+	uint8_t secret[TWR_KEY_SIZE]; /* this node's alone */
 	struct twr_lineage lineage;
 	unsigned int member_count, departure_count;
 	struct twr_member {

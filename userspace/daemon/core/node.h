@@ -110,7 +110,7 @@ struct twr_node {
 	const char *asker_name;
 	struct twr_identity identity;
 	uint8_t public_key[TWR_KEY_SIZE];
-	bool secret_saved, unsaved;
+	bool unsaved;
 	int save_error; /* the errno of the last save */
 	struct twr_rivalry rivalry;
 	uint64_t cluster; /* zero until it has joined; changes with the key */

@@ -55,8 +55,7 @@ static void describe(const struct twr_node *node, struct twr_advert_fields *own)
 {
 	*own = (struct twr_advert_fields){ .id = node->identity.id,
 					   .serial = node->advert.stamp >> 32 };
-	if (node->secret_saved)
-		memcpy(own->public_key, node->public_key, sizeof(own->public_key));
+	memcpy(own->public_key, node->public_key, sizeof(own->public_key));
 	memcpy(own->run, node->run, sizeof(own->run));
 	memcpy(own->host, node->host, sizeof(own->host));
 	own->traffic_class = node->traffic_class;

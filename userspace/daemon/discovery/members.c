@@ -21,7 +21,6 @@ void twr_members_assume(struct twr_node *node, const struct twr_identity *identi
 	struct twr_unpacker in = { .data = mark, .left = sizeof(mark) };
 
 	node->identity = *identity;
-	node->secret_saved = true;
 	node->members_until = 0;
 	node->cluster = twr_cluster_id(identity->key);
 	twr_derive(node->frame_key, sizeof(node->frame_key), identity->key, "frame", "", 0);
@@ -56,11 +55,10 @@ void twr_members_start(struct twr_node *node, const struct twr_identity *identit
 	sodium_memzero(node->frame_key, sizeof(node->frame_key));
 	node->cluster = 0;
 	node->advert = (struct twr_advert){ 0 };
+	node->unsaved = false;
 	if (identity)
 		twr_members_assume(node, identity);
-	node->secret_saved = !sodium_is_zero(node->identity.secret, TWR_KEY_SIZE);
-	node->unsaved = identity && !node->secret_saved;
-	if (!node->secret_saved)
+	else
 		randombytes_buf(node->identity.secret, TWR_KEY_SIZE);
 	crypto_scalarmult_base(node->public_key, node->identity.secret);
 	if (!identity)
@@ -124,7 +122,6 @@ void twr_members_turn(struct twr_node *node)
 		return;
 	twr_members_draft(node, &identity);
 	node->unsaved = twr_members_save(node, &identity);
-	node->secret_saved |= !node->unsaved;
 	node->save_at = node->now + (node->unsaved ? SAVE_AGAIN_MS : SAVE_MS);
 }
 
