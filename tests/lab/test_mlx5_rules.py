@@ -2,7 +2,7 @@
 """What passes on soft-RoCE and would fail on a ConnectX, checked in the module itself.
 
 The module is built with mlx5/rules.c in front of its verbs calls. It must break no rule, and each
-deliberate mistake below must be caught. docs/architecture.md lists the rules.
+deliberate mistake of tests/mistakes.py must be caught. docs/architecture.md lists the rules.
 """
 
 import random
@@ -12,6 +12,7 @@ import time
 
 import pytest
 import test_module
+from mistakes import MISTAKES
 from twrlab import cluster, faults, kit, module
 from twrlab.host import CHECKOUT, this_host
 
@@ -25,33 +26,15 @@ ccflags-y += -include $(src)/module/rules.h
 CFLAGS_module/rules.o := -DTWR_RULES_IMPLEMENTATION
 """
 
-RELAXED = "access | IB_ACCESS_RELAXED_ORDERING"
-EARLY_MASK = "!set_cpus_allowed_ptr(poller, cpu_online_mask)"
-MISTAKES = [
-    ("ordering", "region.c", "eng->address, access)", f"eng->address, {RELAXED})"),
-    ("page size", "region.c", "eng->address, access)", "eng->address + 64, access)"),
-    ("destination MAC", "rail.c", "rail->path.remote_mac, ETH_ALEN", "rail->path.remote_mac, 0"),
-    ("destination MAC", "rail.c", "TWR_HOP_LIMIT 64", "TWR_HOP_LIMIT 0"),
-    ("atomics", "rail.c", ": IB_WR_RDMA_WRITE,", ": IB_WR_ATOMIC_FETCH_AND_ADD,"),
-    ("inline", "rail.c", "inlined && wr->length ?", "wr->length ?"),
-    ("inline", "rail.c", "max_inline_data = TWR_ENG_MESSAGE_SIZE", "max_inline_data = 256"),
-    ("other buffers", "rail.c", ".addr = rail->inbox_dma +", ".addr = (uintptr_t)rail->inbox +"),
-    ("time-outs", "rail.c", "TWR_ACK_TIMEOUT 17", "TWR_ACK_TIMEOUT 14"),
-    ("new device", "half.c", "\twait_for_device_probe();", ""),
-    ("CPU mask", "poller.c", "PTR_ERR_OR_ZERO(poller)", EARLY_MASK),
-]
 
-
-def build(lab, name=None, right="", wrong=""):
+def build(lab, mistake=None):
     """Builds the module behind the rules, with one mistake if given, and shares it."""
     shutil.rmtree(TREE / "module", ignore_errors=True)
     shutil.copytree(CHECKOUT / "module", TREE / "module")
     shutil.copytree(CHECKOUT / "tests/lab/mlx5", TREE / "module", dirs_exist_ok=True)
     (TREE / "Kbuild").write_text((CHECKOUT / "Kbuild").read_text() + KBUILD)
-    if name:
-        source = TREE / "module" / name
-        assert source.read_text().count(right) == 1, f"{name} no longer says {right!r} once"
-        source.write_text(source.read_text().replace(right, wrong))
+    if mistake:
+        (TREE / mistake.file).write_text(mistake.source())
     built = module.build(kit.get_kernel(this_host(), lab.options.kernel, lab.options.arch), TREE)
     # The nodes cache what they have read, so each build has a name of its own.
     return shutil.copy(built, lab.share / f"twinrail-{time.monotonic_ns()}.ko")
@@ -159,7 +142,8 @@ def test_too_little_inline_room_is_read_back_and_refused(lab):
     assert not broken(lab, 0)
 
 
-@pytest.mark.parametrize(("rule", "name", "right", "wrong"), MISTAKES)
-def test_a_mistake_is_caught(lab, rule, name, right, wrong):
-    start(lab, [build(lab, name, right, wrong), lab.env["TWINRAIL_MODULE"]])
-    assert eventually(lambda: broken(lab, 0)) == {rule}
+@pytest.mark.parametrize("name", MISTAKES["module"])
+def test_a_mistake_is_caught(lab, name):
+    mistake = MISTAKES["module"][name]
+    start(lab, [build(lab, mistake), lab.env["TWINRAIL_MODULE"]])
+    assert eventually(lambda: broken(lab, 0)) == {mistake.sign}

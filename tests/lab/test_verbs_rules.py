@@ -10,38 +10,22 @@ import subprocess
 import time
 
 import pytest
+from mistakes import MISTAKES
 from test_daemon_lab import CLIENT, eventually
 from twrlab.host import CHECKOUT, build_dir
 
 pytestmark = pytest.mark.lab(backend="verbs")
 
-SOURCES = CHECKOUT / "userspace/lib/verbs"
 FOLDERS = ("userspace/include", "module/uapi", "module", "userspace", "userspace/lib/verbs")
-RELAXED = "eng->length, access | IBV_ACCESS_RELAXED_ORDERING"
-PAIR = "queue_pair.c"
-MISTAKES = [
-    ("ordering", "half.c", "eng->length, access", RELAXED),
-    ("destination MAC", PAIR, "HOP_LIMIT 64", "HOP_LIMIT 0"),
-    ("atomics", PAIR, ": IBV_WR_RDMA_WRITE;", ": IBV_WR_ATOMIC_FETCH_AND_ADD;"),
-    ("inline", PAIR, "max_inline_data = TWR_ENG_MESSAGE_SIZE", "max_inline_data = 256"),
-    ("other buffers", PAIR, "inlined && from->length ?", "0 ?"),
-    ("other buffers", PAIR, "from->length ? 1 : 0", "1"),
-    ("other buffers", "half.c", "eng->keys[index].lkey = mr->lkey", "eng->keys[0].lkey = 1"),
-    ("time-outs", PAIR, "ACK_TIMEOUT 17", "ACK_TIMEOUT 14"),
-    ("full send queue", PAIR, "context, TWR_ENG_SEND_DEPTH", "context, 16"),
-    ("new device", "half.c", "PROBE_US 500000", "PROBE_US 1"),
-]
 
 
-def build(lab, name=None, right="", wrong=""):
+def build(lab, mistake=None):
     """Links the test client behind the rules, with one mistake if given, and shares it."""
     program = lab.share / f"rank-{time.monotonic_ns()}"
     sources = [CHECKOUT / "tests/unit/daemon/client.c", CHECKOUT / "tests/lab/mlx5/verbs_rules.c"]
-    if name:
-        text = (SOURCES / name).read_text()
-        assert text.count(right) == 1, f"{name} no longer says {right!r} once"
+    if mistake:
         sources.append(program.with_suffix(".c"))
-        sources[-1].write_text(text.replace(right, wrong))
+        sources[-1].write_text(mistake.source())
     library = build_dir(lab.options.arch) / "meson/libtwinrail-internal.a"
     flags = ["-D_GNU_SOURCE", "-pthread", *(f"-I{CHECKOUT / folder}" for folder in FOLDERS)]
     subprocess.run(["cc", *flags, *sources, library, "-lm", "-o", program], check=True)
@@ -87,9 +71,13 @@ def test_too_little_inline_room_is_read_back_and_refused(lab):
 
 
 @pytest.mark.parametrize(
-    ("rule", "name", "right", "wrong"),
-    [MISTAKES[0], *(pytest.param(*rest, marks=pytest.mark.long) for rest in MISTAKES[1:])],
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.long] * (i > 0))
+        for i, name in enumerate(MISTAKES["verbs"])
+    ],
 )
-def test_a_mistake_is_caught(lab, rule, name, right, wrong):
-    _, ranks = start(lab, build(lab, name, right, wrong))
-    assert re.findall(r"broke rule ([^:]+):", ranks[0].communicate(timeout=60)[1]) == [rule]
+def test_a_mistake_is_caught(lab, name):
+    mistake = MISTAKES["verbs"][name]
+    _, ranks = start(lab, build(lab, mistake))
+    assert re.findall(r"broke rule ([^:]+):", ranks[0].communicate(timeout=60)[1]) == [mistake.sign]

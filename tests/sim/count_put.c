@@ -2,8 +2,7 @@
 /*
  * count-put BYTES DOORBELLS, under callgrind --collect-atstart=no: counts the instructions from
  * the start of the pass that sees a doorbell to the engine's first post, over 1000 puts. The last
- * doorbell is rung, so the whole scan is counted. With a third argument it counts all of that pass,
- * and the one that finds the put done.
+ * doorbell is rung, so the whole scan is counted.
  */
 #include <stdlib.h>
 #include <valgrind/callgrind.h>
@@ -21,13 +20,6 @@ static int post(struct twr_eng_rail *rail, const struct twr_wr *chain, unsigned 
 		CALLGRIND_TOGGLE_COLLECT;
 	counting = false;
 	return fabric_ops->post(rail, chain, count);
-}
-
-static void count_pass(struct sim_end *end)
-{
-	CALLGRIND_TOGGLE_COLLECT;
-	twr_eng_poll(&end->engine);
-	CALLGRIND_TOGGLE_COLLECT;
 }
 
 int main(int argc, char **argv)
@@ -53,17 +45,11 @@ int main(int argc, char **argv)
 			sim_request(end, 0, strtoul(argv[1], NULL, 10), 0, value);
 
 		sim_ring(end, doorbells - 1, &request);
-		if (argc > 3) {
-			count_pass(end);
-			sim_carry_all(end);
-			count_pass(end);
-		} else {
-			counting = true;
-			CALLGRIND_TOGGLE_COLLECT;
-			twr_eng_poll(&end->engine);
-			assert_false(counting);
-			sim_settle(sim);
-		}
+		counting = true;
+		CALLGRIND_TOGGLE_COLLECT;
+		twr_eng_poll(&end->engine);
+		assert_false(counting);
+		sim_settle(sim);
 		assert_int_equal(end->ring.done[doorbells - 1], value);
 		assert_true(sim_signalled(end->peer, 0, value));
 	}

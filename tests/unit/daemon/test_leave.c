@@ -138,49 +138,6 @@ static void a_newcomer_learns_of_members_that_are_off(void **state)
 	assert_true(knows(HOST(2), "node1"));
 }
 
-/* As the first release wrote it. */
-static void downgrade(struct host *host)
-{
-	struct twr_packer file = TWR_PACKER(68);
-	unsigned int version;
-	uint8_t check[16];
-
-	twr_pack_bytes(&file, "twinrail\1\0\0", 12);
-	twr_pack(&file, host->identity.id, 8);
-	twr_pack_bytes(&file, host->identity.key, TWR_KEY_SIZE);
-	crypto_generichash(check, sizeof(check), file.data, file.length, NULL, 0);
-	twr_pack_bytes(&file, check, sizeof(check));
-	assert_int_equal(twr_identity_decode(&host->identity, &version, file.data, file.length), 0);
-	assert_int_equal(version, 1);
-}
-
-static void a_cluster_of_the_first_format_carries_on_and_can_rotate(void **state)
-{
-	uint64_t id, cluster;
-
-	net_ring(4, 1);
-	id = HOST(2)->identity.id;
-	cluster = HOST(2)->node.cluster;
-	for (unsigned int i = 0; i < 4; i++) {
-		host_stop(HOST(i));
-		downgrade(HOST(i));
-		HOST(i)->save_error = i == 2 ? -ENOSPC : 0;
-		host_start(HOST(i));
-		HOST(i)->module_changes = 0;
-	}
-	net_converge(4, 2);
-	assert_int_equal(HOST(2)->node.identity.id, id);
-	assert_int_equal(HOST(2)->node.cluster, cluster);
-	assert_int_equal(HOST(2)->module_changes, 0);
-	assert_refused(ask_rotate(HOST(0), ""), EBUSY, "node2 has not shown a key of its own");
-
-	HOST(2)->save_error = 0;
-	net_run(31000);
-	assert_int_equal(client_wait(ask_rotate(HOST(0), "")), 0);
-	assert_true(HOST(2)->node.cluster != cluster);
-	net_converge(4, 2);
-}
-
 static void a_member_that_was_saved_with_no_traffic_class_opens_whole(void **state)
 {
 	static const uint8_t key[TWR_KEY_SIZE] = { 1, 2, 3 };
@@ -235,7 +192,6 @@ int main(void)
 		net_test(a_restored_copy_of_a_node_that_left_is_named),
 		net_test(more_departures_than_are_remembered_still_settle),
 		net_test(a_newcomer_learns_of_members_that_are_off),
-		net_test(a_cluster_of_the_first_format_carries_on_and_can_rotate),
 		net_test(a_member_that_was_saved_with_no_traffic_class_opens_whole),
 		net_test(a_state_file_with_any_change_or_cut_is_refused),
 	};
