@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Meson builds userspace, Kbuild the module, and scripts/ does the rest. See docs/lab.md.
+# Meson builds userspace, Kbuild the module, and scripts/ does the rest. See docs/internals/testing.md.
 .PHONY: all module deb install uninstall check lint test test-long test-gpu demo bench-lab clean
 .NOTPARALLEL:
 
@@ -15,7 +15,7 @@ module:
 	@cp -ru Kbuild module build/module/
 	+@cd build/module && ../../packaging/dkms/build '$(abspath $(KDIR))'
 
-# ARCHS may be amd64, arm64 or both. See docs/install.md.
+# ARCHS may be amd64, arm64 or both. See docs/guide/install.md.
 deb:
 	@scripts/setup deb
 	@scripts/deb $(ARCHS)

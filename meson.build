@@ -32,7 +32,7 @@ foreach name : ['libibverbs', 'libmnl', 'libnl-route-3.0', 'libsodium', 'libsyst
   dependency(name, required: packaged)
 endforeach
 
-# Headers are named from these: <twinrail.h>, "engine/engine.h", "lib/error.h".
+# Headers are named from these: <twinrail.h>, "engine/engine.h", "base/error.h".
 includes = include_directories('userspace/include', 'module/uapi', 'module', 'userspace')
 
 install_headers(

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Epochs: giving up a channel's rails, and choosing the next. docs/healing.md has the whole story.
+ * Epochs: giving up a channel's rails, and choosing the next. See docs/internals/protocol.md.
  *
  * Either end may begin an epoch, and the other follows. Each then states its paths once, and both
  * choose from the two statements by the same rule. Whatever changes after that begins another

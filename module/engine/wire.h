@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
- * What engines say to each other; docs/protocol.md tells when. A receiver ignores types that it
- * does not know and bytes past the end of a struct, so both can be added within a version.
+ * What engines say to each other; docs/internals/protocol.md tells when. A receiver ignores types
+ * that it does not know and bytes past the end of a struct, so both can be added within a version.
  */
 #ifndef TWR_ENGINE_WIRE_H
 #define TWR_ENGINE_WIRE_H

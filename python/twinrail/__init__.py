@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Twinrail's collectives on PyTorch tensors. See docs/python.md."""
+"""Twinrail's collectives on PyTorch tensors. See docs/api/collectives.md."""
 
 from .communicator import Communicator
 from .library import Error

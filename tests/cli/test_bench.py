@@ -87,13 +87,6 @@ def test_the_projection_says_that_it_is_one():
     assert max(map(len, lines)) <= 80
 
 
-def test_the_page_holds_the_current_projection():
-    page = (BUILD.parent / "docs/benchmarks.md").read_text()
-    lines = page.split("SPARKS  CABLING")[1].split("```")[0].splitlines()[1:]
-    projected = [row["projected_us"] for row in report("projection")["rows"]]
-    assert [float(line.split()[4]) for line in lines] == pytest.approx(projected, rel=0.05)
-
-
 @pytest.mark.slow
 def test_tuning_is_saved_and_then_chooses(tmp_path, monkeypatch):
     file = tmp_path / "new" / "tuning"

@@ -89,7 +89,7 @@ def test_every_case_reads_well_and_survives_a_bundle(tmp_path):
 
 
 def test_the_troubleshooting_page_has_every_id(tmp_path):
-    page = (ROOT / "docs/troubleshooting.md").read_text()
+    page = (ROOT / "docs/guide/troubleshooting.md").read_text()
     entries = re.findall(r"^### (\S+)\n(.*?)(?=^#|\Z)", page, re.MULTILINE | re.DOTALL)
     # With nothing to read, every check in the table is skipped, and so names itself.
     report = diagnose(tmp_path)

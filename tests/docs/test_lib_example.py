@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The example in docs/api.md builds and runs as the page says."""
+"""The example in docs/api/channels.md builds and runs as the page says."""
 
 import re
 import subprocess
@@ -9,7 +9,9 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 def block(language):
-    return re.search(rf"```{language}\n(.*?)```", (CHECKOUT / "docs/api.md").read_text(), re.S)[1]
+    return re.search(
+        rf"```{language}\n(.*?)```", (CHECKOUT / "docs/api/channels.md").read_text(), re.S
+    )[1]
 
 
 def test_the_example_delivers_both_halves(tmp_path):

@@ -84,7 +84,7 @@ def graph(comm):
 
 
 def compiled(comm):
-    """As docs/python.md has it."""
+    """As docs/api/collectives.md has it."""
 
     @torch.library.custom_op("engine::all_reduce_rmsnorm", mutates_args=("x", "residual"))
     def fused(x: torch.Tensor, residual: torch.Tensor, weight: torch.Tensor, eps: float) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Fixtures for tests that need nodes. docs/lab.md shows how to use them."""
+"""Fixtures for tests that need nodes. docs/internals/testing.md shows how to use them."""
 
 import contextlib
 import dataclasses

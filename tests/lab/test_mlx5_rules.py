@@ -2,7 +2,7 @@
 """What passes on soft-RoCE and would fail on a ConnectX, checked in the module itself.
 
 The module is built with mlx5/rules.c in front of its verbs calls. It must break no rule, and each
-deliberate mistake of tests/mistakes.py must be caught. docs/architecture.md lists the rules.
+mistake in tests/mistakes.py must be caught. docs/internals/architecture.md lists the rules.
 """
 
 import random

@@ -18,7 +18,7 @@ struct twr_costs {
 	uint32_t reserved[7];
 };
 
-/* What we expect of Sparks. docs/schedules.md says where each constant comes from. */
+/* What we expect of Sparks. docs/internals/collectives.md says where each constant comes from. */
 extern const struct twr_costs twr_spark_costs;
 /* Ranks on one machine, whose wire is one core's copying, and who may share a GPU's PCIe link. */
 extern const struct twr_costs twr_local_costs;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The daemon's socket: one request and one reply on a connection. docs/frames.md has the format. */
+/*
+ * The daemon's socket: one request and one reply on a connection. docs/internals/daemon.md has the
+ * format.
+ */
 #ifndef TWR_CONTROL_PROTOCOL_H
 #define TWR_CONTROL_PROTOCOL_H
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * An RPC is one of a few fixed, bounded pieces of work that any member's daemon does on request.
- * Its answer is a text, but for the jobs. docs/daemon.md has the formats.
+ * Its answer is a text, but for the jobs. docs/internals/daemon.md has the formats.
  */
 #ifndef TWR_CONTROL_RPC_H
 #define TWR_CONTROL_RPC_H

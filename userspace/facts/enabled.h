@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Whether `twinrail enable` holds on this node. docs/enable.md describes the files. */
+/* Whether `twinrail enable` holds on this node. docs/guide/jobs.md describes the files. */
 #ifndef TWR_ENABLED_H
 #define TWR_ENABLED_H
 

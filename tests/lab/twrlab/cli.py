@@ -55,7 +55,9 @@ def _parser(description: str) -> argparse.ArgumentParser:
 
 
 def _run_parser() -> argparse.ArgumentParser:
-    parser = _parser("Boots emulated nodes and runs SCRIPT with bash. See docs/lab.md.")
+    parser = _parser(
+        "Boots emulated nodes and runs SCRIPT with bash. See docs/internals/testing.md."
+    )
     add = parser.add_argument
     add("--nodes", type=_positive, metavar="N", help="default: 2, or 3 in a ring or on a switch")
     add("--topology", choices=TOPOLOGIES, help="default: pair for 2 nodes, otherwise switch")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Jobs that check every byte, and the faults that strike them. docs/healing.md has the figures."""
+"""Jobs that check every byte, and the faults that strike them."""
 
 import dataclasses
 import itertools

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The frames that daemons exchange, and their protection. docs/frames.md has the format. */
+/*
+ * The frames that daemons exchange, and their protection. docs/internals/daemon.md has the format.
+ */
 #ifndef TWR_DAEMON_CORE_FRAME_H
 #define TWR_DAEMON_CORE_FRAME_H
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A leg: the channel between two neighbours on a tunnel's route. docs/rings.md has the protocol.
+ * A leg: the channel between two neighbours on a tunnel's route. docs/internals/protocol.md has the
+ * protocol.
  *
  * Cells are numbered from zero in each direction, and cell n takes place n % TWR_CELLS in every
  * inbox on its way. Its receipt travels back the same way and is the credit for that place along

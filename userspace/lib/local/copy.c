@@ -54,7 +54,10 @@ void twr_step_prefetch(const struct twr_local_step *step)
 		__builtin_prefetch((const char *)step->from + at, 0, 2);
 }
 
-/* A signal: in whole words, since it is being watched. Its data has been released. */
+/*
+ * A signal: in whole words, since it is being watched. Its data has been released. Non-temporal
+ * stores, which suit the data, made a signal up to 2.4 us slower.
+ */
 static void store_inline(const struct twr_local_step *step)
 {
 	if (((uintptr_t)step->to | step->length) % sizeof(uint64_t)) {

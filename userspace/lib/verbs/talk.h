@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What a verbs domain and the daemon say to each other, in place of the module's netlink.
- * docs/verbs.md tells when.
+ * docs/internals/protocol.md tells when.
  *
  * The domain asks TWR_ASK_VERBS, and the reply lists the devices that have rails. The connection
  * then stays, and carries the messages below: 16 bits of kind, and the fields. A reader ignores a

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The verbs backend: the engine in this process, on queue pairs from libibverbs. docs/verbs.md
- * describes it.
+ * The verbs backend: the engine in this process, on queue pairs from libibverbs.
+ * docs/internals/protocol.md describes it.
  *
  * Besides the host's poller, a domain has two threads. The service listens to the daemon and to
  * the devices, and never waits for either. The builder does what may take long: firmware commands

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What set-up has done to a node, and what was there before: the undo state. The files that it
- * keeps for netplan, NetworkManager and sysctl follow from it. docs/setup.md has the format.
+ * keeps for netplan, NetworkManager and sysctl follow from it. docs/internals/daemon.md has the
+ * format.
  */
 #ifndef TWR_SETUP_AGENT_RECORD_H
 #define TWR_SETUP_AGENT_RECORD_H

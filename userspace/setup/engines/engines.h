@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Puts our runtime in front of this node's container engines, or takes it away. See docs/enable.md. */
+/*
+ * Puts our runtime in front of this node's container engines, or takes it away. See
+ * docs/guide/jobs.md.
+ */
 #ifndef TWR_SETUP_ENGINES_H
 #define TWR_SETUP_ENGINES_H
 

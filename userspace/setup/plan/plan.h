@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Decides, from every node's survey, what set-up changes. Pure. docs/setup.md has the rules. */
+/*
+ * Decides, from every node's survey, what set-up changes. Pure. docs/guide/cluster.md has the
+ * rules.
+ */
 #ifndef TWR_SETUP_PLAN_PLAN_H
 #define TWR_SETUP_PLAN_PLAN_H
 
