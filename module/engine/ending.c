@@ -189,13 +189,13 @@ void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_le
 		break;
 	}
 	/*
-	 * The peer needs no word, but an end that has heard a late offer will ask. So will a peer
-	 * that was reported dead by mistake, and its puts have been dropped.
+	 * The peer needs no word, but an end that has heard a late offer will ask. A peer that was
+	 * reported dead by mistake is told, since its puts have been dropped.
 	 */
 	channel->farewell =
 		farewell == TWR_FAREWELL_DIED ? TWR_FAREWELL_FAILED : TWR_FAREWELL_CLOSED;
 	channel->farewell_reason = farewell == TWR_FAREWELL_DIED ? channel->last_fault : 0;
-	tell_peer(channel, true);
+	tell_peer(channel, farewell != TWR_FAREWELL_DIED);
 }
 
 /* While the channel heals, a goodbye could overtake parts that have yet to be sent again. */

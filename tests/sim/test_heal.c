@@ -227,6 +227,18 @@ static u32 excuse_for(struct sim *sim, enum twr_fault fault, unsigned int second
 	return sim_status(&sim->ends[0]);
 }
 
+static void a_peer_that_was_reported_dead_by_mistake_fails_too(void **state)
+{
+	struct sim *sim = healing(ONE_CABLE);
+
+	(void)state;
+	tell(&sim->ends[0], TWR_WIRE_CLOSE, TWR_FAREWELL_DIED, 0);
+	sim_settle(sim);
+	assert_int_equal(sim_status(&sim->ends[0]), SIM_FAILED(TWR_FAULT_PEER_DIED));
+	assert_int_equal(sim_status(&sim->ends[1]), SIM_FAILED(TWR_FAULT_PEER_FAILED));
+	sim_destroy(sim);
+}
+
 static void an_excuse_sets_how_long_a_channel_waits_and_what_it_blames(void **state)
 {
 	static const struct {
@@ -452,6 +464,7 @@ int main(void)
 		cmocka_unit_test(rails_that_are_all_silent_are_left_to_the_nic),
 		cmocka_unit_test(traffic_does_not_stop_for_a_rail_that_one_end_lacks),
 		cmocka_unit_test(the_shorter_deadline_holds_and_the_poller_rests_meanwhile),
+		cmocka_unit_test(a_peer_that_was_reported_dead_by_mistake_fails_too),
 		cmocka_unit_test(an_excuse_sets_how_long_a_channel_waits_and_what_it_blames),
 		cmocka_unit_test(the_deadline_stands_still_only_while_the_peer_is_stopped),
 		cmocka_unit_test(a_channel_waits_for_its_own_daemon_while_it_has_a_rail),

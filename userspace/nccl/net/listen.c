@@ -247,8 +247,9 @@ int twr_net_dial_advance(struct twr_net_trunk *trunk)
 		return error == -EADDRINUSE || (error == -EAGAIN && !late) ? 0 : error;
 	}
 	/* Ends that have met and still lack a path are healing, which has its own deadline. */
+	late = late && !twr_channel_is_healing(dial->channel);
 	if (TWR_STATUS_STATE(twr_channel_status(dial->channel)) == TWR_CHANNEL_CONNECTING)
-		return late && !twr_channel_is_healing(dial->channel) ? fail_unanswered(trunk) : 0;
+		return late ? fail_unanswered(trunk) : 0;
 	dial->deadline_ns = twr_deadline_after(TWR_NET_PATIENCE_MS);
 	error = dial->asked ? twr_channel_check(dial->channel) : put_salt(dial);
 	if (!is_to_be_reopened(dial->channel))
