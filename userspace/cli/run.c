@@ -233,7 +233,7 @@ int twr_cmd_run(int argc, char **argv)
 {
 	struct run run = { 0 };
 	const struct twr_option options[] = {
-		{ "dry-run", 'n', .flag = &run.dry },
+		{ "dry-run", .letter = 'n', .flag = &run.dry },
 		{ "json", .flag = &run.json },
 		{ 0 },
 	};

@@ -125,7 +125,7 @@ int twr_cmd_top(int argc, char **argv)
 	const struct twr_option options[] = {
 		{ "json", .flag = &top.json },
 		{ "interval", .take = take_interval, .context = &top },
-		{ "count", 'n', .number = &top.count, .most = INT_MAX },
+		{ "count", .letter = 'n', .number = &top.count, .most = INT_MAX },
 		{ 0 },
 	};
 	struct twr_arguments args = { .help = help, .options = options };

@@ -10,13 +10,14 @@
 /* A row sets one of @flag, @text, @number and @take. A row with no name ends the table. */
 struct twr_option {
 	const char *name;
-	char letter;
 	bool *flag;
 	const char **text; /* which may not be empty */
-	unsigned int *number, most; /* from 1 */
+	unsigned int *number; /* from 1 to @most */
 	/* Returns 0, or -errno with the whole complaint in twr_last_error(). */
 	int (*take)(const struct twr_option *option, const char *value);
 	void *context;
+	unsigned int most;
+	char letter;
 	bool bare; /* @take gets no value */
 };
 
