@@ -324,6 +324,7 @@ misses(ID, gpu(1, busy_mhz=801), on=Cluster)
 ID = "slower-than-before"
 raises(ID, "warn spark1", "155 GB/s against 235", gpu(1, memory_mb_s=155000), on=Cluster)
 raises(ID, "warn spark0", "72.0 Gb/s against 111", slow(72, [0]), on=Cluster)
+misses(ID, slow(105, [0], usual_kbit=150e6), on=Cluster)
 misses(ID, gpu(1, memory_mb_s=200000), on=Cluster)
 misses(ID, gpu(1, memory_mb_s=155000, usual_memory_mb_s=None), on=Cluster)
 

@@ -122,7 +122,7 @@ bool twr_cell_is_jumbo_detour(const struct twr_matrix *matrix, const struct twr_
 static enum twr_verdict judge(const struct twr_cell *cell)
 {
 	const struct twr_speed_facts *speed = &cell->rail->speed;
-	double percent;
+	double percent, usual = (double)speed->usual_kbit.value;
 
 	if (!cell->up || !cell->nominal_kbit || !twr_known(speed->kbit))
 		return TWR_UNJUDGED;
@@ -134,7 +134,9 @@ static enum twr_verdict judge(const struct twr_cell *cell)
 		return TWR_SLOW;
 	if (speed->brief.value)
 		return percent < TWR_SLOW_PERCENT ? TWR_UNJUDGED : TWR_FINE;
-	if ((double)speed->kbit.value < (double)speed->usual_kbit.value * TWR_FADED_PERCENT / 100)
+	/* One probe that read too high must not make every later one look slow. */
+	if ((double)speed->kbit.value < usual * TWR_FADED_PERCENT / 100 &&
+	    percent < TWR_FADED_PERCENT)
 		return TWR_FADED;
 	return percent < TWR_SLOW_PERCENT ? TWR_SLOW : TWR_FINE;
 }
