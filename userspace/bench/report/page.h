@@ -31,8 +31,8 @@ struct twr_page {
 	struct twr_map map; /* empty for local ranks */
 	struct twr_cluster_facts facts;
 	struct twr_report report;
-	struct twr_page_outcome
-		links[TWR_MAX_PEERS]; /* by peer; all zeros for one that is no neighbour */
+	/* By peer; all zeros for one that is no neighbour. */
+	struct twr_page_outcome links[TWR_MAX_PEERS];
 	struct twr_page_outcome reduce, nccl, soak;
 };
 

@@ -34,8 +34,8 @@ struct twr_rail {
 	unsigned int failures;
 	uint64_t retry_at;
 	unsigned int moves; /* to other GIDs, for the sake of verbs */
-	unsigned int
-		home; /* the place among the offered paths that the first of those moves left */
+	/* The place among the offered paths that the first of those moves left. */
+	unsigned int home;
 	bool blocked; /* it is down because of something at this end */
 	bool was_up;
 	uint64_t tx_bytes, rx_bytes;

@@ -28,8 +28,8 @@ struct probe {
 struct probes {
 	unsigned int count;
 	struct probe of[TWR_FACT_RAILS];
-	struct pollfd
-		attempts[ATTEMPTS * TWR_FACT_RAILS]; /* attempt a of probe p is at a * count + p */
+	/* Attempt a of probe p is at a * count + p. */
+	struct pollfd attempts[ATTEMPTS * TWR_FACT_RAILS];
 };
 
 static bool is_on_link(const struct twr_facts *facts, const char *netdev, struct in_addr far)
