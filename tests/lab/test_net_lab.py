@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+from twrlab import cluster
 from twrlab.host import build_dir
 
 pytestmark = pytest.mark.lab(debug=True)
@@ -112,11 +113,7 @@ def daemon_stopped(lab, node):
 
 @contextlib.contextmanager
 def renamed(lab, node):
-    lab.on(node, "hostname", "renamed")
-    deadline = time.monotonic() + 40
-    while "renamed" not in lab.on(0, "twinrail", "status").stdout:
-        assert time.monotonic() < deadline, "node0 has not heard of the new name"
-        time.sleep(0.2)
+    cluster.rename(lab, node, "renamed", shown="renamed")
     yield
 
 

@@ -92,11 +92,7 @@ def test_a_job_runs_on_nodes_that_are_not_neighbours(lab):
 
 
 def name_node1(lab, name):
-    lab.on(1, "hostname", name)
-    deadline = time.monotonic() + 40
-    while f"[1] {name} " not in lab.on(0, "twinrail", "status").stdout:
-        assert time.monotonic() < deadline, f"node0 has not heard of {name}"
-        time.sleep(0.2)
+    cluster.rename(lab, 1, name, shown=f"[1] {name} ")
 
 
 def test_a_ring_carries_on_as_a_line_and_closes_again(lab):

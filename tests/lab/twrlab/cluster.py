@@ -43,6 +43,16 @@ def wait_until_ready(lab: Lab) -> None:
     lab.each(lambda node: _wait_for_rails(lab, node))
 
 
+def rename(lab: Lab, node: int, name: str, shown: str) -> None:
+    """Gives `node` a new host name, and waits until node0's status holds `shown`."""
+    lab.on(node, "hostname", name)
+    deadline = time.monotonic() + 40
+    while shown not in lab.on(0, "twinrail", "status").stdout:
+        if time.monotonic() >= deadline:
+            raise LabError(f"node0 has not heard of {name}")
+        time.sleep(0.2)
+
+
 def form(lab: Lab) -> None:
     try:
         lab.each(lambda node: lab.on(node, "labctl", "start", lab.options.backend_of(node)))
