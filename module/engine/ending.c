@@ -168,6 +168,7 @@ void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_le
 {
 	u32 farewell = le32_to_cpu(leave->farewell);
 	u64 reason = le64_to_cpu(leave->reason);
+	bool died = farewell == TWR_FAREWELL_DIED;
 
 	switch (farewell) {
 	case TWR_FAREWELL_CLOSED:
@@ -192,10 +193,9 @@ void twr_eng_peer_left(struct twr_eng_channel *channel, const struct twr_wire_le
 	 * The peer needs no word, but an end that has heard a late offer will ask. A peer that was
 	 * reported dead by mistake is told, since its puts have been dropped.
 	 */
-	channel->farewell =
-		farewell == TWR_FAREWELL_DIED ? TWR_FAREWELL_FAILED : TWR_FAREWELL_CLOSED;
-	channel->farewell_reason = farewell == TWR_FAREWELL_DIED ? channel->last_fault : 0;
-	tell_peer(channel, farewell != TWR_FAREWELL_DIED);
+	channel->farewell = died ? TWR_FAREWELL_FAILED : TWR_FAREWELL_CLOSED;
+	channel->farewell_reason = died ? channel->last_fault : 0;
+	tell_peer(channel, !died);
 }
 
 /* While the channel heals, a goodbye could overtake parts that have yet to be sent again. */
