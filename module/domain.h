@@ -26,7 +26,7 @@ struct twr_mod_domain {
 	/* Changed under the engine lock too. These have a PD, and every sound region's keys. */
 	unsigned long halves_ready;
 	bool reregistration_stopped;
-	unsigned int reregistration_wakes; /* those that its thread has seen; zero with none */
+	unsigned int reregistration_wakes; /* seen by the re-registration thread; 0 without one */
 	bool drained; /* its puts have had their time to finish */
 
 	/* Under the engine lock: who is in ib_reg_user_mr(), and since when. */

@@ -8,7 +8,7 @@
 int twr_reregister(struct twr_mod_domain *domain, const struct twr_ioc_mend *arg);
 /* A half may have got its first rail. The caller holds the engine lock. */
 void twr_reregistration_wake(void);
-/* Whether its re-registration thread has not run since the last wake. The caller holds the engine lock. */
+/* Whether @domain's re-registration thread has a wake to catch up with. Under the engine lock. */
 bool twr_reregistration_is_behind(const struct twr_mod_domain *domain);
 
 #endif /* TWR_REREGISTER_H */

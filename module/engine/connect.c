@@ -264,7 +264,10 @@ bool twr_eng_control(struct twr_eng *engine, u64 peer, const void *bytes, size_t
 	memset(&message, 0, sizeof(message));
 	memcpy(&message, bytes, length < sizeof(message) ? length : sizeof(message));
 	channel = twr_eng_channel_by_secret(engine, peer, message.control.secret);
-	/* One that has met an end which is taken gets its answer when that end is over. */
+	/*
+	 * A sender may have met this very end, which has since taken another partner. It is not
+	 * answered until the end is over.
+	 */
 	if (!channel || is_stale(channel, &message.control))
 		return !expects_answer(&message.control) ||
 		       (channel && channel->nonce == le64_to_cpu(message.control.peer_nonce)) ||

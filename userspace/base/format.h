@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Text in arrays of a fixed size. */
+/* Writes text into arrays of a fixed size, and checks the words and numbers that users type. */
 #ifndef TWR_BASE_FORMAT_H
 #define TWR_BASE_FORMAT_H
 

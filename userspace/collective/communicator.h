@@ -82,7 +82,7 @@ int twr_comm_connect(struct twr_comm *comm);
 /* Opens those that are missing to @ranks, which must do the same. A failure is sticky. */
 int twr_comm_reach(struct twr_comm *comm, uint32_t ranks);
 
-/* The CPU executor, in cpu/schedule.c and cpu/pipe.c. It blocks, and poisons all output if it fails. */
+/* cpu/schedule.c and cpu/pipe.c: the CPU executor. It blocks, and poisons all output on failure. */
 int twr_host_run(struct twr_comm *comm, const struct twr_work *work);
 int twr_host_flow(struct twr_comm *comm, const struct twr_flows *flows);
 /* cpu/norm.c: the norm, on the sum that twr_host_run() has left in the output. */

@@ -47,7 +47,7 @@ static __device__ __forceinline__ void twr_device_write(const twr_ring_view &rin
 /*
  * Submits @doorbell's requests below @count. The release pairs with the engine's read of the
  * doorbell. It covers this thread's writes, and those of threads that met it at a barrier since.
- * It costs a microsecond across PCIe, and without it results were wrong.
+ * The release costs a microsecond across PCIe, but results are wrong without it.
  */
 static __device__ __forceinline__ void twr_device_ring(const twr_ring_view &ring, uint32_t doorbell,
 						       uint32_t count)

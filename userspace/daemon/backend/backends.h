@@ -23,8 +23,8 @@ struct twr_backends {
 };
 
 /*
- * Call it once the socket is ours, since the file of verbs rails lies beside that. Returns 0, or -errno with
- * the cause in twr_last_error().
+ * Call it once the control socket is ours, since the list of verbs rails is kept in the socket's
+ * directory. Returns 0, or -errno with the cause in twr_last_error().
  */
 int twr_backends_open(struct twr_backends *backends, struct twr_node *node, struct twr_genl *genl,
 		      const struct twr_settings *settings);

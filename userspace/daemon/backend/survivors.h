@@ -9,21 +9,24 @@
 #include "verbs_client.h"
 
 struct twr_survivors {
-	uint64_t
-		rebooted_until; /* a channel that nobody knows is put down to the reboot till then */
+	/* Until then, a channel that nobody knows is put down to a reboot. */
+	uint64_t rebooted_until;
 	uint64_t settled_at; /* a domain that runs has found this daemon by then */
 	uint64_t admissions; /* as of the last save */
 	unsigned int count;
 	pid_t pids[2 * TWR_MAX_VERBS_CLIENTS];
 };
 
-/* The file at @path lists pids, and does not outlast a reboot. @earlier: a daemon left other files. */
+/*
+ * Reads the pids in @path, which does not outlast a reboot. @earlier says that other files show a
+ * daemon to have run since the boot.
+ */
 void twr_survivors_load(struct twr_survivors *survivors, const char *path, bool earlier,
 			uint64_t now);
 /* Keeps the file up to date with the clients. Returns 0 or -errno. */
 int twr_survivors_save(struct twr_survivors *survivors, const struct twr_verbs_clients *clients,
 		       const char *path);
-/* For a peer's message that no lease, ended channel or module knows: tells it that our end is gone. */
+/* Tells @peer that our end is gone, when no lease, ended channel or module knows its message. */
 void twr_survivors_answer(struct twr_survivors *survivors, struct twr_verbs_clients *clients,
 			  uint64_t peer, const uint8_t *message, size_t size);
 

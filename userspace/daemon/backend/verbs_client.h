@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Verbs clients: the verbs domains of this node, each on a connection that lasts as long as it does.
+ * A verbs client is one of this node's verbs domains. It stays connected for as long as it lives.
  *
  * A client is not trusted. It hears and sends control messages only for its own leases, and a
  * lease takes the channel's secret. Nothing that it says adds a peer or proves a rail.

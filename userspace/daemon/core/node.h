@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The node: everything that the daemon decides. It does no I/O and reads no clock. Its
- * driver, which is the event loop or a simulator, sets the time, reports what happened with the
- * calls of requests/dispatch.h, and then calls twr_node_turn(). The node acts through the ops, which do not call
- * back, except as stated.
+ * The node: everything that the daemon decides. It does no I/O and reads no clock. Its driver,
+ * which is the event loop or a simulator, sets the time, reports what happened through
+ * requests/dispatch.h, and then calls twr_node_turn(). The node acts through the ops, which do not
+ * call back, except as stated.
  */
 #ifndef TWR_DAEMON_CORE_NODE_H
 #define TWR_DAEMON_CORE_NODE_H

@@ -13,7 +13,7 @@ void twr_absence_excuse(struct twr_node *node, const struct twr_peer *peer, cons
 			size_t size);
 /* Asks by ARP whether the node of a silent neighbour is there, which needs no daemon on it. */
 void twr_absence_turn(struct twr_node *node);
-/* @mac has answered that. */
+/* The node at @mac has answered the ARP request. */
 void twr_absence_arp_reply(struct twr_node *node, const uint8_t mac[TWR_MAC_SIZE]);
 
 /* @run has taken the place of @displaced under one id. */

@@ -2,10 +2,10 @@
 /*
  * Rotating the cluster's key. It spreads from neighbour to neighbour: whoever hears a member with
  * an older key offers it the newer one, boxed to that member's pinned public key, together with
- * the member list of those who are still members. So it also reaches one that was off, when it is back.
+ * the list of members. So the key also reaches a member that was off, once that member is back.
  *
  * Two keys that were made apart from each other are both replaced by a third, for the members that
- * are on both rolls.
+ * are on both lists.
  */
 #ifndef TWR_DAEMON_MEMBERSHIP_REKEY_H
 #define TWR_DAEMON_MEMBERSHIP_REKEY_H

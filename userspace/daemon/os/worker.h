@@ -18,7 +18,7 @@ int twr_work_init(struct twr_worker_command *work);
 bool twr_become_worker(void);
 /* In a task: becomes that `twinrail`, unprivileged. Returns only an exit status for failing to. */
 int twr_work_exec(const struct twr_worker_command *work, const char *const *argv);
-/* A task's body, for a struct twr_worker_command: becomes `twinrail bench worker ARG...`, unprivileged. */
+/* In a task: runs a struct twr_worker_command as `twinrail bench worker ARG...`, unprivileged. */
 int twr_worker_run(const void *argument);
 
 #endif /* TWR_DAEMON_OS_WORKER_H */

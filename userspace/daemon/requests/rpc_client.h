@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The client of an RPC. It repeats its order until it has the whole
- * answer, and the server ends if the orders stop.
+ * The client of an RPC. It repeats its order until it has the whole answer, and the server
+ * ends if the orders stop.
  */
 #ifndef TWR_DAEMON_REQUESTS_RPC_CLIENT_H
 #define TWR_DAEMON_REQUESTS_RPC_CLIENT_H

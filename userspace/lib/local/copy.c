@@ -56,7 +56,7 @@ void twr_step_prefetch(const struct twr_local_step *step)
 
 /*
  * A signal: in whole words, since it is being watched. Its data has been released. Non-temporal
- * stores, which suit the data, made a signal up to 2.4 us slower.
+ * stores, which suit the data, make a signal up to 2.4 us slower.
  */
 static void store_inline(const struct twr_local_step *step)
 {
