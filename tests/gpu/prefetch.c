@@ -10,6 +10,7 @@
 #include "base/wait.h"
 #include "bench/stats.h"
 #include "collective/core/communicator.h"
+#include "collective/cuda/launch.h"
 #include "probes.h"
 #include "team.h"
 
@@ -49,6 +50,19 @@ static const void *hint_for(int layer)
 	return (kind == GIVEN ? weights : freed) + offset;
 }
 
+static void expect_only_the_last_call_to_await_its_puts(CUgraph graph)
+{
+	CUgraphNode nodes[2 * LAYERS + 2];
+
+	MUST(TWR_CU(cuGraphGetNodes, graph, nodes, &(size_t){ 2 * LAYERS + 2 }));
+	for (int i = 0; i < LAYERS; i++) {
+		CUDA_KERNEL_NODE_PARAMS call;
+
+		MUST(TWR_CU(cuGraphKernelNodeGetParams, nodes[1 + 2 * i], &call));
+		EXPECT(((struct twr_launch *)call.kernelParams[0])->followed == (i < LAYERS - 1));
+	}
+}
+
 static CUgraphExec record(struct twr_comm *comm, bool fetches, void *stream)
 {
 	CUgraphExec ready = NULL;
@@ -70,6 +84,7 @@ static CUgraphExec record(struct twr_comm *comm, bool fetches, void *stream)
 	}
 	team_launch(clock_kernel, 1, &model, stream);
 	MUST(TWR_CU(cuStreamEndCapture, stream, &graph));
+	expect_only_the_last_call_to_await_its_puts(graph);
 	twr_comm_captured(comm, graph);
 	MUST(TWR_CU(cuGraphInstantiate, &ready, graph, 0));
 	MUST(TWR_CU(cuGraphDestroy, graph));

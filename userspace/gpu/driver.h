@@ -34,6 +34,7 @@
 	X(cuGraphGetNodes)                             \
 	X(cuGraphInstantiate)                          \
 	X(cuGraphKernelNodeGetParams)                  \
+	X(cuGraphKernelNodeSetParams)                  \
 	X(cuGraphLaunch)                               \
 	X(cuGraphNodeGetType)                          \
 	X(cuGraphRemoveDependencies_v2)                \

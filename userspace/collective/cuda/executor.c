@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/wait.h"
 #include "gpu/memory.h"
+#include "graph.h"
 #include "prefetcher.h"
 
 /* All of the executor's device memory. */
@@ -27,6 +28,7 @@ struct twr_gpu {
 	bool told; /* of the communicator's failure */
 	bool host_behind, gpu_behind; /* in the counters */
 	struct twr_prefetcher prefetcher;
+	struct twr_captured_call last_captured;
 };
 
 /* Our copies and waits belong to no graph, and must not spoil a capture that is under way. */
@@ -238,16 +240,21 @@ static int launch_at_site(const struct twr_kernels *kernels, const struct twr_co
 {
 	struct twr_prefetcher *prefetcher = &comm->gpu->prefetcher;
 	struct twr_work work = *(const struct twr_work *)what;
+	bool captured = work.schedule && is_capturing(stream);
+	int error;
 
 	if (comm->hint.bytes) {
 		work.site = twr_prefetcher_hinted_site(prefetcher, work.call, comm->hint.address,
 						       comm->hint.bytes);
-	} else if (comm->learns_weights && is_capturing(stream) && work.schedule &&
+	} else if (comm->learns_weights && captured &&
 		   twr_is_decode(&work, comm->wire.layout.ranks)) {
 		work.site = twr_prefetcher_new_site(prefetcher);
 		work.learns = true;
 	}
-	return twr_launch_work(kernels, comm, &work, stream);
+	error = twr_launch_work(kernels, comm, &work, stream);
+	if (!error && captured)
+		twr_graph_follow(&comm->gpu->last_captured, stream);
+	return error;
 }
 
 int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream)

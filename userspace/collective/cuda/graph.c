@@ -116,3 +116,37 @@ struct twr_kernel_pointers twr_graph_pointers(CUgraph graph, const struct twr_ke
 	free(nodes);
 	return walk.pointers;
 }
+
+static void mark_followed(CUgraphNode node)
+{
+	struct twr_schedule_launch all;
+	CUDA_KERNEL_NODE_PARAMS kernel;
+	size_t size;
+
+	if (twr_cuda.cuGraphKernelNodeGetParams(node, &kernel) || !kernel.kernelParams ||
+	    size_of_argument(&kernel, 0, &size) || size > sizeof(all))
+		return;
+	memcpy(&all, kernel.kernelParams[0], size);
+	all.launch.followed = true;
+	kernel.kernelParams = (void *[]){ &all };
+	twr_cuda.cuGraphKernelNodeSetParams(node, &kernel);
+}
+
+void twr_graph_follow(struct twr_captured_call *last, CUstream stream)
+{
+	const CUgraphEdgeData *edges;
+	CUstreamCaptureStatus status;
+	const CUgraphNode *nodes;
+	cuuint64_t capture;
+	size_t count;
+
+	if (twr_cuda.cuStreamGetCaptureInfo_v3(stream, &status, &capture, NULL, &nodes, &edges,
+					       &count) ||
+	    status != CU_STREAM_CAPTURE_STATUS_ACTIVE || count != 1)
+		return;
+	struct twr_captured_call before = *last;
+
+	*last = (struct twr_captured_call){ capture, nodes[0] };
+	if (before.node && before.capture == capture)
+		mark_followed(before.node);
+}

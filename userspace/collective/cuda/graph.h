@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading the arguments of a captured graph's kernels. The context must be current. */
+/* The arguments of a captured graph's kernels. The context must be current. */
 #ifndef TWR_COLLECTIVE_CUDA_GRAPH_H
 #define TWR_COLLECTIVE_CUDA_GRAPH_H
 
@@ -14,5 +14,17 @@ struct twr_kernel_pointers {
 
 /* The collectives are the launches of @kernels. What cannot be read is left out. */
 struct twr_kernel_pointers twr_graph_pointers(CUgraph graph, const struct twr_kernels *kernels);
+
+struct twr_captured_call {
+	cuuint64_t capture;
+	CUgraphNode node;
+};
+
+/*
+ * Call it once a collective has been captured from @stream, and it becomes the @last. The one
+ * before it in that graph then no longer waits for its own puts to leave: this one cannot end until
+ * every neighbour has them. If that cannot be arranged, the wait stays.
+ */
+void twr_graph_follow(struct twr_captured_call *last, CUstream stream);
 
 #endif /* TWR_COLLECTIVE_CUDA_GRAPH_H */

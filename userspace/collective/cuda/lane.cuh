@@ -117,7 +117,9 @@ template <bool MESH> TWR_SHARED uint32_t rung_before(const twr_port &port, twr_s
 /* After a call's last exchange. @next is the step after that. */
 template <bool MESH> TWR_SHARED void await_steps_sent(const twr_launch &launch, twr_step next)
 {
-	await_sent(launch.port, launch.call, next.lane, rung_before<MESH>(launch.port, next));
+	if (!launch.followed)
+		await_sent(launch.port, launch.call, next.lane,
+			   rung_before<MESH>(launch.port, next));
 }
 
 /* For the thread that has rung @step. Its slot is not primed until a tagged step says so. */

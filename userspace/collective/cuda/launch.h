@@ -57,7 +57,8 @@ struct twr_launch {
 	uint16_t groups, rows; /* tagged: its warps that move data, as tagged.cu lays them out */
 	uint32_t reciprocal; /* tagged: 2^16 / @groups, rounded up */
 	uint16_t site; /* if not zero, the blocks beyond the lanes prefetch */
-	uint16_t learns; /* the site gets its hint from the graph */
+	uint8_t learns; /* the site gets its hint from the graph */
+	uint8_t followed; /* by another collective of its graph; see twr_graph_follow() */
 	uint32_t pace_ns; /* between the starts of two lanes */
 	struct twr_port port;
 	struct twr_norm norm;

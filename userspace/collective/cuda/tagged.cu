@@ -173,7 +173,7 @@ TWR_SHARED uint32_t look_for_signals(const twr_launch &launch, twr_step step, ui
 	watch watch = watch_step<MESH>(launch, step, !MESH, threadIdx.x);
 	auto signal = reinterpret_cast<const twr_signal *>(port.receive + watch.offset);
 	uint32_t rung = rung_before<MESH>(port, twr_step_next(step, !MESH)), misses = 0;
-	bool unsent = SENT && threadIdx.x == WARP - 1;
+	bool unsent = SENT && !launch.followed && threadIdx.x == WARP - 1;
 
 	wait_until(start + SIGNAL_LAG);
 #pragma unroll 1
