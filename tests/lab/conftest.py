@@ -19,6 +19,8 @@ TARGETS: dict[str, dict[str, Any]] = {
     "linux7": {"kernel": "7"},
     **({} if native_arch() == "arm64" else {"arm64": {"arch": "arm64"}}),
 }
+# The Sparks' architecture. `make test` leaves the other targets to `make test-long`.
+NEAREST = "arm64" if "arm64" in TARGETS else "default"
 # A mark with any of these chooses its own kernel.
 NEED_QEMU = {"kernel", "arch", "cpus", "shared_ram", "system", "pack"}
 
@@ -144,7 +146,9 @@ def lab(request: pytest.FixtureRequest) -> Lab:
     return _open(request)
 
 
-@pytest.fixture(params=TARGETS)
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.long] * (name != NEAREST)) for name in TARGETS]
+)
 def each_lab(request: pytest.FixtureRequest) -> Lab:
     """The same on every kernel and architecture, with kernel memory poisoned and checked."""
     return _open(request)

@@ -43,11 +43,16 @@ def test_every_case_passes(each_lab):
 
 
 # It counts with seccomp traps, which User-Mode Linux returns from with another result.
-@pytest.mark.parametrize("each_lab", ["default"], indirect=True)
+@pytest.mark.lab(kernel=None)
 @pytest.mark.alone
-def test_a_put_makes_a_system_call_only_to_wake_the_poller(each_lab):
+def test_a_put_makes_a_system_call_only_to_wake_the_poller(lab):
     cases = ["no_system_call_while_awake", "one_system_call_while_asleep"]
-    assert conform(each_lab, *cases) == cases
+    assert conform(lab, *cases) == cases
+
+
+@pytest.mark.lab(debug=True)
+def test_every_case_passes_on_the_hosts_architecture(lab):
+    test_every_case_passes(lab)
 
 
 @pytest.mark.lab(debug=True)

@@ -115,7 +115,7 @@ def test_a_throttled_sender_is_named_and_its_peer_is_not(lab):
     assert alarms(doctor(lab, "--probe")) == []
 
 
-@pytest.mark.parametrize("busy", [0, 1])
+@pytest.mark.parametrize("busy", [pytest.param(0, marks=pytest.mark.long), 1])
 def test_a_probe_that_was_short_of_cpu_proves_nothing(lab, busy):
     loops = [lab.start(busy, "sh", "-c", "while :; do :; done") for _ in range(4)]
     set_rate(lab, 1, THROTTLED)

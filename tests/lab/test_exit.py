@@ -11,7 +11,9 @@ from twrlab.cluster import wait_until_ready
 
 # Even nodes have the module, and odd ones verbs. The last node of a job is the one that exits.
 pytestmark = pytest.mark.lab(topology="ring", nodes=4, backend="kernel,verbs", rate=20)
-EACH_BACKEND = pytest.mark.parametrize("pair", [(1, 0), (0, 1)], ids=["kernel", "verbs"])
+EACH_BACKEND = pytest.mark.parametrize(
+    "pair", [(1, 0), pytest.param((0, 1), marks=pytest.mark.long)], ids=["kernel", "verbs"]
+)
 
 
 @pytest.mark.parametrize("scenario", ["exits", "exits-large", "exits-sending"])

@@ -60,8 +60,8 @@ def await_rails(lab, job, rails):
         assert time.monotonic() < deadline, f"it runs on rails {busy}"
 
 
-def on(name, **options):
-    return pytest.param(name, id=name, marks=pytest.mark.lab(**options))
+def on(name, *marks, **options):
+    return pytest.param(name, id=name, marks=[pytest.mark.lab(**options), *marks])
 
 
 def failures(job):
@@ -70,9 +70,10 @@ def failures(job):
     return [said for _, said in ends]
 
 
-def test_an_all_reduce_outlives_each_fault(lab):
+@pytest.mark.parametrize("rounds", [1, pytest.param(2, marks=pytest.mark.long)])
+def test_an_all_reduce_outlives_each_fault(lab, rounds):
     job = Job.all_reduce(lab)
-    report(strike(lab, job, [*faults.KINDS] * 2, seed=1))
+    report(strike(lab, job, [*faults.KINDS] * rounds, seed=1))
     job.finish()
 
 
@@ -122,7 +123,7 @@ def test_a_process_that_dies_in_an_outage_is_named_after_it(lab):
     wait_until_ready(lab)
 
 
-BACKENDS = [on("kernel"), on("verbs", backend="verbs")]
+BACKENDS = [on("kernel"), on("verbs", pytest.mark.long, backend="verbs")]
 
 
 @pytest.mark.parametrize("name", BACKENDS)

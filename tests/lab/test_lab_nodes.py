@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-pytestmark = pytest.mark.lab(bare=True, rate=50, shared_ram=True)
+pytestmark = pytest.mark.lab(bare=True, shared_ram=True)
 
 DEVICES = {
     "rocep1s0f0": "enp1s0f0np0",
@@ -173,11 +173,11 @@ def test_all_four_halves_on_a_cable_hear_each_other(lab):
     assert all(after - first > 8000 for first, after in zip(before, heard(), strict=True))
 
 
+@pytest.mark.lab(rate=50, kernel="uml", shared_ram=False)
 def test_rate_changes_one_half_and_outlives_a_hot_plug(lab):
     assert shell(lab, "rate 0 0 b 8 && nic 0 remove && nic 0 add").returncode == 0
     rates = [qdisc(lab, 0, name)["options"]["rate"] for name in ("enp1s0f0np0", "enP2p1s0f0np0")]
     assert rates == [50e6 / 8, 8e6 / 8]
-    lab.rate(0, 0, "b", 50)
 
 
 @pytest.mark.long
@@ -203,6 +203,8 @@ def test_the_unprivileged_user_can_work(each_lab):
 
 @pytest.mark.long
 def test_rdma_crosses_each_shaper_after_a_hot_plug(each_lab):
+    for side in "ab":
+        each_lab.rate(0, 0, side, 50)
     each_lab.nic(0, "remove")
     assert each_lab.on(0, "ls", "/sys/class/infiniband", "/sys/class/net").stdout.split() == [
         "/sys/class/infiniband:",

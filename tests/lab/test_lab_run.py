@@ -30,18 +30,24 @@ def faulty_checkout(folder, extra=""):
     return folder
 
 
-@pytest.fixture(scope="module")
-def faulty(linux, tmp_path_factory):
-    return module.build(linux, faulty_checkout(tmp_path_factory.mktemp("faulty")))
+def faulty_for(version, folder):
+    try:
+        linux = kit.get_kernel(this_host(), version, this_host().arch)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    return module.build(linux, faulty_checkout(folder))
 
 
-def test_a_clean_run_exits_with_the_script_s_status(faulty):
+def test_a_clean_run_exits_with_the_script_s_status(tmp_path):
+    faulty = faulty_for(None, tmp_path)
     script = f"on 0 insmod {faulty} && on 0 cat && on 0 hostname\nexit 7\n"
     done = run(script, "--bare", "--nodes", "1")
     assert (done.returncode, done.stdout) == (7, "node0\n")
 
 
-def test_a_warning_or_a_leak_on_any_node_fails_the_run(faulty):
+@pytest.mark.parametrize("version", ["uml", pytest.param("6.12", marks=pytest.mark.long)])
+def test_a_warning_or_a_leak_on_any_node_fails_the_run(version, tmp_path):
+    faulty = faulty_for(version, tmp_path)
     faults = {
         "warning": "node0 logged a kernel warning",
         "reference": "node1 exited with 1\nlabctl: leak: twinrail cannot be unloaded",
@@ -49,7 +55,7 @@ def test_a_warning_or_a_leak_on_any_node_fails_the_run(faulty):
         "oops": "node3 logged a kernel warning",
     }
     script = "".join(f"on {n} insmod {faulty} fault={fault}\n" for n, fault in enumerate(faults))
-    done = run(f'{script}echo "oops: $?"', "--bare", "--nodes", "4")
+    done = run(f'{script}echo "oops: $?"', "--bare", "--nodes", "4", "--kernel", version)
     assert (done.returncode, done.stdout) == (1, "oops: 255\n")
     for said in faults.values():
         assert said in done.stderr
@@ -57,11 +63,7 @@ def test_a_warning_or_a_leak_on_any_node_fails_the_run(faulty):
 
 @pytest.mark.long
 def test_the_sanitizers_notice_what_no_other_kernel_does(tmp_path):
-    try:
-        linux = kit.get_kernel(this_host(), "kasan", this_host().arch)
-    except UnavailableError as error:
-        pytest.skip(str(error))
-    script = f"on 0 insmod {module.build(linux, faulty_checkout(tmp_path))} fault=quiet\n"
+    script = f"on 0 insmod {faulty_for('kasan', tmp_path)} fault=quiet\n"
     done = run(f"{script}on 0 dmesg\n", "--bare", "--nodes", "1", "--kernel", "kasan")
     assert done.returncode == 1 and "leak: kmemleak has found" in done.stderr
     for said in "KASAN: slab-use-after-free", "UBSAN: shift-out-of-bounds", "circular locking":

@@ -142,7 +142,13 @@ def test_too_little_inline_room_is_read_back_and_refused(lab):
     assert not broken(lab, 0)
 
 
-@pytest.mark.parametrize("name", MISTAKES["module"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.long] * (i > 0))
+        for i, name in enumerate(MISTAKES["module"])
+    ],
+)
 def test_a_mistake_is_caught(lab, name):
     mistake = MISTAKES["module"][name]
     start(lab, [build(lab, mistake), lab.env["TWINRAIL_MODULE"]])

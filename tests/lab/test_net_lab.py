@@ -117,6 +117,13 @@ def renamed(lab, node):
     yield
 
 
+@pytest.mark.lab(topology="switch", nodes=4, debug=False)
+def test_four_nodes_on_a_switch_need_few_channels_and_bear_a_restart_and_a_rename(lab):
+    most = connect_as_nccl_does(lab, splitting=daemon_stopped(lab, 2), listening=renamed(lab, 3))
+    assert 12 <= most <= 12 + 3
+
+
+@pytest.mark.long
 @pytest.mark.lab(topology="switch", nodes=8, debug=False)
 def test_eight_nodes_on_a_switch_need_few_channels_and_bear_a_restart_and_a_rename(lab):
     most = connect_as_nccl_does(lab, splitting=daemon_stopped(lab, 2), listening=renamed(lab, 4))

@@ -200,6 +200,7 @@ def sum_with_the_example(chroot):
     )
 
 
+@long
 def test_the_packages_install_on_debian_13(debian_13, tmp_path):
     chroot = debian_13.fork(tmp_path)
     assert chroot.run("cat /etc/debian_version").startswith("13.")

@@ -2,6 +2,7 @@
 """What emulation on x86 cannot show: Arm's weak memory order, and 64K pages.
 
 No run here could fail for a missing barrier, so these read the code that a Spark would run.
+The module must also build for the kernels that only `make test-long` boots.
 """
 
 import re
@@ -9,8 +10,8 @@ import shutil
 import subprocess
 
 import pytest
-from twrlab import kernel, module
-from twrlab.host import CHECKOUT, compiler, install_tools, this_host
+from twrlab import kernel, kit, module
+from twrlab.host import CHECKOUT, UnavailableError, compiler, install_tools, this_host
 
 INCLUDES = [f"-I{CHECKOUT / name}" for name in ("userspace/include", "module/uapi", "userspace")]
 CFLAGS = ["-O2", "-D_GNU_SOURCE", f"-I{CHECKOUT}/module", *INCLUDES]
@@ -28,6 +29,15 @@ def barriers(assembly):
 def arm_compiler():
     install_tools("arm64")
     return compiler("arm64")
+
+
+@pytest.mark.parametrize("version", ["6.1", "6.12", "7"])
+def test_the_module_builds_with_no_warning(version):
+    try:
+        linux = kit.get_kernel(this_host(), version, this_host().arch)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    assert f"vermagic={linux.release} ".encode() in module.build(linux).read_bytes()
 
 
 # An inner shareable barrier (ish...) orders CPUs with each other, and neither a GPU nor a NIC.

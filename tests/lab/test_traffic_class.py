@@ -61,6 +61,7 @@ def test_one_nodes_setting_holds_for_both_backends_and_nccl_ib_tc_beats_it(lab):
 
 
 @pytest.mark.lab(topology="ring", nodes=4, backend="kernel,verbs,verbs,kernel")
+@pytest.mark.long
 def test_relays_use_the_clusters_class(lab):
     set_class(lab, 0, 106)
     with classes_sent(lab) as classes:

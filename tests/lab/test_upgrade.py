@@ -14,8 +14,6 @@ TREE = CHECKOUT / "build/lab" / f"release-{RELEASE}"
 PROGRAMS = ["userspace/daemon/twinraild", "userspace/cli/twinrail", f"tests/unit/daemon/{CLIENT}"]
 BENCH = ["twinrail", "bench", "allreduce", "--sizes", "10K"]
 
-pytestmark = pytest.mark.long
-
 
 @pytest.fixture(scope="module")
 def released():
@@ -58,7 +56,7 @@ def assert_the_job_heals_and_uses_both_rails(lab):
 
 
 @pytest.mark.lab(bare=True, fresh=True)
-@pytest.mark.parametrize("backend", ["kernel", "verbs"])
+@pytest.mark.parametrize("backend", ["kernel", pytest.param("verbs", marks=pytest.mark.long)])
 def test_a_job_runs_on_through_an_upgrade(released, lab, backend):
     linux = kit.get_kernel(this_host(), lab.options.kernel, lab.options.arch)
     script = f'PATH="$0:$PATH" TWINRAIL_MODULE="$1" labctl start {backend}'
