@@ -18,6 +18,7 @@ struct twr_mod_channel {
 	u32 allowed; /* a mask of rail ids */
 	struct twr_mod_path paths[TWR_CHANNEL_RAILS]; /* what the engine's rails stand for */
 	char devices[TWR_CHANNEL_RAILS][IB_DEVICE_NAME_MAX]; /* for messages; outlive the halves */
+	u8 named_rails[TWR_CHANNEL_RAILS]; /* the rails that had those devices */
 	unsigned int pending; /* what the engine has asked of @work */
 
 	struct work_struct work;

@@ -147,6 +147,7 @@ void twr_ops_present_rail(struct twr_mod_channel *channel, int side)
 	rail->eng->counters = &channel->peer->counters[rail->eng->id];
 	rail->listening = true;
 	strscpy(channel->devices[side], rail->qp->device->name, sizeof(channel->devices[side]));
+	channel->named_rails[side] = rail->eng->id;
 }
 
 /* A queue pair that still acknowledged liveness writes would hide the fault from the peer. */
@@ -174,7 +175,8 @@ static void renew_rails(struct twr_mod_channel *channel, const struct twr_mod_pa
 		if (channel->rails[side].qp) {
 			twr_ops_present_rail(channel, side);
 		} else {
-			channel->devices[side][0] = '\0';
+			if (channel->named_rails[side] != channel->eng.rails[side].id)
+				channel->devices[side][0] = '\0';
 			twr_eng_rail_failed(&channel->eng.rails[side], TWR_FAULT_RAIL_ERROR);
 		}
 	}

@@ -126,8 +126,8 @@ static void describe_rail(char *text, size_t size, const struct twr_ioc_query *s
 		const struct twr_ioc_query_rail *rail = &state->rails[half];
 
 		if (rail->id != TWR_NO_RAIL && rail->id == state->reason)
-			snprintf(text, size, " (rail %u, device %.*s)", rail->id, TWR_NAME_SIZE - 1,
-				 rail->device);
+			snprintf(text, size, " (rail %u%s%.*s)", rail->id,
+				 *rail->device ? ", device " : "", TWR_NAME_SIZE - 1, rail->device);
 	}
 }
 
