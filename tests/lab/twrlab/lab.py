@@ -34,6 +34,8 @@ T = TypeVar("T")
 class Lab:
     short_of_memory = False  # a test has made allocations fail
 
+    _HOLDS_WIRES = False
+
     def __init__(self, options: Options, kit: Kit, folder: Path) -> None:
         self.options = options
         self.topology = Topology(options.topology, options.nodes)
@@ -200,7 +202,7 @@ class Lab:
         self._lay_out()
         stack.callback(broker.Broker(self._folder / "socket", self._handle).close)
         with contextlib.ExitStack() as sockets:
-            for node, wires in enumerate(self._wires(sockets)):
+            for node, wires in enumerate(self._wires(stack if self._HOLDS_WIRES else sockets)):
                 stack.callback(self._power_on(node, wires).stop)
         self._unplug_empty_ports()
         for node in self.nodes:

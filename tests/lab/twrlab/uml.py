@@ -66,6 +66,8 @@ class UmlLab(Lab):
             )
         super().__init__(options, kit, folder)
 
+    _HOLDS_WIRES = True  # a node would spin for good on the wire of a neighbour that had stopped
+
     def _wires(self, stack: contextlib.ExitStack) -> list[dict[int, list[int]]]:
         wires: list[dict[int, list[int]]] = [{} for _ in self.nodes]
         for segment in self.topology.cabled:
