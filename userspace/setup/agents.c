@@ -145,7 +145,7 @@ static int survey(struct twr_agents *agents, unsigned int index)
 }
 
 /* Reaching a node that is there already, by another name, is no error. */
-static int enlist(struct twr_agents *agents, const char *host)
+static int enlist(struct twr_agents *agents, const char *host, bool by_name)
 {
 	struct twr_agent *agent = &agents->of[agents->site.count];
 	int error;
@@ -153,7 +153,8 @@ static int enlist(struct twr_agents *agents, const char *host)
 	if (agents->site.count == TWR_MAX_NODES)
 		return twr_fail(-E2BIG, "a cluster has at most %d nodes", TWR_MAX_NODES);
 	memset(agent, 0, sizeof(*agent));
-	error = twr_remote_open(&agent->remote, host);
+	error = (by_name ? twr_remote_open_by_name : twr_remote_open)(&agent->remote, host,
+								      "setup");
 	if (error)
 		return error;
 	agents->site.count++;
@@ -168,22 +169,6 @@ static int enlist(struct twr_agents *agents, const char *host)
 	if (error)
 		dismiss_last(agents);
 	return error;
-}
-
-/* A Spark's name often resolves only by mDNS. */
-static int enlist_by_name(struct twr_agents *agents, const char *name)
-{
-	char first[512];
-	int error = enlist(agents, name);
-
-	if (error != -EHOSTUNREACH || strchr(name, '.') ||
-	    !strstr(twr_last_error(), "resolve hostname"))
-		return error;
-	twr_print(first, "%s", twr_last_error());
-	error = enlist(agents, TWR_TEXT("%s.local", name));
-	return error && strstr(twr_last_error(), "resolve hostname") ?
-		       twr_fail(error, "%s", first) :
-		       error;
 }
 
 /* How an earlier run from this node reached the one called @name, or NULL. */
@@ -209,7 +194,7 @@ static void follow(struct twr_agents *agents, struct twr_words *tried, const cha
 		return;
 	twr_words_add(tried, name);
 	host = recall(agents->site.nodes, name);
-	error = host ? enlist(agents, host) : enlist_by_name(agents, name);
+	error = enlist(agents, host ?: name, !host);
 	if (!error)
 		return;
 	agents->site.partial = true;
@@ -255,11 +240,11 @@ int twr_agents_gather(struct twr_agents *agents, const struct twr_words *hosts, 
 
 	agents->site.nodes = twr_zalloc(TWR_MAX_NODES + 1, sizeof(*agents->site.nodes));
 	agents->site.partial = local;
-	error = enlist(agents, "");
+	error = enlist(agents, "", false);
 	if (error)
 		return twr_fail(error, "this node: %s", twr_last_error());
 	twr_for_each_word(host, hosts) {
-		error = enlist(agents, *host);
+		error = enlist(agents, *host, false);
 		if (error)
 			return twr_fail(error, "%s: %s", *host, twr_last_error());
 	}

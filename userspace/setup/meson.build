@@ -38,7 +38,7 @@ setup_sources += files(
 )
 
 # The coordinator.
-setup_sources += files('coordinator.c', 'agents.c', 'remote.c')
+setup_sources += files('coordinator.c', 'agents.c', 'nodes.c', 'remote.c')
 
 setup_needs = [runtime_dep, net_dep, term_dep, libnl, sodium]
 setup_dep = declare_dependency(

@@ -21,6 +21,7 @@
 #include "base/wait.h"
 #include "control/protocol.h"
 
+#define BAD_USAGE 2
 #define SSH_FAILED 255
 #define NOT_FOUND 127
 /* ssh may be waiting for the user to type something. */
@@ -71,27 +72,27 @@ static bool become_user(void)
 }
 
 /* Any login shell reads this alike. A build that is not installed is looked for where ours is. */
-static void remote_command(char *command, size_t size)
+static void remote_command(char *command, size_t size, const char *subcommand)
 {
 	const char *path = twr_own_path();
 
 	if (*path == '/' && twr_word_is_plain(path))
-		twr_format(command, size, "sh -c 'PATH=$PATH:%.*s; exec twinrail setup --agent'",
-			   (int)(strrchr(path, '/') - path), path);
+		twr_format(command, size, "sh -c 'PATH=$PATH:%.*s; exec twinrail %s --agent'",
+			   (int)(strrchr(path, '/') - path), path, subcommand);
 	else
-		twr_format(command, size, "twinrail setup --agent");
+		twr_format(command, size, "twinrail %s --agent", subcommand);
 }
 
-static _Noreturn void become_child(const char *host)
+static _Noreturn void become_child(const char *host, const char *subcommand)
 {
 	char command[1024];
 
 	/* Ctrl-C is the coordinator's to act on, and it needs the agents for that. */
 	signal(SIGINT, SIG_IGN);
 	signal(SIGPIPE, SIG_DFL);
-	remote_command(command, sizeof(command));
+	remote_command(command, sizeof(command), subcommand);
 	if (!*host) {
-		execl(twr_own_path(), "twinrail", "setup", "--agent", NULL);
+		execl(twr_own_path(), "twinrail", subcommand, "--agent", NULL);
 	} else if (become_user()) {
 		execlp("ssh", "ssh", "-T", "-a", "-x", "-oClearAllForwardings=yes",
 		       "-oRemoteCommand=none", "-oConnectTimeout=15", "-oServerAliveInterval=5",
@@ -101,7 +102,7 @@ static _Noreturn void become_child(const char *host)
 	_exit(SSH_FAILED);
 }
 
-static int start(struct twr_remote *remote)
+static int start(struct twr_remote *remote, const char *subcommand)
 {
 	struct twr_child child = { .streams = { TWR_STREAM_PIPE, TWR_STREAM_PIPE, TWR_STREAM_PIPE },
 				   .own_session = !*remote->host };
@@ -110,7 +111,7 @@ static int start(struct twr_remote *remote)
 	if (remote->pid < 0)
 		return twr_fail(remote->pid, "cannot start a process: %s", strerror(-remote->pid));
 	if (!remote->pid)
-		become_child(remote->host);
+		become_child(remote->host, subcommand);
 	remote->to = child.streams[STDIN_FILENO];
 	remote->from = child.streams[STDOUT_FILENO];
 	remote->errors = child.streams[STDERR_FILENO];
@@ -230,7 +231,7 @@ static int await_greeting(struct twr_remote *remote)
 	return error ?: twr_fail(-ETIMEDOUT, "it has not answered in %d s", GREETING_MS / 1000);
 }
 
-int twr_remote_open(struct twr_remote *remote, const char *host)
+int twr_remote_open(struct twr_remote *remote, const char *host, const char *subcommand)
 {
 	const char *fault = *host ? twr_host_fault(host) : NULL;
 	int result, status;
@@ -239,7 +240,7 @@ int twr_remote_open(struct twr_remote *remote, const char *host)
 	if (fault)
 		return twr_fail(-EINVAL, "that is no host name: %s", fault);
 	twr_print(remote->host, "%s", host);
-	result = start(remote) ?: await_greeting(remote);
+	result = start(remote, subcommand) ?: await_greeting(remote);
 	*remote->said = result ? *remote->said : '\0';
 	if (!result)
 		return 0;
@@ -248,6 +249,24 @@ int twr_remote_open(struct twr_remote *remote, const char *host)
 		return result;
 	if (status == NOT_FOUND)
 		return twr_fail(-ENOENT, "Twinrail is not installed there: %s", remote->said);
+	if (status == BAD_USAGE && strstr(remote->said, "twinrail: unknown"))
+		return twr_fail(-EPROTONOSUPPORT, "its Twinrail is too old for this; upgrade it");
 	return twr_fail(status == SSH_FAILED ? -EHOSTUNREACH : -EACCES, "%s",
 			*remote->said ? remote->said : "the connection closed");
+}
+
+/* A Spark's name often resolves only by mDNS. */
+int twr_remote_open_by_name(struct twr_remote *remote, const char *name, const char *subcommand)
+{
+	char first[512];
+	int error = twr_remote_open(remote, name, subcommand);
+
+	if (error != -EHOSTUNREACH || strchr(name, '.') ||
+	    !strstr(twr_last_error(), "resolve hostname"))
+		return error;
+	twr_print(first, "%s", twr_last_error());
+	error = twr_remote_open(remote, TWR_TEXT("%s.local", name), subcommand);
+	return error && strstr(twr_last_error(), "resolve hostname") ?
+		       twr_fail(error, "%s", first) :
+		       error;
 }

@@ -24,10 +24,13 @@ struct twr_remote {
 const char *twr_host_fault(const char *host);
 
 /*
- * Starts the agent, asks at the terminal for any password that sudo wants there, and waits for the
- * greeting. Returns 0 or -errno; -EHOSTUNREACH if it was ssh itself that failed.
+ * Starts the agent, `twinrail @subcommand --agent`, asks at the terminal for any password that sudo
+ * wants there, and waits for the greeting. A shell reads @subcommand, so it must be a constant.
+ * Returns 0 or -errno; -EHOSTUNREACH if it was ssh itself that failed.
  */
-int twr_remote_open(struct twr_remote *remote, const char *host);
+int twr_remote_open(struct twr_remote *remote, const char *host, const char *subcommand);
+/* Likewise, for a node of which only the name is known. */
+int twr_remote_open_by_name(struct twr_remote *remote, const char *name, const char *subcommand);
 /* Reads what it has printed on standard error. */
 void twr_remote_listen(struct twr_remote *remote);
 /* Ends its input, and waits a moment for it to exit. Returns its exit status, or -1. */

@@ -18,6 +18,10 @@
 #define TWR_AGENT_PROMPT "twinrail-setup-password:"
 #define TWR_AGENT_MESSAGE_MAX 262144
 
+/* The lines NAME=HOST of the last commit, for commands that run without root. */
+#define TWR_HOSTS_FOLDER "/var/cache/twinrail"
+#define TWR_HOSTS_FILE TWR_HOSTS_FOLDER "/hosts"
+
 /* An agent with an uncommitted change rolls it back after this long without a request. */
 #define TWR_AGENT_SILENCE_MS 30000
 #define TWR_AGENT_PING_MS 5000

@@ -17,6 +17,7 @@
 #include "half_users.h"
 #include "live.h"
 #include "netlink.h"
+#include "protocol.h"
 #include "render.h"
 #include "service.h"
 
@@ -305,11 +306,21 @@ int twr_transaction_check(const struct twr_transaction *transaction)
 	return error;
 }
 
+/* Only root can read the record. Without this copy, users still reach the nodes by name. */
+static void publish_hosts(const struct twr_words *hosts)
+{
+	twr_auto_free char *text = twr_words_join(hosts, "\n");
+
+	if (hosts->count && !twr_folder_make(TWR_HOSTS_FOLDER))
+		twr_file_save(TWR_HOSTS_FILE, text, strlen(text), 0644);
+}
+
 int twr_transaction_commit(struct twr_transaction *transaction, const struct twr_words *hosts)
 {
 	struct twr_undo_state *next = &transaction->next;
 	int error;
 
+	publish_hosts(hosts);
 	if (hosts->count)
 		next->host_count = 0;
 	twr_for_each_word(host, hosts)
@@ -354,6 +365,7 @@ int twr_transaction_undo(struct twr_transaction *transaction)
 		return twr_fail(-EBUSY, "%s", transaction->found.survey.undo_fault);
 	if (!transaction->record.serial)
 		return 0;
+	unlink(TWR_HOSTS_FILE);
 	memset(journal, 0, sizeof(*journal));
 	memset(&transaction->next, 0, sizeof(transaction->next));
 	journal->joined = transaction->found.survey.joined_by_setup;
