@@ -55,10 +55,12 @@ void batch_add(const struct rank *rank, struct batch *batch, struct call call)
 
 static const struct pattern *pattern_of(const struct rank *rank, const struct call *call)
 {
-	bool rounds = (call->kind == ALL_REDUCE || call->kind == REDUCE_SCATTER) &&
-		      call->reduction != TWR_MIN && call->reduction != TWR_MAX;
+	bool rounds = reduces(call) && call->reduction != TWR_MIN && call->reduction != TWR_MAX;
 
-	return pattern_for(call->type, call->reduction, rank->job->ranks, rounds && rank->reorders);
+	return pattern_for(call->type, call->reduction, rank->job->ranks,
+			   rounds && rank->reorders ? TAME :
+			   call->smooth		    ? SMOOTH :
+						      WILD);
 }
 
 /* Some elements of one rank's input, or of the result. */

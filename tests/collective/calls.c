@@ -28,6 +28,11 @@ uint64_t uneven_rows(const struct rank *rank, const struct call *call, unsigned 
 	return hash % 4 ? rows >> (hash % 4 == 1 ? 5 : 0) : 0;
 }
 
+bool reduces(const struct call *call)
+{
+	return call->kind == ALL_REDUCE || call->kind == REDUCE_SCATTER;
+}
+
 size_t in_count(const struct rank *rank, const struct call *call)
 {
 	switch (call->kind) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Scenarios in which the collectives must give the reference's bits. */
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "collective/core/comm.h"
@@ -185,6 +186,47 @@ static bool huge(struct rank *rank)
 	return each_kind(rank, 100000004, false) && each_kind(rank, GIB, true);
 }
 
+/* Says whether the calls so far put less than @percent of their plain bytes, and then forgets them. */
+static bool put_under(struct rank *rank, struct twr_savings *before, unsigned int percent)
+{
+	struct twr_savings now = twr_comm_savings(rank->comm);
+	uint64_t plain = now.plain - before->plain, wire = now.wire - before->wire;
+
+	*before = now;
+	return 100 * wire < percent * plain ||
+	       complain(rank, "%" PRIu64 " bytes were put for %" PRIu64, wire, plain);
+}
+
+/* Each kind of call with a tail and any alignment: on data that shrinks, and on data that cannot. */
+static bool packed(struct rank *rank)
+{
+	const size_t least = TWR_UNPACKED_BYTES;
+	struct twr_savings savings = { 0 };
+
+	twr_comm_set_packing(rank->comm, TWR_PACK_ALWAYS);
+	for (unsigned int i = 0; i < 3 * BARRIER; i++) {
+		struct call call = varied(rank, i, i % BARRIER, TWR_BF16, least / 2 + 1 + i * 4099);
+		struct batch batch = { 0 };
+
+		call.smooth = i < 2 * BARRIER;
+		call.reduction = i / BARRIER == 1 && reduces(&call) ? TWR_AVG : TWR_SUM;
+		if (!i)
+			call.count = 5 * least;
+		if (!call.smooth && !reduces(&call)) {
+			call.type = TWR_BYTES;
+			call.count = least + 1 + i;
+		}
+		if (call.kind == UNEVEN)
+			call.count = call.count * 3 / 2 / call.width;
+		batch_add(rank, &batch, call);
+		if (!repeat(rank, &batch, 1) ||
+		    (i % BARRIER == BARRIER - 1 &&
+		     !put_under(rank, &savings, call.smooth ? 98 : 102)))
+			return false;
+	}
+	return true;
+}
+
 /* Enough floods, among other steps, for their number to wrap in a signal; and ranks that lag. */
 static bool skew(struct rank *rank)
 {
@@ -212,6 +254,7 @@ const struct scenario data_scenarios[] = {
 	{ .name = "types", .run = types },
 	{ .name = "collectives", .run = collectives },
 	{ .name = "large", .run = large },
+	{ .name = "packed", .run = packed },
 	{ .name = "huge", .run = huge, .arena_bytes = GIB + (1U << 20) },
 	{ .name = "skew", .run = skew },
 	{ 0 },

@@ -124,6 +124,18 @@ static bool other_count(struct rank *rank)
 	return disagree(rank, TWR_BF16, 30719, "count 307");
 }
 
+/* The last rank sends plain bytes where the others expect a directory. */
+static bool corrupt(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	twr_comm_set_packing(rank->comm, is_last(rank) ? TWR_PACK_NEVER : TWR_PACK_ALWAYS);
+	batch_add(rank, &batch,
+		  (struct call){ BROADCAST, TWR_BF16, .peer = rank->job->ranks - 1,
+				 .count = 4 << 20 });
+	return fails(rank, &batch, -EBADMSG, "is corrupt");
+}
+
 /* For a GPU. Nobody ends the hold, so the kernel must, by its clock. */
 static bool held(struct rank *rank)
 {
@@ -311,6 +323,7 @@ const struct scenario failure_scenarios[] = {
 	{ .name = "exits-large", .run = exits_large },
 	{ .name = "exits-sending", .run = exits_sending },
 	{ .name = "other-count", .run = other_count },
+	{ .name = "corrupt", .run = corrupt },
 	{ .name = "held", .run = held },
 	{ .name = "other-plan", .run = other_plan },
 	{ .name = "zero-count", .run = zero_count },

@@ -84,7 +84,7 @@ bool run_rank(const struct job *job, unsigned int number)
 		return complain(&rank, "no memory");
 	/* Before the ranks meet, so that a slow machine makes none of them late. */
 	if (scenario->timeout_ms)
-		pattern_for(TWR_BF16, TWR_SUM, job->ranks, false);
+		pattern_for(TWR_BF16, TWR_SUM, job->ranks, WILD);
 	if (job->executor != ON_HOST && device_open(&rank))
 		passed = complain(&rank, "%s", twr_last_error());
 	else

@@ -60,6 +60,7 @@ struct call {
 	size_t count;
 	unsigned int in_skew, out_skew; /* elements past a 16-byte boundary */
 	bool in_place;
+	bool smooth; /* see enum style */
 	/* Its place in the arena. All from @start to @end but the buffers is guard bytes. */
 	size_t start, in, out, counts, end;
 };
@@ -93,6 +94,7 @@ enum outcome {
 extern const char *const kind_names[];
 /* Makes @call on the buffers in @arena. */
 int make_call(struct rank *rank, const struct call *call, char *arena, void *stream);
+bool reduces(const struct call *call);
 size_t in_count(const struct rank *rank, const struct call *call);
 size_t out_count(const struct rank *rank, const struct call *call);
 uint64_t uneven_rows(const struct rank *rank, const struct call *call, unsigned int from,

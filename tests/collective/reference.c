@@ -210,6 +210,15 @@ static uint64_t tame_term(const struct element *element, enum twr_reduction redu
 	return sign | encode(element->format, value);
 }
 
+/* For a 16-bit type. Each rank's even places count through all of its values. */
+static uint64_t smooth_term(const struct element *element, uint32_t i, unsigned int rank)
+{
+	uint64_t bits = random_bits(element->state), near = i / 2 + (i % 2 ? bits % 512 : rank);
+	uint32_t strays = i / 4096 % 8 ? i / 4096 % 4 : i / 4096;
+
+	return (i % 2 && bits / 512 % 32 < strays ? bits >> 20 : near) % 65536;
+}
+
 static uint64_t integer_term(const struct element *element)
 {
 	uint64_t top = sign_bit(element->format), bits = random_bits(element->state);
@@ -221,7 +230,7 @@ static uint64_t integer_term(const struct element *element)
 }
 
 static void make_terms(const struct pattern *pattern, const struct element *element,
-		       enum twr_reduction reduction, bool tame, uint32_t i, uint64_t *terms,
+		       enum twr_reduction reduction, enum style style, uint32_t i, uint64_t *terms,
 		       unsigned int ranks)
 {
 	uint64_t value = i / 2 % 65536;
@@ -229,8 +238,10 @@ static void make_terms(const struct pattern *pattern, const struct element *elem
 	for (unsigned int rank = 0; rank < ranks; rank++) {
 		if (!element->format->fraction_bits)
 			terms[rank] = integer_term(element);
-		else if (tame)
+		else if (style == TAME)
 			terms[rank] = tame_term(element, reduction, rank);
+		else if (style == SMOOTH)
+			terms[rank] = smooth_term(element, i, rank);
 		else if (i % 2 || pattern->period == SHORT_PERIOD)
 			terms[rank] = wild_term(element);
 		else if (rank == i / 2 % ranks)
@@ -242,14 +253,15 @@ static void make_terms(const struct pattern *pattern, const struct element *elem
 }
 
 static void make_pattern(struct pattern *pattern, enum twr_type type, enum twr_reduction reduction,
-			 unsigned int ranks, bool tame)
+			 unsigned int ranks, enum style style)
 {
 	uint64_t state = (type * 8 + reduction) * 100 + ranks;
 	size_t size = type_size(type);
 
 	pattern->size = size;
-	pattern->period =
-		type <= TWR_F32 && reduction == TWR_SUM && !tame ? PATTERN_PERIOD : SHORT_PERIOD;
+	pattern->period = type <= TWR_F32 && reduction == TWR_SUM && style != TAME ?
+				  PATTERN_PERIOD :
+				  SHORT_PERIOD;
 	pattern->poison = sign_bit(&formats[type]) - 1;
 	pattern->result = malloc((ranks + 1) * size * pattern->period);
 	if (!pattern->result)
@@ -261,7 +273,7 @@ static void make_pattern(struct pattern *pattern, enum twr_type type, enum twr_r
 		uint64_t terms[MAX_RANKS] = { 0 }, result;
 
 		element.base = random_bits(&state);
-		make_terms(pattern, &element, reduction, tame, i, terms, ranks);
+		make_terms(pattern, &element, reduction, style, i, terms, ranks);
 		result = reference_reduce(type, reduction, terms, ranks);
 		memcpy(pattern->result + i * size, &result, size);
 		for (unsigned int rank = 0; rank < ranks; rank++)
@@ -270,15 +282,15 @@ static void make_pattern(struct pattern *pattern, enum twr_type type, enum twr_r
 }
 
 const struct pattern *pattern_for(enum twr_type type, enum twr_reduction reduction,
-				  unsigned int ranks, bool tame)
+				  unsigned int ranks, enum style style)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	static struct pattern patterns[TWR_BYTES + 1][TWR_PROD + 1][MAX_RANKS + 1][2];
-	struct pattern *pattern = &patterns[type][reduction][ranks][tame];
+	static struct pattern patterns[TWR_BYTES + 1][TWR_PROD + 1][MAX_RANKS + 1][STYLES];
+	struct pattern *pattern = &patterns[type][reduction][ranks][style];
 
 	pthread_mutex_lock(&lock);
 	if (!pattern->size)
-		make_pattern(pattern, type, reduction, ranks, tame);
+		make_pattern(pattern, type, reduction, ranks, style);
 	pthread_mutex_unlock(&lock);
 	return pattern;
 }

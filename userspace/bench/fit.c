@@ -43,6 +43,7 @@ static struct twr_costs costs_of(const struct twr_costs *start, const struct gue
 		.node_mbit_s = in_range(start->node_mbit_s / guess->slower[NODE]),
 		.copy_mbit_s = in_range(start->copy_mbit_s / guess->slower[COPY]),
 		.tagged_bytes = start->tagged_bytes,
+		.pack_mbit_s = start->pack_mbit_s,
 	};
 }
 

@@ -103,6 +103,7 @@ static struct twr_work plan_call(const struct twr_comm *comm, const struct call 
 		.rounds = call->reduces && type->is_float && call->detail != TWR_MIN &&
 			  call->detail != TWR_MAX,
 		.sums_floats = twr_sums_floats(name),
+		.packable = twr_is_packable(name, call->reduces),
 	};
 	struct twr_work work = {
 		.in = need.bytes && call->in ? call->in : twr_nothing,
@@ -274,6 +275,7 @@ int twr_all_to_all_uneven(struct twr_comm *comm, const void *in, size_t in_rows,
 	if (error)
 		return error;
 	work.received = received;
+	need.packable = twr_is_packable(work.call, false);
 	work.schedule = twr_plan(comm->planner, &need, &work.plan);
 	return twr_call_leave(comm, stream, run_uneven(comm, &work, sent, stream));
 }

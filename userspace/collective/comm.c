@@ -143,8 +143,10 @@ static int set_up(struct twr_comm *comm, const struct twr_comm_options *options)
 		error = twr_domain_open(&comm->domain, options->backend);
 	if (!error)
 		error = twr_tuning_load(&comm->model, !strcmp(twr_comm_backend(comm), "local"));
-	if (!gpu)
+	if (!gpu) {
 		comm->model.tagged_bytes = TWR_NEVER_TAGGED;
+		comm->model.pack_mbit_s = MIN(comm->model.pack_mbit_s, TWR_CPU_PACK_MBIT_S);
+	}
 	if (!error)
 		error = add_memory(comm, gpu) ?: add_timeline(comm);
 	if (!error && gpu)
@@ -337,6 +339,24 @@ int twr_comm_set_staged_blocks(struct twr_comm *comm, unsigned int blocks)
 void twr_comm_set_tagged_bytes(struct twr_comm *comm, uint32_t bytes)
 {
 	comm->planner->model.tagged_bytes = bytes;
+}
+
+void twr_comm_set_packing(struct twr_comm *comm, enum twr_packing packing)
+{
+	comm->planner->packing = packing;
+}
+
+struct twr_savings twr_comm_savings(const struct twr_comm *comm)
+{
+	struct twr_savings total = { 0 };
+
+	for (uint32_t lane = 0; lane < TWR_MAX_LANES; lane++) {
+		const struct twr_savings *shown = twr_shown_savings(comm->timeline, lane);
+
+		total.plain += __atomic_load_n(&shown->plain, __ATOMIC_RELAXED);
+		total.wire += __atomic_load_n(&shown->wire, __ATOMIC_RELAXED);
+	}
+	return total;
 }
 
 void twr_comm_learn_weights(struct twr_comm *comm)

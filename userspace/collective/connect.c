@@ -2,6 +2,7 @@
 /* Connects each rank of a communicator to its neighbours, and has them agree on how to plan. */
 #include <errno.h>
 #include <time.h>
+#include <sys/param.h>
 
 #include "base/error.h"
 #include "base/wait.h"
@@ -210,10 +211,11 @@ static int receive_hellos(struct twr_comm *comm)
 	return error;
 }
 
-/* The newest measurement wins, so tuning on any one node is enough. */
+/* The newest measurement wins, so tuning on one node is enough. So does the slowest packer. */
 static int agree_on_model(struct twr_comm *comm)
 {
 	struct twr_need need = { TWR_COLLECTIVE_ALL_GATHER, .bytes = sizeof(comm->model) };
+	uint32_t *pack_mbit_s = &comm->planner->model.pack_mbit_s;
 	struct twr_costs models[TWR_MAX_RANKS];
 	struct twr_work work = {
 		.in = (const char *)&comm->model,
@@ -229,6 +231,9 @@ static int agree_on_model(struct twr_comm *comm)
 		if ((!rank || models[rank].measured > comm->planner->model.measured) &&
 		    twr_model_is_sound(&models[rank]))
 			comm->planner->model = models[rank];
+	for (unsigned int rank = 0; rank < comm->wire.layout.ranks; rank++)
+		if (twr_model_is_sound(&models[rank]))
+			*pack_mbit_s = MIN(*pack_mbit_s, models[rank].pack_mbit_s);
 	return 0;
 }
 

@@ -15,5 +15,12 @@ subdir('prefetch')
 subdir('protocol')
 
 # The executors.
-library_sources += files('cpu/norm.c', 'cpu/pipe.c', 'cpu/schedule.c', 'cpu/tagged.c', 'cpu/watch.c')
+library_sources += files(
+  'cpu/norm.c',
+  'cpu/packed.c',
+  'cpu/pipe.c',
+  'cpu/schedule.c',
+  'cpu/tagged.c',
+  'cpu/watch.c',
+)
 subdir('cuda')

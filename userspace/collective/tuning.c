@@ -26,9 +26,9 @@
 	}
 
 const struct twr_constant twr_constants[] = {
-	CONSTANT(call_ns),     CONSTANT(step_ns),      CONSTANT(hop_ns),
-	CONSTANT(put_ns),      CONSTANT(link_mbit_s),  CONSTANT(node_mbit_s),
-	CONSTANT(copy_mbit_s), CONSTANT(tagged_bytes), { NULL, 0 },
+	CONSTANT(call_ns),     CONSTANT(step_ns),     CONSTANT(hop_ns),	     CONSTANT(put_ns),
+	CONSTANT(link_mbit_s), CONSTANT(node_mbit_s), CONSTANT(copy_mbit_s), CONSTANT(tagged_bytes),
+	CONSTANT(pack_mbit_s), { NULL, 0 },
 };
 
 static const struct twr_constant *unsound(const struct twr_costs *model)
@@ -76,7 +76,9 @@ int twr_tuning_parse(struct twr_costs *model, const char *text, const char *path
 	const struct twr_constant *missing;
 	uint64_t version = 0, number;
 
-	*model = (struct twr_costs){ .measured = 1, .tagged_bytes = TWR_TAGGED_BYTES };
+	*model = (struct twr_costs){ .measured = 1,
+				     .tagged_bytes = TWR_TAGGED_BYTES,
+				     .pack_mbit_s = TWR_GPU_PACK_MBIT_S };
 	text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
 	for (unsigned int line = 1; *text; line++, text += *text == '\n') {
 		const char *start = text + strspn(text, " \t\r");

@@ -37,8 +37,8 @@ static void assert_near(uint64_t found, uint64_t right, uint64_t percent)
 static void the_fit_finds_clusters_far_from_the_start(void **state)
 {
 	static const struct twr_costs truths[] = {
-		{ 0, 1000, 4000, 1500, 300, 190000, 60000, 900000, 0, { 0 } },
-		{ 0, 50000, 900000, 400000, 100000, 100, 100, 20000, 0, { 0 } },
+		{ 0, 1000, 4000, 1500, 300, 190000, 60000, 900000, 0, 0, { 0 } },
+		{ 0, 50000, 900000, 400000, 100000, 100, 100, 20000, 0, 0, { 0 } },
 	};
 	struct twr_point points[20];
 

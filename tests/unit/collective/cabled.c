@@ -65,6 +65,17 @@ static void tagged_sums_give_the_same_bits(void **state)
 	check("tags", 4, RING, "oneshot");
 }
 
+static void packed_calls_give_the_same_bits(void **state)
+{
+	(void)state;
+	check("packed", 2, MESH, NULL);
+	check("packed", 3, MESH, "twoshot");
+	check("packed", 4, MESH, "halving");
+	check("packed", 4, RING, "ring");
+	check("packed", 3, LINE, "ring");
+	check("corrupt", 2, MESH, NULL);
+}
+
 static void flood_numbers_wrap(void **state)
 {
 	(void)state;
@@ -109,6 +120,7 @@ int main(void)
 		cmocka_unit_test(so_does_every_collective_on_every_cabling),
 		cmocka_unit_test(so_does_every_algorithm),
 		cmocka_unit_test(tagged_sums_give_the_same_bits),
+		cmocka_unit_test(packed_calls_give_the_same_bits),
 		cmocka_unit_test(flood_numbers_wrap),
 		cmocka_unit_test(messages_arrive),
 		cmocka_unit_test(every_rank_names_the_one_at_fault),

@@ -45,9 +45,16 @@ static void a_bad_file_is_named(void **state)
 
 static void the_last_releases_file_opens_whole(void **state)
 {
-	const struct twr_costs saved = { 1766684883, 1100,  2200,
-					 3300,	     440,   105000,
-					 196000,     77000, .tagged_bytes = TWR_TAGGED_BYTES };
+	const struct twr_costs saved = { 1766684883,
+					 1100,
+					 2200,
+					 3300,
+					 440,
+					 105000,
+					 196000,
+					 77000,
+					 .tagged_bytes = TWR_TAGGED_BYTES,
+					 .pack_mbit_s = TWR_GPU_PACK_MBIT_S };
 	struct twr_costs loaded;
 
 	(void)state;

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <twinrail.h>
 
-#include "collective/protocol/plan.h"
+#include "collective/protocol/packed.h"
+#include "collective/protocol/planner.h"
 
 /* The most blocks that "staged" can run with. */
 #define TWR_STAGED_MAX_BLOCKS 64U
@@ -78,6 +79,11 @@ int twr_comm_set_staged_blocks(struct twr_comm *comm, unsigned int blocks);
 
 /* Overrules the tuning's tagged_bytes. All ranks must do so alike, between the same two calls. */
 void twr_comm_set_tagged_bytes(struct twr_comm *comm, uint32_t bytes);
+
+/* Likewise. */
+void twr_comm_set_packing(struct twr_comm *comm, enum twr_packing packing);
+/* Since creation, on this rank. From any thread. */
+struct twr_savings twr_comm_savings(const struct twr_comm *comm);
 
 /* What twr_all_reduce_rmsnorm() does to the sum, here in @data, as a call of its own. */
 int twr_comm_rmsnorm(struct twr_comm *comm, void *data, void *residual, const void *weight,

@@ -38,7 +38,7 @@ struct twr_comm {
 	struct twr_call_span *timeline;
 	struct twr_comm_monitor *monitor;
 	uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS]; /* for an uneven all-to-all on the CPU */
-	char untagged[TWR_TILE_BYTES]; /* a piece for each rank, for a tagged step on the CPU */
+	char plain[TWR_TILE_BYTES]; /* for the CPU: a tagged piece or a packed slice of each rank */
 	struct twr_gpu *gpu;
 	char no_gpu[256]; /* why there is none */
 	struct twr_buffer_hint {

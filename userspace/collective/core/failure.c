@@ -202,6 +202,9 @@ static int explain(const struct twr_comm *comm, const struct twr_failure *failur
 			-EDEADLK,
 			"%s and %s each wait in twr_send_to() for the other to receive; use twr_send_receive()",
 			reporter.is, describe_rank(comm, TWR_REASON_CULPRIT(reason)).is);
+	case TWR_CAUSE_CORRUPT:
+		return twr_fail(-EBADMSG, "the packed data that %s got from %s is corrupt",
+				reporter.is, describe_rank(comm, TWR_REASON_CULPRIT(reason)).is);
 	case TWR_CAUSE_LOCAL:
 		if (detail == ECANCELED)
 			return twr_fail(-ECANCELED, "%s aborted its communicator", reporter.is);

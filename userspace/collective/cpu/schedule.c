@@ -4,6 +4,7 @@
  * with whichever has been answered, so the wire has work while it reduces.
  */
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/wait.h"
 #include "collective/protocol/build.h"
@@ -27,78 +28,160 @@ struct run {
 	const struct twr_schedule *schedule;
 	const struct twr_type_info *type;
 	struct twr_plan plan;
+	bool squeezes; /* in a packed call; otherwise it sends every slice as it is */
+	uint32_t filled[TWR_MAX_CELLS]; /* the body of each packed put, by its first cell */
 	uint32_t busy; /* the lanes that have a step under way */
 	struct lane lanes[TWR_MAX_LANES];
 };
 
-/* Where the plain bytes of @rank's piece are kept in a tagged step. */
-static char *untagged(const struct run *run, uint32_t rank)
+/* A move on one slice of its piece in a packed call, and on all of it in any other. */
+struct task {
+	const struct twr_move *move;
+	const struct lane *lane;
+	struct twr_step heard; /* the step whose puts it may read */
+	uint64_t offset; /* of the piece, in its part */
+	uint32_t skip, length;
+};
+
+static uint32_t task_bytes(const struct twr_plan *plan)
 {
-	return run->comm->untagged + (size_t)rank * run->plan.piece;
+	return plan->packed ? TWR_SLICE_BYTES : plan->piece;
 }
 
-/* What @from put as @cell in the step @heard. */
-static const char *take(const struct run *run, struct twr_step heard, uint32_t from, uint32_t cell,
-			uint32_t length)
+/* Where @rank's plain bytes are kept, if they travel tagged or packed. */
+static char *plain(const struct run *run, uint32_t rank)
 {
-	const char *staged =
-		(char *)run->comm->receive.address +
-		twr_take_offset(run->wire, &run->plan, heard, run->schedule->floods, from, cell);
-
-	if (!run->plan.tagged)
-		return staged;
-	twr_untag_piece(untagged(run, from), staged, length);
-	return untagged(run, from);
+	return run->comm->plain + (size_t)rank * task_bytes(&run->plan);
 }
 
-/* @heard is the step whose puts the move may read. Even an empty piece gets its tags. */
-static void do_move(const struct run *run, const struct lane *lane, struct twr_step heard,
-		    const struct twr_move *move)
+/* The plain bytes of what @from put, or NULL if that is corrupt. */
+static const char *take(const struct run *run, const struct task *task, uint32_t from)
 {
 	const struct twr_plan *plan = &run->plan;
-	uint32_t ranks = run->wire->layout.ranks;
-	struct twr_piece piece = twr_block_piece(plan, ranks, lane->chunk, move->block);
-	bool gives = move->flags & TWR_MOVE_TO_SEND;
-	char *cell = (char *)run->comm->send.address +
-		     twr_give_offset(run->wire, plan, lane->step, move->give);
-	char *out = run->work->out, *to;
-	const char *terms[TWR_MAX_RANKS];
-	unsigned int count = 0;
+	uint32_t cell = task->move->take;
+	const char *staged = (char *)run->comm->receive.address +
+			     twr_take_offset(run->wire, plan, task->heard, run->schedule->floods,
+					     from, plan->packed ? 0 : cell);
 
-	if ((!piece.length && !plan->tagged) || !move->terms)
-		return;
-	if (move->flags & (TWR_MOVE_TO_OUT | TWR_MOVE_FROM_OUT))
-		out += twr_block_out(plan, ranks, move->block) + piece.offset;
-	to = !gives ? out : plan->tagged ? untagged(run, run->wire->rank) : cell;
-	for (uint32_t left = move->terms; left; left &= left - 1) {
-		uint32_t from = __builtin_ctz(left);
-
-		if (from != run->wire->rank)
-			terms[count++] = take(run, heard, from, move->take, piece.length);
-		else if (move->flags & TWR_MOVE_FROM_OUT)
-			terms[count++] = out;
-		else
-			terms[count++] = run->work->in + twr_block_in(plan, ranks, move->block) +
-					 piece.offset;
-	}
-	if (move->flags & TWR_MOVE_REDUCE)
-		twr_reduce(run->type, TWR_CALL_REDUCTION(run->work->call),
-			   move->flags & TWR_MOVE_FINISH ? ranks : 1, to, terms, count,
-			   piece.length);
-	else if (count && to != terms[0])
-		memcpy(to, terms[0], piece.length);
-	if (gives && move->flags & TWR_MOVE_TO_OUT)
-		memcpy(out, to, piece.length);
-	if (gives && plan->tagged)
-		twr_tag_piece(plan, twr_tag(lane->step.number), cell, to, piece.length);
+	if (plan->packed)
+		return twr_unpack_slice(staged, run->schedule->cells * plan->piece,
+					twr_entry_index(plan, cell, task->skip), plain(run, from),
+					task->length, task->heard.number);
+	if (!plan->tagged)
+		return staged;
+	twr_untag_piece(plain(run, from), staged, task->length);
+	return plain(run, from);
 }
 
-static void do_moves(const struct run *run, const struct lane *lane, struct twr_step heard)
+static char *send_cell(const struct run *run, const struct task *task, uint32_t cell)
+{
+	return (char *)run->comm->send.address +
+	       twr_give_offset(run->wire, &run->plan, task->lane->step, cell);
+}
+
+static void give(struct run *run, const struct task *task, const char *result)
+{
+	const struct twr_plan *plan = &run->plan;
+	uint32_t cell = task->move->give, step = task->lane->step.number;
+
+	if (plan->packed) {
+		struct twr_cargo cargo = twr_cargo_of(run->schedule, task->lane->stage, cell);
+
+		twr_pack_slice(send_cell(run, task, cargo.from), &run->filled[cargo.from],
+			       twr_entry_index(plan, cargo.to + cell - cargo.from, task->skip),
+			       result, task->length, step, run->squeezes);
+	} else if (plan->tagged) {
+		twr_tag_piece(plan, twr_tag(step), send_cell(run, task, cell), result,
+			      task->length);
+	} else if (result != send_cell(run, task, cell)) {
+		memcpy(send_cell(run, task, cell), result, task->length);
+	}
+}
+
+static int refuse_corrupt(const struct run *run, uint32_t from)
+{
+	struct twr_failure failure = { twr_reason(TWR_CAUSE_CORRUPT, run->wire->rank, from, 0),
+				       .call = run->work->call };
+
+	return twr_comm_fail(run->comm, &failure);
+}
+
+static int do_task(struct run *run, const struct task *task)
+{
+	const struct twr_plan *plan = &run->plan;
+	const struct twr_move *move = task->move;
+	uint32_t ranks = run->wire->layout.ranks, rank = run->wire->rank;
+	uint64_t offset = task->offset + task->skip;
+	const char *terms[TWR_MAX_RANKS];
+	char *out = run->work->out, *sum;
+	unsigned int count = 0;
+
+	if (move->flags & (TWR_MOVE_TO_OUT | TWR_MOVE_FROM_OUT))
+		out += twr_block_out(plan, ranks, move->block) + offset;
+	for (uint32_t left = move->terms; !count || left; left &= left - 1, count++) {
+		uint32_t from = __builtin_ctz(left);
+
+		if (from != rank)
+			terms[count] = take(run, task, from);
+		else if (move->flags & TWR_MOVE_FROM_OUT)
+			terms[count] = out;
+		else
+			terms[count] =
+				run->work->in + twr_block_in(plan, ranks, move->block) + offset;
+		if (!terms[count])
+			return refuse_corrupt(run, from);
+	}
+	if (move->flags & TWR_MOVE_REDUCE) {
+		sum = !(move->flags & TWR_MOVE_TO_SEND) ? out :
+		      plan->tagged || plan->packed	? plain(run, rank) :
+							  send_cell(run, task, move->give);
+		twr_reduce(run->type, TWR_CALL_REDUCTION(run->work->call),
+			   move->flags & TWR_MOVE_FINISH ? ranks : 1, sum, terms, count,
+			   task->length);
+		terms[0] = sum;
+	}
+	if (move->flags & TWR_MOVE_TO_SEND)
+		give(run, task, terms[0]);
+	if (move->flags & TWR_MOVE_TO_OUT && terms[0] != out)
+		memcpy(out, terms[0], task->length);
+	return 0;
+}
+
+/* Even an empty piece gets its tags. */
+static int do_moves(struct run *run, const struct lane *lane, struct twr_step heard)
 {
 	const struct twr_stage *stage = &run->schedule->stages[lane->stage];
+	const struct twr_plan *plan = &run->plan;
+	int error = 0;
 
-	for (unsigned int i = stage[0].moves; i < stage[1].moves; i++)
-		do_move(run, lane, heard, &run->schedule->moves[i]);
+	if (plan->packed)
+		memset(run->filled, 0, sizeof(run->filled));
+	for (unsigned int i = stage[0].moves; i < stage[1].moves; i++) {
+		const struct twr_move *move = &run->schedule->moves[i];
+		struct twr_piece piece =
+			twr_block_piece(plan, run->wire->layout.ranks, lane->chunk, move->block);
+		struct task task = { move, lane, heard, .offset = piece.offset };
+
+		for (; !error && task.skip < MAX(piece.length, plan->tagged);
+		     task.skip += task_bytes(plan)) {
+			task.length = MIN(piece.length - task.skip, task_bytes(plan));
+			error = do_task(run, &task);
+		}
+	}
+	return error;
+}
+
+static void pack_request(const struct run *run, uint32_t lane, struct twr_request *request,
+			 struct twr_cargo cargo)
+{
+	struct twr_savings *savings = &run->comm->counters.savings[lane];
+	struct twr_savings *shown = twr_shown_savings(run->comm->timeline, lane);
+
+	savings->plain += request->length;
+	twr_pack_request(request, &run->plan, cargo, run->filled[cargo.from]);
+	savings->wire += request->length;
+	__atomic_store_n(&shown->plain, savings->plain, __ATOMIC_RELAXED);
+	__atomic_store_n(&shown->wire, savings->wire, __ATOMIC_RELAXED);
 }
 
 static int ring(const struct run *run, struct lane *lane)
@@ -108,10 +191,14 @@ static int ring(const struct run *run, struct lane *lane)
 	struct twr_request requests[2 * TWR_MAX_RANKS];
 	unsigned int count = 0;
 
-	for (unsigned int i = stage[0].orders; i < stage[1].orders; i++)
-		requests[count++] =
+	for (unsigned int i = stage[0].orders; i < stage[1].orders; i++, count++) {
+		requests[count] =
 			twr_order_request(run->wire, &run->plan, schedule, lane->step, lane->chunk,
 					  run->work->call, schedule->orders[i]);
+		if (run->plan.packed)
+			pack_request(run, lane->step.lane, &requests[count],
+				     schedule->cargoes[schedule->orders[i].cargo]);
+	}
 	lane->awaited = twr_step_awaited(run->wire, schedule->floods);
 	return twr_watch_put(run->comm, run->work->call, lane->step.lane, requests, count);
 }
@@ -123,20 +210,22 @@ static int begin_chunk(struct run *run, struct lane *lane)
 		return 0;
 	}
 	lane->stage = 0;
-	do_moves(run, lane, lane->step);
-	return ring(run, lane);
+	return do_moves(run, lane, lane->step) ?: ring(run, lane);
 }
 
 static int end_step(struct run *run, struct lane *lane)
 {
 	struct twr_counters *counters = &run->comm->counters;
 	struct twr_step heard = lane->step;
+	int error;
 
 	lane->step = twr_step_next(heard, run->schedule->floods);
 	counters->steps[heard.lane] = lane->step.number;
 	counters->floods[heard.lane] = lane->step.floods;
 	lane->stage++;
-	do_moves(run, lane, heard);
+	error = do_moves(run, lane, heard);
+	if (error)
+		return error;
 	if (lane->stage < run->schedule->steps)
 		return ring(run, lane);
 	lane->chunk += run->plan.lanes;
@@ -260,6 +349,9 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 	run.schedule = work->schedule;
 	run.type = twr_type_info(TWR_CALL_TYPE(work->call));
 	run.plan = work->plan;
+	/* The plan is the same for any executor, and may have been made with GPUs in mind. */
+	run.squeezes = comm->planner->packing == TWR_PACK_ALWAYS ||
+		       comm->planner->model.link_mbit_s < TWR_CPU_PACK_MBIT_S;
 	twr_span_open(&comm->counters.span, comm->timeline, work->call);
 	if (!error && run.plan.rows)
 		error = settle(&run);

@@ -9,8 +9,10 @@
  */
 #if __CUDA_ARCH__ >= 1200
 #define DECODE_REGISTERS 40
+#define SCHEDULE_REGISTERS 96
 #else
 #define DECODE_REGISTERS 64
+#define SCHEDULE_REGISTERS 128
 #endif
 
 /* Begins twr_<name>, whose one argument is a @Type called @argument. shape.c has the names. */

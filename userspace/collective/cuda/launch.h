@@ -90,4 +90,11 @@ TWR_SHARED uint32_t twr_slice_shift(uint32_t terms)
 	return 12 - (terms > 1) - (terms > 2) - (terms > 4) - (terms > 8);
 }
 
+/* The same, in any plan. */
+TWR_SHARED uint32_t twr_move_shift(const struct twr_plan *plan, struct twr_move move)
+{
+	return plan->packed ? twr_count_bits(TWR_SLICE_BYTES - 1) :
+			      twr_slice_shift(twr_count_bits(move.terms));
+}
+
 #endif /* TWR_COLLECTIVE_CUDA_LAUNCH_H */

@@ -2,105 +2,88 @@
 /* Runs any schedule, as collective/protocol/schedule.h describes. A block is a lane. */
 #include "kernel.cuh"
 #include "lane.cuh"
-#include "reduce.cuh"
+#include "moves.cuh"
 
-/* Where a lane is in its schedule. */
-struct place {
-	const twr_schedule_launch &all;
-	const twr_plan &plan;
-	uint64_t chunk;
-	twr_step heard; /* the step whose puts a move may read */
-	twr_step step; /* the one that it stages for */
-};
-
-/* Does @length bytes of @move, from @skip on in its piece, which is at @offset in its part. */
-TWR_SHARED void move_slice(const place &place, twr_move move, uint64_t offset, uint32_t skip,
-			   uint32_t length)
-{
-	const twr_launch &launch = place.all.launch;
-	const twr_wire *wire = &launch.port.wire;
-	uint32_t ranks = wire->layout.ranks, count = __popc(move.terms);
-	uint32_t reduction = TWR_CALL_REDUCTION(launch.call), stride = 1U << twr_slice_shift(count);
-	char *out = launch.out + offset + skip, *term = warp_tile();
-
-	if (move.flags & (TWR_MOVE_TO_OUT | TWR_MOVE_FROM_OUT))
-		out += twr_block_out(&place.plan, ranks, move.block);
-#pragma unroll 1
-	for (uint32_t left = move.terms; left; left &= left - 1, term += stride) {
-		uint32_t from = __ffs(left) - 1;
-		const char *source = out;
-
-		if (from != wire->rank)
-			source = launch.port.receive + skip +
-				 twr_take_offset(wire, &place.plan, place.heard,
-						 place.all.schedule.floods, from, move.take);
-		else if (!(move.flags & TWR_MOVE_FROM_OUT))
-			source = launch.in + twr_block_in(&place.plan, ranks, move.block) + offset +
-				 skip;
-		pull(term, source, from == wire->rank ? length : padded(length));
-	}
-	await_pulls();
-	if (move.flags & TWR_MOVE_REDUCE) {
-		reduce(launch.call,
-		       { count, stride, length, reduction,
-			 reduction == TWR_AVG && move.flags & TWR_MOVE_FINISH ? ranks : 1 });
-		__syncwarp();
-	}
-	if (move.flags & TWR_MOVE_TO_SEND)
-		copy_as<uint4>(launch.port.send + skip +
-				       twr_give_offset(wire, &place.plan, place.step, move.give),
-			       warp_tile(), padded(length));
-	if (move.flags & TWR_MOVE_TO_OUT)
-		push(out, length);
-	__syncwarp();
-}
-
-/* Deals the slices of all the stage's moves out to the warps, whose number is a power of two. */
-TWR_SHARED void do_moves(const place &place, uint32_t stage)
+/*
+ * The puts of a packed call, whose lengths are known only after the moves. The last warp writes
+ * them, and keeps the @tally.
+ */
+TWR_SHARED void write_packed_orders(const place &place, const lane &lane)
 {
 	const twr_schedule &schedule = place.all.schedule;
-	uint32_t warps = blockDim.x / WARP, next = threadIdx.x / WARP;
+	const twr_port &port = place.all.launch.port;
+	uint32_t index = request_index(), order = schedule.stages[place.stage].orders + index;
+	uint32_t plain = 0, wire = 0;
 
-#pragma unroll 1
-	for (uint32_t i = schedule.stages[stage].moves; i < schedule.stages[stage + 1].moves; i++) {
-		twr_move move = schedule.moves[i];
-		twr_piece piece =
-			twr_block_piece(&place.plan, place.all.launch.port.wire.layout.ranks,
-					place.chunk, move.block);
-		uint32_t shift = twr_slice_shift(__popc(move.terms));
+	if (index >= WARP || lane.failed)
+		return;
+	if (order < schedule.stages[place.stage + 1].orders) {
+		twr_cargo cargo = schedule.cargoes[schedule.orders[order].cargo];
+		twr_request request = twr_order_request(
+			&port.wire, &place.plan, &schedule, lane.step, place.chunk,
+			place.all.launch.call, schedule.orders[order]);
 
-#pragma unroll 1
-		for (; next << shift < piece.length; next += warps)
-			move_slice(place, move, piece.offset, next << shift,
-				   clip(piece.length, next << shift, 1U << shift));
-		next -= (piece.length + (1U << shift) - 1) >> shift;
+		plain = request.length;
+		twr_pack_request(&request, &place.plan, cargo, place.tally.filled[cargo.from]);
+		wire = request.length;
+		twr_device_write(port.ring, lane.step.lane,
+				 twr_step_first_request(&port.wire, lane.step) + index, request);
+	}
+	plain = __reduce_add_sync(WHOLE_WARP, plain);
+	wire = __reduce_add_sync(WHOLE_WARP, wire);
+	__syncwarp();
+	place.tally.filled[index] = 0;
+	if (!index) {
+		place.tally.savings.plain += plain;
+		place.tally.savings.wire += wire;
 	}
 }
 
 /* A failed rank stages nothing, since a put that it rang earlier may still be reading the slot. */
 TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, lane &lane,
-			  uint64_t chunk)
+			  tally &tally, uint64_t chunk)
 {
-	place place = { all, plan, chunk, lane.step, lane.step };
+	place place = { all, plan, tally, chunk, 0, lane.step, lane.step };
 
 #pragma unroll 1
-	for (uint32_t stage = 0;; stage++) {
-		bool last = stage == all.schedule.steps;
+	for (;; place.stage++) {
+		bool last = place.stage == all.schedule.steps;
 
-		if (!last) {
-			write_orders(all, plan, lane, chunk, stage);
-		} else if (chunk + gridDim.x >= plan.chunks) {
+		if (!last && !plan.packed) {
+			write_orders(all, plan, lane, chunk, place.stage);
+		} else if (last && chunk + gridDim.x >= plan.chunks) {
 			admit_next_kernel(all.launch.port);
 			if (!lane.failed)
 				await_steps_sent<false>(all.launch, lane.step);
 		}
 		if (!__any_sync(WHOLE_WARP, lane.failed))
-			do_moves(place, stage);
+			lane.failed = !do_moves(place);
+		if (plan.packed)
+			lane.failed = __syncthreads_or(lane.failed);
+		if (plan.packed && !last)
+			write_packed_orders(place, lane);
 		if (last || !exchange<false>(all.launch, lane, all.schedule.floods))
 			return;
 		place.heard = lane.step;
 		place.step = lane.step = twr_step_next(lane.step, all.schedule.floods);
 	}
+}
+
+TWR_SHARED void open_tally(const twr_port &port, tally &tally)
+{
+	static_assert(TWR_MAX_CELLS == WARP);
+	if (request_index() < WARP)
+		tally.filled[request_index()] = 0;
+	if (!request_index())
+		tally.savings = port.state->counters.savings[blockIdx.x];
+	__syncthreads();
+}
+
+TWR_SHARED void close_tally(const twr_port &port, const tally &tally)
+{
+	if (!request_index())
+		*twr_shown_savings(port.timeline, blockIdx.x) =
+			port.state->counters.savings[blockIdx.x] = tally.savings;
 }
 
 /* For an uneven all-to-all. Moves read the counts again and again, so they come to @rows. */
@@ -147,9 +130,10 @@ TWR_SHARED void poison_lane(const twr_schedule_launch &all)
 			poison(launch.call, launch.out + start + at, min(length, part - at));
 }
 
-KERNEL(schedule, 96, twr_schedule_launch, all)
+KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
 {
 	__shared__ uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
+	__shared__ tally tally;
 	twr_plan plan = all.launch.plan;
 	uint64_t chunk = blockIdx.x;
 	lane lane;
@@ -161,11 +145,15 @@ KERNEL(schedule, 96, twr_schedule_launch, all)
 	if (plan.rows)
 		settle(all, plan, lane, rows);
 	if (chunk < plan.chunks) {
+		if (plan.packed)
+			open_tally(all.launch.port, tally);
 		await_turn(all.launch);
 #pragma unroll 1
 		do
-			run_chunk(all, plan, lane, chunk);
+			run_chunk(all, plan, lane, tally, chunk);
 		while (!lane.failed && (chunk += gridDim.x) < plan.chunks);
+		if (plan.packed)
+			close_tally(all.launch.port, tally);
 	}
 	leave_lane(all.launch.port);
 	if (lane.failed)

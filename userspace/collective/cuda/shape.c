@@ -58,7 +58,8 @@ static bool shape_decode(struct twr_shape *shape, const struct twr_work *work, u
 	uint64_t tile = (uint64_t)plan->piece * ranks, more = norm_bytes(work);
 
 	if (!(barrier || twr_sums_floats(work->call)) || !(plan->tagged || is_in_vectors(work)) ||
-	    plan->algo > TWR_ALGO_STAGED || plan->chunks > plan->lanes || tile > TWR_TILE_BYTES)
+	    plan->packed || plan->algo > TWR_ALGO_STAGED || plan->chunks > plan->lanes ||
+	    tile > TWR_TILE_BYTES)
 		return false;
 	shape->kernel = plan->algo == TWR_ALGO_TWOSHOT ? TWR_KERNEL_TWOSHOT :
 			work->schedule->floods	       ? TWR_KERNEL_FLOOD :
@@ -94,7 +95,7 @@ static void shape_schedule(struct twr_shape *shape, const struct twr_work *work)
 		for (unsigned int i = schedule->stages[stage].moves;
 		     i < schedule->stages[stage + 1].moves; i++)
 			slices += 1 + ((work->plan.piece - 1) >>
-				       twr_slice_shift(twr_count_bits(schedule->moves[i].terms)));
+				       twr_move_shift(&work->plan, schedule->moves[i]));
 		while (warps <= slices && warps < most)
 			warps *= 2;
 	}

@@ -26,7 +26,7 @@ void twr_build_move(struct twr_builder *builder, struct twr_move move, uint32_t 
 		load->cells++;
 		load->last = move.block;
 	}
-	assert(builder->moves < TWR_MAX_MOVES);
+	assert(builder->moves < TWR_MAX_MOVES && builder->cells <= TWR_MAX_CELLS);
 	schedule->moves[builder->moves++] = move;
 }
 

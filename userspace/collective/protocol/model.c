@@ -14,6 +14,7 @@ const struct twr_costs twr_spark_costs = {
 	.node_mbit_s = 194400,
 	.copy_mbit_s = 1500000,
 	.tagged_bytes = TWR_TAGGED_BYTES,
+	.pack_mbit_s = TWR_GPU_PACK_MBIT_S,
 };
 
 const struct twr_costs twr_local_costs = {
@@ -25,17 +26,23 @@ const struct twr_costs twr_local_costs = {
 	.node_mbit_s = 56000,
 	.copy_mbit_s = 400000,
 	.tagged_bytes = TWR_TAGGED_BYTES,
+	.pack_mbit_s = TWR_GPU_PACK_MBIT_S,
 };
 
-static uint32_t moved_cells(const struct twr_schedule *schedule)
+static void add_moves(struct twr_effort *effort, const struct twr_schedule *schedule,
+		      unsigned int rank)
 {
-	uint32_t cells = 0;
+	uint32_t own = 0, staged = 0;
 
-	for (unsigned int i = 0; i < schedule->stages[schedule->steps + 1].moves; i++)
-		cells += twr_count_bits(schedule->moves[i].terms) +
-			 twr_count_bits(schedule->moves[i].flags &
-					(TWR_MOVE_TO_OUT | TWR_MOVE_TO_SEND));
-	return cells;
+	for (unsigned int i = 0; i < schedule->stages[schedule->steps + 1].moves; i++) {
+		struct twr_move move = schedule->moves[i];
+
+		own += !!(move.terms & TWR_BIT(rank)) + !!(move.flags & TWR_MOVE_TO_OUT);
+		staged += twr_count_bits(move.terms & ~TWR_BIT(rank)) +
+			  !!(move.flags & TWR_MOVE_TO_SEND);
+	}
+	effort->moved_cells = MAX(effort->moved_cells, own + staged);
+	effort->staged_cells = MAX(effort->staged_cells, staged);
 }
 
 /* Adds one rank's effort. @busiest keeps the most cells on one link, for each step. */
@@ -64,7 +71,6 @@ static void add_rank(struct twr_effort *effort, const struct twr_schedule *sched
 	}
 	effort->puts = MAX(effort->puts, puts);
 	effort->fan_cells = MAX(effort->fan_cells, fan_cells);
-	effort->moved_cells = MAX(effort->moved_cells, moved_cells(schedule));
 }
 
 struct twr_effort twr_effort_of(const struct twr_schedule *schedules,
@@ -76,6 +82,7 @@ struct twr_effort twr_effort_of(const struct twr_schedule *schedules,
 
 	for (unsigned int rank = 0; rank < topology->ranks; rank++) {
 		add_rank(&effort, &schedules[rank], busiest);
+		add_moves(&effort, &schedules[rank], rank);
 		if (schedules->floods && rank != topology->order[0])
 			effort.hops =
 				MAX(effort.hops,
@@ -111,4 +118,15 @@ uint64_t twr_model_ns(const struct twr_costs *model, const struct twr_effort *ef
 	uint64_t later = plan->chunks - 1;
 
 	return model->call_ns + first + MAX(later * scarcest, later / plan->lanes * first);
+}
+
+bool twr_packing_pays(const struct twr_costs *model, const struct twr_effort *effort)
+{
+	const uint64_t piece = 1 << 20;
+	uint64_t wire = MAX(ns_for(effort->fan_cells * piece, model->node_mbit_s),
+			    ns_for(effort->link_cells * piece, model->link_mbit_s));
+	uint64_t executor = MAX(ns_for(effort->staged_cells * piece, model->pack_mbit_s),
+				ns_for(effort->moved_cells * piece, model->copy_mbit_s));
+
+	return executor < wire - wire / 8;
 }

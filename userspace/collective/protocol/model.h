@@ -9,6 +9,9 @@
 #define TWR_TAGGED_BYTES (16U << 10)
 #define TWR_NEVER_TAGGED 1U
 
+#define TWR_GPU_PACK_MBIT_S 560000U
+#define TWR_CPU_PACK_MBIT_S 8000U
+
 /* These cross the wire at creation, as they lie here. */
 struct twr_costs {
 	uint64_t measured; /* when, in seconds since 1970; zero for the built-in constants */
@@ -20,7 +23,8 @@ struct twr_costs {
 	uint32_t node_mbit_s; /* to all neighbours at once, in total */
 	uint32_t copy_mbit_s; /* what an executor reads plus what it writes */
 	uint32_t tagged_bytes; /* the longest sum of floats that travels tagged */
-	uint32_t reserved[6];
+	uint32_t pack_mbit_s; /* the plain bytes that an executor packs plus those it unpacks */
+	uint32_t reserved[5];
 };
 
 /* What we expect of Sparks. docs/internals/collectives.md says where each constant comes from. */
@@ -37,6 +41,7 @@ struct twr_effort {
 	uint32_t fan_cells; /* out of one rank, in steps where it feeds several neighbours */
 	uint32_t serial_cells; /* the busiest link of each step, added up */
 	uint32_t moved_cells;
+	uint32_t staged_cells; /* those of them that go to the staging or come from it */
 };
 
 /* @schedules has one for each rank of @topology. */
@@ -45,5 +50,8 @@ struct twr_effort twr_effort_of(const struct twr_schedule *schedules,
 
 uint64_t twr_model_ns(const struct twr_costs *model, const struct twr_effort *effort,
 		      const struct twr_plan *plan);
+
+/* Whether the wire is the limit, and would be even if the executor packed what it stages. */
+bool twr_packing_pays(const struct twr_costs *model, const struct twr_effort *effort);
 
 #endif /* TWR_MODEL_H */

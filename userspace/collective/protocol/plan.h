@@ -82,7 +82,8 @@ struct twr_plan {
 	uint64_t bytes; /* of each part; with @rows, of each row */
 	uint64_t chunks; /* at least one, so that even an empty call meets its peers */
 	uint16_t algo; /* enum twr_algo */
-	uint16_t tagged; /* nonzero if its pieces travel as tagged.h says */
+	bool tagged; /* its pieces travel as tagged.h says */
+	bool packed; /* or as packed.h says */
 	uint32_t lanes;
 	uint32_t piece; /* the bytes of one block; a part's end cuts the last ones short */
 	uint32_t pieces; /* in each part of a chunk */
@@ -145,6 +146,8 @@ TWR_SHARED uint64_t twr_block_out(const struct twr_plan *plan, uint32_t ranks,
 
 /* Below this, one more lane costs more than it hides. */
 #define TWR_LEAST_PIECE 8192U
+/* Packing adds a trip to host memory to each step, which a part of up to this size does not repay. */
+#define TWR_UNPACKED_BYTES (512U << 10)
 
 /*
  * An uneven plan comes with every lane, and with the longest piece that fits, a power of two. Once
@@ -158,6 +161,7 @@ TWR_SHARED void twr_plan_settle(struct twr_plan *plan, uint64_t largest)
 	       (uint64_t)(1U << shift < TWR_LEAST_PIECE ? 1 : plan->lanes) << shift < largest)
 		shift++;
 	plan->piece = 1U << shift;
+	plan->packed &= largest > TWR_UNPACKED_BYTES;
 	plan->chunks = largest ? ((largest - 1) >> shift) + 1 : 1;
 }
 

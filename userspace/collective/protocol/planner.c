@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "build.h"
+#include "packed.h"
 #include "tagged.h"
 
 #define KIB UINT64_C(1024)
@@ -108,12 +109,13 @@ static uint64_t piece_unit(uint32_t granule, uint32_t pieces)
 	return share / common_divisor(share, TWR_PIECE_ALIGN) * TWR_PIECE_ALIGN;
 }
 
-static uint32_t longest_piece(const struct twr_layout *layout, const struct twr_schedule *schedule)
+static uint32_t longest_piece(const struct twr_layout *layout, const struct twr_schedule *schedule,
+			      uint32_t directory)
 {
 	uint32_t place = schedule->floods ? layout->flood_capacity : layout->capacity;
 
-	return MIN(place / schedule->cells,
-		   layout->send_pieces * layout->capacity / schedule->send_cells);
+	return MIN((place - directory) / schedule->cells,
+		   layout->send_pieces * layout->capacity / schedule->send_cells - directory);
 }
 
 /* The longest piece that suits a tile. Once lanes take several turns, long puts matter more. */
@@ -142,17 +144,37 @@ static bool fits_tags(const struct twr_layout *layout, const struct twr_schedule
 
 	return plan->chunks == plan->lanes && plan->piece * layout->ranks <= TWR_TILE_BYTES &&
 	       groups <= TWR_MAX_GROUPS &&
-	       groups * TWR_GROUP_BYTES <= longest_piece(layout, schedule);
+	       groups * TWR_GROUP_BYTES <= longest_piece(layout, schedule, 0);
 }
 
-/* False if no piece fits. */
+/* A flood cannot be packed, since the engines that pass a put on are told its length beforehand. */
+static bool can_pack(const struct twr_layout *layout, const struct twr_schedule *schedule,
+		     const struct twr_need *need)
+{
+	return need->packable && !need->granule && !schedule->floods && layout->ranks > 1 &&
+	       (need->uneven || need->bytes > TWR_UNPACKED_BYTES) &&
+	       layout->capacity / TWR_SLICE_BYTES <=
+		       TWR_DIRECTORY_BYTES / sizeof(struct twr_slice_entry) &&
+	       longest_piece(layout, schedule, TWR_DIRECTORY_BYTES) >= TWR_SLICE_BYTES;
+}
+
+static bool wants_packing(const struct twr_planner *planner, const struct twr_need *need,
+			  enum twr_algo algo)
+{
+	if (planner->packing != TWR_PACK_BY_MODEL)
+		return planner->packing == TWR_PACK_ALWAYS;
+	return twr_packing_pays(&planner->model, &planner->choices[need->collective][algo].effort);
+}
+
+/* False if no piece fits. With @slices, the plan could be packed. */
 static bool cut(const struct twr_planner *planner, const struct twr_schedule *schedule,
-		const struct twr_need *need, struct twr_plan *plan)
+		const struct twr_need *need, bool slices, struct twr_plan *plan)
 {
 	const struct twr_layout *layout = &planner->layout;
 	bool tags = wants_tags(planner, need, plan->algo);
-	uint64_t unit = piece_unit(need->granule, schedule->pieces);
-	uint64_t longest = longest_piece(layout, schedule) / unit * unit;
+	uint64_t unit = slices ? TWR_SLICE_BYTES : piece_unit(need->granule, schedule->pieces);
+	uint64_t longest =
+		longest_piece(layout, schedule, slices * TWR_DIRECTORY_BYTES) / unit * unit;
 	uint64_t share = need->bytes ? howmany(need->bytes, schedule->pieces) : 1, wanted = longest;
 	const struct shape *shape = shapes;
 
@@ -172,7 +194,7 @@ static bool cut(const struct twr_planner *planner, const struct twr_schedule *sc
 	plan->piece = roundup(howmany(share, howmany(share, wanted)), unit);
 	plan->chunks = howmany(share, plan->piece);
 	plan->lanes = MIN(MIN(shape->lanes, layout->lanes), plan->chunks);
-	plan->tagged = tags && fits_tags(layout, schedule, plan);
+	plan->tagged = tags && !slices && fits_tags(layout, schedule, plan);
 	if (need->uneven) {
 		plan->piece = 1U << (63 - __builtin_clzll(longest));
 		plan->chunks = plan->lanes = layout->lanes;
@@ -207,8 +229,8 @@ uint64_t twr_plan_ns(const struct twr_planner *planner, enum twr_collective coll
 }
 
 /* The algorithms come simplest first, and a later one must win by more than the model's noise. */
-const struct twr_schedule *twr_plan(const struct twr_planner *planner, const struct twr_need *need,
-				    struct twr_plan *plan)
+static const struct twr_schedule *choose(const struct twr_planner *planner,
+					 const struct twr_need *need, struct twr_plan *plan)
 {
 	const struct twr_schedule *best = NULL;
 	uint64_t least = 0;
@@ -220,7 +242,7 @@ const struct twr_schedule *twr_plan(const struct twr_planner *planner, const str
 		uint64_t ns;
 
 		if (!may_choose(planner, need, algo) ||
-		    !cut(planner, &schedules[need->root], need, &tried))
+		    !cut(planner, &schedules[need->root], need, false, &tried))
 			continue;
 		ns = twr_plan_ns(planner, need->collective, &tried);
 		if (!best || ns < least - least / 32) {
@@ -230,6 +252,23 @@ const struct twr_schedule *twr_plan(const struct twr_planner *planner, const str
 		}
 	}
 	return best;
+}
+
+/*
+ * Packing changes no bit of a result. So it has no say in the algorithm, and where the order of a
+ * sum depends on the cut, a call is cut in slices whether it is packed or not.
+ */
+const struct twr_schedule *twr_plan(const struct twr_planner *planner, const struct twr_need *need,
+				    struct twr_plan *plan)
+{
+	const struct twr_schedule *schedule = choose(planner, need, plan);
+
+	if (!schedule || !can_pack(&planner->layout, schedule, need))
+		return schedule;
+	plan->packed = wants_packing(planner, need, plan->algo);
+	if (plan->packed || (need->rounds && plan->algo > TWR_ALGO_TWOSHOT))
+		cut(planner, schedule, need, true, plan);
+	return schedule;
 }
 
 void twr_plan_wire(const struct twr_planner *planner, struct twr_wire *wire)

@@ -9,12 +9,19 @@
 #include "model.h"
 #include "pipe.h"
 
+enum twr_packing {
+	TWR_PACK_BY_MODEL,
+	TWR_PACK_NEVER,
+	TWR_PACK_ALWAYS, /* wherever a call can be packed */
+};
+
 /* One rank's schedules, all built ahead, so that planning a call allocates nothing. */
 struct twr_planner {
 	struct twr_topology topology;
 	struct twr_layout layout;
 	struct twr_costs model;
 	enum twr_algo algo;
+	enum twr_packing packing;
 	struct twr_choice {
 		struct twr_schedule
 			*schedules; /* by root, for a broadcast; NULL if there is none */
@@ -33,6 +40,7 @@ struct twr_need {
 	unsigned int root;
 	bool rounds; /* the order of the terms shows in the result */
 	bool sums_floats; /* it is an all-reduce that adds bf16, fp16 or fp32 */
+	bool packable; /* it adds bf16, or moves bf16 or plain bytes */
 	bool uneven; /* @bytes is a row's; see twr_plan_settle() */
 	uint32_t granule; /* if not zero, each chunk is a whole number of this many bytes */
 };

@@ -32,6 +32,7 @@
 
 #define TWR_MAX_STAGES 32U
 #define TWR_MAX_MOVES 160U
+#define TWR_MAX_CELLS 32U /* of a send slot */
 #define TWR_MAX_ORDERS 240U /* "ring" on a switch of 16: 16 steps, 15 neighbours */
 
 /*

@@ -37,6 +37,14 @@ TWR_SHARED uint32_t twr_step_first_request(const struct twr_wire *wire, struct t
 	return step.number * twr_count_bits(wire->neighbours) + step.floods * wire->forwards;
 }
 
+/* The staging that one piece takes. Any cell may be the first of a packed put. */
+TWR_SHARED uint32_t twr_cell_bytes(const struct twr_plan *plan)
+{
+	if (plan->tagged)
+		return twr_groups(plan->piece) * TWR_GROUP_BYTES;
+	return plan->piece + plan->packed * TWR_DIRECTORY_BYTES;
+}
+
 /* In the send region: @cell of the slot that @step sends. */
 TWR_SHARED uint32_t twr_give_offset(const struct twr_wire *wire, const struct twr_plan *plan,
 				    struct twr_step step, uint32_t cell)
@@ -103,6 +111,25 @@ TWR_SHARED struct twr_request twr_order_request(const struct twr_wire *wire,
 	request.signal_offset = twr_signal_offset(signal, order.origin);
 	request.signal_value = twr_signal_value(signal.number, call);
 	return request;
+}
+
+/* The cargo in which @stage sends its cell @give. */
+TWR_SHARED struct twr_cargo twr_cargo_of(const struct twr_schedule *schedule, uint32_t stage,
+					 uint32_t give)
+{
+	const struct twr_order *order = &schedule->orders[schedule->stages[stage].orders];
+
+	while (give - schedule->cargoes[order->cargo].from >= schedule->cargoes[order->cargo].cells)
+		order++;
+	return schedule->cargoes[order->cargo];
+}
+
+/* Makes the @request for @cargo that of a packed put, which lands at the start of its place. */
+TWR_SHARED void twr_pack_request(struct twr_request *request, const struct twr_plan *plan,
+				 struct twr_cargo cargo, uint32_t filled)
+{
+	request->dst_offset -= (uint64_t)cargo.to * twr_cell_bytes(plan);
+	request->length = cargo.cells && filled ? TWR_DIRECTORY_BYTES + filled : 0;
 }
 
 /*

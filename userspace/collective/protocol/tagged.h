@@ -27,12 +27,6 @@ TWR_SHARED uint32_t twr_groups(uint32_t piece)
 	return (piece + TWR_GROUP_PAYLOAD - 1) / TWR_GROUP_PAYLOAD;
 }
 
-/* The staging that one piece takes. */
-TWR_SHARED uint32_t twr_cell_bytes(const struct twr_plan *plan)
-{
-	return plan->tagged ? twr_groups(plan->piece) * TWR_GROUP_BYTES : plan->piece;
-}
-
 TWR_SHARED uint32_t twr_tag(uint32_t step)
 {
 	return step / TWR_SLOTS % 2;

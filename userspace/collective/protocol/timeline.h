@@ -10,7 +10,6 @@
 #include <stdint.h>
 
 #define TWR_TIMELINE_SPANS 8192U
-#define TWR_TIMELINE_BYTES (TWR_TIMELINE_SPANS * sizeof(struct twr_call_span))
 
 /* The clock is the GPU's or, for a call on the CPU, the host's. Only durations compare between ranks. */
 struct twr_call_span {

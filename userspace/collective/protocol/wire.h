@@ -7,10 +7,10 @@
 #include <twinrail.h>
 
 #include "control/rendezvous.h"
-#include "plan.h"
+#include "packed.h"
 #include "timeline.h"
 
-#define TWR_COLLECTIVE_VERSION 3U
+#define TWR_COLLECTIVE_VERSION 4U
 
 /*
  * A call, in 52 bits: the count, then four bits each for the type, reduction and collective.
@@ -41,6 +41,14 @@ TWR_SHARED bool twr_sums_floats(uint64_t call)
 	       TWR_CALL_REDUCTION(call) == TWR_SUM && TWR_CALL_TYPE(call) <= TWR_F32;
 }
 
+/* Whether it moves bf16, or bytes that may be bf16, or adds it. */
+TWR_SHARED bool twr_is_packable(uint64_t call, bool reduces)
+{
+	if (reduces && TWR_CALL_REDUCTION(call) != TWR_SUM && TWR_CALL_REDUCTION(call) != TWR_AVG)
+		return false;
+	return TWR_CALL_TYPE(call) == TWR_BF16 || TWR_CALL_TYPE(call) == TWR_BYTES;
+}
+
 /*
  * A signal's value: the lane's step, above the call. Every call begins with a step on lane 0, so
  * ranks that disagree find out there, however differently they planned the rest.
@@ -64,6 +72,7 @@ enum twr_cause {
 		7, /* the detail is the rows for the reporter, which exceed its output */
 	TWR_CAUSE_BOTH_SEND = 8, /* each waits in a send for the other to receive */
 	TWR_CAUSE_UNSENT = 9, /* a call's last puts did not leave; the detail is the time-out */
+	TWR_CAUSE_CORRUPT = 10, /* the culprit's put could not be unpacked */
 };
 
 #define TWR_REASON_CAUSE(reason) ((unsigned int)((reason) >> 60))
@@ -99,14 +108,25 @@ struct twr_failure {
 
 #define TWR_MAX_PIPES 32U /* to all peers together */
 
-/* All that a call leaves for the next. Each counts from the communicator's creation, modulo 2^32. */
+/* All that a call leaves for the next. Each counts from the communicator's creation, and may wrap. */
 struct twr_counters {
 	uint32_t steps[TWR_MAX_LANES];
 	uint32_t floods[TWR_MAX_LANES]; /* how many of those steps were floods */
 	uint32_t sent[TWR_MAX_PIPES]; /* chunks; see pipe.h */
 	uint32_t received[TWR_MAX_PIPES];
+	struct twr_savings savings[TWR_MAX_LANES];
 	struct twr_call_span span; /* of the last collective */
 };
+
+/* A lane copies its savings here, behind the timeline, where the host can read them at any time. */
+TWR_SHARED struct twr_savings *twr_shown_savings(struct twr_call_span *timeline, uint32_t lane)
+{
+	return (struct twr_savings *)(timeline + TWR_TIMELINE_SPANS) + lane;
+}
+
+#define TWR_TIMELINE_BYTES                                   \
+	(TWR_TIMELINE_SPANS * sizeof(struct twr_call_span) + \
+	 TWR_MAX_LANES * sizeof(struct twr_savings))
 
 /* One step of one lane, with the lane's counters as they are before it. */
 struct twr_step {
