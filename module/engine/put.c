@@ -147,10 +147,12 @@ static __always_inline void post_part(struct twr_eng_transfer *transfer, struct 
 /* A rail with nothing in flight may always send, so a stalled channel starves no other. */
 static bool within_window(const struct twr_eng_rail *rail, u32 bytes)
 {
+	const struct twr_eng *engine = rail->channel->engine;
 	u64 share = rail->bytes_in_flight + bytes;
 
 	return !rail->bytes_in_flight ||
-	       share * rail->channel->engine->senders[rail->half] <= TWR_WINDOW + TWR_SMALL_PUT / 4;
+	       share * engine->senders[rail->half] <=
+		       TWR_WINDOW + TWR_SMALL_PUT / 4 + engine->extra_window;
 }
 
 /* Posts the next slice of the queue's transfer. */

@@ -63,6 +63,7 @@ struct twr_eng {
 	u64 clock_ms; /* moves at ticks, and stands still while the poller cannot run */
 	u64 next_round_ms; /* of liveness writes and repeated messages */
 	u32 heal_ms; /* the node's setting; a backend may change it at any time */
+	u32 extra_window; /* backend: more bytes that a half may have in flight, on a long wire */
 	u32 senders[TWR_DETOUR_HALF + 1]; /* rails with data in flight */
 	u32 ended_count;
 	bool repeating; /* an ended channel has repeats left */

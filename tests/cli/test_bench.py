@@ -110,6 +110,32 @@ def test_link_measures_both_directions():
         assert row["latency_us"] > 0
 
 
+def test_a_shaped_wire_is_never_faster_than_it_was_told_and_says_so():
+    result = report("link", "--local", "2", "--wire", "400,300")
+    assert result["shaped"] == {"mbit_s": 400, "latency_us": 300}
+    for row in result["rows"]:
+        assert row["mbit_s"] <= 400 and row["latency_us"] >= 300 and row["wrong"] == 0
+    assert "shaped to 400 Mbit/s a rank" in bench("barrier", *CPU_PAIR, "--wire", "400").stdout
+
+
+@pytest.mark.parametrize("cabling", ["switch", "ring"])
+def test_a_ranks_channels_share_its_wire(monkeypatch, cabling):
+    monkeypatch.setenv("TWINRAIL_LOCAL_WIRE", "200")
+    (row,) = report("allreduce", "--local", "3", "--cabling", cabling, "--sizes", "384K")["rows"]
+    assert row["wrong"] == 0
+    assert row["p50_us"] >= 0.9 * 2**19 * 8 / 200  # ranks start their clocks a little apart
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "said"),
+    [("200", "--tune", "unset TWINRAIL_LOCAL_WIRE"), ("5G", "link", "_WIRE: '5G' is not MBIT")],
+)
+def test_a_wire_from_the_environment_may_be_refused(monkeypatch, value, kind, said):
+    monkeypatch.setenv("TWINRAIL_LOCAL_WIRE", value)
+    done = bench(kind, "--local", "2")
+    assert (done.returncode, said in done.stderr) == (2, True)
+
+
 def test_decode_replays_the_models_step():
     result = report("decode", *CPU_PAIR, "--model", "qwen3-4b", "--tokens", "2")
     (row,) = result["rows"]
@@ -265,6 +291,8 @@ def test_a_rank_that_fails_ends_the_run_and_is_named():
         (("barrier", "--sizes", "1K"), "--sizes is not for bench barrier"),
         (("sendrecv", "--algo", "ring"), "--algo is not for bench sendrecv"),
         (("allreduce", "--cabling", "ring"), "--cabling needs --local"),
+        (("allreduce", "--wire", "200"), "--wire needs --local"),
+        (("allreduce", "--wire", "0"), "--wire: '0' is not MBIT or MBIT,US"),
         (("--tune", "--sizes", "1K"), "--sizes is not for bench --tune"),
         (("projection", "--local", "2"), "--local is not for bench projection"),
         (("decode",), "needs --model"),

@@ -48,6 +48,14 @@ def test_each_version_carries_checked_data(tmp_path, version):
 
 
 @needs_tracing
+@pytest.mark.slow
+def test_the_plugin_is_no_faster_than_a_shaped_wire(tmp_path):
+    ends = drive(tmp_path, "12:rate", TWINRAIL_LOCAL_WIRE="1000,20")
+    assert [end.returncode for end in ends] == [0, 0]
+    assert 0 < float(ends[0].stdout.partition(" Mbit/s")[0].split()[-1]) <= 1000
+
+
+@needs_tracing
 def test_limits_and_what_an_abort_leaves(tmp_path):
     ends = drive(tmp_path, "12:many", "12:slots", "11:abandoned", "12:abandoned")
     assert [end.returncode for end in ends] == [0, 0]
@@ -103,6 +111,7 @@ def test_the_summary_counts_messages_and_both_rails(tmp_path):
     [
         ("TWINRAIL_BACKEND", "", "TWINRAIL_BACKEND is empty"),
         ("TWINRAIL_BACKEND", "tcp", "TWINRAIL_BACKEND must be"),
+        ("TWINRAIL_LOCAL_WIRE", "fast", "TWINRAIL_LOCAL_WIRE: 'fast' is not MBIT"),
         ("TWINRAIL_LOG", "", "TWINRAIL_LOG is empty"),
         ("TWINRAIL_LOG", "yes", "TWINRAIL_LOG is not understood"),
     ],

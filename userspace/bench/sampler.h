@@ -17,7 +17,7 @@ typedef int twr_sample_fn(void *context, struct twr_sample *sample);
 struct twr_timing {
 	double p50_us;
 	double p99_us;
-	double wire_us; /* on the local backend: the mean time in which a rank had data to copy */
+	double wire_us; /* on the local backend: the mean time in which a rank had data on its way */
 	unsigned int samples;
 	uint64_t wrong; /* over all ranks, warm-up included */
 };

@@ -6,6 +6,7 @@
 #include "base/words.h"
 #include "bench/result.h"
 #include "control/client.h"
+#include "lib/pace.h"
 
 /* Of a worker's arguments, and of what ranks then say to each other. */
 #define TWR_BENCH_PROTOCOL 2
@@ -32,6 +33,7 @@ struct twr_bench {
 	bool json;
 	unsigned int rails; /* as --rails has it; zero for all */
 	unsigned int local; /* how many ranks run here as threads; zero across the cluster */
+	struct twr_pace pace; /* of their wire */
 	const char *report; /* the page's path */
 	char *failure; /* if not NULL, it takes the first complaint in place of standard error */
 

@@ -63,6 +63,16 @@ static int set_model(struct twr_bench *bench, const char *text)
 	return error;
 }
 
+/* The ranks' domains and cost models read the variable, as any job's do. */
+static int set_wire(struct twr_bench *bench, const char *text)
+{
+	int error = twr_pace_parse(&bench->pace, text);
+
+	if (!error && setenv(TWR_PACE_VARIABLE, text, true))
+		return twr_fail(-ENOMEM, "out of memory");
+	return error;
+}
+
 static int set_report(struct twr_bench *bench, const char *text)
 {
 	bench->report = text;
@@ -107,6 +117,7 @@ static const struct flag {
 	{ "json", ~0U, USER, SWITCH(json) },
 	{ "local", EVERY | REPORT, USER, NUMBER(local, 2, TWR_MAX_RANKS) },
 	{ "cabling", EVERY & ~(LINK | SOAK), USER, CHOICE(plan.cabling, 0, twr_cabling_names) },
+	{ "wire", EVERY & ~TUNE, USER, .set = set_wire },
 	{ "rails", LINK, USER, NUMBER(rails, 1, TWR_CHANNEL_RAILS) },
 	{ "relaxed", LINK, USER | WORKER, SWITCH(plan.relaxed) },
 	{ "sizes", SIZED | REPORT, USER | WORKER, .set = set_sizes },
@@ -150,6 +161,7 @@ void twr_bench_help(void)
 	      "  --report FILE  Measure the cluster, and write it all up as one HTML page\n"
 	      "  --local N      Run N ranks on this machine instead; needs no daemon or module\n"
 	      "  --cabling HOW  With --local: switch (the default), ring or line\n"
+	      "  --wire MBIT,US With --local: shape each rank's wire to a rate, and a latency\n"
 	      "  --json         Print JSON instead of a table\n"
 	      "  --rails 1      Use one rail, not both\n"
 	      "  --relaxed      Also measure a link with PCIe relaxed ordering\n"
@@ -204,6 +216,19 @@ static int take_flag(const struct twr_option *option, const char *value)
 		       0;
 }
 
+static int check_wire(struct twr_bench *bench)
+{
+	if (bench->pace.mbit_s && !bench->local)
+		return twr_cli_usage("bench", "--wire needs --local");
+	if (bench->local && twr_pace_from_environment(&bench->pace))
+		return twr_cli_usage("bench", "%s", twr_last_error());
+	if (bench->pace.mbit_s && (TUNE | REPORT) >> bench->kind & 1)
+		return twr_cli_usage(
+			"bench",
+			"--tune and --report measure the machine's own wire; unset " TWR_PACE_VARIABLE);
+	return TWR_EXIT_OK;
+}
+
 static int parse_flags(struct twr_bench *bench, int argc, char **argv)
 {
 	struct twr_option options[TWR_LENGTH(flags) + 1] = { 0 }, *option = options;
@@ -221,7 +246,7 @@ static int parse_flags(struct twr_bench *bench, int argc, char **argv)
 	bench->help = args.helped;
 	if (!bench->plan.type)
 		bench->plan.type = bench->model.type ?: TWR_BF16;
-	return TWR_EXIT_OK;
+	return bench->help ? TWR_EXIT_OK : check_wire(bench);
 }
 
 static int check_together(const struct twr_bench *bench)

@@ -35,12 +35,32 @@ void twr_bench_progress_end(void)
 		fputs(CLEAR_LINE, stderr);
 }
 
-static void links_json(const char *backend, const struct twr_link_result *links, unsigned int count)
+static void backend_json(struct twr_json *json, const struct twr_bench *bench, const char *backend)
+{
+	twr_json_string(json, "backend", backend);
+	if (!bench->pace.mbit_s)
+		return;
+	twr_json_object(json, "shaped");
+	twr_json_uint(json, "mbit_s", bench->pace.mbit_s);
+	twr_json_uint(json, "latency_us", bench->pace.latency_us);
+	twr_json_end(json);
+}
+
+static void end_heading(const struct twr_bench *bench)
+{
+	if (bench->pace.mbit_s)
+		printf("\nThe wire is shaped to %u Mbit/s a rank, with %u us of added latency.",
+		       bench->pace.mbit_s, bench->pace.latency_us);
+	fputs("\n\n", stdout);
+}
+
+static void links_json(const struct twr_bench *bench, const char *backend,
+		       const struct twr_link_result *links, unsigned int count)
 {
 	struct twr_json json = { .out = stdout };
 
 	twr_json_object(&json, NULL);
-	twr_json_string(&json, "backend", backend);
+	backend_json(&json, bench, backend);
 	twr_json_string(&json, "device", "cpu");
 	twr_json_array(&json, "rows");
 	for (unsigned int i = 0; i < 2 * count; i++) {
@@ -73,11 +93,12 @@ void twr_bench_print_links(const struct twr_bench *bench, const char *backend,
 	struct twr_text_table table = TWR_TABLE(columns);
 
 	if (bench->json) {
-		links_json(backend, links, count);
+		links_json(bench, backend, links, count);
 		return;
 	}
 	table.column_count -= !bench->plan.relaxed;
-	printf("Puts from the CPU, %s backend. Latency is half a round trip.\n\n", backend);
+	printf("Puts from the CPU, %s backend. Latency is half a round trip.", backend);
+	end_heading(bench);
 	for (unsigned int i = 0; i < 2 * count; i++) {
 		const struct twr_link_result *link = &links[i / 2];
 		const struct twr_link_row *row = &link->rows[i % 2];
@@ -168,7 +189,7 @@ const char *twr_bench_cabling(enum twr_cabling cabling, unsigned int ranks)
 void twr_bench_setting_json(struct twr_json *json, const struct twr_bench *bench,
 			    const char *backend, const struct twr_reduce_report *report)
 {
-	twr_json_string(json, "backend", backend);
+	backend_json(json, bench, backend);
 	twr_json_string(json, "device", report->device);
 	twr_json_string(json, "device_name", report->device_name);
 	twr_json_uint(json, "ranks", bench->ranks);
@@ -183,7 +204,7 @@ void twr_bench_print_setting(const char *title, const struct twr_bench *bench, c
 		printf(" in a %s", twr_cabling_names[report->cabling]);
 	printf(", %s backend, on ", backend);
 	twr_text_print(stdout, report->device_name);
-	fputs("\n\n", stdout);
+	end_heading(bench);
 }
 
 static void reduce_json(const struct twr_bench *bench, const char *backend,
@@ -252,7 +273,7 @@ static void reduce_notes(const struct twr_bench *bench, const struct twr_reduce_
 		puts("A sample is one call, on the slowest rank.");
 	}
 	if (first->row.timing.wire_us > 0)
-		puts("WIRE is how long the local backend copied for one call, on the busiest rank.");
+		puts("WIRE is how long one call had data on its way, from the busiest rank.");
 	if (report->compared || first->row.blocks)
 		puts("staged/N is staged at N blocks, its best count in this run.");
 }
@@ -299,7 +320,8 @@ void twr_bench_print_soak(const struct twr_bench *bench, const char *backend,
 	struct twr_json json = { .out = stdout };
 
 	if (!bench->json) {
-		printf("Soak, %u ranks, %s backend\n\n", bench->ranks, backend);
+		printf("Soak, %u ranks, %s backend", bench->ranks, backend);
+		end_heading(bench);
 		printf("%" PRIu64 " small all-reduces on the %s: %" PRIu64 " wrong elements\n",
 		       report->calls, report->device, report->wrong_elements);
 		printf("%" PRIu64 " bulk puts beside them: %" PRIu64 " wrong words\n", report->puts,
@@ -307,7 +329,7 @@ void twr_bench_print_soak(const struct twr_bench *bench, const char *backend,
 		return;
 	}
 	twr_json_object(&json, NULL);
-	twr_json_string(&json, "backend", backend);
+	backend_json(&json, bench, backend);
 	twr_json_string(&json, "device", report->device);
 	twr_json_uint(&json, "ranks", bench->ranks);
 	twr_json_uint(&json, "calls", report->calls);

@@ -9,12 +9,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/durable.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "lib/pace.h"
 
 #define MAGIC "twinrail-tuning"
 #define CURE "run `twinrail bench --tune` again, or remove the file"
@@ -190,7 +192,7 @@ void twr_tuning_find(char path[PATH_MAX], bool local)
 	}
 }
 
-int twr_tuning_load(struct twr_costs *model, bool local)
+static int load(struct twr_costs *model, bool local)
 {
 	const char *given = secure_getenv(TWR_COSTS_VARIABLE);
 	char path[PATH_MAX];
@@ -200,6 +202,28 @@ int twr_tuning_load(struct twr_costs *model, bool local)
 		return read_variable(model, given);
 	twr_tuning_find(path, local);
 	return *path ? read_file(model, path) : 0;
+}
+
+/* Shaping only ever slows the wire that the constants describe. */
+static int follow_pace(struct twr_costs *model)
+{
+	struct twr_pace pace;
+	int error = twr_pace_from_environment(&pace);
+
+	if (error || !pace.mbit_s)
+		return error;
+	model->link_mbit_s = MIN(model->link_mbit_s, pace.mbit_s);
+	model->node_mbit_s = MIN(model->node_mbit_s, pace.mbit_s);
+	model->step_ns = MIN(model->step_ns + pace.latency_us * 1000, MOST);
+	model->hop_ns = MIN(model->hop_ns + pace.latency_us * 1000, MOST);
+	return 0;
+}
+
+int twr_tuning_load(struct twr_costs *model, bool local)
+{
+	int error = load(model, local);
+
+	return error || !local ? error : follow_pace(model);
 }
 
 void twr_tuning_format(char text[TWR_TUNING_SIZE], const struct twr_costs *model, char end)

@@ -41,6 +41,7 @@ int twr_tuning_parse(struct twr_costs *model, const char *text, const char *path
 /*
  * Reads $TWINRAIL_COSTS, or $TWINRAIL_TUNING, or else the newer of this user's file and the machine's. With no file,
  * gives the built-in constants. Ranks on one machine are @local, and have a file of their own.
+ * Their constants then follow the wire's shaping.
  */
 int twr_tuning_load(struct twr_costs *model, bool local);
 /* The file that it would read, but for $TWINRAIL_COSTS. @path is empty if there is none. */

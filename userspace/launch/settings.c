@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "control/protocol.h"
+#include "lib/pace.h"
 #include "stale.h"
 
 #define BACKEND "TWINRAIL_BACKEND"
@@ -26,6 +27,7 @@ static const struct own_variable {
 	{ TWR_COSTS_VARIABLE, { NULL }, NULL },
 	{ TWR_DISABLE_VARIABLE, { "0", "1" }, "0 or 1" },
 	{ "TWINRAIL_HEAL_MS", { NULL }, NULL },
+	{ TWR_PACE_VARIABLE, { NULL }, NULL },
 	{ "TWINRAIL_LOG", { "0", "1" }, "0 or 1" },
 	{ "TWINRAIL_NCCL", { NULL }, NULL },
 	{ TWR_SOCKET_VARIABLE, { NULL }, NULL },

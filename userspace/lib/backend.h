@@ -59,7 +59,7 @@ struct twr_local_options {
 	bool alone; /* nothing but this job's ranks needs them, so every spare one may copy */
 };
 
-/* How long the local backend has had data to copy for @domain, in all. Zero on any other. */
+/* How long the local backend has had data on its way for @domain, in all. Zero on any other. */
 uint64_t twr_local_busy_ns(const struct twr_domain *domain);
 
 int twr_domain_open_on(struct twr_domain **domain, const struct twr_backend_ops *backend,

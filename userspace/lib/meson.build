@@ -8,6 +8,7 @@ library_sources += files(
   'job.c',
   'kernel.c',
   'memory.c',
+  'pace.c',
   'put.c',
   'recent.c',
   'region.c',

@@ -92,6 +92,22 @@ static void a_saved_file_loads_and_a_newer_format_is_kept(void **state)
 	assert_int_equal(unlink(path), 0);
 }
 
+static void only_local_ranks_follow_a_shaped_wire(void **state)
+{
+	struct twr_costs shaped = twr_local_costs, loaded;
+
+	(void)state;
+	shaped.link_mbit_s = shaped.node_mbit_s = 40000;
+	shaped.step_ns += 7000;
+	shaped.hop_ns += 7000;
+	setenv("TWINRAIL_LOCAL_WIRE", "40000,7", 1);
+	assert_ok(twr_tuning_load(&loaded, true));
+	assert_memory_equal(&loaded, &shaped, sizeof(shaped));
+	assert_ok(twr_tuning_load(&loaded, false));
+	assert_memory_equal(&loaded, &twr_spark_costs, sizeof(loaded));
+	unsetenv("TWINRAIL_LOCAL_WIRE");
+}
+
 static void *join(void *comm)
 {
 	return twr_comm_join(comm, folder, NULL, PATIENCE_MS) ? NULL : comm;
@@ -137,6 +153,7 @@ int main(void)
 		cmocka_unit_test(a_bad_file_is_named),
 		cmocka_unit_test(the_last_releases_file_opens_whole),
 		cmocka_unit_test(a_saved_file_loads_and_a_newer_format_is_kept),
+		cmocka_unit_test(only_local_ranks_follow_a_shaped_wire),
 		cmocka_unit_test(all_ranks_take_the_newest_measurement),
 	};
 	int failed;

@@ -5,6 +5,7 @@ foreach name, link_args : {
   'errors': [],
   'full_box': ['-Wl,--wrap=twr_cuda_host_register', '-Wl,--wrap=twr_cuda_host_unregister'],
   'one_process': [],
+  'pace': [],
   'pack': [],
   'rendezvous': [],
 }

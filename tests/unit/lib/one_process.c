@@ -4,6 +4,7 @@
  * addresses. A copy that outlived its window would fault here, since the memory is unmapped.
  */
 #include <dirent.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -207,6 +208,13 @@ static void running_out_of_descriptors_is_named(void **state)
 	close_side(&side);
 }
 
+/* Most of each put is then still held back when its channel or its window goes. */
+static int shape_wire(void **state)
+{
+	(void)state;
+	return setenv("TWINRAIL_LOCAL_WIRE", "20000,200", 1);
+}
+
 #define ON_ANY_MACHINE(test) \
 	cmocka_unit_test_prestate(test, &few_cores), cmocka_unit_test_prestate(test, &many_cores)
 
@@ -222,5 +230,6 @@ int main(void)
 		cmocka_unit_test(an_end_that_met_nobody_leaves_its_secret_free),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, NULL, NULL) +
+	       cmocka_run_group_tests(tests, shape_wire, NULL);
 }

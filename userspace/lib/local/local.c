@@ -163,10 +163,18 @@ static int start_threads(struct twr_local *local, struct twr_local_options optio
 static int local_open(void **context, void *argument)
 {
 	const struct twr_local_options *options = argument;
-	struct twr_local *local = alloc_aligned(sizeof(*local));
-	int error = -ENOMEM;
+	struct twr_local *local;
+	struct twr_pace pace;
+	int error = twr_pace_from_environment(&pace);
 
+	if (error)
+		return error;
+	local = alloc_aligned(sizeof(*local));
+	error = -ENOMEM;
 	if (local) {
+		local->pace = pace;
+		/* With the usual window alone, a long latency would limit the rate. */
+		local->host.engine.extra_window = (uint64_t)pace.mbit_s * pace.latency_us / 8;
 		twr_list_init(&local->links);
 		twr_list_init(&local->blocks);
 		error = start_threads(local, options ? *options : (struct twr_local_options){ 0 });

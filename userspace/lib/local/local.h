@@ -16,6 +16,7 @@
 
 #include "lib/backend.h"
 #include "lib/host.h"
+#include "lib/pace.h"
 
 #define TWR_CACHE_ALIGNED __attribute__((aligned(TWR_RING_ALIGN)))
 
@@ -63,7 +64,7 @@ struct twr_local_step {
 	bool foreign; /* as its window is */
 };
 
-/* What is left of a post once its data has gone to the copiers. */
+/* A post. */
 struct twr_chain {
 	unsigned int copiers; /* a bit for each that has yet to finish its part */
 	uint32_t until[TWR_COPIERS]; /* the count of jobs that it will then have done */
@@ -71,15 +72,18 @@ struct twr_chain {
 	bool announced; /* the service thread knows of its message */
 	struct twr_local_step last; /* a signal or a message, if any */
 	unsigned char bytes[TWR_ENG_MESSAGE_SIZE]; /* what that had inline */
+	/* Only on a shaped wire: the chain starts at that time, with this data. */
+	uint64_t due_ns;
+	struct twr_local_step held;
 };
 
-/* Chains are counted as they go: reaped <= finished <= posted. */
+/* Chains are counted as they go: reaped <= finished <= started <= posted. */
 struct twr_local_rail { /* NOLINT(clang-analyzer-optin.performance.Padding): copiers read a line */
 	struct twr_link *link;
 	struct twr_gate *gate; /* the peer's */
 	int stopped; /* why no more will finish, as a -errno; shared with the copiers */
 	TWR_CACHE_ALIGNED uint32_t posted;
-	uint32_t finished, reaped;
+	uint32_t started, finished, reaped;
 	unsigned int unsignalled; /* unfinished chains of data alone, which later signals cover */
 	struct twr_chain queue[TWR_ENG_SEND_DEPTH];
 };
@@ -149,6 +153,8 @@ struct twr_local {
 	unsigned int threads, last_thread; /* copiers that run, and the last to get a job */
 	unsigned int unfinished; /* chains with data */
 	uint64_t busy_since_ns, busy_ns; /* the time with any of those; anyone may read the sum */
+	struct twr_pace pace;
+	uint64_t wire_free_ns; /* see wire_of() */
 	struct twr_copier copiers[TWR_COPIERS];
 };
 
@@ -216,7 +222,7 @@ int twr_rail_poll(struct twr_eng_rail *rail);
 /* The message that waits for the service thread, if any, which then calls sent. */
 const struct twr_local_step *twr_rail_message(const struct twr_local_rail *rail);
 void twr_rail_message_sent(struct twr_local_rail *rail);
-/* Waits until no copier has anything of the link's. */
+/* Waits until no copier has anything of the link's. What a shaped wire holds back goes at once. */
 void twr_rails_settle(struct twr_link *link);
 void twr_rails_halt(struct twr_link *link);
 

@@ -3,6 +3,9 @@
  * A rail's send queue. A post hands its data to the copiers at once, and chains then finish in
  * order, in polls. A signal is written as its chain finishes, unless one copier has all the data
  * that it stands for. Then that copier writes it, perhaps ahead of earlier puts' signals.
+ *
+ * On a shaped wire a chain starts only once it would have landed. Holding back just its signal would
+ * not do, since NCCL's LL readers poll the data itself.
  */
 #include "base/wait.h"
 #include "local.h"
@@ -64,12 +67,47 @@ static void write_signal(struct twr_local_rail *rail, const struct twr_local_ste
 	twr_gate_leave(rail->gate, 0);
 }
 
+static void start_next(struct twr_local_rail *rail, const struct twr_local_step *data)
+{
+	struct twr_chain *chain = chain_at(rail, rail->started++);
+
+	rail->unsignalled += chain->unsignalled;
+	if (chain->has_data)
+		twr_copiers_give(rail, chain, data);
+}
+
+static void start_due(struct twr_local_rail *rail, uint64_t now_ns)
+{
+	while (rail->started != rail->posted && chain_at(rail, rail->started)->due_ns <= now_ns)
+		start_next(rail, &chain_at(rail, rail->started)->held);
+}
+
+/* A process is one rank, whose domains share a wire, unless its peers are its own threads. */
+static uint64_t *wire_of(struct twr_link *link)
+{
+	static uint64_t process_free_ns;
+
+	return link->same_process ? &link->local->wire_free_ns : &process_free_ns;
+}
+
+/* Messages and liveness writes only keep their place: the poller does not stay up for them all. */
+static void hold(struct twr_link *link, struct twr_chain *chain, const struct twr_local_step *data)
+{
+	chain->held = *data;
+	chain->due_ns = 0;
+	if (data->to || chain->last.to)
+		chain->due_ns = twr_pace_book(link->local->pace, wire_of(link), twr_monotonic_ns(),
+					      data->length);
+}
+
 /* Finishes what can be finished. A message is left at the head, for the service thread. */
 static void advance(struct twr_local_rail *rail)
 {
 	struct twr_local *local = rail->link->local;
 
-	for (; rail->finished != rail->posted; rail->finished++) {
+	if (unlikely(rail->started != rail->posted))
+		start_due(rail, twr_monotonic_ns());
+	for (; rail->finished != rail->started; rail->finished++) {
 		struct twr_chain *chain = chain_at(rail, rail->finished);
 
 		if (!twr_copiers_done(local, chain))
@@ -111,15 +149,16 @@ int twr_rail_post(struct twr_eng_rail *engine_rail, const struct twr_wr *wrs, un
 	chain->announced = false;
 	chain->has_data = data.to;
 	chain->unsignalled = data.to && !chain->last.to;
-	rail->unsignalled += chain->unsignalled;
 	if (chain->last.length)
 		chain->last.from = memcpy(chain->bytes, chain->last.from, chain->last.length);
-	if (chain->has_data) {
-		twr_copiers_give(rail, chain, &data);
-		note_started(rail->link->local);
-	}
+	if (unlikely(rail->link->local->pace.mbit_s))
+		hold(rail->link, chain, &data);
+	else
+		start_next(rail, &data);
 	rail->posted++;
-	if (!chain->has_data)
+	if (chain->has_data)
+		note_started(rail->link->local);
+	else
 		advance(rail);
 	return 0;
 }
@@ -146,7 +185,7 @@ const struct twr_local_step *twr_rail_message(const struct twr_local_rail *rail)
 {
 	const struct twr_chain *chain = &rail->queue[rail->finished % TWR_ENG_SEND_DEPTH];
 
-	if (rail->finished == rail->posted || !is_message(chain) || READ_ONCE(rail->stopped))
+	if (rail->finished == rail->started || !is_message(chain) || READ_ONCE(rail->stopped))
 		return NULL;
 	return &chain->last;
 }
@@ -164,6 +203,7 @@ void twr_rails_settle(struct twr_link *link)
 	for (unsigned int side = 0; side < TWR_CHANNEL_RAILS; side++) {
 		struct twr_local_rail *rail = &link->rails[side];
 
+		start_due(rail, UINT64_MAX);
 		for (uint32_t number = rail->finished; number != rail->posted; number++)
 			while (!twr_copiers_done(link->local, chain_at(rail, number)))
 				twr_backoff_pause(&backoff);
