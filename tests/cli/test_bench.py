@@ -3,6 +3,8 @@
 
 import json
 import os
+import random
+import struct
 import subprocess
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 CPU_PAIR = ("--local", "2", "--device", "cpu")
-WORKER = ("worker", "allreduce", "--protocol=2", "--job=j")
+WORKER = ("worker", "allreduce", "--protocol=3", "--job=j")
 
 
 def run(*argv):
@@ -69,6 +71,49 @@ def test_each_collective_is_checked_on_a_ring(kind, share):
     (row,) = result["rows"]
     assert (result["cabling"], row["wrong"]) == ("ring", 0)
     assert row["busbw_mbit_s"] == pytest.approx(2**23 * share / row["p50_us"], rel=0.01)
+
+
+@pytest.fixture(scope="module")
+def fills(tmp_path_factory):
+    """Terms of like size, whose sum shows the order of adding; and random bits, with NaNs."""
+    folder, draw = tmp_path_factory.mktemp("fills"), random.Random(1)
+    values = (struct.pack("<f", draw.gauss(0, 1))[2:] for _ in range(30011))
+    (folder / "normal").write_bytes(b"".join(values))
+    (folder / "random").write_bytes(draw.randbytes(1 << 18))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("fill", "args"),
+    [
+        ("random", "allreduce --local 3"),
+        ("random", "alltoall --local 2"),
+        ("normal", "allreduce --local 4 --cabling ring --algo ring"),
+        pytest.param("normal", "allreduce --local 5 --algo ring", marks=pytest.mark.slow),
+        pytest.param("normal", "allreduce --local 6 --algo halving", marks=pytest.mark.slow),
+        pytest.param("random", "allreduce --local 4 --cabling line", marks=pytest.mark.slow),
+        pytest.param("normal", "reducescatter --local 4 --algo ring", marks=pytest.mark.slow),
+    ],
+)
+def test_a_fill_matches_the_reference_however_it_is_rounded(fills, fill, args):
+    (row,) = report(*args.split(), "--sizes", "600002", "--fill", fills / fill)["rows"]
+    assert row["wrong"] == 0
+
+
+def test_one_bad_bit_in_a_fills_sum_is_caught(fills):
+    done = sabotaged("one-bit", "allreduce", *CPU_PAIR, "--sizes=10K", "--fill", fills / "random")
+    assert (done.returncode, json.loads(done.stdout)["rows"][0]["wrong"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [(None, "No such file"), (b"", "is empty"), (b"odd", "an odd length"), (b"ok", "--type bf16")],
+)
+def test_a_bad_fill_is_refused_with_the_cause(tmp_path, data, said):
+    if data is not None:
+        (tmp_path / "fill").write_bytes(data)
+    done = bench("allreduce", *CPU_PAIR, "--type", "fp16", "--fill", tmp_path / "fill")
+    assert (done.returncode, said in done.stderr) == (2, True)
 
 
 def test_an_algorithm_that_the_cabling_forbids_is_named():
@@ -306,6 +351,7 @@ def test_a_rank_that_fails_ends_the_run_and_is_named():
         (("worker", "link", "--ranks=3"), "--ranks"),
         ((*WORKER, "--rank=2", "--ranks=2"), "a --rank below --ranks"),
         ((*WORKER, "--rank=1", "--ranks=2", "--sizes=1G"), "is not between"),
+        ((*WORKER, f"--fill={__file__}"), "--fill"),
         ((*WORKER, "--rank=1", "--ranks=2", "--local=2"), "unknown option --local"),
     ],
 )

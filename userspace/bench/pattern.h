@@ -11,6 +11,8 @@
 
 #include <twinrail.h>
 
+#include "control/rendezvous.h"
+
 #ifdef __CUDACC__
 #define TWR_PATTERN_FN static inline __host__ __device__
 #else
@@ -28,6 +30,20 @@ enum twr_bench_op {
 	TWR_BENCH_OPS,
 };
 
+enum twr_sum_kind {
+	TWR_SUM_AT_ONCE,
+	TWR_SUM_BY_HALVES,
+	TWR_SUM_ON_A_RING,
+	TWR_SUM_ON_A_LINE,
+};
+
+/* How a call adds its terms up, which shows in a sum that is rounded on the way. */
+struct twr_sum_order {
+	enum twr_sum_kind kind;
+	uint32_t piece, pieces; /* as in struct twr_plan, but in elements */
+	uint8_t along[TWR_MAX_RANKS]; /* the ranks, along the cables */
+};
+
 /* Some calls of one size, each with buffers of its own. Kernels take it by value. */
 struct twr_batch {
 	char *in;
@@ -42,6 +58,9 @@ struct twr_batch {
 	uint32_t op; /* enum twr_bench_op */
 	uint32_t peer; /* for a send and receive */
 	uint32_t whole; /* terms are small whole numbers, whose sum is the same in any order */
+	const uint16_t *fill; /* if not NULL, the terms are these bf16 instead, over and over */
+	uint32_t fill_count;
+	struct twr_sum_order order; /* of their sums */
 };
 
 /* One to one, and each bit of the result depends on every bit of @x. */
@@ -154,18 +173,114 @@ TWR_PATTERN_FN uint32_t twr_batch_seed(const struct twr_batch *batch, uint32_t k
 	return seed;
 }
 
+/* Each rank starts at its own share of the fill. */
+TWR_PATTERN_FN uint32_t twr_fill_term(const struct twr_batch *batch, uint32_t seed, uint32_t rank)
+{
+	uint32_t share = (batch->fill_count + batch->ranks - 1) / batch->ranks;
+
+	return batch->fill[(seed + rank * share) % batch->fill_count];
+}
+
+TWR_PATTERN_FN float twr_fill_widen(uint32_t bf16)
+{
+	uint32_t bits = bf16 << 16;
+	float value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+/* A fill may hold any bits, so its sums may also be subnormal, infinite or NaN. */
+TWR_PATTERN_FN uint32_t twr_fill_narrow(float sum)
+{
+	uint32_t bits;
+
+	memcpy(&bits, &sum, sizeof(bits));
+	return (bits & 0x7fffffffU) > 0x7f800000U ? 0x7fff : twr_pattern_round(TWR_BF16, bits);
+}
+
+TWR_PATTERN_FN uint32_t twr_fill_add(uint32_t a, uint32_t b)
+{
+	return twr_fill_narrow(twr_fill_widen(a) + twr_fill_widen(b));
+}
+
+/* The upper half of the ranks is added to the lower, again and again. */
+TWR_PATTERN_FN uint32_t twr_fill_halve(uint32_t *terms, uint32_t ranks)
+{
+	for (uint32_t half = TWR_MAX_RANKS / 2; half; half /= 2)
+		for (uint32_t rank = 0; rank < half && rank + half < ranks; rank++)
+			terms[rank] = twr_fill_add(terms[rank], terms[rank + half]);
+	return terms[0];
+}
+
+/*
+ * Partial sums come to rank @centre from both sides, and are rounded at each hop. This leaves them
+ * in @terms by the neighbour that brings them, and returns a bit for each rank that has one there.
+ */
+TWR_PATTERN_FN uint32_t twr_fill_converge(const struct twr_batch *batch, uint32_t *terms,
+					  uint32_t centre, uint32_t half)
+{
+	const uint8_t *along = batch->order.along;
+	uint32_t ranks = batch->ranks, place = 0, ahead, present = 1U << centre;
+
+	while (along[place] != centre)
+		place++;
+	ahead = batch->order.kind == TWR_SUM_ON_A_RING ? (ranks - half) / 2 : ranks - 1 - place;
+	for (uint32_t side = 0; side < 2; side++) {
+		uint32_t step = side ? ranks - 1 : 1, hops = side ? ranks - 1 - ahead : ahead;
+
+		present |= hops ? 1U << along[(place + step) % ranks] : 0;
+		for (; hops > 1; hops--) {
+			uint32_t outer = along[(place + hops * step) % ranks];
+			uint32_t inner = along[(place + (hops - 1) * step) % ranks];
+
+			terms[inner] = twr_fill_add(terms[inner], terms[outer]);
+		}
+	}
+	return present;
+}
+
+/* Element @index of this rank's result. What is added at once is added in rank order. */
+TWR_PATTERN_FN uint32_t twr_fill_sum(const struct twr_batch *batch, uint32_t seed, uint32_t index)
+{
+	const struct twr_sum_order *order = &batch->order;
+	uint32_t terms[TWR_MAX_RANKS] = { 0 }, present = ~0U;
+	float sum = -0.0F;
+
+	for (uint32_t rank = 0; rank < batch->ranks; rank++)
+		terms[rank] = twr_fill_term(batch, seed, rank);
+	if (order->kind == TWR_SUM_BY_HALVES)
+		return twr_fill_halve(terms, batch->ranks);
+	if (order->kind != TWR_SUM_AT_ONCE) {
+		uint32_t piece = index / order->piece % order->pieces;
+		uint32_t halves = order->pieces / batch->ranks;
+
+		present = batch->op == TWR_BENCH_OP_ALL_REDUCE ?
+				  twr_fill_converge(batch, terms, piece / halves, piece % halves) :
+				  twr_fill_converge(batch, terms, batch->rank, piece);
+	}
+	for (uint32_t rank = 0; rank < batch->ranks; rank++)
+		if (present >> rank & 1)
+			sum += twr_fill_widen(terms[rank]);
+	return twr_fill_narrow(sum);
+}
+
 TWR_PATTERN_FN uint32_t twr_batch_term(const struct twr_batch *batch, uint32_t seed, uint32_t rank)
 {
+	if (batch->fill)
+		return twr_fill_term(batch, seed, rank);
 	return twr_pattern_round(batch->type, batch->whole ?
 						      twr_pattern_whole(seed, rank) :
 						      twr_pattern_term(batch->type, seed, rank));
 }
 
-TWR_PATTERN_FN uint32_t twr_batch_sum(const struct twr_batch *batch, uint32_t seed)
+TWR_PATTERN_FN uint32_t twr_batch_sum(const struct twr_batch *batch, uint32_t seed, uint32_t index)
 {
 	uint32_t bits;
 	float sum = 0, term;
 
+	if (batch->fill)
+		return twr_fill_sum(batch, seed, index);
 	if (!batch->whole)
 		return twr_pattern_sum(batch->type, seed, batch->ranks);
 	for (uint32_t rank = 0; rank < batch->ranks; rank++) {
@@ -185,12 +300,12 @@ TWR_PATTERN_FN uint32_t twr_batch_result(const struct twr_batch *batch, uint32_t
 
 	switch (batch->op) {
 	case TWR_BENCH_OP_ALL_REDUCE:
-		return twr_batch_sum(batch, seed);
+		return twr_batch_sum(batch, seed, index);
 	case TWR_BENCH_OP_ALL_GATHER:
 		return twr_batch_term(batch, seed - index + index % part, index / part);
 	case TWR_BENCH_OP_REDUCE_SCATTER: /* beyond its output, the fill's NaN must stay */
 		if (index < part)
-			return twr_batch_sum(batch, seed + own);
+			return twr_batch_sum(batch, seed + own, index);
 		return ~0U >> (32 - 8 * twr_pattern_width(batch->type));
 	case TWR_BENCH_OP_ALL_TO_ALL:
 		return twr_batch_term(batch, seed - index + index % part + own, index / part);
@@ -200,7 +315,7 @@ TWR_PATTERN_FN uint32_t twr_batch_result(const struct twr_batch *batch, uint32_t
 	}
 }
 
-/* Writes one element of a call's input, and makes its result a NaN, which no sum is. */
+/* Writes one element of a call's input, and makes its result a NaN that no sum gives. */
 TWR_PATTERN_FN void twr_batch_fill(const struct twr_batch *batch, uint32_t key, uint32_t call,
 				   uint32_t index)
 {

@@ -42,6 +42,8 @@ struct twr_bench_plan {
 	enum twr_cabling cabling; /* to assume, for ranks on one machine */
 	uint64_t budget_ns; /* for each figure; zero for the usual */
 	enum twr_type type;
+	char *fill; /* bf16 for the buffers, in place of the pattern; only rank 0 needs it */
+	unsigned int fill_count; /* of its values; zero for none */
 	const char *algo; /* NULL for the default */
 	uint32_t tagged_bytes; /* zero for the tuning's */
 	bool compare; /* on a GPU, also measure staged */

@@ -87,7 +87,7 @@ static int open_rig(struct run *run)
 		report->cases[i].bytes = run->loads[i].bytes;
 		report->cases[i].calls = run->loads[i].calls;
 	}
-	error = twr_rig_open(&run->rig, ops, run->team, run->loads, report->case_count);
+	error = twr_rig_open(&run->rig, ops, run->team, run->plan, run->loads, report->case_count);
 	snprintf(report->device_name, sizeof(report->device_name), "%s", run->rig.name);
 	return error;
 }
@@ -132,6 +132,21 @@ static unsigned int partner_of(const struct twr_topology *topology, unsigned int
 	return (place ^ 1) < topology->ranks ? topology->order[place ^ 1] : rank;
 }
 
+static struct twr_sum_order order_of(const struct twr_topology *topology,
+				     const struct twr_plan *plan)
+{
+	struct twr_sum_order order = { .piece = plan->piece / sizeof(uint16_t),
+				       .pieces = plan->pieces };
+	bool closed = topology->cabling != TWR_CABLING_LINE && topology->ranks > 2;
+
+	if (plan->algo == TWR_ALGO_HALVING)
+		order.kind = TWR_SUM_BY_HALVES;
+	if (plan->algo == TWR_ALGO_RING)
+		order.kind = closed ? TWR_SUM_ON_A_RING : TWR_SUM_ON_A_LINE;
+	memcpy(order.along, topology->order, sizeof(order.along));
+	return order;
+}
+
 /* Asks the planner what it will do, and suits the data to that. */
 static void foresee(const struct run *run, struct twr_load *load, struct twr_reduce_row *row)
 {
@@ -160,6 +175,7 @@ static void foresee(const struct run *run, struct twr_load *load, struct twr_red
 	point->effort = planner->choices[need.collective][point->plan.algo].effort;
 	row->algo = twr_algo_names[point->plan.algo];
 	load->whole = need.rounds && point->plan.algo >= TWR_ALGO_HALVING;
+	load->order = order_of(&planner->topology, &point->plan);
 }
 
 static int measure_row(struct run *run, struct twr_load *load, struct twr_reduce_row *row)

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "bench/rig.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/error.h"
 #include "bench/ops.h"
 
 /* As a framework's allocator aligns a tensor. */
@@ -13,8 +16,29 @@ static uint64_t stride_of(const struct twr_load *load)
 	return roundup(MAX(load->bytes, 1), BUFFER_ALIGN);
 }
 
+/* Only rank 0 has read the file. The others pool their zeros with its values. */
+static int share_fill(struct twr_rig *rig, const struct twr_bench_plan *plan)
+{
+	size_t bytes = plan->fill_count * sizeof(*rig->fill),
+	       count = howmany(bytes, sizeof(uint64_t));
+	uint64_t *words = calloc(count, sizeof(*words));
+	int error = 0;
+
+	if (!words)
+		return twr_fail(-ENOMEM, "no memory for a fill of %zu bytes", bytes);
+	if (!rig->team->rank)
+		memcpy(words, plan->fill, bytes);
+	for (size_t at = 0; !error && at < count; at += TWR_MAX_SAMPLES)
+		error = twr_bench_team_pool(rig->team, words + at, MIN(count - at, TWR_MAX_SAMPLES),
+					    TWR_POOL_MAX);
+	rig->batch.fill = rig->fill = (uint16_t *)words;
+	rig->batch.fill_count = plan->fill_count;
+	return error;
+}
+
 int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_bench_team *team,
-		 const struct twr_load *loads, unsigned int count)
+		 const struct twr_bench_plan *plan, const struct twr_load *loads,
+		 unsigned int count)
 {
 	*rig = (struct twr_rig){
 		.ops = ops,
@@ -27,13 +51,14 @@ int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_
 		if (load->work)
 			rig->weight_bytes = ops->weight_bytes;
 	}
-	return ops->open(rig);
+	return (plan->fill_count ? share_fill(rig, plan) : 0) ?: ops->open(rig);
 }
 
 void twr_rig_close(struct twr_rig *rig)
 {
 	if (rig->ops)
 		rig->ops->close(rig);
+	free(rig->fill);
 }
 
 static int make_call(struct twr_rig *rig, unsigned int call)
@@ -86,6 +111,7 @@ int twr_rig_measure(struct twr_rig *rig, struct twr_comm *comm, const struct twr
 	rig->batch.op = load->op;
 	rig->batch.peer = load->peer;
 	rig->batch.whole = load->whole;
+	rig->batch.order = load->order;
 	rig->batch.chained = load->work;
 	/* NCCL connects at its first call of a kind, which is best kept out of a graph. */
 	error = rig->nccl.comm ? twr_bench_nccl_call(&rig->nccl, &rig->batch, 0, rig->stream) : 0;

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 
 #include "bench/nccl.h"
-#include "bench/pattern.h"
+#include "bench/plan.h"
 #include "bench/sampler.h"
 
 enum twr_call {
@@ -30,6 +30,7 @@ struct twr_load {
 	uint64_t bytes; /* a call */
 	bool work;
 	bool whole; /* see struct twr_batch */
+	struct twr_sum_order order;
 	unsigned int peer;
 };
 
@@ -62,6 +63,7 @@ struct twr_rig {
 	struct twr_bench_team *team;
 	size_t buffer_bytes; /* of the input, and of the output */
 	size_t weight_bytes;
+	uint16_t *fill; /* in host memory; see struct twr_batch */
 	struct twr_comm *comm;
 	struct twr_bench_nccl nccl; /* once joined, it makes the timed calls */
 	struct twr_load load;
@@ -79,9 +81,10 @@ extern const struct twr_rig_ops twr_cpu_rig;
 extern const struct twr_rig_ops twr_gpu_rig;
 #endif
 
-/* Makes room for any one of @loads. Close @rig whether or not this succeeds. */
+/* Makes room for any one of @loads. Close @rig whether or not this succeeds. Collective. */
 int twr_rig_open(struct twr_rig *rig, const struct twr_rig_ops *ops, struct twr_bench_team *team,
-		 const struct twr_load *loads, unsigned int count);
+		 const struct twr_bench_plan *plan, const struct twr_load *loads,
+		 unsigned int count);
 void twr_rig_close(struct twr_rig *rig);
 
 /* Times are for a whole load divided by @calls. Collective. */

@@ -71,8 +71,10 @@ static int open_device(struct twr_rig *rig, struct gpu_rig *gpu)
 static int open_memory(struct twr_rig *rig, struct gpu_rig *gpu)
 {
 	size_t data_bytes = 2 * rig->buffer_bytes + rig->weight_bytes;
+	size_t fill_at = data_bytes + sizeof(struct twr_tally);
+	size_t fill_bytes = rig->batch.fill_count * sizeof(*rig->fill);
 	void *report = NULL, *mapped = NULL;
-	int error = TWR_CU(cuMemAlloc, &gpu->memory, data_bytes + sizeof(struct twr_tally));
+	int error = TWR_CU(cuMemAlloc, &gpu->memory, fill_at + fill_bytes);
 
 	if (!error)
 		error = twr_cuda_host_alloc(&report, &mapped, sizeof(struct twr_tally));
@@ -89,6 +91,11 @@ static int open_memory(struct twr_rig *rig, struct gpu_rig *gpu)
 	if (!error)
 		error = TWR_CU(cuMemsetD8Async, gpu->memory + data_bytes, 0,
 			       sizeof(struct twr_tally), rig->stream);
+	if (!error && rig->fill) {
+		rig->batch.fill = (const uint16_t *)(gpu->memory + fill_at);
+		error = TWR_CU(cuMemcpyHtoDAsync, gpu->memory + fill_at, rig->fill, fill_bytes,
+			       rig->stream);
+	}
 	return error ? error : TWR_CU(cuStreamSynchronize, rig->stream);
 }
 

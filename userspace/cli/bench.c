@@ -108,6 +108,7 @@ int twr_cmd_bench(int argc, char **argv)
 	struct twr_cluster cluster;
 	struct twr_bench bench;
 	int status = twr_bench_parse(&bench, argc, argv);
+	twr_auto_free char *fill = bench.plan.fill;
 
 	if (!status && bench.help)
 		twr_bench_help();

@@ -9,7 +9,7 @@
 #include "lib/pace.h"
 
 /* Of a worker's arguments, and of what ranks then say to each other. */
-#define TWR_BENCH_PROTOCOL 2
+#define TWR_BENCH_PROTOCOL 3
 
 enum twr_bench_kind {
 	TWR_BENCH_LINK,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "bench.h"
 #include "bench/pattern.h"
@@ -61,6 +62,22 @@ static int set_model(struct twr_bench *bench, const char *text)
 			       twr_bench_read_config(text, &bench->model);
 #endif
 	return error;
+}
+
+static int set_fill(struct twr_bench *bench, const char *path)
+{
+	size_t length = 0;
+	int error;
+
+	free(bench->plan.fill);
+	error = twr_file_load_bytes(path, TWR_PLAN_MAX_BYTES, &bench->plan.fill, &length);
+	if (error)
+		return error;
+	bench->plan.fill_count = length / sizeof(uint16_t);
+	if (!length || length % sizeof(uint16_t))
+		return twr_fail(-EINVAL, "%s %s; it must hold raw bf16 values of 2 bytes each",
+				path, length ? "has an odd length" : "is empty");
+	return 0;
 }
 
 /* The ranks' domains and cost models read the variable, as any job's do. */
@@ -123,6 +140,7 @@ static const struct flag {
 	{ "sizes", SIZED | REPORT, USER | WORKER, .set = set_sizes },
 	{ "algo", PLANNED | DECODE, USER | WORKER, .set = set_algo },
 	{ "type", SIZED | DECODE, USER | WORKER, CHOICE(plan.type, TWR_BF16, twr_bench_types) },
+	{ "fill", SIZED, USER, .set = set_fill },
 	{ "device", (EVERY & ~LINK) | REPORT, USER | WORKER, CHOICE(plan.device, 0, devices) },
 	{ "model", DECODE, USER | WORKER, .set = set_model },
 	{ "tokens", DECODE, USER | WORKER, NUMBER(plan.tokens, 1, TWR_PLAN_MAX_TOKENS) },
@@ -133,6 +151,7 @@ static const struct flag {
 	{ "job", EVERY, WORKER, .set = set_job },
 	{ "rank", EVERY, WORKER, NUMBER(rank, 1, TWR_MAX_RANKS - 1) },
 	{ "ranks", EVERY, WORKER, .set = set_ranks },
+	{ "fill-count", SIZED, WORKER, NUMBER(plan.fill_count, 1, TWR_PLAN_MAX_BYTES / 2) },
 	{ "rail-mask", LINK, WORKER, NUMBER(plan.rails, 0, (1U << TWR_PEER_RAILS) - 1) },
 };
 
@@ -167,6 +186,7 @@ void twr_bench_help(void)
 	      "  --relaxed      Also measure a link with PCIe relaxed ordering\n"
 	      "  --sizes LIST   In bytes, K or M; the default is " DEFAULT_SIZES "\n"
 	      "  --type TYPE    bf16 (the default), fp16 or fp32\n"
+	      "  --fill FILE    Fill the buffers from a file of raw bf16, such as activations\n"
 	      "  --device NAME  cpu, gpu, or auto (the default): the GPU if every rank has one\n"
 	      "  --tokens N     Tokens in a decode step; the default is 1\n"
 	      "  --seconds N    How long a soak lasts; the default is 30\n"
@@ -260,6 +280,8 @@ static int check_together(const struct twr_bench *bench)
 	    TWR_MODEL_MAX_BYTES / twr_pattern_width(plan->type))
 		return twr_cli_usage("bench", "this model's step is over 1G with --tokens %u",
 				     plan->tokens);
+	if (plan->fill_count && plan->type != TWR_BF16)
+		return twr_cli_usage("bench", "--fill is only for --type bf16");
 	if (plan->cabling != TWR_CABLING_MESH && !bench->local)
 		return twr_cli_usage("bench",
 				     "--cabling needs --local; a cluster's is found by itself");
@@ -355,6 +377,8 @@ void twr_bench_worker_args(const struct twr_bench *bench, unsigned int rank, str
 	twr_words_format(args, "--type=%s", twr_bench_types[plan->type - TWR_BF16]);
 	if (plan->nccl)
 		twr_words_add(args, "--nccl");
+	if (plan->fill_count)
+		twr_words_format(args, "--fill-count=%u", plan->fill_count);
 	if (plan->algo)
 		twr_words_format(args, "--algo=%s", plan->algo);
 	if (plan->model) {
