@@ -100,6 +100,22 @@ def test_a_fill_matches_the_reference_however_it_is_rounded(fills, fill, args):
     assert row["wrong"] == 0
 
 
+@pytest.mark.parametrize(("fill", "least", "most"), [("normal", 0.68, 0.78), ("random", 1, 1.02)])
+def test_a_packed_call_is_shown_beside_the_same_call_unpacked(fills, fill, least, most):
+    args = ("allreduce", *CPU_PAIR, "--wire", "500", "--sizes", "10K,1M", "--fill", fills / fill)
+    small, large = report(*args)["rows"]
+    plain = large["unpacked"]
+    assert (small["sent_bytes"], "unpacked" in small, plain["sent_bytes"]) == (10240, False, 2**20)
+    assert least <= large["sent_bytes"] / 2**20 <= most
+    assert large["vs_unpacked"] == pytest.approx(large["p50_us"] / plain["p50_us"], abs=0.001)
+
+
+@pytest.mark.parametrize(("when", "packed"), [("always", True), ("never", False)])
+def test_packing_can_be_forced(when, packed):
+    done = bench("allgather", *CPU_PAIR, "--wire", "2000", "--sizes", "2M", "--pack", when)
+    assert (done.returncode, "2M is packed, which makes it" in done.stdout) == (0, packed)
+
+
 def test_one_bad_bit_in_a_fills_sum_is_caught(fills):
     done = sabotaged("one-bit", "allreduce", *CPU_PAIR, "--sizes=10K", "--fill", fills / "random")
     assert (done.returncode, json.loads(done.stdout)["rows"][0]["wrong"]) == (1, 1)
@@ -140,6 +156,7 @@ def test_tuning_is_saved_and_then_chooses(tmp_path, monkeypatch):
     saved = dict(line.split() for line in file.read_text().splitlines())
     assert (result["file"], saved["twinrail-tuning"]) == (str(file), "1")
     assert {name: int(saved[name]) for name in result["constants"]} == result["constants"]
+    assert 0 < result["constants"]["pack_mbit_s"] != 560000  # which is built in
     for step_ns, link, algo in [(10**9, 10**9, "oneshot"), (1, 1, "twoshot")]:
         saved |= {"step_ns": step_ns, "link_mbit_s": link, "node_mbit_s": link}
         file.write_text("".join(f"{name} {value}\n" for name, value in saved.items()))

@@ -118,8 +118,37 @@ def test_what_prefetching_gains_is_shown(node, gain, says):
         assert node.run(TWINRAIL, "status").stdout.endswith(f" {says}\n")
 
 
+def top_job(node):
+    return json.loads(node.run(TWINRAIL, "top", "--json", "-n1", "--interval=0.1").stdout)["jobs"][
+        0
+    ]
+
+
+@pytest.mark.parametrize(
+    ("later", "saving", "cell"),
+    [(b"", None, "-"), (bytes(5), None, "-"), (struct.pack("<5xQQ", 1000, 720), 0.28, "28%")],
+)
+def test_top_shows_the_saving_if_the_jobs_release_reports_one(node, later, saving, cell):
+    with reporter(node, report(b"work", FRONT, (5, 3, 6), later=later)):
+        jobs_when(node, bool)
+        assert top_job(node)["saving"] == saving
+        lines = node.run(TWINRAIL, "top", "-n1", "--interval=0.1").stdout.splitlines()
+    assert [line.split()[-1] for line in lines if " work " in line] == [cell]
+
+
+def test_a_job_on_a_slow_wire_packs_and_reports_its_saving(node):
+    env = {**node.env, "TWINRAIL_BACKEND": "local", "TWINRAIL_LOCAL_WIRE": "500"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": env}
+    with contextlib.ExitStack() as stack:
+        for rank in "01":
+            argv = [sys.executable, RANK, f"packed-{os.getpid()}", rank, "2", "1048576", "bf16"]
+            stack.enter_context(subprocess.Popen(argv, **pipes))
+        node.status_when(lambda status: status["jobs"] and top_job(node)["saving"])
+        assert 0.2 < top_job(node)["saving"] < 0.4
+
+
 def test_the_list_of_jobs_keeps_its_bytes(node):
-    sent = report(b"work", FRONT, (5, 3, 6), (b"n9", 1, 10), later=bytes(5))
+    sent = report(b"work", FRONT, (5, 3, 6), (b"n9", 1, 10), later=bytes(21))
     with reporter(node, sent), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
         jobs_when(node, bool)
         client.connect(str(node.socket))

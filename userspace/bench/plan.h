@@ -8,7 +8,7 @@
 #include <twinrail.h>
 
 #include "bench/pattern.h"
-#include "collective/protocol/topology.h"
+#include "collective/protocol/planner.h"
 
 #define TWR_PLAN_MAX_SIZES 32
 #define TWR_PLAN_MAX_BYTES (256U << 20)
@@ -46,6 +46,7 @@ struct twr_bench_plan {
 	unsigned int fill_count; /* of its values; zero for none */
 	const char *algo; /* NULL for the default */
 	uint32_t tagged_bytes; /* zero for the tuning's */
+	enum twr_packing packing;
 	bool compare; /* on a GPU, also measure staged */
 	bool nccl; /* time the machine's NCCL in Twinrail's place */
 	uint64_t sizes[TWR_PLAN_MAX_SIZES];

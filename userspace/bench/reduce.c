@@ -159,6 +159,7 @@ static void foresee(const struct run *run, struct twr_load *load, struct twr_red
 		.rounds = load->op == TWR_BENCH_OP_ALL_REDUCE ||
 			  load->op == TWR_BENCH_OP_REDUCE_SCATTER,
 		.sums_floats = load->op == TWR_BENCH_OP_ALL_REDUCE,
+		.packable = load->type == TWR_BF16,
 	};
 
 	if (run->plan->nccl) {
@@ -178,6 +179,18 @@ static void foresee(const struct run *run, struct twr_load *load, struct twr_red
 	load->order = order_of(&planner->topology, &point->plan);
 }
 
+/* The same data and the same reference serve, since packing changes no bit of a result. */
+static int measure_unpacked(struct run *run, const struct twr_load *load, uint64_t budget_ns,
+			    struct twr_reduce_row *row)
+{
+	int error;
+
+	twr_comm_set_packing(run->comm, TWR_PACK_NEVER);
+	error = measure(run, load, budget_ns, &row->unpacked);
+	twr_comm_set_packing(run->comm, run->plan->packing);
+	return error;
+}
+
 static int measure_row(struct run *run, struct twr_load *load, struct twr_reduce_row *row)
 {
 	uint64_t budget_ns = run->plan->budget_ns ? run->plan->budget_ns : run->rig.ops->budget_ns;
@@ -194,8 +207,10 @@ static int measure_row(struct run *run, struct twr_load *load, struct twr_reduce
 		error = sweep_blocks(run, load, &row->blocks, &wrong);
 	if (!error)
 		error = measure(run, load, budget_ns, &row->timing);
+	if (!error && row->point.plan.packed)
+		error = measure_unpacked(run, load, budget_ns, row);
 	row->point.ns = (uint64_t)(row->timing.p50_us * 1e3);
-	row->timing.wrong += wrong;
+	row->timing.wrong += wrong + row->unpacked.wrong;
 	run->report->wrong += row->timing.wrong;
 	return error;
 }
@@ -245,6 +260,7 @@ static int create_comm(struct run *run, bool baseline)
 	if (error)
 		return error;
 	run->report->cabling = run->comm->planner->topology.cabling;
+	twr_comm_set_packing(run->comm, run->plan->packing);
 	if (run->plan->tagged_bytes)
 		twr_comm_set_tagged_bytes(run->comm, run->plan->tagged_bytes);
 	return 0;

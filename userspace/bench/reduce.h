@@ -12,6 +12,8 @@ struct twr_reduce_row {
 	unsigned int blocks; /* the best count for staged on a GPU, else zero */
 	struct twr_timing timing; /* of one call, or of a whole decode step */
 	struct twr_point point; /* the same, for the cost model */
+	struct twr_timing
+		unpacked; /* only if the point's plan is packed; @timing has its wrong too */
 };
 
 struct twr_reduce_report {
@@ -39,9 +41,9 @@ int twr_bench_reduce(struct twr_bench_team *team, const struct twr_bench_plan *p
 
 /* What one all-reduce adds to a decode step. */
 static inline double twr_decode_cost_us(const struct twr_reduce_report *report,
-					const struct twr_reduce_row *row)
+					const struct twr_timing *timing)
 {
-	return (row->timing.p50_us - report->work_us) / report->cases[0].calls;
+	return (timing->p50_us - report->work_us) / report->cases[0].calls;
 }
 
 #endif /* TWR_BENCH_REDUCE_H */

@@ -18,6 +18,8 @@ struct twr_timing {
 	double p50_us;
 	double p99_us;
 	double wire_us; /* on the local backend: the mean time in which a rank had data on its way */
+	uint64_t
+		sent_bytes; /* the mean payload of the rank that put most, as its engine counts it */
 	unsigned int samples;
 	uint64_t wrong; /* over all ranks, warm-up included */
 };

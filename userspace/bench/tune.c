@@ -2,6 +2,7 @@
 #include "bench/tune.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "base/memory.h"
@@ -75,7 +76,32 @@ static int find_crossover(struct twr_bench_team *team, struct twr_bench_plan pla
 	return error;
 }
 
-/* The model prices signalled steps, so the points are measured without tags. */
+/*
+ * Times a ring's reduce-scatter, since no call codes more for each byte that it sends. If the wire
+ * is the limit even then, the codec is at least as fast as this says, which is enough for the
+ * planner to pack. A GPU needs a long call to hide the start of its pipeline.
+ */
+static int measure_codec(struct twr_bench_team *team, struct twr_bench_plan plan,
+			 struct twr_tune_report *report, uint32_t *mbit_s)
+{
+	const struct twr_point *point = &report->last.cases[0].row.point;
+	int error;
+
+	plan.op = TWR_BENCH_OP_REDUCE_SCATTER;
+	plan.algo = twr_algo_names[TWR_ALGO_RING];
+	plan.packing = TWR_PACK_ALWAYS;
+	plan.sizes[0] = (uint64_t)team->ranks << (plan.device == TWR_DEVICE_GPU ? 24 : 20);
+	plan.size_count = 1;
+	error = twr_bench_reduce(team, &plan, &report->last);
+	report->wrong += report->last.wrong;
+	if (!error && point->plan.packed)
+		*mbit_s = howmany(point->plan.bytes * point->effort.staged_cells /
+					  point->plan.pieces * 8000,
+				  point->ns);
+	return error;
+}
+
+/* The model prices plain, signalled steps, so the points are measured without tags or packing. */
 int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		   struct twr_tune_report *report)
 {
@@ -83,8 +109,9 @@ int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *pla
 				       .cabling = plan->cabling,
 				       .type = TWR_BF16,
 				       .budget_ns = BUDGET_NS,
+				       .packing = TWR_PACK_NEVER,
 				       .tagged_bytes = TWR_NEVER_TAGGED };
-	uint32_t crossover = TWR_TAGGED_BYTES;
+	uint32_t crossover = TWR_TAGGED_BYTES, pack_mbit_s = TWR_GPU_PACK_MBIT_S;
 	int error = 0;
 	const char *backend = "";
 
@@ -99,6 +126,8 @@ int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *pla
 	/* Only a GPU gains by tags. */
 	if (each.device == TWR_DEVICE_GPU)
 		error = find_crossover(team, each, report, &crossover);
+	if (!error)
+		error = measure_codec(team, each, report, &pack_mbit_s);
 	if (error || team->rank)
 		return error;
 	twr_domain_backend(team->domain, &backend);
@@ -106,6 +135,7 @@ int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *pla
 		twr_fit_costs(strcmp(backend, "local") ? &twr_spark_costs : &twr_local_costs,
 			      report->points, report->count);
 	report->costs.tagged_bytes = crossover;
+	report->costs.pack_mbit_s = pack_mbit_s;
 	report->costs.measured = time(NULL);
 	return 0;
 }

@@ -32,6 +32,7 @@ const char *const twr_bench_kinds[] = {
 	"sendrecv", "barrier", "projection", "tune",	  "soak",	   NULL
 };
 const char *const twr_bench_types[] = { "bf16", "fp16", "fp32", NULL };
+static const char *const packings[] = { "auto", "never", "always", NULL };
 static const char *const devices[] = { "auto", "cpu", "gpu", NULL };
 
 static int set_sizes(struct twr_bench *bench, const char *text)
@@ -140,6 +141,7 @@ static const struct flag {
 	{ "sizes", SIZED | REPORT, USER | WORKER, .set = set_sizes },
 	{ "algo", PLANNED | DECODE, USER | WORKER, .set = set_algo },
 	{ "type", SIZED | DECODE, USER | WORKER, CHOICE(plan.type, TWR_BF16, twr_bench_types) },
+	{ "pack", PLANNED | DECODE, USER | WORKER, CHOICE(plan.packing, 0, packings) },
 	{ "fill", SIZED, USER, .set = set_fill },
 	{ "device", (EVERY & ~LINK) | REPORT, USER | WORKER, CHOICE(plan.device, 0, devices) },
 	{ "model", DECODE, USER | WORKER, .set = set_model },
@@ -187,6 +189,7 @@ void twr_bench_help(void)
 	      "  --sizes LIST   In bytes, K or M; the default is " DEFAULT_SIZES "\n"
 	      "  --type TYPE    bf16 (the default), fp16 or fp32\n"
 	      "  --fill FILE    Fill the buffers from a file of raw bf16, such as activations\n"
+	      "  --pack WHEN    Pack bf16 never, always, or auto (the default): where it pays\n"
 	      "  --device NAME  cpu, gpu, or auto (the default): the GPU if every rank has one\n"
 	      "  --tokens N     Tokens in a decode step; the default is 1\n"
 	      "  --seconds N    How long a soak lasts; the default is 30\n"
@@ -379,6 +382,8 @@ void twr_bench_worker_args(const struct twr_bench *bench, unsigned int rank, str
 		twr_words_add(args, "--nccl");
 	if (plan->fill_count)
 		twr_words_format(args, "--fill-count=%u", plan->fill_count);
+	if (plan->packing)
+		twr_words_format(args, "--pack=%s", packings[plan->packing]);
 	if (plan->algo)
 		twr_words_format(args, "--algo=%s", plan->algo);
 	if (plan->model) {

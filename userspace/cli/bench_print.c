@@ -119,8 +119,10 @@ void twr_bench_print_links(const struct twr_bench *bench, const char *backend,
 struct line {
 	const struct twr_reduce_case *of;
 	const struct twr_reduce_row *row;
+	const struct twr_timing *timing; /* the row's own, or that of the same call unpacked */
 	double us; /* of one all-reduce */
 	double wire_us; /* likewise; zero unless the ranks are local */
+	uint64_t sent_bytes; /* likewise */
 	double bus_mbit_s;
 	bool compared;
 	double vs_staged;
@@ -132,50 +134,64 @@ static unsigned int line_count(const struct twr_reduce_report *report)
 }
 
 static double all_reduce_us(const struct twr_bench *bench, const struct twr_reduce_report *report,
-			    const struct twr_reduce_row *row)
+			    const struct twr_timing *timing)
 {
-	return bench->plan.model ? twr_decode_cost_us(report, row) : row->timing.p50_us;
+	return bench->plan.model ? twr_decode_cost_us(report, timing) : timing->p50_us;
 }
 
 static struct line line_at(const struct twr_bench *bench, const struct twr_reduce_report *report,
-			   unsigned int index)
+			   unsigned int index, bool unpacked)
 {
 	bool baseline = report->compared && index % 2;
 	struct line line = { .of = &report->cases[index >> report->compared] };
+	unsigned int calls = bench->plan.model ? line.of->calls : 1;
 
 	line.row = baseline ? &line.of->baseline : &line.of->row;
-	line.us = all_reduce_us(bench, report, line.row);
-	line.wire_us = line.row->timing.wire_us / (bench->plan.model ? line.of->calls : 1);
+	line.timing = unpacked ? &line.row->unpacked : &line.row->timing;
+	line.us = all_reduce_us(bench, report, line.timing);
+	line.wire_us = line.timing->wire_us / calls;
+	line.sent_bytes = line.timing->sent_bytes / calls;
 	line.bus_mbit_s =
 		twr_op_bus_mbit_s(bench->plan.op, line.of->bytes, (int)bench->ranks, line.us);
 	line.compared = report->compared && !baseline;
 	if (line.compared)
-		line.vs_staged = line.us / all_reduce_us(bench, report, &line.of->baseline);
+		line.vs_staged = line.us / all_reduce_us(bench, report, &line.of->baseline.timing);
 	return line;
 }
 
-static void line_json(struct twr_json *json, const struct line *line, bool decode)
+static void figures_json(struct twr_json *json, const struct line *line, bool decode)
 {
-	const struct twr_timing *timing = &line->row->timing;
-
-	twr_json_object(json, NULL);
-	twr_json_uint(json, "bytes", line->of->bytes);
-	twr_json_string(json, "algo", line->row->algo);
-	twr_json_double(json, "p50_us", timing->p50_us, 2);
-	twr_json_double(json, "p99_us", timing->p99_us, 2);
+	twr_json_double(json, "p50_us", line->timing->p50_us, 2);
+	twr_json_double(json, "p99_us", line->timing->p99_us, 2);
 	if (decode)
 		twr_json_double(json, "all_reduce_us", line->us, 2);
 	else
 		twr_json_double(json, "busbw_mbit_s", line->bus_mbit_s, 3);
 	if (line->wire_us > 0)
 		twr_json_double(json, "wire_us", line->wire_us, 2);
-	twr_json_uint(json, "wrong", timing->wrong);
-	twr_json_uint(json, "samples", timing->samples);
+	twr_json_uint(json, "sent_bytes", line->sent_bytes);
+	twr_json_uint(json, "samples", line->timing->samples);
+}
+
+static void line_json(struct twr_json *json, const struct line *line, const struct line *unpacked,
+		      bool decode)
+{
+	twr_json_object(json, NULL);
+	twr_json_uint(json, "bytes", line->of->bytes);
+	twr_json_string(json, "algo", line->row->algo);
+	figures_json(json, line, decode);
+	twr_json_uint(json, "wrong", line->timing->wrong);
 	twr_json_uint(json, "calls", line->of->calls);
 	if (line->row->blocks)
 		twr_json_uint(json, "blocks", line->row->blocks);
 	if (line->compared)
 		twr_json_double(json, "vs_staged", line->vs_staged, 3);
+	if (line->row->point.plan.packed) {
+		twr_json_double(json, "vs_unpacked", line->us / unpacked->us, 3);
+		twr_json_object(json, "unpacked");
+		figures_json(json, unpacked, decode);
+		twr_json_end(json);
+	}
 	twr_json_end(json);
 }
 
@@ -225,9 +241,10 @@ static void reduce_json(const struct twr_bench *bench, const char *backend,
 		twr_json_double(&json, "floor_us", report->floor_us, 2);
 	twr_json_array(&json, "rows");
 	for (unsigned int i = 0; i < line_count(report); i++) {
-		struct line line = line_at(bench, report, i);
+		struct line line = line_at(bench, report, i, false);
+		struct line unpacked = line_at(bench, report, i, true);
 
-		line_json(&json, &line, plan->model);
+		line_json(&json, &line, &unpacked, plan->model);
 	}
 	twr_json_end(&json);
 	twr_json_end(&json);
@@ -239,16 +256,19 @@ static void line_cells(struct twr_text_table *table, const struct line *line, bo
 	char size[TWR_SIZE_TEXT];
 
 	twr_table_cell(table, "%s", twr_format_size(size, line->of->bytes));
-	if (row->blocks)
+	twr_table_bytes(table, line->sent_bytes);
+	if (line->timing == &row->unpacked)
+		twr_table_cell(table, "unpacked");
+	else if (row->blocks)
 		twr_table_cell(table, "%s/%u", row->algo, row->blocks);
 	else
 		twr_table_cell(table, "%s", row->algo);
-	twr_table_cell(table, "%.1f", row->timing.p50_us);
-	twr_table_cell(table, "%.1f", row->timing.p99_us);
+	twr_table_cell(table, "%.1f", line->timing->p50_us);
+	twr_table_cell(table, "%.1f", line->timing->p99_us);
 	twr_table_cell(table, "%.1f", decode ? line->us : line->bus_mbit_s);
 	twr_table_figure(table, line->wire_us);
-	twr_table_cell(table, "%u", row->timing.samples);
-	twr_table_cell(table, "%" PRIu64, row->timing.wrong);
+	twr_table_cell(table, "%u", line->timing->samples);
+	twr_table_cell(table, "%" PRIu64, line->timing->wrong);
 	if (line->compared)
 		twr_table_cell(table, "%.2f", line->vs_staged);
 	else if (row == &line->of->baseline)
@@ -272,6 +292,14 @@ static void reduce_notes(const struct twr_bench *bench, const struct twr_reduce_
 	} else {
 		puts("A sample is one call, on the slowest rank.");
 	}
+	twr_for_each(each, report->cases, report->case_count) {
+		if (each->row.point.plan.packed)
+			printf("%s is packed, which makes it %.3f times as fast.\n",
+			       twr_format_size(size, each->bytes),
+			       all_reduce_us(bench, report, &each->row.unpacked) /
+				       all_reduce_us(bench, report, &each->row.timing));
+	}
+	puts("SENT is what one call put on the wire, from the rank that sent most.");
 	if (first->row.timing.wire_us > 0)
 		puts("WIRE is how long one call had data on its way, from the busiest rank.");
 	if (report->compared || first->row.blocks)
@@ -283,15 +311,11 @@ void twr_bench_print_reduce(const struct twr_bench *bench, const char *backend,
 {
 	const struct twr_bench_plan *plan = &bench->plan;
 	const struct twr_column columns[] = {
-		{ "SIZE", true },
-		{ "ALGO", false },
-		{ "P50 US", true },
-		{ "P99 US", true },
-		{ plan->model ? "EACH US" : "BUS MBIT/S", true },
-		{ "WIRE US", true },
-		{ "SAMPLES", true },
-		{ "WRONG", true },
-		{ "VS STAGED", true },
+		{ "SIZE", true },    { "SENT", true },
+		{ "ALGO", false },   { "P50 US", true },
+		{ "P99 US", true },  { plan->model ? "EACH US" : "BUS MBIT/S", true },
+		{ "WIRE US", true }, { "SAMPLES", true },
+		{ "WRONG", true },   { "VS STAGED", true },
 	};
 	struct twr_text_table table = TWR_TABLE(columns);
 	char title[64];
@@ -306,9 +330,12 @@ void twr_bench_print_reduce(const struct twr_bench *bench, const char *backend,
 	twr_bench_print_setting(title, bench, backend, report);
 	table.column_count -= !report->compared;
 	for (unsigned int i = 0; i < line_count(report); i++) {
-		struct line line = line_at(bench, report, i);
+		struct line line = line_at(bench, report, i, false);
+		struct line unpacked = line_at(bench, report, i, true);
 
 		line_cells(&table, &line, plan->model);
+		if (line.row->point.plan.packed)
+			line_cells(&table, &unpacked, plan->model);
 	}
 	twr_table_print(&table, stdout);
 	reduce_notes(bench, report);

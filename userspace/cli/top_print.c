@@ -58,6 +58,14 @@ static void rate_cell(struct twr_text_table *table, double rate)
 		twr_table_cell(table, "%.*f", rate > 0 && rate < 10, rate);
 }
 
+static void percent_cell(struct twr_text_table *table, double share)
+{
+	if (isnan(share))
+		twr_table_cell(table, "-");
+	else
+		twr_table_cell(table, "%.0f%%", 100 * share);
+}
+
 static void count_cell(struct twr_text_table *table, struct twr_number count)
 {
 	if (twr_known(count))
@@ -95,11 +103,19 @@ static void print_rails(FILE *out, struct twr_interval interval)
 	end_table(out, &table, "There is no rail; see 'twinrail status'.");
 }
 
+/* Over the job's life, since an engine's large calls come in bursts that an interval would miss. */
+static double saving_of(const struct twr_job_report *report)
+{
+	return report->plain_bytes ?
+		       1 - (double)report->packed_bytes / (double)report->plain_bytes :
+		       NAN;
+}
+
 static void print_jobs(FILE *out, struct twr_interval interval)
 {
 	static const struct twr_column columns[] = {
 		{ "PID", true },     { "PROGRAM", false },  { "    SENDING", true },
-		{ "CALLS/S", true }, { "TO NCCL/S", true },
+		{ "CALLS/S", true }, { "TO NCCL/S", true }, { "SAVING", true },
 	};
 	struct twr_text_table table = TABLE(columns);
 
@@ -112,16 +128,9 @@ static void print_jobs(FILE *out, struct twr_interval interval)
 		speed_cell(&table, rates.tx_mbit);
 		rate_cell(&table, rates.calls);
 		rate_cell(&table, rates.forwarded);
+		percent_cell(&table, saving_of(&job->report));
 	}
 	end_table(out, &table, "No job is running.");
-}
-
-static void percent_cell(struct twr_text_table *table, double share)
-{
-	if (isnan(share))
-		twr_table_cell(table, "-");
-	else
-		twr_table_cell(table, "%.0f%%", 100 * share);
 }
 
 /* The rank that is most waited for, or -1 if none is late. */
@@ -280,6 +289,7 @@ static void json_jobs(struct twr_json *json, struct twr_interval interval)
 		twr_json_double(json, "tx_mbit_s", rates.tx_mbit, 2);
 		twr_json_double(json, "calls_s", rates.calls, 1);
 		twr_json_double(json, "forwarded_s", rates.forwarded, 1);
+		twr_json_double(json, "saving", saving_of(&job->report), 3);
 		twr_json_end(json);
 	}
 	twr_json_end(json);

@@ -22,6 +22,7 @@ struct twr_comm_monitor {
 	struct twr_alarm alarm;
 	atomic_bool stopping;
 	uint32_t next; /* the number of the first span that it has not read */
+	struct twr_savings noted; /* what the job's report has of them */
 	struct twr_call_span spans[TWR_TIMELINE_SPANS];
 };
 
@@ -57,6 +58,15 @@ static void tune_prefetch(struct twr_comm *comm, unsigned int count)
 	pthread_mutex_unlock(&comm->lock);
 }
 
+static void note_savings(struct twr_comm *comm)
+{
+	struct twr_savings now = twr_comm_savings(comm), *noted = &comm->monitor->noted;
+
+	if (now.plain != noted->plain || now.wire != noted->wire)
+		twr_job_note_packing(now.plain - noted->plain, now.wire - noted->wire);
+	*noted = now;
+}
+
 static void *follow(void *argument)
 {
 	struct twr_comm *comm = argument;
@@ -74,6 +84,7 @@ static void *follow(void *argument)
 			twr_recent_add(recent, span->number, span->call, span->start_ns,
 				       span->end_ns);
 		twr_alarm_sleep(&monitor->alarm, PERIOD_NS);
+		note_savings(comm);
 	}
 	twr_recent_close(recent);
 	return NULL;

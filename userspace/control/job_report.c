@@ -22,6 +22,9 @@ const struct twr_pack_field twr_job_report_format[] = {
 	TWR_LATER,
 	TWR_FIELD(twr_job_report, prefetch_tried, TWR_AS_U8),
 	TWR_FIELD(twr_job_report, prefetch_gain_ns, TWR_AS_U32),
+	TWR_LATER,
+	TWR_FIELD(twr_job_report, plain_bytes, TWR_AS_U64),
+	TWR_FIELD(twr_job_report, packed_bytes, TWR_AS_U64),
 	{ 0 },
 };
 
@@ -55,6 +58,8 @@ void twr_job_report_merge(struct twr_job_report *report, const struct twr_job_re
 	report->parts |= other->parts;
 	report->prefetch_tried |= other->prefetch_tried;
 	report->prefetch_gain_ns = MAX(report->prefetch_gain_ns, other->prefetch_gain_ns);
+	report->plain_bytes += other->plain_bytes;
+	report->packed_bytes += other->packed_bytes;
 	for (unsigned int kind = 0; kind < TWR_CALL_KINDS; kind++)
 		report->calls[kind] += other->calls[kind];
 	for (unsigned int i = 0; i < other->rail_count; i++)

@@ -38,6 +38,7 @@ struct twr_job_report {
 	} rails[TWR_JOB_RAILS]; /* by peer, then id */
 	bool prefetch_tried;
 	uint32_t prefetch_gain_ns; /* for each call; zero if it has turned itself off */
+	uint64_t plain_bytes, packed_bytes; /* what packed calls would have sent, and did send */
 };
 
 /* A rail that finds no room is left out. */

@@ -21,7 +21,7 @@ uint64_t twr_job_calls[TWR_CALL_KINDS] __attribute__((aligned(TWR_RING_ALIGN)));
 static struct {
 	pthread_mutex_t lock;
 	struct twr_list channels;
-	struct twr_job_report closed; /* the bytes of channels that have gone, and the last trial */
+	struct twr_job_report closed; /* all but the calls, and the bytes of open channels */
 } tally;
 
 static struct {
@@ -85,6 +85,14 @@ void twr_job_note_prefetch(uint32_t gain_ns)
 	pthread_mutex_lock(&tally.lock);
 	tally.closed.prefetch_tried = true;
 	tally.closed.prefetch_gain_ns = gain_ns;
+	pthread_mutex_unlock(&tally.lock);
+}
+
+void twr_job_note_packing(uint64_t plain, uint64_t packed)
+{
+	pthread_mutex_lock(&tally.lock);
+	tally.closed.plain_bytes += plain;
+	tally.closed.packed_bytes += packed;
 	pthread_mutex_unlock(&tally.lock);
 }
 

@@ -33,6 +33,8 @@ static inline void twr_job_count(enum twr_call_kind kind)
 
 /* A trial of prefetching has ended, with this gain for each call. */
 void twr_job_note_prefetch(uint32_t gain_ns);
+/* Packing has sent another @plain bytes as @packed. */
+void twr_job_note_packing(uint64_t plain, uint64_t packed);
 
 /* The counts as they are now, closed channels included. Asks the engine about each open one. */
 void twr_job_read(struct twr_job_report *report);
