@@ -11,7 +11,8 @@ static bool is(const struct checker *checker, enum twr_collective collective)
 
 static bool reduces(const struct checker *checker)
 {
-	return is(checker, TWR_COLLECTIVE_ALL_REDUCE) || is(checker, TWR_COLLECTIVE_REDUCE_SCATTER);
+	return is(checker, TWR_COLLECTIVE_ALL_REDUCE) || is(checker, TWR_COLLECTIVE_REDUCE) ||
+	       is(checker, TWR_COLLECTIVE_REDUCE_SCATTER);
 }
 
 void cut_call(struct checker *checker)
@@ -79,12 +80,27 @@ static struct value own_term(struct checker *checker, unsigned int rank,
 	return (struct value){ checker->calls, in, 1U << rank, piece.length, 0, false };
 }
 
+static struct value peer_term(struct checker *checker, unsigned int rank, struct twr_step heard,
+			      const struct twr_move *move, unsigned int peer)
+{
+	const struct twr_schedule *schedule = &checker->ranks[rank].schedule;
+	const struct twr_wire *wire = &checker->world.wires[rank];
+	struct twr_source source = twr_term_source(wire, schedule->floods, peer, move->take);
+
+	/* Plans size their pieces by this count. */
+	require(&checker->world, source.cell < schedule->cells,
+		"rank %u takes a cell beyond the schedule's count", rank);
+	return *world_cell(&checker->world, rank, RECEIVE,
+			   twr_take_offset(wire, &checker->plan, heard, schedule->floods,
+					   source.from, source.cell),
+			   false);
+}
+
 static struct value combine(struct checker *checker, unsigned int rank, struct twr_step heard,
 			    const struct twr_move *move, struct twr_piece piece,
 			    uint32_t first_move)
 {
 	struct world *world = &checker->world;
-	const struct twr_schedule *schedule = &checker->ranks[rank].schedule;
 	struct value total = { checker->calls, .length = piece.length };
 	bool reduce = move->flags & TWR_MOVE_REDUCE;
 
@@ -92,14 +108,9 @@ static struct value combine(struct checker *checker, unsigned int rank, struct t
 		"rank %u copies other than one term", rank);
 	for (uint32_t left = move->terms; left; left &= left - 1) {
 		uint32_t from = __builtin_ctz(left);
-		struct value term =
-			from == rank ?
-				own_term(checker, rank, move, piece, first_move) :
-				*world_cell(world, rank, RECEIVE,
-					    twr_take_offset(&world->wires[rank], &checker->plan,
-							    heard, schedule->floods, from,
-							    move->take),
-					    false);
+		struct value term = from == rank ?
+					    own_term(checker, rank, move, piece, first_move) :
+					    peer_term(checker, rank, heard, move, from);
 
 		require(world, term.call == checker->calls && term.length == piece.length,
 			"rank %u uses bytes that have not been delivered", rank);
@@ -140,9 +151,6 @@ void do_moves(struct checker *checker, unsigned int number, struct twr_step hear
 		if (!piece.length)
 			continue;
 		value = combine(checker, number, heard, move, piece, first_move);
-		/* Plans size their pieces by these two counts. */
-		require(world, move->terms == 1U << number || move->take < schedule->cells,
-			"rank %u takes a cell beyond the schedule's count", number);
 		if (move->flags & TWR_MOVE_TO_OUT)
 			touch_out(checker, number, out, first_move, true)->value = value;
 		if (!(move->flags & TWR_MOVE_TO_SEND))
@@ -175,6 +183,7 @@ static struct part expected_part(const struct checker *checker, unsigned int ran
 	if (is(checker, TWR_COLLECTIVE_REDUCE_SCATTER) || is(checker, TWR_COLLECTIVE_ALL_TO_ALL))
 		part.offset = rank * bytes;
 	if ((reduces(checker) && from) ||
+	    (is(checker, TWR_COLLECTIVE_REDUCE) && rank != checker->call.root) ||
 	    (is(checker, TWR_COLLECTIVE_BROADCAST) && from != checker->call.root))
 		part.bytes = 0;
 	if (!checker->call.uneven)
@@ -205,7 +214,8 @@ void judge_output(struct checker *checker, unsigned int rank)
 				"rank %u has the wrong output", rank);
 			/* One move takes its terms in rank order. */
 			require(world,
-				value.roundings <= 1 || checker->call.algo >= TWR_ALGO_HALVING,
+				value.roundings <= 1 || checker->call.algo == TWR_ALGO_HALVING ||
+					checker->call.algo == TWR_ALGO_RING,
 				"rank %u rounds more than once", rank);
 		}
 		start += part.bytes;

@@ -55,6 +55,26 @@ static uint64_t call_value(const struct checker *checker)
 			checker->call.root);
 }
 
+/* A packed put is built once for all who get it, so puts that share a cell must be the same. */
+static void judge_packing(struct checker *checker, unsigned int number)
+{
+	const struct rank *rank = &checker->ranks[number];
+	const struct twr_schedule *schedule = &rank->schedule;
+	const struct twr_stage *stage = &schedule->stages[rank->stage];
+
+	for (unsigned int i = stage[0].orders; i < stage[1].orders; i++) {
+		struct twr_cargo cargo = schedule->cargoes[schedule->orders[i].cargo];
+
+		for (unsigned int cell = 0; cell < cargo.cells; cell++) {
+			struct twr_cargo first =
+				twr_cargo_of(schedule, rank->stage, cargo.from + cell);
+
+			require(&checker->world, !memcmp(&first, &cargo, sizeof(cargo)),
+				"rank %u has a cell in two different puts", number);
+		}
+	}
+}
+
 static void ring(struct checker *checker, unsigned int number)
 {
 	struct world *world = &checker->world;
@@ -82,6 +102,8 @@ static void ring(struct checker *checker, unsigned int number)
 			.rung = world->clocks[number],
 		};
 	}
+	if (as_built && !schedule->floods)
+		judge_packing(checker, number);
 	rank->awaited = twr_step_awaited(wire, schedule->floods);
 }
 

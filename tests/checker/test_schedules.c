@@ -35,7 +35,7 @@ static void prove(struct checker *checker, struct call call)
 
 static void prove_collective(struct checker *checker, enum twr_collective collective)
 {
-	unsigned int roots = collective == TWR_COLLECTIVE_BROADCAST ? checker->world.ranks : 1;
+	unsigned int roots = twr_has_root(collective) ? checker->world.ranks : 1;
 	bool mesh = checker->ranks->planner->topology.cabling == TWR_CABLING_MESH;
 	struct call call = { .collective = collective };
 

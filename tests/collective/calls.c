@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* For each kind of call: how it is made, and what twinrail.h says that its buffers hold. */
+#include "collective/core/comm.h"
 #include "rank.h"
 #include "reference.h"
 
@@ -16,6 +17,8 @@ const char *const kind_names[] = {
 	[SHIFT] = "shift",
 	[EXCHANGE] = "exchange",
 	[IDLE] = "idle",
+	[BROADCASTS] = "broadcasts",
+	[REDUCES] = "reduces",
 };
 
 /* Up to @count rows, and often none, or a few. Each run has others. */
@@ -30,7 +33,22 @@ uint64_t uneven_rows(const struct rank *rank, const struct call *call, unsigned 
 
 bool reduces(const struct call *call)
 {
-	return call->kind == ALL_REDUCE || call->kind == REDUCE_SCATTER;
+	return call->kind == ALL_REDUCE || call->kind == REDUCE_SCATTER || call->kind == REDUCES;
+}
+
+/* They are much alike, but for a root @peer other than 0, which has nothing. */
+static size_t root_count(const struct call *call, unsigned int root)
+{
+	return root && root == call->peer ? 0 : call->count - root * (call->count / 37 + 1) / 2;
+}
+
+static size_t counts_before(const struct call *call, unsigned int root)
+{
+	size_t count = 0;
+
+	while (root--)
+		count += root_count(call, root);
+	return count;
 }
 
 size_t in_count(const struct rank *rank, const struct call *call)
@@ -42,6 +60,10 @@ size_t in_count(const struct rank *rank, const struct call *call)
 		return call->count * rank->job->ranks;
 	case UNEVEN:
 		return call->count * rank->job->ranks * call->width;
+	case BROADCASTS:
+		return root_count(call, rank->number);
+	case REDUCES:
+		return counts_before(call, rank->job->ranks);
 	default:
 		return call->count;
 	}
@@ -51,6 +73,10 @@ size_t out_count(const struct rank *rank, const struct call *call)
 {
 	if (call->kind == ALL_GATHER)
 		return call->count * rank->job->ranks;
+	if (call->kind == BROADCASTS)
+		return counts_before(call, rank->job->ranks);
+	if (call->kind == REDUCES)
+		return root_count(call, rank->number);
 	if (call->kind == SEND)
 		return 0;
 	return call->kind == REDUCE_SCATTER ? call->count : in_count(rank, call);
@@ -95,6 +121,11 @@ struct part out_part(const struct rank *rank, const struct call *call, unsigned 
 	case BROADCAST:
 	case RECEIVE:
 		return (struct part){ (int)call->peer, 0, count };
+	case BROADCASTS:
+		return (struct part){ (int)index, 0, root_count(call, index) };
+	case REDUCES:
+		return (struct part){ REDUCED, counts_before(call, rank->number),
+				      index ? 0 : out_count(rank, call) };
 	case SHIFT:
 		return (struct part){ (int)shifted_back(rank, call->peer), 0, count };
 	default:
@@ -119,6 +150,39 @@ static int send_receive(struct rank *rank, const struct call *call, char *arena,
 		receives[0].peer = (int)shifted_back(rank, call->peer);
 	}
 	return twr_send_receive(rank->comm, sends, count, receives, count, stream);
+}
+
+static int each_root(struct rank *rank, const struct call *call, char *arena, void *stream)
+{
+	struct twr_call_args calls[TWR_MAX_RANKS];
+	unsigned int count = 0, cut = 0;
+	int error = 0;
+
+	for (unsigned int root = 0; root < rank->job->ranks; root++) {
+		size_t place = counts_before(call, root) * type_size(call->type);
+		struct twr_call_args *args = &calls[count];
+		bool own = root == rank->number;
+
+		*args = (struct twr_call_args){ TWR_COLLECTIVE_BROADCAST,
+						own ? arena + call->in : NULL,
+						arena + call->out + place,
+						root_count(call, root),
+						call->type,
+						.root = (int)root };
+		if (call->kind == REDUCES) {
+			args->collective = TWR_COLLECTIVE_REDUCE;
+			args->in = arena + call->in + place;
+			args->out = own ? arena + call->out : NULL;
+			args->reduction = call->reduction;
+		}
+		cut = root == call->cut ? count : cut;
+		count += args->count != 0;
+	}
+	if (cut)
+		error = twr_comm_rooted(rank->comm, calls, cut, stream);
+	if (count > cut)
+		error |= twr_comm_rooted(rank->comm, calls + cut, count - cut, stream);
+	return error;
 }
 
 int make_call(struct rank *rank, const struct call *call, char *arena, void *stream)
@@ -149,6 +213,9 @@ int make_call(struct rank *rank, const struct call *call, char *arena, void *str
 					     stream);
 	case BARRIER:
 		return twr_barrier(comm, stream);
+	case BROADCASTS:
+	case REDUCES:
+		return each_root(rank, call, arena, stream);
 	case SEND:
 		return twr_send_to(comm, in, count, call->type, peer, stream);
 	case RECEIVE:

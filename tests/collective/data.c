@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "collective/core/comm.h"
+#include "collective/core/communicator.h"
 #include "rank.h"
 #include "reference.h"
 
@@ -227,6 +227,45 @@ static bool packed(struct rank *rank)
 	return true;
 }
 
+/* Runs that all ranks make whole, that all cut, and that one cuts, at sizes that are fused or not. */
+static bool rooted(struct rank *rank)
+{
+	static const size_t counts[] = { 40, 3001, 60001, 300001 };
+
+	twr_comm_set_packing(rank->comm, TWR_PACK_ALWAYS);
+	for (unsigned int i = 0; i < 8 * LENGTH(counts); i += 4) {
+		struct batch batch = { 0 };
+
+		for (unsigned int cut = 0; cut < 3; cut++) {
+			struct call call = varied(rank, i + cut + i / 8, i / 4 % 2 ? REDUCES : BROADCASTS,
+						  cut == 1 ? TWR_F32 : TWR_BF16, counts[i / 8]);
+
+			call.smooth = call.type == TWR_BF16;
+			call.cut = cut == 1 ? rank->job->ranks - 1 : cut && rank->number == i % rank->job->ranks;
+			batch_add(rank, &batch, call);
+		}
+		if (!repeat(rank, &batch, 2))
+			return false;
+	}
+	return true;
+}
+
+/* For the CPU, whose counters are up to date: a long run is one vote and one call. */
+static bool fused(struct rank *rank)
+{
+	for (enum kind kind = BROADCASTS; kind <= REDUCES; kind++) {
+		uint32_t before = rank->comm->counters.span.number;
+		struct batch batch = { 0 };
+
+		batch_add(rank, &batch, (struct call){ kind, TWR_BF16, .count = 200000 });
+		if (!repeat(rank, &batch, 1))
+			return false;
+		if (rank->comm->counters.span.number != before + 2)
+			return complain(rank, "the %s were not fused", kind_names[kind]);
+	}
+	return true;
+}
+
 /* Enough floods, among other steps, for their number to wrap in a signal; and ranks that lag. */
 static bool skew(struct rank *rank)
 {
@@ -255,6 +294,8 @@ const struct scenario data_scenarios[] = {
 	{ .name = "collectives", .run = collectives },
 	{ .name = "large", .run = large },
 	{ .name = "packed", .run = packed },
+	{ .name = "rooted", .run = rooted },
+	{ .name = "fused", .run = fused },
 	{ .name = "huge", .run = huge, .arena_bytes = GIB + (1U << 20) },
 	{ .name = "skew", .run = skew },
 	{ 0 },

@@ -136,6 +136,16 @@ static bool corrupt(struct rank *rank)
 	return fails(rank, &batch, -EBADMSG, "is corrupt");
 }
 
+/* The ranks agree to fuse, and then find that they mean different calls. */
+static bool other_run(struct rank *rank)
+{
+	struct batch batch = { 0 };
+
+	batch_add(rank, &batch,
+		  (struct call){ BROADCASTS, TWR_BF16, .peer = is_last(rank) ? 1 : 2, .count = 200000 });
+	return fails(rank, &batch, -EPROTO, "a group of broadcasts or reduces");
+}
+
 /* For a GPU. Nobody ends the hold, so the kernel must, by its clock. */
 static bool held(struct rank *rank)
 {
@@ -324,6 +334,7 @@ const struct scenario failure_scenarios[] = {
 	{ .name = "exits-sending", .run = exits_sending },
 	{ .name = "other-count", .run = other_count },
 	{ .name = "corrupt", .run = corrupt },
+	{ .name = "other-run", .run = other_run },
 	{ .name = "held", .run = held },
 	{ .name = "other-plan", .run = other_plan },
 	{ .name = "zero-count", .run = zero_count },

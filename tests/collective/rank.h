@@ -47,6 +47,8 @@ enum kind {
 	SHIFT, /* sends to the rank @peer ahead, and receives from the one as far behind */
 	EXCHANGE, /* an all-to-all made of messages */
 	IDLE, /* no message at all */
+	BROADCASTS, /* one from each rank in turn, of root_count() each */
+	REDUCES,
 };
 
 struct call {
@@ -60,6 +62,7 @@ struct call {
 	size_t count;
 	unsigned int in_skew, out_skew; /* elements past a 16-byte boundary */
 	bool in_place;
+	unsigned int cut; /* this rank makes those calls in two runs, and the second begins here */
 	bool smooth; /* see enum style */
 	/* Its place in the arena. All from @start to @end but the buffers is guard bytes. */
 	size_t start, in, out, counts, end;

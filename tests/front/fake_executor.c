@@ -48,15 +48,15 @@ int twr_gpu_joined(struct twr_comm *)
 	return 0;
 }
 
-/* The front serves neither messages nor uneven counts. */
+/* The front serves no messages. */
 int twr_gpu_flow(struct twr_comm *, const struct twr_flows *, void *)
 {
 	abort();
 }
 
-uint64_t *twr_gpu_rows(struct twr_comm *)
+uint64_t *twr_gpu_rows(struct twr_comm *comm)
 {
-	abort();
+	return comm->rows;
 }
 
 int twr_gpu_create(struct twr_comm *comm)

@@ -38,9 +38,11 @@ ALONE = "a communicator of one rank .* is left to NCCL"
 DIED = r"rank 1 on \S+ died"
 
 CASES = {
-    "routes": Case("routes", both((24, 3))),
+    "routes": Case("routes", both((26, 1))),
     "scatters": Case("scatters", both((2, 0))),
-    "gathers": Case("gathers", both((3, 1))),
+    "gathers": Case("gathers", both((4, 0))),
+    "uneven": Case("uneven", both((16, 0))),
+    "uneven-of-three": Case("uneven", ((24, 0),) * 3, (None,) * 3),
     "groups": Case("groups", both((2, 6))),
     "streams": Case("streams", both((4, 6))),
     "non-blocking": Case("without_blocking", both((7, 9))),
@@ -48,8 +50,7 @@ CASES = {
     "split": Case("splits", ((2, 0), (2, 1), (3, 0)), (None,) * 3),
     "shrink-apart": Case("shrinks_apart", ((1, 0),) * 4, (None,) * 4),
     "shrink-twice": Case("shrinks_twice", ((2, 0), (1, 0), (1, 0)), (None,) * 3),
-    "algorithm-chosen": Case("one_sum", ((0, 1),) * 3, (None,) * 3, all_have=TREE),
-    "algorithm-chosen-for-two": Case("one_sum", both((1, 0)), all_have=TREE),
+    "algorithm-chosen": Case("one_sum", ((1, 0),) * 3, (None,) * 3, all_have=TREE),
     "shrink": Case("shrinks", ((2, 0), (0, 0), (2, 0)), ("(.*aborted.*)?", None, "(.*aborted.*)?")),
     "abort": Case("aborts", says=(None, r"rank 0 on \S+ aborted its communicator")),
     "abort-while-making": Case(

@@ -7,6 +7,7 @@ and on the stand-ins of tests/front.
 
 import contextlib
 import ctypes as c
+import itertools
 import os
 import signal
 import socket
@@ -20,7 +21,7 @@ SUM, PROD, MAX, MIN, AVG = range(5)
 FORMATS = {I8: "b", I32: "i", I64: "q", F16: "e", F32: "f", F64: "d"}
 INVALID_USAGE, REMOTE_ERROR, IN_PROGRESS = 5, 6, 7
 UNSET = -(2**31)
-LARGE = 3 << 20  # floats; more than the front serves
+LARGE = 3 << 20  # floats; many times what the staging holds
 SCENARIO, RANK, RANKS = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 
 cuda = c.CDLL("libcuda.so.1")
@@ -216,6 +217,27 @@ def gathers():
         call("ncclAllGather", mine, c.c_void_p(start), c.c_size_t(count), 1, comm, stream)
         finish()
         assert result.read()[offset:][: 2 * count] == b"\1" * count + b"\2" * count
+    call("ncclCommDestroy", comm)
+
+
+def uneven():
+    """vLLM's uneven gather and scatter, in place. In some turns a rank does not group its calls."""
+    comm = connect()
+    for unit, loner in itertools.product((3, LARGE // 16), (None, 1)):
+        counts = [unit * (4 - root) * (root != 1 or RANKS == 2) for root in range(RANKS)]
+        starts = [4 * sum(counts[:root]) for root in range(RANKS + 1)]
+        for name, reduction in ("ncclBroadcast", ()), ("ncclReduce", (SUM,)):
+            whole = Buffer([RANK + 1], repeat=sum(counts))
+            with contextlib.nullcontext() if loner == RANK else group():
+                for root, count in enumerate(counts):
+                    part = c.c_void_p(whole._as_parameter_.value + starts[root])
+                    call(name, part, part, c.c_size_t(count), F32, *reduction, root, comm, stream)
+            finish()
+            found = whole.read()
+            for root, count in enumerate(counts):
+                summed = RANKS * (RANKS + 1) // 2 if root == RANK else RANK + 1
+                value = pack([summed if reduction else root + 1], F32)
+                assert found[starts[root] : starts[root + 1]] == value * count, (name, unit, root)
     call("ncclCommDestroy", comm)
 
 

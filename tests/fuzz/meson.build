@@ -3,6 +3,7 @@
 fuzzers = {
   'config': [config_dep],
   'daemon': [declare_dependency(link_with: daemon_net), daemon_dep, cmocka],
+  'packed': [internal_dep],
   'ring': [fabric_dep],
   'runtime': [setup_dep],
   'wire': [fabric_dep],

@@ -24,6 +24,18 @@ if have_cuda
     executable(name, source, '../../userspace/bench/stats.c', kwargs: team_program)
   endforeach
   executable(
+    'twr-test-codec',
+    'codec.c',
+    '../../userspace/bench/stats.c',
+    custom_target(
+      input: 'codec.cu',
+      output: 'codec_image.c',
+      depfile: 'codec_image.d',
+      command: cuda_embed + ['twr_codec_image'],
+    ),
+    kwargs: team_program,
+  )
+  executable(
     'twr-test-load',
     'load.c',
     '../../userspace/doctor/probe/gpu_load.c',

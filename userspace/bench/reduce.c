@@ -175,7 +175,8 @@ static void foresee(const struct run *run, struct twr_load *load, struct twr_red
 	point->collective = need.collective;
 	point->effort = planner->choices[need.collective][point->plan.algo].effort;
 	row->algo = twr_algo_names[point->plan.algo];
-	load->whole = need.rounds && point->plan.algo >= TWR_ALGO_HALVING;
+	load->whole = need.rounds &&
+		      (point->plan.algo == TWR_ALGO_HALVING || point->plan.algo == TWR_ALGO_RING);
 	load->order = order_of(&planner->topology, &point->plan);
 }
 

@@ -38,77 +38,104 @@ int twr_call_leave(struct twr_comm *comm, const void *stream, int error)
 	return error && stream == TWR_HOST ? twr_comm_check(comm) : error;
 }
 
-static int execute(struct twr_comm *comm, const struct twr_work *work, void *stream)
+int twr_call_execute(struct twr_comm *comm, const struct twr_work *work, void *stream)
 {
 	return stream == TWR_HOST ? twr_host_run(comm, work) : twr_gpu_run(comm, work, stream);
+}
+
+uint64_t *twr_call_scratch(struct twr_comm *comm, const void *stream)
+{
+	return stream == TWR_HOST ? comm->rows : twr_gpu_rows(comm);
 }
 
 int twr_call_run(struct twr_comm *comm, const struct twr_work *work, void *stream)
 {
 	int error = twr_call_enter(comm, stream);
 
-	return error ? error : twr_call_leave(comm, stream, execute(comm, work, stream));
+	return error ? error : twr_call_leave(comm, stream, twr_call_execute(comm, work, stream));
 }
 
-/* A call's arguments, and whether each buffer has a part for every rank. */
-struct call {
-	enum twr_collective collective;
-	const void *in;
-	void *out;
-	size_t count;
-	enum twr_type type;
-	unsigned int detail; /* the reduction, or the root */
-	bool reduces, scatters, gathers;
-};
-
-static int check_reduction(const struct call *call)
+static int check_reduction(const struct twr_call_args *call)
 {
-	if (!twr_reduction_name(call->detail))
+	if (!twr_reduction_name(call->reduction))
 		return twr_fail(-EINVAL, "unknown reduction %d; use one of enum twr_reduction",
-				(int)call->detail);
+				(int)call->reduction);
 	if (call->type == TWR_BYTES)
 		return twr_fail(-EINVAL,
 				"type TWR_BYTES cannot be reduced; name the elements' type");
 	return 0;
 }
 
+/* How many times the count this rank's input holds. */
+static size_t in_parts(const struct twr_comm *comm, const struct twr_call_args *call)
+{
+	if (call->collective == TWR_COLLECTIVE_BROADCAST)
+		return call->root == (int)comm->wire.rank;
+	return twr_scatters(call->collective) ? comm->wire.layout.ranks : 1;
+}
+
+static size_t out_parts(const struct twr_comm *comm, const struct twr_call_args *call)
+{
+	if (call->collective == TWR_COLLECTIVE_REDUCE)
+		return call->root == (int)comm->wire.rank;
+	return twr_gathers(call->collective) ? comm->wire.layout.ranks : 1;
+}
+
 /* In place, the shorter buffer is this rank's part of the longer. */
-static int check_buffers(const struct twr_comm *comm, const struct call *call, size_t part,
+static int check_buffers(const struct twr_comm *comm, const struct twr_call_args *call, size_t part,
 			 const void *stream)
 {
-	size_t whole = part * comm->wire.layout.ranks, own = part * comm->wire.rank;
-	struct twr_buffer in = { "in", call->in, call->scatters ? whole : part };
-	struct twr_buffer out = { "out", call->out, call->gathers ? whole : part };
+	struct twr_buffer in = { "in", call->in, in_parts(comm, call) * part };
+	struct twr_buffer out = { "out", call->out, out_parts(comm, call) * part };
+	size_t own = part * comm->wire.rank;
 	int error = twr_check_buffer(comm, out, call->type, stream);
 
-	if (error ||
-	    (call->collective == TWR_COLLECTIVE_BROADCAST && call->detail != comm->wire.rank))
-		return error;
-	if (in.start != out.start || in.bytes > out.bytes)
+	if (!error && (in.start != out.start || in.bytes > out.bytes))
 		error = twr_check_buffer(comm, in, call->type, stream);
-	if (error || (uintptr_t)in.start + (call->scatters ? own : 0) ==
-			     (uintptr_t)out.start + (call->gathers ? own : 0))
+	if (error || (uintptr_t)in.start + (twr_scatters(call->collective) ? own : 0) ==
+			     (uintptr_t)out.start + (twr_gathers(call->collective) ? own : 0))
 		return error;
 	return twr_check_apart(in, out);
 }
 
-static struct twr_work plan_call(const struct twr_comm *comm, const struct call *call)
+int twr_call_check(const struct twr_comm *comm, const struct twr_call_args *call,
+		   const void *stream)
+{
+	int size = twr_check_elements(comm, call->count, call->type);
+	int error = size < 0 ? size : 0;
+
+	if (!error && twr_reduces(call->collective))
+		error = check_reduction(call);
+	if (!error && twr_has_root(call->collective))
+		error = twr_check_rank(comm, "root", call->root);
+	return error ? error : check_buffers(comm, call, call->count * size, stream);
+}
+
+static uint64_t name_of(const struct twr_call_args *call)
+{
+	if (call->collective == TWR_COLLECTIVE_BROADCAST)
+		return twr_call(call->collective, call->count, call->type, call->root);
+	return twr_call(call->collective, (uint64_t)call->root << TWR_ROOT_SHIFT | call->count,
+			call->type, call->reduction);
+}
+
+struct twr_work twr_call_plan(const struct twr_comm *comm, const struct twr_call_args *call)
 {
 	const struct twr_type_info *type = twr_type_info(call->type);
-	uint64_t name = twr_call(call->collective, call->count, call->type, call->detail);
+	uint64_t name = name_of(call);
 	struct twr_need need = {
 		.collective = call->collective,
 		.bytes = call->count * type->size,
-		.root = call->collective == TWR_COLLECTIVE_BROADCAST ? call->detail : 0,
-		.rounds = call->reduces && type->is_float && call->detail != TWR_MIN &&
-			  call->detail != TWR_MAX,
+		.root = call->root,
+		.rounds = twr_reduces(call->collective) && type->is_float &&
+			  call->reduction != TWR_MIN && call->reduction != TWR_MAX,
 		.sums_floats = twr_sums_floats(name),
-		.packable = twr_is_packable(name, call->reduces),
+		.packable = twr_is_packable(name, call->collective),
 	};
 	struct twr_work work = {
 		.in = need.bytes && call->in ? call->in : twr_nothing,
-		.out = need.bytes ? call->out : twr_nothing,
-		.out_bytes = need.bytes * (call->gathers ? comm->wire.layout.ranks : 1),
+		.out = need.bytes && call->out ? call->out : twr_nothing,
+		.out_bytes = need.bytes * out_parts(comm, call),
 		.call = name,
 	};
 
@@ -116,80 +143,55 @@ static struct twr_work plan_call(const struct twr_comm *comm, const struct call 
 	return work;
 }
 
-static int make_call(struct twr_comm *comm, const struct call *call, void *stream)
+static int make_call(struct twr_comm *comm, struct twr_call_args call, void *stream)
 {
-	int size = twr_check_elements(comm, call->count, call->type);
-	int error = size < 0 ? size : 0;
+	int error = twr_call_check(comm, &call, stream);
 	struct twr_work work;
 
-	if (!error && call->reduces)
-		error = check_reduction(call);
-	if (!error && call->collective == TWR_COLLECTIVE_BROADCAST)
-		error = twr_check_rank(comm, "root", (int)call->detail);
-	if (!error)
-		error = check_buffers(comm, call, call->count * size, stream);
 	if (error)
 		return error;
-	work = plan_call(comm, call);
+	work = twr_call_plan(comm, &call);
 	return twr_call_run(comm, &work, stream);
 }
+
+#define CALL(name, ...)                                                                       \
+	make_call(comm,                                                                       \
+		  (struct twr_call_args){ .collective = TWR_COLLECTIVE_##name, __VA_ARGS__ }, \
+		  stream)
 
 int twr_all_reduce(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, enum twr_reduction reduction, void *stream)
 {
-	struct call call = {
-		TWR_COLLECTIVE_ALL_REDUCE, in, out, count, type, reduction, .reduces = true
-	};
-
-	return make_call(comm, &call, stream);
+	return CALL(ALL_REDUCE, in, out, count, type, reduction);
 }
 
 int twr_all_gather(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, void *stream)
 {
-	struct call call = { TWR_COLLECTIVE_ALL_GATHER, in, out, count, type, .gathers = true };
-
-	return make_call(comm, &call, stream);
+	return CALL(ALL_GATHER, in, out, count, type);
 }
 
 int twr_reduce_scatter(struct twr_comm *comm, const void *in, void *out, size_t count,
 		       enum twr_type type, enum twr_reduction reduction, void *stream)
 {
-	struct call call = { TWR_COLLECTIVE_REDUCE_SCATTER,
-			     in,
-			     out,
-			     count,
-			     type,
-			     reduction,
-			     .reduces = true,
-			     .scatters = true };
-
-	return make_call(comm, &call, stream);
+	return CALL(REDUCE_SCATTER, in, out, count, type, reduction);
 }
 
 int twr_broadcast(struct twr_comm *comm, const void *in, void *out, size_t count,
 		  enum twr_type type, int root, void *stream)
 {
-	struct call call = { TWR_COLLECTIVE_BROADCAST, in, out, count, type, .detail = root };
-
-	return make_call(comm, &call, stream);
+	return CALL(BROADCAST, in, out, count, type, .root = root);
 }
 
 int twr_all_to_all(struct twr_comm *comm, const void *in, void *out, size_t count,
 		   enum twr_type type, void *stream)
 {
-	struct call call = {
-		TWR_COLLECTIVE_ALL_TO_ALL, in, out, count, type, .scatters = true, .gathers = true
-	};
-
-	return make_call(comm, &call, stream);
+	return CALL(ALL_TO_ALL, in, out, count, type);
 }
 
 int twr_barrier(struct twr_comm *comm, void *stream)
 {
-	struct call call = { TWR_COLLECTIVE_BARRIER, .type = TWR_F32 };
-
-	return make_call(comm, &call, stream);
+	return CALL(BARRIER, .type = TWR_F32);
 }
 
 int twr_comm_prefetch(struct twr_comm *comm, const void *address, size_t bytes)
@@ -228,18 +230,19 @@ static int check_uneven(const struct twr_comm *comm, const struct twr_buffer *bu
 static int run_uneven(struct twr_comm *comm, struct twr_work *work, const uint64_t *sent,
 		      void *stream)
 {
-	uint64_t *rows = stream == TWR_HOST ? comm->rows : twr_gpu_rows(comm);
-	struct call gather = { TWR_COLLECTIVE_ALL_GATHER, sent,	   rows,
-			       comm->wire.layout.ranks,	  TWR_U64, .gathers = true };
-	struct twr_work counts = plan_call(comm, &gather);
+	uint64_t *rows = twr_call_scratch(comm, stream);
+	struct twr_call_args gather = { TWR_COLLECTIVE_ALL_GATHER, sent, rows,
+					comm->wire.layout.ranks, .type = TWR_U64 };
+	struct twr_work counts = twr_call_plan(comm, &gather);
 	int error, later;
 
 	counts.call = twr_call(TWR_COLLECTIVE_COUNTS, gather.count, gather.type, 0);
 	work->plan.rows = rows;
-	error = execute(comm, &counts, stream);
+	error = twr_call_execute(comm, &counts, stream);
 	if (error && !twr_comm_check(comm))
 		return error;
-	later = execute(comm, work, stream); /* after a failure too, to poison the output */
+	later = twr_call_execute(comm, work,
+				 stream); /* after a failure too, to poison the output */
 	return error ? error : later;
 }
 
@@ -275,7 +278,7 @@ int twr_all_to_all_uneven(struct twr_comm *comm, const void *in, size_t in_rows,
 	if (error)
 		return error;
 	work.received = received;
-	need.packable = twr_is_packable(work.call, false);
+	need.packable = twr_is_packable(work.call, need.collective);
 	work.schedule = twr_plan(comm->planner, &need, &work.plan);
 	return twr_call_leave(comm, stream, run_uneven(comm, &work, sent, stream));
 }

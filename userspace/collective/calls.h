@@ -26,9 +26,17 @@ int twr_check_apart(struct twr_buffer a, struct twr_buffer b);
 /* Stands in for an empty buffer, which may be NULL. */
 extern char twr_nothing[];
 
+int twr_call_check(const struct twr_comm *comm, const struct twr_call_args *call,
+		   const void *stream);
+/* For a call that has passed that check. */
+struct twr_work twr_call_plan(const struct twr_comm *comm, const struct twr_call_args *call);
+/* Memory as large as comm->rows, in which one work on @stream leaves numbers for the next. */
+uint64_t *twr_call_scratch(struct twr_comm *comm, const void *stream);
+
 /* Between these two, the caller has the communicator and its counters. Leaving returns @error. */
 int twr_call_enter(struct twr_comm *comm, const void *stream);
 int twr_call_leave(struct twr_comm *comm, const void *stream, int error);
+int twr_call_execute(struct twr_comm *comm, const struct twr_work *work, void *stream);
 /* Enters, runs @work, whose arguments have been checked, and leaves. */
 int twr_call_run(struct twr_comm *comm, const struct twr_work *work, void *stream);
 

@@ -53,7 +53,7 @@ static int find_algo(const char *name)
 			return algo;
 	return twr_fail(
 		-EINVAL,
-		"unknown algorithm \"%.40s\"; choose oneshot, twoshot, halving, ring or staged",
+		"unknown algorithm \"%.40s\"; choose oneshot, twoshot, halving, ring, ordered or staged",
 		name);
 }
 
@@ -183,6 +183,11 @@ int twr_comm_join(struct twr_comm *comm, const char *job, const char *secret, in
 void twr_comm_assume(struct twr_comm *comm, const uint16_t *near)
 {
 	comm->near = near;
+}
+
+void twr_comm_keep_order(struct twr_comm *comm)
+{
+	comm->algo = TWR_ALGO_ORDERED;
 }
 
 /* Channels close before memory is freed, which may wait for the kernel of a peer on this GPU. */

@@ -252,7 +252,7 @@ static int make_planner(struct twr_comm *comm)
 	    !comm->planner->choices[TWR_COLLECTIVE_ALL_REDUCE][comm->algo].schedules)
 		return twr_fail(
 			-EINVAL,
-			"\"%s\" needs ranks that are all neighbours, and these are cabled as a %s; choose oneshot or ring",
+			"\"%s\" needs ranks that are all neighbours, and these are cabled as a %s; choose oneshot, ring or ordered",
 			twr_algo_names[comm->algo], twr_cabling_names[topology.cabling]);
 	return 0;
 }

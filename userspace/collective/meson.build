@@ -7,6 +7,7 @@ library_sources += files(
   'messages.c',
   'monitor.c',
   'norm.c',
+  'rooted.c',
   'tuning.c',
 )
 

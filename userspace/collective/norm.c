@@ -75,7 +75,8 @@ static void plan(const struct twr_comm *comm, struct twr_work *work)
 	const struct twr_planner *planner = comm->planner;
 	struct twr_need need = { TWR_COLLECTIVE_ALL_REDUCE, work->out_bytes, .rounds = true,
 				 .sums_floats = true,
-				 .packable = twr_is_packable(work->call, true) };
+				 .packable =
+					 twr_is_packable(work->call, TWR_COLLECTIVE_ALL_REDUCE) };
 	struct twr_plan in_rows;
 
 	work->schedule = twr_plan(planner, &need, &work->plan);

@@ -42,7 +42,7 @@ WAYS = {
 # Each way has its own network and processes, which all end with it.
 APART = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-START_S, PROMPTS = 200, (5, 30, 600, 1500)  # from 600 tokens on, a sum is NCCL's
+START_S, PROMPTS = 300, (5, 30, 600, 1500)  # from 600 tokens on, a sum is packed
 
 
 def prompt_of(length):
@@ -146,9 +146,10 @@ def compare(top, layout, timed):
     said = "".join(log.read_text() for log in logs)
     print(*re.findall(r"twinrail.*?: .*", said), sep="\n")
     assert "all calls go to NCCL" not in said
-    counts = re.findall(r"twinrail: front: served (\d+).* (\d+) sends", said)
+    counts = re.findall(r"twinrail: front: served (\d+), forwarded (\d+).* (\d+) sends", said)
     assert len(counts) == 2, "each worker gives one line"
-    assert all(int(served) and (int(sends) or layout == "pipeline") for served, sends in counts)
+    for served, forwarded, sends in counts:
+        assert int(served) and (layout == "pipeline" or int(forwarded) == int(sends) == 0)
 
 
 def main(name, layout, mode, own_folder=None):

@@ -54,16 +54,20 @@ enum collective {
 	ALL_GATHER,
 	REDUCE_SCATTER,
 	ALL_TO_ALL,
-	BROADCAST, /* from the last rank */
+	BROADCAST, /* from rank 0 */
+	REDUCE, /* to rank 0 */
+	BROADCASTS, /* a group with one from each rank */
+	REDUCES,
 	COLLECTIVES
 };
 
 static const char *const collective_names[] = { "all-reduce", "all-gather", "reduce-scatter",
-						"all-to-all", "broadcast" };
+						"all-to-all", "broadcast",  "reduce",
+						"broadcasts", "reduces" };
 /* Each list ends with zero. Where a buffer has a part for each rank, a size is one part's. */
 static const size_t sum_sizes[] = { 4,	 4 * KIB, 10 * KIB, 60 * KIB, 256 * KIB, 480 * KIB,
 				    MIB, 4 * MIB, 16 * MIB, LARGEST,  0 };
-static const size_t other_sizes[] = { 4, 10 * KIB, 150 * KIB, MIB, 4 * MIB, 0 };
+static const size_t other_sizes[] = { 4, 10 * KIB, 150 * KIB, MIB, 4 * MIB, 32 * MIB, 0 };
 
 struct series {
 	enum collective collective;
@@ -85,6 +89,8 @@ static struct rank {
 		__typeof__(ncclReduceScatter) *reduce_scatter;
 		__typeof__(ncclAlltoAll) *all_to_all; /* NULL before NCCL 2.28 */
 		__typeof__(ncclBroadcast) *broadcast;
+		__typeof__(ncclReduce) *reduce;
+		__typeof__(ncclGroupStart) *start, *end;
 		CUdeviceptr out;
 		CUgraphExec graph;
 	} paths[WAYS];
@@ -174,6 +180,9 @@ static void connect_rank(struct rank *rank, enum way way)
 	path->reduce_scatter = FUNCTION(rank, way, ncclReduceScatter);
 	path->all_to_all = FUNCTION(rank, way, ncclAlltoAll);
 	path->broadcast = FUNCTION(rank, way, ncclBroadcast);
+	path->reduce = FUNCTION(rank, way, ncclReduce);
+	path->start = FUNCTION(rank, way, ncclGroupStart);
+	path->end = FUNCTION(rank, way, ncclGroupEnd);
 	CU(cuMemAlloc, &path->out, LARGEST);
 	meet();
 	if (way == PLUGIN)
@@ -201,6 +210,19 @@ static void set_up(struct rank *rank)
 		connect_rank(rank, way);
 }
 
+static int make_rooted(struct rank *rank, const struct path *path, const struct series *series,
+		       int root)
+{
+	const char *in = (const char *)(rank->in + series->shift);
+	size_t count = series->bytes / 2, place = root * series->bytes;
+
+	if (series->collective == BROADCAST || series->collective == BROADCASTS)
+		return path->broadcast(in, (char *)path->out + place, count, TWR_NCCL_BF16, root,
+				       path->comm, rank->stream);
+	return path->reduce(in + place, (void *)path->out, count, TWR_NCCL_BF16, TWR_NCCL_SUM, root,
+			    path->comm, rank->stream);
+}
+
 static int make_call(struct rank *rank, const struct path *path, const struct series *series)
 {
 	const void *in = (const void *)(rank->in + series->shift);
@@ -219,8 +241,14 @@ static int make_call(struct rank *rank, const struct path *path, const struct se
 					    rank->stream);
 	case ALL_TO_ALL:
 		return path->all_to_all(in, out, count, type, path->comm, rank->stream);
+	case BROADCAST:
+	case REDUCE:
+		return make_rooted(rank, path, series, 0);
 	default:
-		return path->broadcast(in, out, count, type, RANKS - 1, path->comm, rank->stream);
+		return path->start()				  ?:
+			       make_rooted(rank, path, series, 0) ?:
+			       make_rooted(rank, path, series, 1) ?:
+								    path->end();
 	}
 }
 
@@ -263,18 +291,22 @@ static void capture(struct rank *rank, struct path *path, const struct series *s
 static const char *expected(const struct rank *rank, const struct series *series, int part)
 {
 	enum collective collective = series->collective;
-	bool scatters = collective == REDUCE_SCATTER || collective == ALL_TO_ALL;
-	const uint16_t *from = ranks[collective == BROADCAST ? RANKS - 1 : part].input;
+	bool scatters =
+		collective == REDUCE_SCATTER || collective == ALL_TO_ALL || collective == REDUCES;
+	const uint16_t *from = ranks[part].input;
 
-	if (collective == ALL_REDUCE || collective == REDUCE_SCATTER)
+	if (collective == ALL_REDUCE || collective == REDUCE_SCATTER || collective == REDUCE ||
+	    collective == REDUCES)
 		from = sums;
 	return (const char *)from + series->shift + (scatters ? rank->number * series->bytes : 0);
 }
 
 static void check(struct rank *rank, enum way way, const struct series *series)
 {
-	int parts =
-		series->collective == ALL_GATHER || series->collective == ALL_TO_ALL ? RANKS : 1;
+	enum collective collective = series->collective;
+	bool gathers =
+		collective == ALL_GATHER || collective == ALL_TO_ALL || collective == BROADCASTS;
+	int parts = gathers ? RANKS : collective != REDUCE || !rank->number;
 
 	CU(cuMemcpyDtoH, rank->found, rank->paths[way].out, parts * series->bytes);
 	for (int part = 0; part < parts; part++)
@@ -331,7 +363,7 @@ static void sweep(struct rank *rank, enum collective collective)
 			.collective = collective,
 			.graph = i % 2,
 			.bytes = sizes[i / 2],
-			.shift = (i + 1 + collective * 32UL) * SHIFT,
+			.shift = (i + 1 + collective * 24UL) * SHIFT,
 			.calls = MAX(1, MIN(20, 16 * MIB / sizes[i / 2])),
 		};
 

@@ -143,7 +143,7 @@ def misses(p50):
             continue
         decode = collective == "all-reduce" and size in (10 << 10, 60 << 10)
         for other, least in (
-            {"plugin": 2, "sockets": 5}.items() if decode else [("plugin", 1 / 1.05)]
+            {"plugin": 2, "sockets": 5}.items() if decode else [("plugin", 1 / 1.03)]
         ):
             if (ratio := p50[collective, size, mode, other] / ours) < least:
                 yield f"{collective} of {size} bytes, {mode}: {ratio:.2f} times as fast as {other}"
@@ -164,7 +164,7 @@ def bench(top):
     with subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout:
             print(line, end="", flush=True)
-            if line.startswith(("all-", "reduce-", "broadcast")):
+            if line.startswith(("all-", "reduce", "broadcast")):
                 collective, size, mode, way, _, median, _ = line.split()
                 p50[collective, int(size), mode, way] = float(median)
     assert process.returncode == 0 and p50

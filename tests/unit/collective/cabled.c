@@ -76,6 +76,27 @@ static void packed_calls_give_the_same_bits(void **state)
 	check("corrupt", 2, MESH, NULL);
 }
 
+static void ranks_that_group_differently_stay_in_step(void **state)
+{
+	(void)state;
+	check("rooted", 2, MESH, NULL);
+	check("rooted", 4, MESH, NULL);
+	check("rooted", 4, RING, NULL);
+	check("rooted", 3, LINE, "ordered");
+	check("fused", 2, MESH, NULL);
+	check("fused", 4, RING, NULL);
+	check("other-run", 4, MESH, NULL);
+}
+
+/* The reference adds in rank order and rounds once, whatever the size. */
+static void an_ordered_sum_has_the_same_bits_at_any_size(void **state)
+{
+	(void)state;
+	check("data", 4, RING, "ordered");
+	check("large", 5, RING, "ordered");
+	check("packed", 6, RING, "ordered");
+}
+
 static void flood_numbers_wrap(void **state)
 {
 	(void)state;
@@ -121,6 +142,8 @@ int main(void)
 		cmocka_unit_test(so_does_every_algorithm),
 		cmocka_unit_test(tagged_sums_give_the_same_bits),
 		cmocka_unit_test(packed_calls_give_the_same_bits),
+		cmocka_unit_test(ranks_that_group_differently_stay_in_step),
+		cmocka_unit_test(an_ordered_sum_has_the_same_bits_at_any_size),
 		cmocka_unit_test(flood_numbers_wrap),
 		cmocka_unit_test(messages_arrive),
 		cmocka_unit_test(every_rank_names_the_one_at_fault),

@@ -2,6 +2,7 @@
 /* Finding the topology, and what the planner chooses on it. */
 #include "../lib/test.h"
 #include "collective/protocol/planner.h"
+#include "collective/protocol/step.h"
 
 static struct twr_planner *planner_for(enum twr_cabling cabling, unsigned int ranks,
 				       unsigned int rank, enum twr_algo algo)
@@ -68,13 +69,14 @@ static void check_fit(const struct twr_planner *planner, const struct twr_planne
 	assert_non_null(twr_plan(other, need, &same));
 	assert_memory_equal(&plan, &same, sizeof(plan));
 	assert_int_equal(plan.piece % TWR_PIECE_ALIGN, 0);
-	assert_in_range(plan.piece * schedule->cells, 1,
+	assert_in_range(plan.piece * schedule->cells + plan.packed * TWR_DIRECTORY_BYTES, 1,
 			schedule->floods ? layout->flood_capacity : layout->capacity);
-	assert_true(plan.piece * schedule->send_cells <= layout->send_pieces * layout->capacity);
+	assert_true(twr_cell_bytes(&plan) * schedule->send_cells <= layout->send_pieces * layout->capacity);
 	assert_in_range(plan.lanes, 1, layout->lanes);
 	if (need->uneven)
 		twr_plan_settle(&plan, need->bytes);
 	assert_true(plan.piece * plan.pieces <= chunk);
+	assert_true(!plan.packed || plan.piece % TWR_SLICE_BYTES == 0);
 	chunk = (uint64_t)plan.piece * plan.pieces;
 	assert_int_equal(plan.chunks, need->bytes ? (need->bytes - 1) / chunk + 1 : 1);
 	assert_int_equal(chunk % (need->granule ? need->granule : 1), 0);
@@ -94,9 +96,9 @@ static void every_plan_fits_covers_and_is_the_same_on_all_ranks(void **state)
 		for (uint64_t bytes = 0, n = i; bytes <= 8 * TWR_MAX_COUNT;
 		     bytes += 1 + bytes / 3, n++) {
 			struct twr_need need = { 1 + n % (TWR_PLANNED_COLLECTIVES - 1), bytes,
-						 .rounds = n % 5 };
+						 .rounds = n % 5, .packable = n % 11 % 2 };
 
-			need.root = need.collective == TWR_COLLECTIVE_BROADCAST ? n / 6 % ranks : 0;
+			need.root = twr_has_root(need.collective) ? n / 6 % ranks : 0;
 			need.uneven = need.collective == TWR_COLLECTIVE_ALL_TO_ALL && n / 6 % 2;
 			need.granule = need.collective == TWR_COLLECTIVE_ALL_REDUCE && n / 6 % 2 ?
 					       1536 :

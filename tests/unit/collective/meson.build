@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-foreach name : ['arguments', 'cabled', 'choice', 'plan', 'prefetch', 'ranks', 'shape', 'sum', 'timeline', 'tuning']
+foreach name : ['arguments', 'cabled', 'choice', 'packed', 'plan', 'prefetch', 'ranks', 'shape', 'sum', 'timeline', 'tuning']
   test(
     'collective-' + name,
     executable(

@@ -31,6 +31,9 @@ int twr_comm_join(struct twr_comm *comm, const char *job, const char *secret, in
  */
 void twr_comm_assume(struct twr_comm *comm, const uint16_t *near);
 
+/* Between those two as well, and on all ranks: as if options.algo had been "ordered". */
+void twr_comm_keep_order(struct twr_comm *comm);
+
 /*
  * From now on a rank that is alive is waited for without limit, and no kernel lets the next one
  * start early. The caller orders the calls on streams, and waits for them before it destroys.
@@ -44,6 +47,25 @@ void twr_comm_act_as_nccl(struct twr_comm *comm);
 void twr_comm_hold_failure(struct twr_comm *comm, bool hold);
 /* Fails the communicator here and on every peer, which ends its kernels. From any thread. */
 void twr_comm_abort(struct twr_comm *comm);
+
+/* A collective's arguments. Those that it does not take are zero. */
+struct twr_call_args {
+	enum twr_collective collective;
+	const void *in;
+	void *out;
+	size_t count;
+	enum twr_type type;
+	enum twr_reduction reduction;
+	int root;
+};
+
+/*
+ * Makes @count broadcasts or reduces, which have rising roots and differ only in those, their
+ * buffers and their counts. Each count is from 1 to below 2^36. Other ranks may make the same calls
+ * in other runs, but not through twr_broadcast(); see protocol/fusion.h.
+ */
+int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, unsigned int count,
+		    void *stream);
 
 /* From now on, the caller passes each graph to twr_comm_captured() as its capture ends. */
 void twr_comm_learn_weights(struct twr_comm *comm);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "comm.h"
+#include "collective/protocol/fusion.h"
 #include "collective/protocol/norm.h"
 #include "collective/protocol/pipe.h"
 #include "collective/protocol/planner.h"
@@ -37,7 +38,7 @@ struct twr_comm {
 
 	struct twr_call_span *timeline;
 	struct twr_comm_monitor *monitor;
-	uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS]; /* for an uneven all-to-all on the CPU */
+	uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS]; /* the CPU's counts or ballots */
 	char plain[TWR_TILE_BYTES]; /* for the CPU: a tagged piece or a packed slice of each rank */
 	struct twr_gpu *gpu;
 	char no_gpu[256]; /* why there is none */
@@ -61,7 +62,7 @@ struct twr_comm {
 struct twr_work {
 	const char *in;
 	char *out;
-	size_t out_bytes;
+	size_t out_bytes; /* zero if the fusion's parts say where the output is */
 	uint64_t call;
 	struct twr_plan plan;
 	const struct twr_schedule *schedule; /* lives as long as the communicator */
@@ -74,6 +75,7 @@ struct twr_work {
 	uint32_t site; /* for prefetching; the executor chooses it */
 	bool learns; /* that site is to get its hint from the graph */
 	struct twr_norm norm; /* follows the schedule; a work that is only a norm has none */
+	struct twr_fusion fusion;
 };
 
 static inline unsigned int twr_comm_peers(const struct twr_comm *comm)

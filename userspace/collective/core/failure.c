@@ -28,6 +28,7 @@ struct twr_phrase twr_describe_call(uint64_t call)
 						       TWR_BORROWING_COLLECTIVES(NAME) };
 	unsigned int collective = TWR_CALL_COLLECTIVE(call), detail = TWR_CALL_REDUCTION(call);
 	const struct twr_type_info *type = twr_type_info(TWR_CALL_TYPE(call));
+	uint64_t count = TWR_CALL_COUNT(call);
 	struct twr_phrase text;
 
 	twr_print(text.is, "%s", names[collective] ? names[collective] : "another collective");
@@ -35,19 +36,26 @@ struct twr_phrase twr_describe_call(uint64_t call)
 	    collective == TWR_COLLECTIVE_COUNTS)
 		return text;
 	if (collective == TWR_COLLECTIVE_ALL_REDUCE_NORM) {
-		twr_append(text.is, sizeof(text.is),
-			   " with rows %" PRIu64 ", hidden %u and type %s",
-			   TWR_CALL_COUNT(call) >> TWR_HIDDEN_BITS,
-			   (unsigned int)call & TWR_MAX_HIDDEN, type->name);
+		twr_append(
+			text.is, sizeof(text.is), " with rows %" PRIu64 ", hidden %u and type %s",
+			count >> TWR_HIDDEN_BITS, (unsigned int)call & TWR_MAX_HIDDEN, type->name);
 		return text;
+	}
+	if (collective == TWR_COLLECTIVE_FUSED) {
+		twr_append(text.is, sizeof(text.is), " whose counts have the digest %" PRIx64,
+			   count);
+		return text;
+	}
+	if (collective == TWR_COLLECTIVE_REDUCE) {
+		twr_append(text.is, sizeof(text.is), " to root %" PRIu64, count >> TWR_ROOT_SHIFT);
+		count %= UINT64_C(1) << TWR_ROOT_SHIFT;
 	}
 	if (collective == TWR_COLLECTIVE_BROADCAST)
 		twr_append(text.is, sizeof(text.is), " from root %u", detail);
 	else if (collective != TWR_COLLECTIVE_MESSAGE && twr_reduction_name(detail))
 		twr_append(text.is, sizeof(text.is), " (%s)", twr_reduction_name(detail));
 	twr_append(text.is, sizeof(text.is), " with %s %" PRIu64 " and type %s",
-		   collective == TWR_COLLECTIVE_UNEVEN ? "width" : "count", TWR_CALL_COUNT(call),
-		   type->name);
+		   collective == TWR_COLLECTIVE_UNEVEN ? "width" : "count", count, type->name);
 	return text;
 }
 

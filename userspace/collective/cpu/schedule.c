@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #include "base/wait.h"
-#include "collective/protocol/build.h"
 #include "collective/core/communicator.h"
 #include "collective/core/sum.h"
 #include "watch.h"
@@ -54,23 +53,24 @@ static char *plain(const struct run *run, uint32_t rank)
 	return run->comm->plain + (size_t)rank * task_bytes(&run->plan);
 }
 
-/* The plain bytes of what @from put, or NULL if that is corrupt. */
-static const char *take(const struct run *run, const struct task *task, uint32_t from)
+/* The plain bytes of @peer's term, or NULL if they are corrupt. */
+static const char *take(const struct run *run, const struct task *task, uint32_t peer)
 {
 	const struct twr_plan *plan = &run->plan;
-	uint32_t cell = task->move->take;
+	bool flood = run->schedule->floods;
+	struct twr_source source = twr_term_source(run->wire, flood, peer, task->move->take);
 	const char *staged = (char *)run->comm->receive.address +
-			     twr_take_offset(run->wire, plan, task->heard, run->schedule->floods,
-					     from, plan->packed ? 0 : cell);
+			     twr_take_offset(run->wire, plan, task->heard, flood, source.from,
+					     plan->packed ? 0 : source.cell);
 
 	if (plan->packed)
 		return twr_unpack_slice(staged, run->schedule->cells * plan->piece,
-					twr_entry_index(plan, cell, task->skip), plain(run, from),
-					task->length, task->heard.number);
+					twr_entry_index(plan, source.cell, task->skip),
+					plain(run, peer), task->length, task->heard.number);
 	if (!plan->tagged)
 		return staged;
-	twr_untag_piece(plain(run, from), staged, task->length);
-	return plain(run, from);
+	twr_untag_piece(plain(run, peer), staged, task->length);
+	return plain(run, peer);
 }
 
 static char *send_cell(const struct run *run, const struct task *task, uint32_t cell)
@@ -98,8 +98,9 @@ static void give(struct run *run, const struct task *task, const char *result)
 	}
 }
 
-static int refuse_corrupt(const struct run *run, uint32_t from)
+static int refuse_corrupt(const struct run *run, uint32_t peer)
 {
+	uint32_t from = twr_term_source(run->wire, false, peer, 0).from;
 	struct twr_failure failure = { twr_reason(TWR_CAUSE_CORRUPT, run->wire->rank, from, 0),
 				       .call = run->work->call };
 
@@ -271,18 +272,11 @@ static int listen(struct run *run, struct lane *lane)
 static unsigned int latest(const struct run *run)
 {
 	uint32_t awaited = run->lanes[__builtin_ctz(run->busy)].awaited;
-	unsigned int nearest = __builtin_ctz(awaited), least = TWR_MAX_RANKS, via;
+	unsigned int nearest = __builtin_ctz(awaited);
 
-	for (; run->schedule->floods && awaited; awaited &= awaited - 1) {
-		unsigned int from = __builtin_ctz(awaited);
-		unsigned int hops =
-			twr_flood_route(&run->comm->planner->topology, run->wire->rank, from, &via);
-
-		if (hops < least) {
-			nearest = from;
-			least = hops;
-		}
-	}
+	for (; awaited; awaited &= awaited - 1)
+		if (run->wire->hops[__builtin_ctz(awaited)] < run->wire->hops[nearest])
+			nearest = __builtin_ctz(awaited);
 	return nearest;
 }
 
@@ -338,17 +332,36 @@ static int settle(struct run *run)
 	return 0;
 }
 
+static void poison(const struct run *run)
+{
+	const struct twr_work *work = run->work;
+	uint32_t ranks = run->wire->layout.ranks;
+
+	twr_poison(run->type, work->out, work->out_bytes);
+	for (uint32_t rank = 0; work->fusion.gathers && rank < ranks; rank++)
+		twr_poison(run->type, work->out + work->fusion.parts[rank].out,
+			   work->fusion.parts[rank].bytes);
+	if (run->plan.rows)
+		memset(work->received, 0, ranks * sizeof(*work->received));
+}
+
 int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 {
+	const struct twr_fusion *fusion = &work->fusion;
 	struct run run; /* the lanes are set as they start, since a small call needs one */
 	int error = twr_comm_check(comm);
 
+	if (twr_is_skipped(fusion, comm->wire.layout.ranks))
+		return error;
+	if (fusion->role == TWR_ROLE_VOTE)
+		fusion->ballots[comm->wire.rank] = fusion->ballot;
 	run.comm = comm;
 	run.wire = &comm->wire;
 	run.work = work;
 	run.schedule = work->schedule;
 	run.type = twr_type_info(TWR_CALL_TYPE(work->call));
 	run.plan = work->plan;
+	run.plan.parts = fusion->role == TWR_ROLE_FUSED ? fusion->parts : NULL;
 	/* The plan is the same for any executor, and may have been made with GPUs in mind. */
 	run.squeezes = comm->planner->packing == TWR_PACK_ALWAYS ||
 		       comm->planner->model.link_mbit_s < TWR_CPU_PACK_MBIT_S;
@@ -359,8 +372,6 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 		error = run_lanes(&run);
 	comm->counters.span.end_ns = twr_monotonic_ns();
 	if (error)
-		twr_poison(run.type, work->out, work->out_bytes);
-	if (error && run.plan.rows)
-		memset(work->received, 0, comm->wire.layout.ranks * sizeof(*work->received));
+		poison(&run);
 	return error;
 }

@@ -252,7 +252,8 @@ static int launch_at_site(const struct twr_kernels *kernels, const struct twr_co
 		work.learns = true;
 	}
 	error = twr_launch_work(kernels, comm, &work, stream);
-	if (!error && captured)
+	/* A kernel that may be skipped cannot wait for the puts of the one before it. */
+	if (!error && captured && work.fusion.role < TWR_ROLE_FUSED)
 		twr_graph_follow(&comm->gpu->last_captured, stream);
 	return error;
 }

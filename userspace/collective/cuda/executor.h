@@ -23,7 +23,7 @@ void twr_gpu_destroy(struct twr_comm *comm);
 int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream);
 /* The same for messages. */
 int twr_gpu_flow(struct twr_comm *comm, const struct twr_flows *flows, void *stream);
-/* Device memory for the counts of an uneven all-to-all, as large as comm->rows. */
+/* Device memory for the counts of an uneven all-to-all or the ballots of a fusion, as large as comm->rows. */
 uint64_t *twr_gpu_rows(struct twr_comm *comm);
 
 /* As twr_comm_captured(). */

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "collective/protocol/build.h"
 #include "lib/domain.h"
 
 /* What lanes are paced by: a 200G port, or on the local backend a share of one GPU's PCIe link. */
@@ -91,7 +90,6 @@ int twr_kernels_attach(struct twr_kernels *kernels, const struct twr_comm *comm,
 	struct twr_port *port = &kernels->port;
 	bool local = !strcmp(twr_comm_backend(comm), "local");
 	int error = fit_staged(kernels, local ? topology->ranks : 1);
-	unsigned int via;
 
 	kernels->wire_bytes_per_us =
 		local ? PCIE_BYTES_PER_US / topology->ranks : PORT_BYTES_PER_US;
@@ -101,9 +99,6 @@ int twr_kernels_attach(struct twr_kernels *kernels, const struct twr_comm *comm,
 	port->sent_stride = twr_ring_sent_stride(comm->ring);
 	port->send = comm->send.gpu_address;
 	port->receive = comm->receive.gpu_address;
-	for (unsigned int rank = 0; rank < topology->ranks; rank++)
-		if (topology->cabling != TWR_CABLING_MESH && rank != comm->wire.rank)
-			port->hops[rank] = twr_flood_route(topology, comm->wire.rank, rank, &via);
 	return error ? error : twr_ring_query(comm->ring, NULL, &port->ring);
 }
 
@@ -176,6 +171,7 @@ int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *co
 	all.out_rows = work->out_rows;
 	all.received = work->received;
 	if (work->schedule) {
+		all.fusion = work->fusion;
 		all.schedule = *work->schedule;
 		error = launch(kernels, shape, &all, stream);
 	}

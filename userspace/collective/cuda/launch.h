@@ -3,6 +3,7 @@
 #ifndef TWR_COLLECTIVE_CUDA_LAUNCH_H
 #define TWR_COLLECTIVE_CUDA_LAUNCH_H
 
+#include "collective/protocol/fusion.h"
 #include "collective/protocol/norm.h"
 #include "collective/protocol/pipe.h"
 #include "collective/prefetch/table.h"
@@ -43,7 +44,6 @@ struct twr_port {
 	uint32_t admits_early; /* the next kernel may start before the output is written */
 	uint32_t memory_bytes_per_ns;
 	uint32_t unfenced; /* the ring is */
-	uint8_t hops[TWR_MAX_RANKS]; /* by rank */
 };
 
 /* The argument of a kernel that has its schedule built in. */
@@ -70,6 +70,7 @@ struct twr_schedule_launch {
 	uint64_t out_bytes;
 	uint64_t in_rows, out_rows;
 	uint64_t *received;
+	struct twr_fusion fusion;
 	struct twr_schedule schedule;
 };
 

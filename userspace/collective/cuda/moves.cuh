@@ -32,12 +32,20 @@ struct slice {
 	uint32_t skip, length;
 };
 
-TWR_SHARED const char *received(const place &place, uint32_t from, uint32_t cell)
+TWR_SHARED twr_source term_source(const place &place, twr_move move, uint32_t peer)
+{
+	return twr_term_source(&place.all.launch.port.wire, place.all.schedule.floods, peer,
+			       move.take);
+}
+
+/* The source's cell, or in a packed call the put that has it. */
+TWR_SHARED const char *received(const place &place, twr_source source)
 {
 	const twr_port &port = place.all.launch.port;
 
 	return port.receive + twr_take_offset(&port.wire, &place.plan, place.heard,
-					      place.all.schedule.floods, from, cell);
+					      place.all.schedule.floods, source.from,
+					      place.plan.packed ? 0 : source.cell);
 }
 
 TWR_SHARED char *send_cell(const place &place, uint32_t cell)
@@ -67,7 +75,8 @@ TWR_SHARED void move_plain(const place &place, const slice &slice)
 		uint32_t from = __ffs(left) - 1;
 		bool own = from == launch.port.wire.rank;
 
-		pull(term, own ? slice.own : received(place, from, move.take) + slice.skip,
+		pull(term,
+		     own ? slice.own : received(place, term_source(place, move, from)) + slice.skip,
 		     own ? slice.length : padded(slice.length));
 	}
 	await_pulls();
@@ -89,13 +98,16 @@ TWR_SHARED bool combine_packed(const place &place, const slice &slice, column &c
 {
 	const twr_launch &launch = place.all.launch;
 	uint32_t rank = launch.port.wire.rank, terms = slice.move.terms;
-	uint32_t index = twr_entry_index(&place.plan, slice.move.take, slice.skip);
 	float2 totals[TWR_COLUMN_WORDS];
 	uint64_t entry = 0;
 
 	/* Thread n reads rank n's entry, so that one trip to host memory finds them all. */
-	if (column_number() != rank && terms >> column_number() & 1)
-		entry = read_entry(received(place, column_number(), 0), index);
+	if (column_number() != rank && terms >> column_number() & 1) {
+		twr_source source = term_source(place, slice.move, column_number());
+
+		entry = read_entry(received(place, source),
+				   twr_entry_index(&place.plan, source.cell, slice.skip));
+	}
 #pragma unroll
 	for (float2 &total : totals)
 		total = { -0.0F, -0.0F };
@@ -105,13 +117,14 @@ TWR_SHARED bool combine_packed(const place &place, const slice &slice, column &c
 
 		if (from == rank) {
 			column = read_column(slice.own, slice.length);
-		} else if (!take_slice(column, received(place, from, 0),
+		} else if (twr_source source = term_source(place, slice.move, from);
+			   !take_slice(column, received(place, source),
 				       place.all.schedule.cells * place.plan.piece,
 				       __shfl_sync(WHOLE_WARP, entry, from), slice.length,
 				       place.heard.number)) {
 			if (!column_number())
 				report(launch.port, launch.call,
-				       blame(launch.port, TWR_CAUSE_CORRUPT, from, 0));
+				       blame(launch.port, TWR_CAUSE_CORRUPT, source.from, 0));
 			return false;
 		}
 		if (!(slice.move.flags & TWR_MOVE_REDUCE))

@@ -122,13 +122,13 @@ TWR_SHARED verdict await_signals(const twr_port &port, watch watch, bool hasty,
 		if (!since)
 			since = twr_device_now_ns();
 		/* In a flood, the nearest rank that is missing holds up those behind it. */
-		nearest =
-			__reduce_min_sync(WHOLE_WARP, watch.awaited ? port.hops[threadIdx.x] : ~0U);
+		nearest = __reduce_min_sync(WHOLE_WARP,
+					    watch.awaited ? port.wire.hops[threadIdx.x] : ~0U);
 		/* If another block has failed, report() ignores this reason. */
 		if (watch.awaited && (TWR_STATUS_ENDED(status) || load_state(port.state->failed)))
 			why = blame(port, TWR_CAUSE_LOST,
 				    twr_peer_rank(port.wire.rank, channel_of(threadIdx.x)), status);
-		else if (watch.awaited && port.hops[threadIdx.x] == nearest &&
+		else if (watch.awaited && port.wire.hops[threadIdx.x] == nearest &&
 			 has_timed_out(port, twr_device_now_ns() - since))
 			why = blame(port, TWR_CAUSE_LATE, threadIdx.x, port.timeout_ms);
 		else if (watch.awaited)

@@ -107,27 +107,37 @@ TWR_SHARED void settle(const twr_schedule_launch &all, twr_plan &plan, lane &lan
 		all.received[threadIdx.x] = rows[threadIdx.x * ranks + port.wire.rank];
 }
 
-/*
- * Only this block's chunks: in place, the others' may be input that they have yet to send. An
- * uneven call is never in place, and its counts may be nonsense.
- */
+/* Only this block's chunks: in place, the others' may be input that they have yet to send. */
+TWR_SHARED void poison_part(const twr_launch &launch, uint64_t start, uint64_t bytes)
+{
+	uint64_t length = launch.plan.piece * launch.plan.pieces;
+
+#pragma unroll 1
+	for (uint64_t at = blockIdx.x * length; at < bytes; at += gridDim.x * length)
+		poison(launch.call, launch.out + start + at, min(length, bytes - at));
+}
+
 TWR_SHARED void poison_lane(const twr_schedule_launch &all)
 {
 	const twr_launch &launch = all.launch;
-	uint64_t part = launch.plan.bytes, length = launch.plan.piece * launch.plan.pieces;
-	uint64_t first = blockIdx.x * length, stride = gridDim.x * length;
+	uint32_t ranks = launch.port.wire.layout.ranks;
 
+	/* An uneven all-to-all is never in place, and its counts may be nonsense. */
 	if (launch.plan.rows) {
-		part = length = stride = all.out_bytes;
-		first = 0;
-		if (threadIdx.x < launch.port.wire.layout.ranks)
+		if (threadIdx.x < ranks)
 			all.received[threadIdx.x] = 0;
+		return poison(launch.call, launch.out, all.out_bytes);
 	}
 #pragma unroll 1
-	for (uint64_t start = 0; start < all.out_bytes; start += part)
-#pragma unroll 1
-		for (uint64_t at = first; at < part; at += stride)
-			poison(launch.call, launch.out + start + at, min(length, part - at));
+	for (uint32_t rank = 0; rank < ranks; rank++) {
+		uint64_t start = rank * launch.plan.bytes;
+
+		if (all.fusion.gathers)
+			poison_part(launch, all.fusion.parts[rank].out,
+				    all.fusion.parts[rank].bytes);
+		else if (start < all.out_bytes)
+			poison_part(launch, start, min(launch.plan.bytes, all.out_bytes - start));
+	}
 }
 
 KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
@@ -139,7 +149,15 @@ KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
 	lane lane;
 
 	plan.tagged = false; /* as it is, but now the compiler knows */
+	plan.parts = all.fusion.role == TWR_ROLE_FUSED ? all.fusion.parts : nullptr;
 	await_earlier_kernels();
+	if (twr_is_skipped(&all.fusion, all.launch.port.wire.layout.ranks))
+		return;
+	if (all.fusion.role == TWR_ROLE_VOTE) {
+		if (threadIdx.x == 0)
+			all.fusion.ballots[all.launch.port.wire.rank] = all.fusion.ballot;
+		__syncthreads();
+	}
 	lane = enter_lane<false>(all.launch.port, blockIdx.x);
 	open_span(all.launch);
 	if (plan.rows)

@@ -93,7 +93,7 @@ bool twr_build(struct twr_schedule *schedule, const struct twr_topology *topolog
 	static bool (*const builds[])(struct twr_builder *) = {
 		[TWR_ALGO_ONESHOT] = twr_build_oneshot, [TWR_ALGO_TWOSHOT] = twr_build_twoshot,
 		[TWR_ALGO_STAGED] = build_staged,	[TWR_ALGO_HALVING] = twr_build_halving,
-		[TWR_ALGO_RING] = twr_build_ring,
+		[TWR_ALGO_RING] = twr_build_ring,	[TWR_ALGO_ORDERED] = twr_build_ordered,
 	};
 	struct twr_builder builder = {
 		.schedule = schedule,

@@ -48,5 +48,6 @@ bool twr_build_oneshot(struct twr_builder *builder);
 bool twr_build_twoshot(struct twr_builder *builder);
 bool twr_build_halving(struct twr_builder *builder);
 bool twr_build_ring(struct twr_builder *builder);
+bool twr_build_ordered(struct twr_builder *builder);
 
 #endif /* TWR_BUILD_H */

@@ -133,10 +133,15 @@ TWR_SHARED uint32_t twr_column_split(const uint32_t *words, uint32_t *column, ui
 	return sums * 0x10001 >> 16 | counts * TWR_EACH_BYTE(1) >> 24 << 20;
 }
 
-/* The codes are centred on the mean exponent. @census is the sum of all twr_column_split(). */
+/*
+ * The codes are centred on the mean exponent, unless most values are zero. @census is the sum of all
+ * twr_column_split().
+ */
 TWR_SHARED uint8_t twr_slice_base(uint32_t census)
 {
-	return census ? (census & 0xfffff) / (census >> 20) - 3 : 0;
+	uint32_t count = census >> 20;
+
+	return count < TWR_SLICE_BYTES / 4 ? 0 : (census & 0xfffff) / count - 3;
 }
 
 TWR_SHARED void twr_column_encode(uint32_t *column, const uint32_t *exponents, uint8_t base)

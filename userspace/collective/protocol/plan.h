@@ -36,13 +36,15 @@
 	X(ALL_GATHER, 3, "all-gather")                                                            \
 	X(REDUCE_SCATTER, 4, "reduce-scatter")                                                    \
 	X(BROADCAST, 5, "broadcast")                                                              \
-	X(ALL_TO_ALL, 6, "all-to-all")
+	X(ALL_TO_ALL, 6, "all-to-all")                                                            \
+	X(REDUCE, 7, "reduce")
 /* These borrow the schedules of those above. COUNTS is the all-gather with which UNEVEN begins. */
 #define TWR_BORROWING_COLLECTIVES(X)                                                              \
 	X(COUNTS, 8, "uneven all-to-all")                                                         \
 	X(UNEVEN, 9, "uneven all-to-all")                                                         \
 	X(ALL_REDUCE_NORM, 10, "all-reduce and RMSNorm")                                          \
-	X(MESSAGE, 11, "send or receive")
+	X(MESSAGE, 11, "send or receive")                                                         \
+	X(FUSED, 12, "a group of broadcasts or reduces")
 
 enum twr_collective {
 #define TWR_KIND(kind, number, name) TWR_COLLECTIVE_##kind = (number),
@@ -53,6 +55,30 @@ enum twr_collective {
 };
 /* clang-format on */
 
+TWR_SHARED bool twr_has_root(enum twr_collective collective)
+{
+	return collective == TWR_COLLECTIVE_BROADCAST || collective == TWR_COLLECTIVE_REDUCE;
+}
+
+/* Whether the input has a part for each rank. */
+TWR_SHARED bool twr_scatters(enum twr_collective collective)
+{
+	return collective == TWR_COLLECTIVE_REDUCE_SCATTER ||
+	       collective == TWR_COLLECTIVE_ALL_TO_ALL;
+}
+
+/* Whether the output has a part from each rank. */
+TWR_SHARED bool twr_gathers(enum twr_collective collective)
+{
+	return collective == TWR_COLLECTIVE_ALL_GATHER || collective == TWR_COLLECTIVE_ALL_TO_ALL;
+}
+
+TWR_SHARED bool twr_reduces(enum twr_collective collective)
+{
+	return collective == TWR_COLLECTIVE_ALL_REDUCE || collective == TWR_COLLECTIVE_REDUCE ||
+	       collective == TWR_COLLECTIVE_REDUCE_SCATTER;
+}
+
 /* The names that twr_comm_options.algo takes, ending with NULL. */
 extern const char *const twr_algo_names[];
 
@@ -62,6 +88,7 @@ enum twr_algo {
 	TWR_ALGO_STAGED, /* one-shot on one lane, in chunks so large that nothing overlaps */
 	TWR_ALGO_HALVING, /* recursive halving, and doubling */
 	TWR_ALGO_RING, /* from neighbour to neighbour, both ways at once */
+	TWR_ALGO_ORDERED, /* as a ring, but the terms travel whole, and are added in rank order */
 	TWR_ALGO_BY_SIZE,
 };
 
@@ -78,6 +105,11 @@ struct twr_layout {
 
 struct twr_layout twr_plan_layout(unsigned int ranks, enum twr_cabling cabling, enum twr_algo algo);
 
+/* One rank's part of an uneven gather or scatter, and where it is in the buffer that has them all. */
+struct twr_part {
+	uint64_t in, out, bytes;
+};
+
 struct twr_plan {
 	uint64_t bytes; /* of each part; with @rows, of each row */
 	uint64_t chunks; /* at least one, so that even an empty call meets its peers */
@@ -88,6 +120,7 @@ struct twr_plan {
 	uint32_t piece; /* the bytes of one block; a part's end cuts the last ones short */
 	uint32_t pieces; /* in each part of a chunk */
 	const uint64_t *rows; /* only in an uneven all-to-all: rows[from * ranks + to] */
+	const struct twr_part *parts; /* only in a fused call, where @bytes is the most of any */
 };
 
 /* Some bytes of a part. */
@@ -107,7 +140,7 @@ TWR_SHARED struct twr_piece twr_part_piece(const struct twr_plan *plan, uint64_t
 	return piece;
 }
 
-/* For a plan without @rows. */
+/* For a plan without @rows or @parts. */
 TWR_SHARED struct twr_piece twr_plan_piece(const struct twr_plan *plan, uint64_t chunk,
 					   uint32_t index)
 {
@@ -119,7 +152,9 @@ TWR_SHARED struct twr_piece twr_block_piece(const struct twr_plan *plan, uint32_
 {
 	uint64_t rows = plan->rows ? plan->rows[block.from * ranks + block.to] : 1;
 
-	return twr_part_piece(plan, rows * plan->bytes, chunk, block.index);
+	return twr_part_piece(
+		plan, plan->parts ? plan->parts[block.from | block.to].bytes : rows * plan->bytes,
+		chunk, block.index);
 }
 
 /* Where @block's part begins in the input of its sender. */
@@ -130,7 +165,7 @@ TWR_SHARED uint64_t twr_block_in(const struct twr_plan *plan, uint32_t ranks,
 
 	for (uint32_t to = 0; plan->rows && to < block.to; to++)
 		rows += plan->rows[block.from * ranks + to];
-	return rows * plan->bytes;
+	return plan->parts ? plan->parts[block.to].in : rows * plan->bytes;
 }
 
 /* Where it begins in the output of its receiver. */
@@ -141,7 +176,7 @@ TWR_SHARED uint64_t twr_block_out(const struct twr_plan *plan, uint32_t ranks,
 
 	for (uint32_t from = 0; plan->rows && from < block.from; from++)
 		rows += plan->rows[from * ranks + block.to];
-	return rows * plan->bytes;
+	return plan->parts ? plan->parts[block.from].out : rows * plan->bytes;
 }
 
 /* Below this, one more lane costs more than it hides. */

@@ -14,7 +14,8 @@
 const char *const twr_algo_names[] = {
 	[TWR_ALGO_ONESHOT] = "oneshot", [TWR_ALGO_TWOSHOT] = "twoshot",
 	[TWR_ALGO_STAGED] = "staged",	[TWR_ALGO_HALVING] = "halving",
-	[TWR_ALGO_RING] = "ring",	[TWR_ALGO_BY_SIZE] = NULL,
+	[TWR_ALGO_RING] = "ring",	[TWR_ALGO_ORDERED] = "ordered",
+	[TWR_ALGO_BY_SIZE] = NULL,
 };
 
 /*
@@ -40,16 +41,24 @@ static bool add_choice(struct twr_planner *planner, unsigned int rank,
 {
 	const struct twr_topology *topology = &planner->topology;
 	struct twr_choice *choice = &planner->choices[collective][algo];
-	unsigned int roots = collective == TWR_COLLECTIVE_BROADCAST ? topology->ranks : 1;
+	unsigned int roots = twr_has_root(collective) ? topology->ranks : 1;
 	unsigned int cells = 1, send_cells = 1;
 
-	for (unsigned int other = 0; other < topology->ranks; other++) {
-		if (!twr_build(&all[other], topology, other, collective, algo, 0))
-			return true;
-		cells = MAX(cells, all[other].cells);
-		send_cells = MAX(send_cells, all[other].send_cells);
+	/* Root 0 comes last, and its effort stands for that of any. */
+	for (unsigned int root = roots; root--;) {
+		for (unsigned int other = 0; other < topology->ranks; other++) {
+			if (!twr_build(&all[other], topology, other, collective, algo, root))
+				return true;
+			cells = MAX(cells, all[other].cells);
+			send_cells = MAX(send_cells, all[other].send_cells);
+		}
 	}
 	choice->effort = twr_effort_of(all, topology);
+	/* A reduce's root takes in at once as much as a broadcast's gives out. */
+	if (collective == TWR_COLLECTIVE_REDUCE)
+		choice->effort.fan_cells =
+			MAX(choice->effort.fan_cells,
+			    planner->choices[TWR_COLLECTIVE_BROADCAST][algo].effort.fan_cells);
 	choice->schedules = malloc(roots * sizeof(*all));
 	for (unsigned int root = 0; choice->schedules && root < roots; root++) {
 		twr_build(&choice->schedules[root], topology, rank, collective, algo, root);
@@ -213,12 +222,13 @@ static bool may_choose(const struct twr_planner *planner, const struct twr_need 
 	/* Its size is not known yet, and a flood would carry every part to every rank. */
 	if (need->uneven)
 		return algo == (mesh ? TWR_ALGO_ONESHOT : TWR_ALGO_RING);
-	if (planner->algo != TWR_ALGO_BY_SIZE && choices[planner->algo].schedules)
+	if (planner->algo < TWR_ALGO_ORDERED && choices[planner->algo].schedules)
 		return algo == planner->algo;
-	/* Where all are neighbours, the bits of a result never depend on its size. */
-	if (need->rounds && mesh)
-		return algo == TWR_ALGO_ONESHOT || algo == TWR_ALGO_TWOSHOT;
-	return algo != TWR_ALGO_STAGED;
+	/* These add in rank order, so the bits of a result do not depend on its size. */
+	if (need->rounds && (mesh || planner->algo == TWR_ALGO_ORDERED))
+		return algo == TWR_ALGO_ONESHOT || algo == TWR_ALGO_TWOSHOT ||
+		       algo == TWR_ALGO_ORDERED;
+	return algo != TWR_ALGO_STAGED && algo != TWR_ALGO_ORDERED;
 }
 
 uint64_t twr_plan_ns(const struct twr_planner *planner, enum twr_collective collective,
@@ -283,8 +293,8 @@ void twr_plan_wire(const struct twr_planner *planner, struct twr_wire *wire)
 	for (unsigned int index = 0; index + 1 < topology->ranks; index++) {
 		unsigned int peer = twr_peer_rank(wire->rank, index), via = peer;
 
-		if (barrier->floods)
-			twr_flood_route(topology, wire->rank, peer, &via);
+		wire->hops[peer] =
+			barrier->floods ? twr_flood_route(topology, wire->rank, peer, &via) : 1;
 		wire->via[index] = twr_peer_index(wire->rank, via);
 		wire->places[index] = twr_count_bits(twr_topology_neighbours(topology, peer) &
 						     (TWR_BIT(wire->rank) - 1));

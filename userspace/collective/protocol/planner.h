@@ -23,8 +23,7 @@ struct twr_planner {
 	enum twr_algo algo;
 	enum twr_packing packing;
 	struct twr_choice {
-		struct twr_schedule
-			*schedules; /* by root, for a broadcast; NULL if there is none */
+		struct twr_schedule *schedules; /* by root, if it has one; NULL if there is none */
 		struct twr_effort effort;
 	} choices[TWR_PLANNED_COLLECTIVES][TWR_ALGO_BY_SIZE];
 };

@@ -98,6 +98,11 @@ static struct twr_block block_of(const struct twr_builder *builder, const struct
 	}
 }
 
+static bool is_centre(const struct twr_builder *builder, const struct ring *ring, int place)
+{
+	return !twr_has_root(builder->collective) || rank_at(ring, place) == builder->root;
+}
+
 /* The furthest ranks begin, so that every block reaches its centre in the same, last step. */
 static void converge(struct twr_builder *builder, const struct ring *ring)
 {
@@ -113,7 +118,8 @@ static void converge(struct twr_builder *builder, const struct ring *ring)
 							 outer ? TWR_MOVE_REDUCE : 0, half, 0,
 							 block_of(builder, ring, centre, half) };
 
-				if (goes(ring, centre, way * hops, half))
+				if (goes(ring, centre, way * hops, half) &&
+				    is_centre(builder, ring, centre))
 					twr_build_move(builder, move,
 						       TWR_BIT(rank_at(ring, ring->place - way)),
 						       half);
@@ -123,15 +129,9 @@ static void converge(struct twr_builder *builder, const struct ring *ring)
 	}
 }
 
-static bool is_centre(const struct twr_builder *builder, const struct ring *ring, int place)
-{
-	return builder->collective != TWR_COLLECTIVE_BROADCAST ||
-	       rank_at(ring, place) == builder->root;
-}
-
 /* Puts this rank's own block in its output, from both sides if it @converged. */
 static void centre_moves(struct twr_builder *builder, const struct ring *ring, bool converged,
-			 bool spreads)
+			 bool passes)
 {
 	for (int half = 0; half < ring->halves && is_centre(builder, ring, ring->place); half++) {
 		uint32_t sides = beyond(ring, 0, -1, half) | beyond(ring, 0, 1, half);
@@ -142,7 +142,7 @@ static void centre_moves(struct twr_builder *builder, const struct ring *ring, b
 			move.terms |= sides;
 			move.flags |= TWR_MOVE_REDUCE | TWR_MOVE_FINISH;
 		}
-		twr_build_move(builder, move, spreads ? sides : 0, half);
+		twr_build_move(builder, move, passes ? sides : 0, half);
 	}
 }
 
@@ -210,13 +210,23 @@ static void all_to_all(struct twr_builder *builder, const struct ring *ring)
 	}
 }
 
+/* Whether a block ends on other ranks than its centre. */
+static bool spreads(const struct twr_builder *builder)
+{
+	return builder->collective == TWR_COLLECTIVE_ALL_REDUCE ||
+	       !twr_reduces(builder->collective);
+}
+
+static void count_pieces(struct twr_builder *builder, const struct ring *ring)
+{
+	builder->schedule->pieces =
+		ring->halves * (builder->collective == TWR_COLLECTIVE_ALL_REDUCE ? ring->ranks : 1);
+}
+
 bool twr_build_ring(struct twr_builder *builder)
 {
 	struct ring ring = ring_of(builder->topology, builder->rank);
 	enum twr_collective collective = builder->collective;
-	bool reduces = collective == TWR_COLLECTIVE_ALL_REDUCE ||
-		       collective == TWR_COLLECTIVE_REDUCE_SCATTER;
-	bool spreads = collective != TWR_COLLECTIVE_REDUCE_SCATTER;
 	int root = place_of(builder->topology, builder->root);
 
 	if (collective == TWR_COLLECTIVE_BARRIER)
@@ -225,17 +235,58 @@ bool twr_build_ring(struct twr_builder *builder)
 		all_to_all(builder, &ring);
 		return true;
 	}
-	if (collective == TWR_COLLECTIVE_BROADCAST) {
+	if (twr_has_root(collective)) {
 		ring.circles = ring.closed;
 		ring.depth = ring.closed ? ring.ranks - 1 : MAX(root, ring.ranks - 1 - root);
 	}
 	ring.halves = ring.circles || (ring.closed && ring.ranks % 2 == 0) ? 2 : 1;
-	builder->schedule->pieces =
-		ring.halves * (collective == TWR_COLLECTIVE_ALL_REDUCE ? ring.ranks : 1);
-	if (reduces)
+	count_pieces(builder, &ring);
+	if (twr_reduces(collective))
 		converge(builder, &ring);
-	centre_moves(builder, &ring, reduces, spreads);
-	if (spreads)
+	centre_moves(builder, &ring, twr_reduces(collective), spreads(builder));
+	if (spreads(builder))
+		spread(builder, &ring);
+	return true;
+}
+
+/* Passes on the terms for the centre that is @hops ahead on @way: cell n is from n ranks behind. */
+static void pass_terms(struct twr_builder *builder, const struct ring *ring, int hops, int way)
+{
+	int place = ring->place, centre = place + way * hops;
+
+	for (int back = 0;
+	     is_centre(builder, ring, centre) &&
+	     goes(ring, place - way * back, way * (back + hops), turn_of(ring, place - way * back));
+	     back++) {
+		struct twr_move move = { .terms = TWR_BIT(rank_at(ring, place - (back ? way : 0))),
+					 .take = back ? back - 1 : 0,
+					 .block = block_of(builder, ring, centre, 0) };
+
+		twr_build_move(builder, move, TWR_BIT(rank_at(ring, place + way)), back);
+	}
+}
+
+/* Every term reaches its centre in the same step, so one move adds them all and rounds once. */
+bool twr_build_ordered(struct twr_builder *builder)
+{
+	struct ring ring = ring_of(builder->topology, builder->rank);
+	struct twr_move sum = { .terms = TWR_BIT(builder->ranks) - 1,
+				.flags = TWR_MOVE_REDUCE | TWR_MOVE_FINISH | TWR_MOVE_TO_OUT,
+				.block = block_of(builder, &ring, ring.place, 0) };
+	uint32_t sides = beyond(&ring, 0, -1, 0) | beyond(&ring, 0, 1, 0);
+	int way;
+
+	if (builder->topology->cabling == TWR_CABLING_MESH || !twr_reduces(builder->collective))
+		return false;
+	count_pieces(builder, &ring);
+	for (int hops = ring.depth; hops; hops--) {
+		for_each_way(way)
+			pass_terms(builder, &ring, hops, way);
+		twr_build_step(builder);
+	}
+	if (is_centre(builder, &ring, ring.place))
+		twr_build_move(builder, sum, spreads(builder) ? sides : 0, 0);
+	if (spreads(builder))
 		spread(builder, &ring);
 	return true;
 }

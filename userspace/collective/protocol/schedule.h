@@ -54,7 +54,11 @@ enum {
 	TWR_MOVE_TO_SEND = 16,
 };
 
-/* Staging is counted in cells, each as long as the plan's piece. */
+/*
+ * Staging is counted in cells, each as long as the plan's piece. Outside a flood, the term of a rank
+ * that is no neighbour has come by the way of its floods, and lies a cell further on for each rank
+ * that has passed it on.
+ */
 struct twr_move {
 	uint16_t terms; /* ranks, combined lowest first. This rank's is the block of the input. */
 	uint8_t flags; /* TWR_MOVE_* */

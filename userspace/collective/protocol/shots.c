@@ -13,37 +13,29 @@ static uint32_t everyone(const struct twr_builder *builder)
 	return TWR_BIT(builder->ranks) - 1;
 }
 
-/* Whether the input has a part for each rank. */
-static bool scatters(const struct twr_builder *builder)
-{
-	return builder->collective == TWR_COLLECTIVE_REDUCE_SCATTER ||
-	       builder->collective == TWR_COLLECTIVE_ALL_TO_ALL;
-}
-
-/* Whether the output has a part from each rank. */
-static bool gathers(const struct twr_builder *builder)
-{
-	return builder->collective == TWR_COLLECTIVE_ALL_GATHER ||
-	       builder->collective == TWR_COLLECTIVE_ALL_TO_ALL;
-}
-
+/* Whether @rank has anything to send. */
 static bool contributes(const struct twr_builder *builder, unsigned int rank)
 {
 	if (builder->collective == TWR_COLLECTIVE_BROADCAST)
 		return rank == builder->root;
+	if (builder->collective == TWR_COLLECTIVE_REDUCE)
+		return rank != builder->root;
 	return builder->collective != TWR_COLLECTIVE_BARRIER;
 }
 
 static struct twr_block block_between(const struct twr_builder *builder, unsigned int from,
 				      unsigned int to)
 {
-	return (struct twr_block){ gathers(builder) ? from : 0, scatters(builder) ? to : 0, 0 };
+	return (struct twr_block){ twr_gathers(builder->collective) ? from : 0,
+				   twr_scatters(builder->collective) ? to : 0, 0 };
 }
 
-static bool reduces(const struct twr_builder *builder)
+/* The ranks that need part @to of a rank's input. */
+static uint32_t takers(const struct twr_builder *builder, unsigned int to)
 {
-	return builder->collective == TWR_COLLECTIVE_ALL_REDUCE ||
-	       builder->collective == TWR_COLLECTIVE_REDUCE_SCATTER;
+	if (builder->collective == TWR_COLLECTIVE_REDUCE)
+		return TWR_BIT(builder->root);
+	return twr_scatters(builder->collective) ? TWR_BIT(to) : everyone(builder);
 }
 
 /* A flood cannot be split on its way, so there every rank gets all the parts. */
@@ -51,12 +43,14 @@ static void offer(struct twr_builder *builder, bool flood)
 {
 	unsigned int rank = builder->rank;
 
-	for (unsigned int to = 0; to < (scatters(builder) ? builder->ranks : 1); to++) {
-		bool own = !scatters(builder) || to == rank;
-		uint32_t peers =
-			builder->neighbours & (scatters(builder) && !flood ? TWR_BIT(to) : ~0U);
+	for (unsigned int to = 0; to < (twr_scatters(builder->collective) ? builder->ranks : 1);
+	     to++) {
+		bool own = takers(builder, to) & TWR_BIT(rank);
+		uint32_t peers = builder->neighbours & (flood ? ~0U : takers(builder, to));
 		struct twr_move move = { .terms = TWR_BIT(rank),
-					 .flags = own && !reduces(builder) ? TWR_MOVE_TO_OUT : 0,
+					 .flags = own && !twr_reduces(builder->collective) ?
+							  TWR_MOVE_TO_OUT :
+							  0,
 					 .block = block_between(builder, rank, to) };
 
 		if (peers || move.flags)
@@ -71,7 +65,7 @@ static void forward(struct twr_builder *builder)
 	for (unsigned int origin = 0; origin < builder->ranks; origin++) {
 		if (!contributes(builder, origin))
 			continue;
-		cargoes[origin].cells = scatters(builder) ? builder->ranks : 1;
+		cargoes[origin].cells = twr_scatters(builder->collective) ? builder->ranks : 1;
 		cargoes[origin].last = block_between(builder, origin, builder->ranks - 1);
 	}
 	builder->schedule->floods = 1;
@@ -84,7 +78,7 @@ bool twr_build_oneshot(struct twr_builder *builder)
 	unsigned int rank = builder->rank, peer;
 	struct twr_move move = { .terms = everyone(builder),
 				 .flags = REDUCE_TO_OUT,
-				 .take = flood && scatters(builder) ? rank : 0,
+				 .take = flood && twr_scatters(builder->collective) ? rank : 0,
 				 .block = block_between(builder, rank, rank) };
 
 	if (contributes(builder, rank))
@@ -93,8 +87,9 @@ bool twr_build_oneshot(struct twr_builder *builder)
 	if (flood)
 		forward(builder);
 	twr_build_next(builder);
-	if (reduces(builder)) {
-		twr_build_move(builder, move, 0, 0);
+	if (twr_reduces(builder->collective)) {
+		if (takers(builder, rank) & TWR_BIT(rank))
+			twr_build_move(builder, move, 0, 0);
 		return true;
 	}
 	for_each_peer(peer, builder) {
@@ -153,6 +148,31 @@ static void broadcast_twice(struct twr_builder *builder)
 				0);
 }
 
+/* The other way round: each rank but the root adds up a piece, and hands it in. */
+static void reduce_twice(struct twr_builder *builder)
+{
+	unsigned int rank = builder->rank, root = builder->root, peer;
+
+	builder->schedule->pieces = builder->ranks - 1;
+	for_each_peer(peer, builder)
+		if (peer != root)
+			twr_build_move(builder, piece_from(TWR_BIT(rank), 0, peer - (peer > root)),
+				       TWR_BIT(peer), 0);
+	twr_build_step(builder);
+	if (rank != root)
+		twr_build_move(builder,
+			       piece_from(everyone(builder), TWR_MOVE_REDUCE | TWR_MOVE_FINISH,
+					  rank - (rank > root)),
+			       TWR_BIT(root), 0);
+	twr_build_step(builder);
+	for_each_peer(peer, builder)
+		if (rank == root)
+			twr_build_move(
+				builder,
+				piece_from(TWR_BIT(peer), TWR_MOVE_TO_OUT, peer - (peer > root)), 0,
+				0);
+}
+
 bool twr_build_twoshot(struct twr_builder *builder)
 {
 	if (builder->topology->cabling != TWR_CABLING_MESH)
@@ -161,5 +181,7 @@ bool twr_build_twoshot(struct twr_builder *builder)
 		all_reduce_twice(builder);
 	else if (builder->collective == TWR_COLLECTIVE_BROADCAST && builder->ranks > 2)
 		broadcast_twice(builder);
+	else if (builder->collective == TWR_COLLECTIVE_REDUCE && builder->ranks > 2)
+		reduce_twice(builder);
 	return builder->schedule->steps;
 }

@@ -63,6 +63,24 @@ TWR_SHARED uint32_t twr_take_offset(const struct twr_wire *wire, const struct tw
 	       cell * twr_cell_bytes(plan);
 }
 
+/* Where a move finds a peer's term: in this @cell of what the rank @from put. */
+struct twr_source {
+	uint32_t from, cell;
+};
+
+TWR_SHARED struct twr_source twr_term_source(const struct twr_wire *wire, bool flood, uint32_t peer,
+					     uint32_t take)
+{
+	struct twr_source source = { peer, take };
+
+	if (!flood) {
+		source.from =
+			twr_peer_rank(wire->rank, wire->via[twr_peer_index(wire->rank, peer)]);
+		source.cell += wire->hops[peer] - 1;
+	}
+	return source;
+}
+
 TWR_SHARED uint32_t twr_cargo_length(const struct twr_plan *plan, uint32_t ranks, uint64_t chunk,
 				     struct twr_cargo cargo)
 {

@@ -14,8 +14,9 @@
 
 /*
  * A call, in 52 bits: the count, then four bits each for the type, reduction and collective.
- * A broadcast has its root in place of the reduction.
+ * A broadcast has its root in place of the reduction, and a reduce at the top of the count.
  */
+#define TWR_ROOT_SHIFT 36
 #define TWR_COUNT_BITS 40
 #define TWR_CALL_BITS 52
 #define TWR_MAX_COUNT ((UINT64_C(1) << TWR_COUNT_BITS) - 1)
@@ -42,9 +43,10 @@ TWR_SHARED bool twr_sums_floats(uint64_t call)
 }
 
 /* Whether it moves bf16, or bytes that may be bf16, or adds it. */
-TWR_SHARED bool twr_is_packable(uint64_t call, bool reduces)
+TWR_SHARED bool twr_is_packable(uint64_t call, enum twr_collective collective)
 {
-	if (reduces && TWR_CALL_REDUCTION(call) != TWR_SUM && TWR_CALL_REDUCTION(call) != TWR_AVG)
+	if (twr_reduces(collective) && TWR_CALL_REDUCTION(call) != TWR_SUM &&
+	    TWR_CALL_REDUCTION(call) != TWR_AVG)
 		return false;
 	return TWR_CALL_TYPE(call) == TWR_BF16 || TWR_CALL_TYPE(call) == TWR_BYTES;
 }
@@ -227,6 +229,7 @@ struct twr_wire {
 	uint8_t status_indexes[TWR_MAX_RANKS - 1];
 	uint8_t places[TWR_MAX_RANKS - 1]; /* this rank's place in that neighbour's slots */
 	uint8_t via[TWR_MAX_RANKS - 1]; /* the index of the neighbour that brings its floods */
+	uint8_t hops[TWR_MAX_RANKS]; /* by rank: how far its floods travel to get here */
 };
 
 /* On a mesh: the put of @step to the peer with @index, from the slot's send piece @source. */

@@ -8,7 +8,7 @@
 #include <twinrail.h>
 
 /* Covers the ballot, the steps of the vote, and which calls are served. */
-#define TWR_FRONT_VERSION 3
+#define TWR_FRONT_VERSION 4
 
 enum twr_answer {
 	TWR_ANSWER_YES = 1,

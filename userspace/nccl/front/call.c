@@ -4,10 +4,12 @@
 
 #include <twinrail.h>
 
+#include "base/memory.h"
+#include "collective/core/comm.h"
 #include "member.h"
 
-/* The most bytes that we serve: of the buffer, or with a part for each rank, of the peers' parts. */
-#define LIMIT (1U << 20)
+/* No GPU that we run on holds a second buffer beside one of this size. */
+#define TOO_MANY_BYTES (UINT64_C(1) << 36)
 
 static const struct type {
 	unsigned int size;
@@ -28,52 +30,93 @@ static const enum twr_reduction reductions[TWR_NCCL_REDUCTIONS] = {
 };
 
 /* NCCL's minimum and maximum pass a NaN by, and ours keep it. */
-static bool can_reduce(const struct twr_front_call *call, const struct twr_front_member *member)
+static bool can_reduce(const struct twr_front_call *call)
 {
 	const struct type *type = &types[call->type];
 
 	if (!type->reduced_as || (unsigned int)call->reduction >= TWR_NCCL_REDUCTIONS)
 		return false;
-	return !type->is_float || (!member->rounds_as_nccl && call->reduction != TWR_NCCL_MIN &&
-				   call->reduction != TWR_NCCL_MAX);
+	return !type->is_float ||
+	       (call->reduction != TWR_NCCL_MIN && call->reduction != TWR_NCCL_MAX);
 }
 
 bool twr_front_call_wins(const struct twr_front_call *call, const struct twr_front_member *member)
 {
-	int ranks = member->ranks;
-	size_t most;
-
-	if ((unsigned int)call->type >= TWR_NCCL_TYPES || !call->count)
+	if ((unsigned int)call->type >= TWR_NCCL_TYPES ||
+	    call->count >= TOO_MANY_BYTES / types[call->type].size || call->rank < 0 ||
+	    call->rank >= member->ranks)
 		return false;
-	most = LIMIT / types[call->type].size;
 	switch (call->op) {
 	case TWR_FRONT_ALL_REDUCE:
-		return can_reduce(call, member) && call->count <= most;
+	case TWR_FRONT_REDUCE:
 	case TWR_FRONT_REDUCE_SCATTER:
-		return can_reduce(call, member) && call->count <= most / (ranks - 1);
+		return can_reduce(call);
 	case TWR_FRONT_ALL_GATHER:
 	case TWR_FRONT_ALL_TO_ALL:
-		return call->count <= most / (ranks - 1);
 	case TWR_FRONT_BROADCAST:
-		return call->rank >= 0 && call->rank < ranks && call->count <= most;
+		return true;
 	default:
 		return false;
 	}
 }
 
-/* What is only moved goes as bytes, which may have any alignment. */
-int twr_front_call_serve(const struct twr_front_call *c, struct twr_comm *comm)
+static bool has_root(const struct twr_front_call *call)
+{
+	return call->op == TWR_FRONT_BROADCAST || call->op == TWR_FRONT_REDUCE;
+}
+
+size_t twr_front_run_length(const struct twr_front_call *calls, size_t count,
+			    const struct twr_front_member *member)
+{
+	const struct twr_front_call *next = calls + 1;
+
+	while (has_root(calls) && next < calls + count && next->op == calls->op &&
+	       next->comm == calls->comm && next->stream == calls->stream &&
+	       next->type == calls->type && next->reduction == calls->reduction &&
+	       next->rank > next[-1].rank && twr_front_call_wins(next, member))
+		next++;
+	return next - calls;
+}
+
+static int serve_rooted(const struct twr_front_call *calls, size_t count, struct twr_comm *comm)
+{
+	const struct type *type = &types[calls->type];
+	struct twr_call_args run[TWR_MAX_RANKS];
+	unsigned int length = 0;
+
+	twr_for_each(c, calls, count) {
+		if (c->count && c->op == TWR_FRONT_REDUCE)
+			run[length++] = (struct twr_call_args){ TWR_COLLECTIVE_REDUCE,
+								c->in,
+								c->out,
+								c->count,
+								type->reduced_as,
+								reductions[c->reduction],
+								c->rank };
+		else if (c->count)
+			run[length++] = (struct twr_call_args){
+				TWR_COLLECTIVE_BROADCAST, c->in,     c->out,
+				c->count * type->size,	  TWR_BYTES, .root = c->rank
+			};
+	}
+	return length ? twr_comm_rooted(comm, run, length, calls->stream) : 0;
+}
+
+/* What is only moved goes as bytes, which may have any alignment. NCCL drops an empty call too. */
+int twr_front_call_serve(const struct twr_front_call *c, size_t count, struct twr_comm *comm)
 {
 	const struct type *type = &types[c->type];
 	size_t bytes = c->count * type->size;
 
+	if (has_root(c))
+		return serve_rooted(c, count, comm);
+	if (!bytes)
+		return 0;
 	switch (c->op) {
 	case TWR_FRONT_ALL_GATHER:
 		return twr_all_gather(comm, c->in, c->out, bytes, TWR_BYTES, c->stream);
 	case TWR_FRONT_ALL_TO_ALL:
 		return twr_all_to_all(comm, c->in, c->out, bytes, TWR_BYTES, c->stream);
-	case TWR_FRONT_BROADCAST:
-		return twr_broadcast(comm, c->in, c->out, bytes, TWR_BYTES, c->rank, c->stream);
 	case TWR_FRONT_REDUCE_SCATTER:
 		return twr_reduce_scatter(comm, c->in, c->out, c->count, type->reduced_as,
 					  reductions[c->reduction], c->stream);

@@ -39,8 +39,11 @@ struct twr_front_member;
 
 /* Depends only on what all ranks must pass alike, or have voted on, so they all give the same answer. */
 bool twr_front_call_wins(const struct twr_front_call *call, const struct twr_front_member *member);
-/* For a call that wins. Returns 0 or -errno. */
-int twr_front_call_serve(const struct twr_front_call *call, struct twr_comm *comm);
+/* The first of @calls wins. Returns how many are served with it: broadcasts or reduces may be several. */
+size_t twr_front_run_length(const struct twr_front_call *calls, size_t count,
+			    const struct twr_front_member *member);
+/* For such a run. Returns 0 or -errno. */
+int twr_front_call_serve(const struct twr_front_call *calls, size_t count, struct twr_comm *comm);
 /* Returns NCCL's result. */
 int twr_front_call_forward(const struct twr_front_call *call);
 

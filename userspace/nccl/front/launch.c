@@ -90,14 +90,15 @@ static int end(struct twr_front_member *member, void *stream, int result)
 	return result;
 }
 
-static int serve(struct twr_front_member *member, const struct twr_front_call *call)
+static int serve(struct twr_front_member *member, const struct twr_front_call *call, size_t count)
 {
-	int error = twr_front_call_serve(call, member->comm);
+	int error = twr_front_call_serve(call, count, member->comm);
 
 	/* A kernel that is already failing has been launched all the same. */
 	if (error && !twr_comm_check(member->comm))
 		return report(error);
-	twr_job_count(TWR_CALLS_SERVED);
+	while (count--)
+		twr_job_count(TWR_CALLS_SERVED);
 	return twr_worse(end(member, call->stream, TWR_NCCL_SUCCESS), twr_monitor_collect(member));
 }
 
@@ -108,7 +109,8 @@ static int forward(const struct twr_front_call *call)
 	return twr_front_call_forward(call);
 }
 
-int twr_launch_one(const struct twr_front_call *call)
+/* More than one call only if they are a run that we serve. */
+static int launch_run(const struct twr_front_call *call, size_t count)
 {
 	int result;
 	struct twr_front_member *member = admit(call, &result);
@@ -117,21 +119,28 @@ int twr_launch_one(const struct twr_front_call *call)
 		return result ? result : forward(call);
 	result = begin(member, call->stream);
 	if (!result && twr_front_call_wins(call, member))
-		result = serve(member, call);
+		result = serve(member, call, count);
 	else if (!result)
 		result = end(member, call->stream, forward(call));
 	twr_member_put(member);
 	return result;
 }
 
-static bool is_served(const struct twr_front_call *call)
+int twr_launch_one(const struct twr_front_call *call)
+{
+	return launch_run(call, 1);
+}
+
+/* How many of @calls we serve at one go, from the first on. */
+static size_t served_run(const struct twr_front_call *calls, size_t count)
 {
 	int refusal;
-	struct twr_front_member *member = admit(call, &refusal);
-	bool served = member && twr_front_call_wins(call, member);
+	struct twr_front_member *member = admit(calls, &refusal);
+	bool served = member && twr_front_call_wins(calls, member);
 
+	count = served ? twr_front_run_length(calls, count, member) : 0;
 	twr_member_put(member);
-	return served;
+	return count;
 }
 
 /*
@@ -214,13 +223,16 @@ int twr_launch_group(const struct twr_front_call *calls, size_t count)
 	struct part part = { .calls = calls };
 	int result = TWR_NCCL_SUCCESS;
 
-	for (; !part.last && !twr_nccl_failed(result); part.start = part.end + 1) {
-		for (part.end = part.start; part.end < count && !is_served(&calls[part.end]);)
-			part.end++;
+	for (size_t run = 0; !part.last && !twr_nccl_failed(result); part.start = part.end + run) {
+		for (part.end = part.start; part.end < count; part.end++) {
+			run = served_run(&calls[part.end], count - part.end);
+			if (run)
+				break;
+		}
 		part.last = part.end == count;
 		result = twr_worse(result, launch_part(&part, part.start == 0));
 		if (!part.last && !twr_nccl_failed(result))
-			result = twr_worse(result, twr_launch_one(&calls[part.end]));
+			result = twr_worse(result, launch_run(&calls[part.end], run));
 	}
 	return result;
 }

@@ -36,8 +36,6 @@ struct twr_front_member {
 	int rank, ranks;
 	CUcontext context;
 	struct twr_comm *comm; /* NULL if all calls go to NCCL */
-	/* Engines choose NCCL's algorithm so that a sum's bits do not depend on its size. */
-	bool rounds_as_nccl;
 	struct twr_stream_order order;
 	int refusal; /* if not zero, every call gets this result */
 

@@ -185,6 +185,10 @@ static void join(struct vote *vote)
 
 	for (size_t i = 0; i < sizeof(vote->own.job); i++)
 		sprintf(secret + 2 * i, "%02x", vote->all[0].job[i]);
+	/* Engines choose NCCL's algorithm so that a sum's bits do not depend on its size. */
+	for (int rank = 0; rank < vote->count; rank++)
+		if (vote->all[rank].has_algorithm)
+			twr_comm_keep_order(vote->member->comm);
 	error = twr_comm_join(vote->member->comm, "nccl", secret, JOIN_MS);
 	answer(&vote->own, error, error == -ETIMEDOUT ? TWR_ANSWER_WAITED : TWR_ANSWER_NO);
 	twr_member_leave(mode);
@@ -246,8 +250,6 @@ static void act(struct vote *vote, enum twr_verdict verdict)
 	char line[sizeof(vote->why) + 64];
 
 	if (verdict == TWR_VERDICT_SERVE) {
-		for (int rank = 0; rank < vote->count; rank++)
-			member->rounds_as_nccl |= vote->count > 2 && vote->all[rank].has_algorithm;
 		twr_job_add_part(TWR_JOB_FRONT);
 		twr_comm_act_as_nccl(member->comm);
 		twr_comm_hold_failure(member->comm, true);

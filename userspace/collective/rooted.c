@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT
+/* Runs of broadcasts or of reduces, which are fused as protocol/fusion.h describes. */
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "calls.h"
+
+struct run {
+	struct twr_comm *comm;
+	const struct twr_call_args *calls;
+	unsigned int count;
+	void *stream;
+	int error;
+};
+
+static uint64_t bytes_of(const struct twr_call_args *call)
+{
+	return call->count * twr_type_info(call->type)->size;
+}
+
+/* Fusing hides at most the first call's time on the wire, and the vote costs a step. */
+static bool opens_with_vote(const struct run *run)
+{
+	const struct twr_costs *model = &run->comm->planner->model;
+
+	return !run->calls->root &&
+	       bytes_of(run->calls) > (uint64_t)model->step_ns * model->link_mbit_s / 8000;
+}
+
+/* The buffer in which the fused call has a part for each root. */
+static uintptr_t parted(const struct twr_call_args *call)
+{
+	return (uintptr_t)(call->collective == TWR_COLLECTIVE_REDUCE ? call->in : call->out);
+}
+
+static void place_parts(const struct run *run, struct twr_work *work)
+{
+	struct twr_fusion *fusion = &work->fusion;
+	uintptr_t lowest = UINTPTR_MAX;
+
+	twr_for_each(call, run->calls, run->count)
+		lowest = MIN(lowest, parted(call));
+	if (fusion->gathers)
+		work->out = (char *)lowest;
+	else
+		work->in = (const char *)lowest;
+	twr_for_each(call, run->calls, run->count) {
+		struct twr_part *part = &fusion->parts[call->root];
+
+		part->bytes = bytes_of(call);
+		*(fusion->gathers ? &part->out : &part->in) = parted(call) - lowest;
+		if (call->root != (int)run->comm->wire.rank)
+			continue;
+		if (fusion->gathers) {
+			work->in = call->in;
+		} else {
+			work->out = call->out;
+			work->out_bytes = part->bytes;
+		}
+	}
+}
+
+/* It is planned as an even call whose parts are all as long as the longest. Returns its time. */
+static uint64_t plan_fused(const struct run *run, struct twr_work *work)
+{
+	const struct twr_call_args *first = run->calls;
+	bool gathers = first->collective == TWR_COLLECTIVE_BROADCAST;
+	struct twr_call_args even = { gathers ? TWR_COLLECTIVE_ALL_GATHER :
+						TWR_COLLECTIVE_REDUCE_SCATTER,
+				      .type = first->type, .reduction = first->reduction };
+	uint64_t digest = 0;
+
+	twr_for_each(call, run->calls, run->count) {
+		even.count = MAX(even.count, call->count);
+		digest = (digest + call->count * TWR_MAX_RANKS + call->root) * 0x9e3779b97f4a7c15;
+	}
+	*work = twr_call_plan(run->comm, &even);
+	work->call = twr_call(TWR_COLLECTIVE_FUSED, digest >> (64 - TWR_COUNT_BITS), even.type,
+			      even.reduction);
+	work->out_bytes = 0;
+	work->fusion = (struct twr_fusion){ TWR_ROLE_FUSED, gathers, run->count,
+					    .ballots = twr_call_scratch(run->comm, run->stream) };
+	place_parts(run, work);
+	return twr_plan_ns(run->comm->planner, even.collective, &work->plan);
+}
+
+static uint64_t ns_apart(const struct run *run)
+{
+	uint64_t ns = 0;
+
+	twr_for_each(call, run->calls, run->count) {
+		struct twr_work work = twr_call_plan(run->comm, call);
+
+		ns += twr_plan_ns(run->comm->planner, call->collective, &work.plan);
+	}
+	return ns;
+}
+
+/* After the communicator has failed it goes on, so that every output is poisoned. */
+static void execute(struct run *run, const struct twr_work *work)
+{
+	if (!run->error || twr_comm_check(run->comm))
+		run->error = twr_call_execute(run->comm, work, run->stream) ?: run->error;
+}
+
+/* It has the first call's name, so a rank that disagrees on that call is told so. */
+static void vote(struct run *run, uint64_t ballot)
+{
+	uint64_t *ballots = twr_call_scratch(run->comm, run->stream);
+	struct twr_call_args gather = { TWR_COLLECTIVE_ALL_GATHER, ballots + run->comm->wire.rank,
+					ballots, 1, .type = TWR_U64 };
+	struct twr_work work = twr_call_plan(run->comm, &gather);
+
+	work.call = twr_call_plan(run->comm, run->calls).call;
+	work.fusion = (struct twr_fusion){ TWR_ROLE_VOTE, .ballot = ballot, .ballots = ballots };
+	execute(run, &work);
+}
+
+int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, unsigned int count,
+		    void *stream)
+{
+	struct run run = { comm, calls, count, stream, 0 };
+	struct twr_work fused;
+	bool fuses;
+
+	twr_for_each(call, calls, count)
+		run.error = run.error ?: twr_call_check(comm, call, stream);
+	run.error = run.error ?: twr_call_enter(comm, stream);
+	if (run.error)
+		return run.error;
+	fuses = count > 1 && opens_with_vote(&run) && plan_fused(&run, &fused) < ns_apart(&run);
+	if (opens_with_vote(&run))
+		vote(&run, fuses ? count : 0);
+	if (fuses)
+		execute(&run, &fused);
+	twr_for_each(call, calls, count) {
+		struct twr_work single = twr_call_plan(comm, call);
+
+		if (fuses)
+			single.fusion = (struct twr_fusion){ TWR_ROLE_SINGLE, .ballot = count,
+							     .ballots = fused.fusion.ballots };
+		execute(&run, &single);
+	}
+	return twr_call_leave(comm, stream, run.error);
+}
