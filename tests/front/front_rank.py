@@ -384,17 +384,22 @@ def is_followed_early():
         seen.check([3])
 
 
-def leaves_unused():
+def leaves_unused(use=lambda comm: None):
     """Prints what a second communicator adds to the process's memory."""
 
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
-    connect(name="one")
+    use(connect(name="one"))
     before = resident()
-    connect(name="two")
+    use(connect(name="two"))
     print("MiB:", (resident() - before) >> 20, flush=True)
     barrier("measured")
+
+
+def sums_much():
+    buffer = Buffer([0], repeat=LARGE)
+    leaves_unused(lambda comm: (reduce(comm, buffer), finish()))
 
 
 def split(parent, color, config=None):

@@ -4,7 +4,8 @@
 
 Serves one model twice, over two nodes on this GPU: on plain NCCL's sockets, and with the preload
 and nothing else changed. Both must give the same tokens and log-probabilities. With `speed` the
-model is deep, and each is timed in turn. Exits with 77 if the engine is not installed.
+model is deep, and each is timed in turn. Under $TWINRAIL_LOCAL_WIRE plain NCCL gets the net plugin,
+so that both have that wire. Exits with 77 if the engine is not installed.
 """
 
 import contextlib
@@ -35,8 +36,15 @@ RECIPE = {
     "OMP_NUM_THREADS": "1",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
+PLUGIN = {
+    "NCCL_NET": "twinrail",
+    "NCCL_NET_PLUGIN": str(FRONT.with_name("twinrail-net.so")),
+    "NCCL_NET_PLUGIN_REF_COUNT": "1",
+    "NCCL_MAX_NCHANNELS": "8",
+    "TWINRAIL_BACKEND": "local",
+}
 WAYS = {
-    "nccl": {},
+    "nccl": PLUGIN if "TWINRAIL_LOCAL_WIRE" in os.environ else {},
     "twinrail": {"LD_PRELOAD": str(FRONT), "TWINRAIL_BACKEND": "local", "TWINRAIL_LOG": "1"},
 }
 # Each way has its own network and processes, which all end with it.

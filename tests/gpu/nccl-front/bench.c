@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Times bf16 collectives through NCCL's API: the front, NCCL on our plugin, and NCCL on sockets.
- * Usage: twr-bench-front NCCL0 NCCL1, with the front preloaded
+ * Usage: twr-bench-front NCCL0 NCCL1 [BYTES], with the front preloaded. BYTES leaves out all but
+ * all-reduces of up to that size.
  *
  * The two ranks are threads, since processes on one GPU take turns. NCCL refuses two ranks of one
  * host on one GPU, so each has its own copy of NCCL, and a host id of its own.
@@ -97,6 +98,7 @@ static struct rank {
 	uint64_t took_ns;
 } ranks[RANKS];
 
+static size_t only_up_to;
 static uint16_t *sums;
 static CUcontext context;
 static struct twr_nccl_id ids[WAYS];
@@ -358,7 +360,7 @@ static void sweep(struct rank *rank, enum collective collective)
 {
 	const size_t *sizes = collective == ALL_REDUCE ? sum_sizes : other_sizes;
 
-	for (size_t i = 0; sizes[i / 2]; i++) {
+	for (size_t i = 0; sizes[i / 2] && (!only_up_to || sizes[i / 2] <= only_up_to); i++) {
 		struct series series = {
 			.collective = collective,
 			.graph = i % 2,
@@ -378,7 +380,8 @@ static void *run_rank(void *argument)
 	struct rank *rank = argument;
 
 	set_up(rank);
-	for (enum collective collective = 0; collective < COLLECTIVES; collective++)
+	for (enum collective collective = 0; collective < (only_up_to ? 1 : COLLECTIVES);
+	     collective++)
 		if (collective != ALL_TO_ALL || rank->paths[PLUGIN].all_to_all)
 			sweep(rank, collective);
 	NCCL(rank, FRONT, ncclCommDestroy, rank->paths[FRONT].comm);
@@ -390,8 +393,9 @@ int main(int argc, char **argv)
 {
 	pthread_t other;
 
-	if (argc != 1 + RANKS)
-		errx(2, "usage: twr-bench-front NCCL0 NCCL1");
+	if (argc < 1 + RANKS)
+		errx(2, "usage: twr-bench-front NCCL0 NCCL1 [BYTES]");
+	only_up_to = argv[1 + RANKS] ? strtoul(argv[1 + RANKS], NULL, 10) : 0;
 	setlinebuf(stdout); /* NCCL's warnings go there too */
 	if (twr_cuda_enter())
 		errx(1, "%s", twr_last_error());

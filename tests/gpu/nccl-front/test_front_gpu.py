@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Usage: test_front_gpu.py cases|memory|model|bench
+"""Usage: test_front_gpu.py cases|memory|model|bench [BYTES]
 
 The NCCL front before the real NCCL, which is $TWINRAIL_NCCL or else PyTorch's.
 Exits with 77 if a part lacks what it needs.
@@ -89,16 +89,16 @@ def memory(top):
     """With 64 channels, as on a Spark. SGLang has NCCL allocate them all at once."""
     recipe = {"TEST_NCCL": real_nccl(), "NCCL_MIN_NCHANNELS": "64", "NCCL_DEBUG": "INFO"}
 
-    def added(network, **variables):
-        case = Case("leaves_unused", networks=network)
+    def added(scenario, network, **variables):
+        case = Case(scenario, networks=network)
         output = check(case, folder_in(top), COMMON | recipe | variables, TIMEOUT)[0]
         return int(re.search(r"^MiB: (-?\d+)", output, re.M)[1])
 
-    for lazy in "10":
-        plain = added("Socket", NCCL_CUMEM_ENABLE=lazy)
-        ours = added("twinrail", NCCL_CUMEM_ENABLE=lazy, LD_PRELOAD=str(FRONT))
-        print(f"NCCL_CUMEM_ENABLE={lazy}: {plain} MiB on NCCL, and {ours} MiB on Twinrail")
-        assert ours <= plain + 64
+    for scenario, lazy in ("leaves_unused", "1"), ("leaves_unused", "0"), ("sums_much", "1"):
+        plain = added(scenario, "Socket", NCCL_CUMEM_ENABLE=lazy)
+        ours = added(scenario, "twinrail", NCCL_CUMEM_ENABLE=lazy, LD_PRELOAD=str(FRONT))
+        print(f"{scenario}, NCCL_CUMEM_ENABLE={lazy}: {plain} MiB on NCCL, {ours} MiB on Twinrail")
+        assert ours <= plain + 64 if scenario == "leaves_unused" else ours < plain / 4
 
 
 def run_script(top, name, launcher, **variables):
@@ -157,7 +157,7 @@ def bench(top):
         "LD_PRELOAD": str(FRONT),
         "TWINRAIL_STRICT": "1",
     }
-    argv = [BUILD / "tests/bin/twr-bench-front", *copies]
+    argv = [BUILD / "tests/bin/twr-bench-front", *copies, *sys.argv[2:]]
     p50 = {}
     print("collective bytes mode way samples p50_us p99_us")
     environment = os.environ | COMMON | variables
@@ -173,7 +173,7 @@ def bench(top):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (cases, memory, model, bench)}
-    if len(sys.argv) != 2 or sys.argv[1] not in parts:
+    if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         parts[sys.argv[1]](Path(scratch))

@@ -92,17 +92,18 @@ static void noise_and_tails_go_as_they_are(void **state)
 				 twr_slice_units(length) * TWR_SLICE_ALIGN);
 }
 
-static void flip_each_bit(char *bytes, uint32_t count, const void *plain)
+static void try_each_byte(char *bytes, uint32_t count, const void *plain)
 {
-	for (uint32_t bit = 0; bit < 8 * count; bit++) {
+	for (uint32_t i = 0; i < 64 * count; i++) {
+		char *byte = &bytes[i / 64], was = *byte;
 		const char *found;
 
-		bytes[bit / 8] = (char)(bytes[bit / 8] ^ 1 << bit % 8);
+		*byte = (char)(i % 64 < 8 ? was ^ 1 << i % 8 : (int)draw());
 		found = unpack(TWR_SLICE_BYTES, STEP);
-		/* Only the padding behind the escapes means nothing. */
+		/* The byte may be the same, or in the padding behind the escapes. */
 		if (found)
 			assert_memory_equal(found, plain, TWR_SLICE_BYTES);
-		bytes[bit / 8] = (char)(bytes[bit / 8] ^ 1 << bit % 8);
+		*byte = was;
 	}
 }
 
@@ -114,8 +115,8 @@ static void no_damage_passes(void **state)
 	(void)state;
 	fill_normal(values, 1);
 	filled = round_trip(values, sizeof(values));
-	flip_each_bit((char *)&put.directory[3], sizeof(put.directory[3]), values);
-	flip_each_bit(put.body, filled, values);
+	try_each_byte((char *)&put.directory[3], sizeof(put.directory[3]), values);
+	try_each_byte(put.body, filled, values);
 	assert_null(unpack(sizeof(values), STEP + TWR_SLOTS));
 	for (uint32_t kept = filled; kept;) {
 		kept -= TWR_SLICE_ALIGN;

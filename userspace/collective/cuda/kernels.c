@@ -93,6 +93,7 @@ int twr_kernels_attach(struct twr_kernels *kernels, const struct twr_comm *comm,
 
 	kernels->wire_bytes_per_us =
 		local ? PCIE_BYTES_PER_US / topology->ranks : PORT_BYTES_PER_US;
+	kernels->crowded = local && topology->ranks > 4;
 	port->state = state;
 	port->unfenced = comm->ring->unfenced;
 	port->sent = twr_ring_sent(comm->ring, comm->ring->memory.gpu_address);
@@ -148,6 +149,10 @@ int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *co
 	if (work->schedule)
 		shape = twr_shape_of(work, comm->wire.layout.ranks,
 				     MIN(comm->staged_blocks, kernels->staged_blocks));
+	/* Such a block takes a whole multiprocessor, and the peers' blocks must fit beside ours. */
+	if (kernels->crowded && shape.kernel == TWR_KERNEL_SCHEDULE &&
+	    shape.blocks > TWR_MAX_LANES / 2)
+		shape.threads = MIN(shape.threads, TWR_MAX_THREADS / 2);
 	site = shape.kernel < TWR_KERNEL_STAGED ? work->site : 0;
 	shape.blocks += site ? kernels->fetching_blocks : 0;
 	all.launch = (struct twr_launch){

@@ -6,7 +6,7 @@
 
 #include "launch.h"
 
-/* Enough loads in flight for a lane. Few lanes get twice as many, as latency decides there. */
+/* Enough loads in flight for a lane. Few lanes or packed ones get twice as many, to hide latency. */
 #define MOVING_WARPS 8U
 
 /* One warp more than the data needs is free to write the requests. */
@@ -86,7 +86,8 @@ static bool shape_decode(struct twr_shape *shape, const struct twr_work *work, u
 static void shape_schedule(struct twr_shape *shape, const struct twr_work *work)
 {
 	const struct twr_schedule *schedule = work->schedule;
-	unsigned int most = work->plan.lanes > TWR_MAX_LANES / 2 ? MOVING_WARPS : 2 * MOVING_WARPS;
+	unsigned int most = MOVING_WARPS
+			    << (work->plan.packed || work->plan.lanes <= TWR_MAX_LANES / 2);
 	unsigned int warps = 2;
 
 	for (unsigned int stage = 0; stage <= schedule->steps && warps < most; stage++) {

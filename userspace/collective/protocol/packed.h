@@ -77,14 +77,14 @@ TWR_SHARED bool twr_entry_fits(struct twr_slice_entry entry, uint32_t length, ui
 		(length == TWR_SLICE_BYTES && bytes >= TWR_ESCAPES_START && bytes < length));
 }
 
-/* Each factor is odd, so a change to any one word shows. */
+/* Each step is one to one, so a change to any one word shows. */
 TWR_SHARED uint32_t twr_column_check(const uint32_t *words, uint32_t column)
 {
-	uint32_t check = 0;
+	uint32_t check = column;
 
 	for (uint32_t i = 0; i < TWR_COLUMN_WORDS; i++)
-		check += words[i] * (0xc2b2ae35U * (2 * i + 1));
-	return (check ^ check >> 15) * (2 * column + 1);
+		check = ((check << 15 | check >> 17) ^ words[i]) * 0xc2b2ae35U;
+	return (check ^ check >> 15) * 0x85ebca6bU;
 }
 
 /* The bits of @yes where @mask is set, and those of @no elsewhere. */
