@@ -185,6 +185,8 @@ SOAKS = [
     on("pair"),
     on("pair-plugin"),
     on("pair-tagged"),
+    on("pair-packed"),
+    on("switch-packed", topology="switch", nodes=3),
     on("verbs-tagged", backend="verbs"),
     on("dual", topology="dual"),
     on("ring", topology="ring", nodes=3),
@@ -203,7 +205,7 @@ def test_soak(lab, name):
     chance, stalls = random.Random(name), collections.defaultdict(list)
     if "verbs" in lab.options.backend:
         hasten_arp(lab)
-    start = {"plugin": Job.net_plugin, "tagged": Job.tagged}.get(
+    start = {"plugin": Job.net_plugin, "tagged": Job.tagged, "packed": Job.packed}.get(
         name.split("-")[-1], Job.all_reduce
     )
     for _ in range(5):

@@ -16,3 +16,11 @@ executable(
   install: true,
   install_dir: test_bindir,
 )
+
+executable(
+  'twinrail-steady-packed',
+  'packed.c',
+  dependencies: ranks_dep,
+  install: true,
+  install_dir: test_bindir,
+)

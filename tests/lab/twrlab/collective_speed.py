@@ -4,8 +4,10 @@
 import argparse
 import json
 import secrets
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from .host import LabError, say
 from .lab import Lab
@@ -15,6 +17,7 @@ from .topology import SIDES
 
 # Cabling, nodes, and a half's Mbit/s: so low that two host cores carry all the nodes with ease.
 _CASES = {
+    "pair": ("pair", 2, 30),
     "switch4": ("switch", 4, 30),
     "switch8": ("switch", 8, 15),
     "ring3": ("ring", 3, 20),
@@ -23,6 +26,7 @@ _CASES = {
     "beside": ("pair", 2, 50),
 }
 _SHARE = 0.85
+_PACKED_SHARE = 1.25
 # The most that the engine lets a channel's bulk have in flight, on both halves together.
 _CHUNK_BYTES = 512 << 10
 
@@ -44,13 +48,14 @@ class Row:
         return f"{self.name:<36}{figures}{ratio:>6.2f} {bound}  {'met' if met else 'MISSED'}"
 
 
-def _bulk(lab: Lab, name: str, collective: str, size: str, allowed: float) -> Row:
-    report = lab.on(0, "twinrail", "bench", collective, "--sizes", size, "--json", timeout=600)
+def _bulk(lab: Lab, name: str, words: list[str], allowed: float, target: float = _SHARE) -> Row:
+    collective = words[0]
+    report = lab.on(0, "twinrail", "bench", *words, "--json", timeout=600)
     (row,) = json.loads(report.stdout)["rows"]
     if row["wrong"]:
         raise LabError(f"{collective} gave {row['wrong']} wrong results")
     name = f"{name}: {collective}, {row['algo']}"
-    return Row(name, row["busbw_mbit_s"], allowed, "Mbit/s", _SHARE)
+    return Row(name, row["busbw_mbit_s"], allowed, "Mbit/s", target)
 
 
 def _beside(lab: Lab, link: float) -> Iterator[Row]:
@@ -62,7 +67,7 @@ def _beside(lab: Lab, link: float) -> Iterator[Row]:
         yield Row(f"10 KiB beside bulk, {name} wait", wait - alone, chunk_ms, "ms", 1, True)
 
 
-def measure(case: str, kernel: str, backend: str, size: str) -> list[Row]:
+def measure(case: str, kernel: str, backend: str, size: str, fill: Path | None) -> list[Row]:
     topology, nodes, rate = _CASES[case]
     link = len(SIDES) * rate
     name = f"{topology} of {nodes}"
@@ -72,9 +77,13 @@ def measure(case: str, kernel: str, backend: str, size: str) -> list[Row]:
         if case == "beside":
             return list(_beside(lab, link))
         ports = 2 if topology == "ring" else 1
+        if fill:
+            shared = shutil.copy(fill, lab.share / "fill.bf16")
+            words = ["allreduce", "--sizes", size, "--pack", "always", "--fill", str(shared)]
+            return [_bulk(lab, name, words, ports * link, _PACKED_SHARE)]
         return [
-            _bulk(lab, name, "allreduce", size, ports * link),
-            _bulk(lab, name, "broadcast", size, link),
+            _bulk(lab, name, ["allreduce", "--sizes", size], ports * link),
+            _bulk(lab, name, ["broadcast", "--sizes", size], link),
         ]
 
 
@@ -82,6 +91,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(_CASES))
     parser.add_argument("--size", default="8M")
+    parser.add_argument("--fill", type=Path, help="time packed all-reduces of this bf16 instead")
     parser.add_argument("--kernel", default="uml")
     parser.add_argument("--backend", default="kernel", choices=["kernel", "verbs"])
     args = parser.parse_args()
@@ -89,5 +99,6 @@ def main() -> int:
         parser.error(f"no case {min(unknown)}; choose from {', '.join(_CASES)}")
     print(f"Emulated nodes on soft-RoCE, {args.backend} backend, {args.size} messages\n")
     for case in args.cases or _CASES:
-        print(*measure(case, args.kernel, args.backend, args.size), sep="\n", flush=True)
+        rows = measure(case, args.kernel, args.backend, args.size, args.fill)
+        print(*rows, sep="\n", flush=True)
     return 0

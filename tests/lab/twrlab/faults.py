@@ -49,9 +49,13 @@ class Job:
         self.await_progress()
 
     @classmethod
-    def all_reduce(cls, lab: Lab, *env: str) -> "Job":
-        words = ["env", *env, "twinrail-steady", f"steady-{next(_JOBS)}"]
+    def all_reduce(cls, lab: Lab, *env: str, program: str = "twinrail-steady") -> "Job":
+        words = ["env", *env, program, f"steady-{next(_JOBS)}"]
         return cls([Rank(lab, node, [*words, node, len(lab.nodes)]) for node in lab.nodes])
+
+    @classmethod
+    def packed(cls, lab: Lab) -> "Job":
+        return cls.all_reduce(lab, program="twinrail-steady-packed")
 
     @classmethod
     def net_plugin(cls, lab: Lab) -> "Job":
