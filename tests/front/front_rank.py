@@ -241,6 +241,17 @@ def uneven():
     call("ncclCommDestroy", comm)
 
 
+def relays():
+    """The second broadcast of a group sends what the first has brought."""
+    comm = connect()
+    a, b, d = (Buffer([10 * RANK + i], repeat=LARGE // 16) for i in range(3))
+    with group():
+        call("ncclBroadcast", a, b, a.count, F32, 0, comm, stream)
+        call("ncclBroadcast", b, d, a.count, F32, 1, comm, stream)
+    finish()
+    d.check([0])
+
+
 def mixed_group(comm):
     """Each call uses the result of the one before. Rank 1 groups only its send and receive."""
     a, b, d, e = (Buffer([RANK + 1 if RANK else 0]) for _ in range(4))

@@ -103,8 +103,6 @@ int main(int argc, char **argv)
 	       BYTES / pack_ns, BYTES / unpack_ns);
 	if (refused || !is_intact(codec))
 		errx(1, "the values did not come back");
-	if (argc > 1) /* its slices may go as they are, which no check covers */
-		return 0;
 	damage(codec);
 	run(module, "twr_unpack", codec, &refused);
 	if (refused < PIECES || !is_intact(codec))

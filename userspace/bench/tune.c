@@ -123,11 +123,10 @@ int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *pla
 			return error;
 		each.device = strcmp(report->last.device, "gpu") ? TWR_DEVICE_CPU : TWR_DEVICE_GPU;
 	}
-	/* Only a GPU gains by tags. */
+	/* Only a GPU gains by tags, and a CPU's rate of packing would keep GPUs from it. */
 	if (each.device == TWR_DEVICE_GPU)
-		error = find_crossover(team, each, report, &crossover);
-	if (!error)
-		error = measure_codec(team, each, report, &pack_mbit_s);
+		error = find_crossover(team, each, report, &crossover) ?:
+				measure_codec(team, each, report, &pack_mbit_s);
 	if (error || team->rank)
 		return error;
 	twr_domain_backend(team->domain, &backend);

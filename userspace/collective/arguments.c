@@ -81,11 +81,16 @@ int twr_check_buffer(const struct twr_comm *comm, struct twr_buffer buffer, enum
 	return 0;
 }
 
-int twr_check_apart(struct twr_buffer a, struct twr_buffer b)
+bool twr_overlap(struct twr_buffer a, struct twr_buffer b)
 {
 	uintptr_t first = (uintptr_t)a.start, second = (uintptr_t)b.start;
 
-	if (a.bytes && b.bytes && first < second + b.bytes && second < first + a.bytes)
+	return a.bytes && b.bytes && first < second + b.bytes && second < first + a.bytes;
+}
+
+int twr_check_apart(struct twr_buffer a, struct twr_buffer b)
+{
+	if (twr_overlap(a, b))
 		return twr_fail(-EINVAL, "%s and %s overlap, in a way that the call does not allow",
 				a.name, b.name);
 	return 0;

@@ -66,27 +66,31 @@ static int check_reduction(const struct twr_call_args *call)
 	return 0;
 }
 
-/* How many times the count this rank's input holds. */
-static size_t in_parts(const struct twr_comm *comm, const struct twr_call_args *call)
+struct twr_buffer twr_call_input(const struct twr_comm *comm, const struct twr_call_args *call)
 {
-	if (call->collective == TWR_COLLECTIVE_BROADCAST)
-		return call->root == (int)comm->wire.rank;
-	return twr_scatters(call->collective) ? comm->wire.layout.ranks : 1;
+	size_t parts = twr_scatters(call->collective) ? comm->wire.layout.ranks : 1;
+
+	if (call->collective == TWR_COLLECTIVE_BROADCAST && call->root != (int)comm->wire.rank)
+		parts = 0;
+	return (struct twr_buffer){ "in", call->in,
+				    parts * call->count * twr_type_info(call->type)->size };
 }
 
-static size_t out_parts(const struct twr_comm *comm, const struct twr_call_args *call)
+struct twr_buffer twr_call_output(const struct twr_comm *comm, const struct twr_call_args *call)
 {
-	if (call->collective == TWR_COLLECTIVE_REDUCE)
-		return call->root == (int)comm->wire.rank;
-	return twr_gathers(call->collective) ? comm->wire.layout.ranks : 1;
+	size_t parts = twr_gathers(call->collective) ? comm->wire.layout.ranks : 1;
+
+	if (call->collective == TWR_COLLECTIVE_REDUCE && call->root != (int)comm->wire.rank)
+		parts = 0;
+	return (struct twr_buffer){ "out", call->out,
+				    parts * call->count * twr_type_info(call->type)->size };
 }
 
 /* In place, the shorter buffer is this rank's part of the longer. */
 static int check_buffers(const struct twr_comm *comm, const struct twr_call_args *call, size_t part,
 			 const void *stream)
 {
-	struct twr_buffer in = { "in", call->in, in_parts(comm, call) * part };
-	struct twr_buffer out = { "out", call->out, out_parts(comm, call) * part };
+	struct twr_buffer in = twr_call_input(comm, call), out = twr_call_output(comm, call);
 	size_t own = part * comm->wire.rank;
 	int error = twr_check_buffer(comm, out, call->type, stream);
 
@@ -135,7 +139,7 @@ struct twr_work twr_call_plan(const struct twr_comm *comm, const struct twr_call
 	struct twr_work work = {
 		.in = need.bytes && call->in ? call->in : twr_nothing,
 		.out = need.bytes && call->out ? call->out : twr_nothing,
-		.out_bytes = need.bytes * out_parts(comm, call),
+		.out_bytes = twr_call_output(comm, call).bytes,
 		.call = name,
 	};
 

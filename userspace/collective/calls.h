@@ -20,12 +20,16 @@ int twr_check_stream(const struct twr_comm *comm, const void *stream);
 /* An empty buffer may be anything. */
 int twr_check_buffer(const struct twr_comm *comm, struct twr_buffer buffer, enum twr_type type,
 		     const void *stream);
-/* Fails if the two share a byte. */
+bool twr_overlap(struct twr_buffer a, struct twr_buffer b);
+/* Fails if they do. */
 int twr_check_apart(struct twr_buffer a, struct twr_buffer b);
 
 /* Stands in for an empty buffer, which may be NULL. */
 extern char twr_nothing[];
 
+/* What a call reads and writes on this rank. */
+struct twr_buffer twr_call_input(const struct twr_comm *comm, const struct twr_call_args *call);
+struct twr_buffer twr_call_output(const struct twr_comm *comm, const struct twr_call_args *call);
 int twr_call_check(const struct twr_comm *comm, const struct twr_call_args *call,
 		   const void *stream);
 /* For a call that has passed that check. */

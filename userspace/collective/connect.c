@@ -211,7 +211,7 @@ static int receive_hellos(struct twr_comm *comm)
 	return error;
 }
 
-/* The newest measurement wins, so tuning on one node is enough. So does the slowest packer. */
+/* The newest measurement wins, so tuning on one node is enough. A rank with no GPU packs slowly. */
 static int agree_on_model(struct twr_comm *comm)
 {
 	struct twr_need need = { TWR_COLLECTIVE_ALL_GATHER, .bytes = sizeof(comm->model) };
@@ -232,7 +232,8 @@ static int agree_on_model(struct twr_comm *comm)
 		    twr_model_is_sound(&models[rank]))
 			comm->planner->model = models[rank];
 	for (unsigned int rank = 0; rank < comm->wire.layout.ranks; rank++)
-		if (twr_model_is_sound(&models[rank]))
+		if (twr_model_is_sound(&models[rank]) &&
+		    models[rank].pack_mbit_s <= TWR_CPU_PACK_MBIT_S)
 			*pack_mbit_s = MIN(*pack_mbit_s, models[rank].pack_mbit_s);
 	return 0;
 }

@@ -27,6 +27,22 @@ static bool opens_with_vote(const struct run *run)
 	       bytes_of(run->calls) > (uint64_t)model->step_ns * model->link_mbit_s / 8000;
 }
 
+/* Whether one call writes what another touches, so that they must run in their order. */
+static bool is_chained(const struct run *run)
+{
+	bool chained = false;
+
+	twr_for_each(writer, run->calls, run->count) {
+		struct twr_buffer out = twr_call_output(run->comm, writer);
+
+		twr_for_each(other, run->calls, run->count)
+			chained |= other != writer &&
+				   (twr_overlap(out, twr_call_input(run->comm, other)) ||
+				    twr_overlap(out, twr_call_output(run->comm, other)));
+	}
+	return chained;
+}
+
 /* The buffer in which the fused call has a part for each root. */
 static uintptr_t parted(const struct twr_call_args *call)
 {
@@ -128,7 +144,8 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 	run.error = run.error ?: twr_call_enter(comm, stream);
 	if (run.error)
 		return run.error;
-	fuses = count > 1 && opens_with_vote(&run) && plan_fused(&run, &fused) < ns_apart(&run);
+	fuses = count > 1 && opens_with_vote(&run) && !is_chained(&run) &&
+		plan_fused(&run, &fused) < ns_apart(&run);
 	if (opens_with_vote(&run))
 		vote(&run, fuses ? count : 0);
 	if (fuses)

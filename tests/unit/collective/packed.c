@@ -107,22 +107,30 @@ static void try_each_byte(char *bytes, uint32_t count, const void *plain)
 	}
 }
 
-static void no_damage_passes(void **state)
+static void damage(const uint16_t *values)
 {
-	uint16_t values[VALUES];
-	uint32_t filled;
+	uint32_t filled = round_trip(values, TWR_SLICE_BYTES);
 
-	(void)state;
-	fill_normal(values, 1);
-	filled = round_trip(values, sizeof(values));
 	try_each_byte((char *)&put.directory[3], sizeof(put.directory[3]), values);
 	try_each_byte(put.body, filled, values);
-	assert_null(unpack(sizeof(values), STEP + TWR_SLOTS));
+	assert_null(unpack(TWR_SLICE_BYTES, STEP + TWR_SLOTS));
 	for (uint32_t kept = filled; kept;) {
 		kept -= TWR_SLICE_ALIGN;
 		memset(put.body + kept, 0, TWR_SLICE_ALIGN);
-		assert_null(unpack(sizeof(values), STEP));
+		assert_null(unpack(TWR_SLICE_BYTES, STEP));
 	}
+}
+
+static void no_damage_passes(void **state)
+{
+	uint16_t values[VALUES];
+
+	(void)state;
+	fill_normal(values, 1);
+	damage(values);
+	for (unsigned int i = 0; i < VALUES; i++)
+		values[i] = draw();
+	damage(values);
 }
 
 int main(void)

@@ -17,6 +17,26 @@ static size_t plain_offset(size_t column, size_t word)
 	return (word / 4 * TWR_COLUMNS + column) * VECTOR;
 }
 
+static void load_column(uint32_t *words, const char *plain, uint32_t column)
+{
+	for (uint32_t word = 0; word < TWR_COLUMN_WORDS; word += 4)
+		memcpy(&words[word], plain + plain_offset(column, word), VECTOR);
+}
+
+/* Leaves the bytes in the slice @scratch, with zeros behind them. */
+static uint32_t check_plain(char *scratch, const char *plain, uint32_t length)
+{
+	uint32_t words[TWR_COLUMN_WORDS], check = 0;
+
+	memcpy(scratch, plain, length);
+	memset(scratch + length, 0, TWR_SLICE_BYTES - length);
+	for (uint32_t column = 0; column < TWR_COLUMNS; column++) {
+		load_column(words, scratch, column);
+		check += twr_column_check(words, column);
+	}
+	return check;
+}
+
 static uint32_t packed_units(const struct slice *slice)
 {
 	uint32_t bytes = TWR_ESCAPES_START;
@@ -33,8 +53,7 @@ static void pack(struct slice *slice, struct twr_slice_entry *entry, const char 
 	uint32_t words[TWR_COLUMN_WORDS], census = 0, check = 0, units;
 
 	for (uint32_t column = 0; column < TWR_COLUMNS; column++) {
-		for (uint32_t word = 0; word < TWR_COLUMN_WORDS; word += 4)
-			memcpy(&words[word], plain + plain_offset(column, word), VECTOR);
+		load_column(words, plain, column);
 		census += twr_column_split(words, &slice->rows[column], &slice->exponents[column]);
 		check += twr_column_check(words, column);
 	}
@@ -55,7 +74,8 @@ static void pack(struct slice *slice, struct twr_slice_entry *entry, const char 
 void twr_pack_slice(char *put, uint32_t *filled, uint32_t index, const char *plain, uint32_t length,
 		    uint32_t step, bool squeeze)
 {
-	struct twr_slice_entry entry = { *filled / TWR_SLICE_ALIGN, twr_slice_units(length), 0, 0 };
+	struct twr_slice_entry entry = { *filled / TWR_SLICE_ALIGN, twr_slice_units(length),
+					 squeeze ? 0 : TWR_UNCHECKED, 0 };
 	char *to = put + TWR_DIRECTORY_BYTES + *filled;
 	struct slice slice;
 
@@ -63,6 +83,8 @@ void twr_pack_slice(char *put, uint32_t *filled, uint32_t index, const char *pla
 		pack(&slice, &entry, plain);
 	if (twr_entry_is_packed(entry, length))
 		memcpy(to, slice.rows, (size_t)entry.units * TWR_SLICE_ALIGN);
+	else if (squeeze)
+		entry.check = check_plain(to, plain, length);
 	else
 		memcpy(to, plain, length);
 	entry.check += twr_entry_check(entry, step);
@@ -101,8 +123,10 @@ const char *twr_unpack_slice(const char *put, uint32_t room, uint32_t index, cha
 	if (!twr_entry_fits(entry, length, room))
 		return NULL;
 	put += TWR_DIRECTORY_BYTES + entry.start * TWR_SLICE_ALIGN;
-	if (!twr_entry_is_packed(entry, length))
+	if (!twr_entry_is_packed(entry, length) && entry.base == TWR_UNCHECKED)
 		return check ? NULL : put;
+	if (!twr_entry_is_packed(entry, length))
+		return check == check_plain(scratch, put, length) ? scratch : NULL;
 	memcpy(slice.rows, put, (size_t)entry.units * TWR_SLICE_ALIGN);
 	if (packed_units(&slice) != entry.units || unpack(scratch, &slice, entry.base) != check)
 		return NULL;

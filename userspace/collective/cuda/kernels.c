@@ -66,7 +66,7 @@ void twr_kernels_unload(struct twr_kernels *kernels)
 }
 
 /* Ranks on the local backend may all be on this GPU. */
-static int fit_staged(struct twr_kernels *kernels, unsigned int sharers)
+static int fit_blocks(struct twr_kernels *kernels, unsigned int sharers)
 {
 	int multiprocessors = 0, each = 0;
 	CUdevice device = 0;
@@ -79,6 +79,7 @@ static int fit_staged(struct twr_kernels *kernels, unsigned int sharers)
 		error = TWR_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each,
 			       kernels->functions[TWR_KERNEL_STAGED], TWR_MAX_THREADS,
 			       TWR_TILE_BYTES);
+	kernels->crowded = 2 * sharers * TWR_MAX_LANES > (unsigned int)multiprocessors;
 	kernels->staged_blocks = MAX(multiprocessors * each / sharers, 1);
 	return error;
 }
@@ -89,11 +90,10 @@ int twr_kernels_attach(struct twr_kernels *kernels, const struct twr_comm *comm,
 	const struct twr_topology *topology = &comm->planner->topology;
 	struct twr_port *port = &kernels->port;
 	bool local = !strcmp(twr_comm_backend(comm), "local");
-	int error = fit_staged(kernels, local ? topology->ranks : 1);
+	int error = fit_blocks(kernels, local ? topology->ranks : 1);
 
 	kernels->wire_bytes_per_us =
 		local ? PCIE_BYTES_PER_US / topology->ranks : PORT_BYTES_PER_US;
-	kernels->crowded = local && topology->ranks > 4;
 	port->state = state;
 	port->unfenced = comm->ring->unfenced;
 	port->sent = twr_ring_sent(comm->ring, comm->ring->memory.gpu_address);
@@ -151,8 +151,10 @@ int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *co
 				     MIN(comm->staged_blocks, kernels->staged_blocks));
 	/* Such a block takes a whole multiprocessor, and the peers' blocks must fit beside ours. */
 	if (kernels->crowded && shape.kernel == TWR_KERNEL_SCHEDULE &&
-	    shape.blocks > TWR_MAX_LANES / 2)
-		shape.threads = MIN(shape.threads, TWR_MAX_THREADS / 2);
+	    shape.blocks > TWR_MAX_LANES / 2 && shape.threads == TWR_MAX_THREADS) {
+		shape.threads /= 2;
+		shape.shared_bytes /= 2;
+	}
 	site = shape.kernel < TWR_KERNEL_STAGED ? work->site : 0;
 	shape.blocks += site ? kernels->fetching_blocks : 0;
 	all.launch = (struct twr_launch){

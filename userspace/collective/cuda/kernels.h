@@ -16,7 +16,7 @@ struct twr_kernels {
 	unsigned int wire_bytes_per_us;
 	unsigned int fetching_blocks;
 	unsigned int staged_blocks; /* the most that are sure to be resident together */
-	bool crowded; /* many ranks may be on this GPU */
+	bool crowded; /* the ranks on this GPU could have a lane on most of its multiprocessors */
 };
 
 /* Unload them whether or not this succeeds. */

@@ -24,10 +24,13 @@ TWR_SHARED uint32_t *own_exponents()
 	       TWR_BYTE_ROWS * TWR_COLUMNS + column_number();
 }
 
-TWR_SHARED column load_column(char *slice)
+/* What is past @length reads as zeros, and so does their sum. */
+TWR_SHARED column load_column(char *slice, uint32_t length)
 {
 	column column;
 
+	for_each_unit(TWR_SLICE_BYTES - length, 1, [&](uint32_t at) { slice[length + at] = 0; });
+	__syncwarp();
 #pragma unroll
 	for (uint32_t i = 0; i < TWR_COLUMN_WORDS; i += 4) {
 		uint4 vector = vector_at(slice + (i / 4 * TWR_COLUMNS + column_number()) * VECTOR);
@@ -60,7 +63,7 @@ TWR_SHARED column read_column(const char *from, uint32_t length)
 	__syncwarp();
 	pull(warp_tile(), from, length);
 	await_pulls();
-	return load_column(warp_tile());
+	return load_column(warp_tile(), length);
 }
 
 /* Where this column's escapes begin in the slice, and the units of the whole slice. */
@@ -92,6 +95,7 @@ TWR_SHARED uint32_t slice_check(const column &column)
 TWR_SHARED twr_slice_entry pack(const column &column, uint32_t length)
 {
 	uint32_t *rows = reinterpret_cast<uint32_t *>(warp_tile()) + column_number();
+	uint32_t check = slice_check(column);
 	uint8_t base;
 	escapes escapes;
 
@@ -102,13 +106,28 @@ TWR_SHARED twr_slice_entry pack(const column &column, uint32_t length)
 	escapes = find_escapes(rows);
 	if (length < TWR_SLICE_BYTES || escapes.units >= twr_slice_units(TWR_SLICE_BYTES)) {
 		store_column(column);
-		return { 0, static_cast<uint8_t>(twr_slice_units(length)) };
+		return { 0, static_cast<uint8_t>(twr_slice_units(length)), 0, check };
 	}
 #pragma unroll 1
 	for (uint32_t left = escapes.bits; left; left &= left - 1)
 		warp_tile()[escapes.start++] = *twr_first_escape(own_exponents(), left);
 	__syncwarp();
-	return { 0, static_cast<uint8_t>(escapes.units), base, slice_check(column) };
+	return { 0, static_cast<uint8_t>(escapes.units), base, check };
+}
+
+/* Returns the units that the packed @slice has by its own codes. */
+TWR_SHARED uint32_t unpack(column &column, const char *slice, uint8_t base)
+{
+	const uint32_t *rows = reinterpret_cast<const uint32_t *>(slice) + column_number();
+	escapes escapes;
+
+	twr_column_decode(rows, own_exponents(), base);
+	escapes = find_escapes(rows);
+#pragma unroll 1
+	for (uint32_t left = escapes.bits; left; left &= left - 1)
+		*twr_first_escape(own_exponents(), left) = slice[escapes.start++];
+	twr_column_join(column.words, rows, own_exponents());
+	return escapes.units;
 }
 
 /* Calls visit(at) for each vector of a slice in a body, so that a warp takes whole cache lines. */
@@ -154,9 +173,7 @@ TWR_SHARED bool take_slice(column &column, const char *put, uint32_t room, uint6
 	auto entry = __builtin_bit_cast(twr_slice_entry, found);
 	const char *from = put + TWR_DIRECTORY_BYTES + entry.start * TWR_SLICE_ALIGN;
 	char *slice = warp_tile() + reinterpret_cast<uintptr_t>(from) % TWR_PIECE_ALIGN;
-	const uint32_t *rows = reinterpret_cast<uint32_t *>(slice) + column_number();
 	uint32_t check = entry.check - twr_entry_check(entry, step);
-	escapes escapes;
 
 	if (!twr_entry_fits(entry, length, room))
 		return false;
@@ -164,17 +181,15 @@ TWR_SHARED bool take_slice(column &column, const char *put, uint32_t room, uint6
 	for_each_in_body(from, entry,
 			 [&](uint32_t at) { fetch_vector(vector_at(slice + at), from + at); });
 	await_pulls();
-	if (!twr_entry_is_packed(entry, length)) {
-		column = load_column(slice);
-		return !check;
+	if (twr_entry_is_packed(entry, length)) {
+		if (unpack(column, slice, entry.base) != entry.units)
+			return false;
+	} else {
+		column = load_column(slice, length);
+		if (entry.base == TWR_UNCHECKED)
+			return !check;
 	}
-	twr_column_decode(rows, own_exponents(), entry.base);
-	escapes = find_escapes(rows);
-#pragma unroll 1
-	for (uint32_t left = escapes.bits; left; left &= left - 1)
-		*twr_first_escape(own_exponents(), left) = slice[escapes.start++];
-	twr_column_join(column.words, rows, own_exponents());
-	return escapes.units == entry.units && slice_check(column) == check;
+	return slice_check(column) == check;
 }
 
 #endif /* TWR_COLLECTIVE_CUDA_PACKED_CUH */

@@ -32,11 +32,15 @@
 
 #define TWR_EACH_BYTE(byte) ((byte)*0x01010101U)
 
+/* The entry's check leaves the columns out. */
+#define TWR_UNCHECKED 1U
+
 struct twr_slice_entry {
 	uint16_t start; /* in the body, in units of TWR_SLICE_ALIGN */
 	uint8_t units; /* its length */
-	uint8_t base;
-	uint32_t check; /* twr_entry_check(), plus each twr_column_check() if the slice is packed */
+	uint8_t base; /* in a slice that is not packed, zero or TWR_UNCHECKED */
+	uint32_t
+		check; /* twr_entry_check() plus each twr_column_check(), with zeros past the end */
 } __attribute__((aligned(8)));
 
 /* What packed calls would have put unpacked, and what they did put, in bytes. */
@@ -208,7 +212,7 @@ TWR_SHARED void twr_column_join(uint32_t *words, const uint32_t *column, const u
 
 /*
  * cpu/packed.c. Writes @length bytes of @plain into the body of @put, behind the @filled bytes that
- * are there, and enters them at @index. It packs them only if it may @squeeze.
+ * are there and in the room of a whole slice, and enters them at @index. Unless it may @squeeze, it only copies them.
  */
 void twr_pack_slice(char *put, uint32_t *filled, uint32_t index, const char *plain, uint32_t length,
 		    uint32_t step, bool squeeze);
