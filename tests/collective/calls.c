@@ -163,12 +163,12 @@ static int each_root(struct rank *rank, const struct call *call, char *arena, vo
 		struct twr_call_args *args = &calls[count];
 		bool own = root == rank->number;
 
-		*args = (struct twr_call_args){ TWR_COLLECTIVE_BROADCAST,
-						own ? arena + call->in : NULL,
+		*args = (struct twr_call_args){ own ? arena + call->in : NULL,
 						arena + call->out + place,
 						root_count(call, root),
 						call->type,
-						.root = (int)root };
+						.root = (int)root,
+						.collective = TWR_COLLECTIVE_BROADCAST };
 		if (call->kind == REDUCES) {
 			args->collective = TWR_COLLECTIVE_REDUCE;
 			args->in = arena + call->in + place;

@@ -237,11 +237,13 @@ static bool rooted(struct rank *rank)
 		struct batch batch = { 0 };
 
 		for (unsigned int cut = 0; cut < 3; cut++) {
-			struct call call = varied(rank, i + cut + i / 8, i / 4 % 2 ? REDUCES : BROADCASTS,
-						  cut == 1 ? TWR_F32 : TWR_BF16, counts[i / 8]);
+			struct call call =
+				varied(rank, i + cut + i / 8, i / 4 % 2 ? REDUCES : BROADCASTS,
+				       cut == 1 ? TWR_F32 : TWR_BF16, counts[i / 8]);
 
 			call.smooth = call.type == TWR_BF16;
-			call.cut = cut == 1 ? rank->job->ranks - 1 : cut && rank->number == i % rank->job->ranks;
+			call.cut = cut == 1 ? rank->job->ranks - 1 :
+					      cut && rank->number == i % rank->job->ranks;
 			batch_add(rank, &batch, call);
 		}
 		if (!repeat(rank, &batch, 2))

@@ -142,7 +142,8 @@ static bool other_run(struct rank *rank)
 	struct batch batch = { 0 };
 
 	batch_add(rank, &batch,
-		  (struct call){ BROADCASTS, TWR_BF16, .peer = is_last(rank) ? 1 : 2, .count = 200000 });
+		  (struct call){ BROADCASTS, TWR_BF16, .peer = is_last(rank) ? 1 : 2,
+				 .count = 200000 });
 	return fails(rank, &batch, -EPROTO, "a group of broadcasts or reduces");
 }
 

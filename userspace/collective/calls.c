@@ -160,7 +160,7 @@ static int make_call(struct twr_comm *comm, struct twr_call_args call, void *str
 
 #define CALL(name, ...)                                                                       \
 	make_call(comm,                                                                       \
-		  (struct twr_call_args){ .collective = TWR_COLLECTIVE_##name, __VA_ARGS__ }, \
+		  (struct twr_call_args){ __VA_ARGS__, .collective = TWR_COLLECTIVE_##name }, \
 		  stream)
 
 int twr_all_reduce(struct twr_comm *comm, const void *in, void *out, size_t count,
@@ -235,8 +235,8 @@ static int run_uneven(struct twr_comm *comm, struct twr_work *work, const uint64
 		      void *stream)
 {
 	uint64_t *rows = twr_call_scratch(comm, stream);
-	struct twr_call_args gather = { TWR_COLLECTIVE_ALL_GATHER, sent, rows,
-					comm->wire.layout.ranks, .type = TWR_U64 };
+	struct twr_call_args gather = { sent, rows, comm->wire.layout.ranks, .type = TWR_U64,
+					.collective = TWR_COLLECTIVE_ALL_GATHER };
 	struct twr_work counts = twr_call_plan(comm, &gather);
 	int error, later;
 

@@ -81,9 +81,10 @@ static uint64_t plan_fused(const struct run *run, struct twr_work *work)
 {
 	const struct twr_call_args *first = run->calls;
 	bool gathers = first->collective == TWR_COLLECTIVE_BROADCAST;
-	struct twr_call_args even = { gathers ? TWR_COLLECTIVE_ALL_GATHER :
-						TWR_COLLECTIVE_REDUCE_SCATTER,
-				      .type = first->type, .reduction = first->reduction };
+	struct twr_call_args even = { .collective = gathers ? TWR_COLLECTIVE_ALL_GATHER :
+							      TWR_COLLECTIVE_REDUCE_SCATTER,
+				      .type = first->type,
+				      .reduction = first->reduction };
 	uint64_t digest = 0;
 
 	twr_for_each(call, run->calls, run->count) {
@@ -123,8 +124,8 @@ static void execute(struct run *run, const struct twr_work *work)
 static void vote(struct run *run, uint64_t ballot)
 {
 	uint64_t *ballots = twr_call_scratch(run->comm, run->stream);
-	struct twr_call_args gather = { TWR_COLLECTIVE_ALL_GATHER, ballots + run->comm->wire.rank,
-					ballots, 1, .type = TWR_U64 };
+	struct twr_call_args gather = { ballots + run->comm->wire.rank, ballots, 1, .type = TWR_U64,
+					.collective = TWR_COLLECTIVE_ALL_GATHER };
 	struct twr_work work = twr_call_plan(run->comm, &gather);
 
 	work.call = twr_call_plan(run->comm, run->calls).call;

@@ -71,7 +71,8 @@ static void check_fit(const struct twr_planner *planner, const struct twr_planne
 	assert_int_equal(plan.piece % TWR_PIECE_ALIGN, 0);
 	assert_in_range(plan.piece * schedule->cells + plan.packed * TWR_DIRECTORY_BYTES, 1,
 			schedule->floods ? layout->flood_capacity : layout->capacity);
-	assert_true(twr_cell_bytes(&plan) * schedule->send_cells <= layout->send_pieces * layout->capacity);
+	assert_true(twr_cell_bytes(&plan) * schedule->send_cells <=
+		    layout->send_pieces * layout->capacity);
 	assert_in_range(plan.lanes, 1, layout->lanes);
 	if (need->uneven)
 		twr_plan_settle(&plan, need->bytes);

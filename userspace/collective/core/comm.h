@@ -50,13 +50,13 @@ void twr_comm_abort(struct twr_comm *comm);
 
 /* A collective's arguments. Those that it does not take are zero. */
 struct twr_call_args {
-	enum twr_collective collective;
 	const void *in;
 	void *out;
 	size_t count;
 	enum twr_type type;
 	enum twr_reduction reduction;
 	int root;
+	enum twr_collective collective;
 };
 
 /*

@@ -86,17 +86,18 @@ static int serve_rooted(const struct twr_front_call *calls, size_t count, struct
 
 	twr_for_each(c, calls, count) {
 		if (c->count && c->op == TWR_FRONT_REDUCE)
-			run[length++] = (struct twr_call_args){ TWR_COLLECTIVE_REDUCE,
-								c->in,
-								c->out,
-								c->count,
-								type->reduced_as,
-								reductions[c->reduction],
-								c->rank };
+			run[length++] =
+				(struct twr_call_args){ c->in,
+							c->out,
+							c->count,
+							type->reduced_as,
+							reductions[c->reduction],
+							c->rank,
+							.collective = TWR_COLLECTIVE_REDUCE };
 		else if (c->count)
 			run[length++] = (struct twr_call_args){
-				TWR_COLLECTIVE_BROADCAST, c->in,     c->out,
-				c->count * type->size,	  TWR_BYTES, .root = c->rank
+				c->in,	   c->out,	    c->count * type->size,
+				TWR_BYTES, .root = c->rank, .collective = TWR_COLLECTIVE_BROADCAST
 			};
 	}
 	return length ? twr_comm_rooted(comm, run, length, calls->stream) : 0;
