@@ -16,7 +16,7 @@ RUN = Path(__file__).with_name("run")
     [
         ("config", 30000, 120),
         ("daemon", 500, 945),
-        ("packed", 20000, 80),
+        ("packed", 20000, 68),
         ("ring", 500, 620),
         ("runtime", 5000, 200),
         ("wire", 500, 490),
