@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`twinrail enable` under a real Docker engine, over real ssh."""
+"""`twinrail enable` and `twinrail run --all` under a real Docker engine, over real ssh."""
 
 import json
 import re
@@ -165,3 +165,66 @@ def test_a_container_made_while_enabled_outlasts_a_purge(lab):
     assert (default_runtime(lab), inside(lab, "survivor")) == ("runc", "front")
     sh(lab, 0, "docker stop survivor; docker start survivor")
     assert inside(lab, "survivor") == "plain"
+
+
+# `twinrail run --all`
+
+# As process 1 with no handler, it does not end on the SIGTERM that a client passes on.
+STUBBORN = "--rm --stop-timeout 1 --network host --name rank{rank} job bash -c"
+SLEEP = "echo up; exec busybox sleep inf"
+
+_SUDOER = """cp -a "$0"/usr "$0"/etc /; chown -R 0:0 /usr/bin/sudo /usr/libexec/sudo /etc/sudo*
+chmod 4755 /usr/bin/sudo
+cp -L --remove-destination "$(realpath "$(command -v ssh)")" /usr/local/sbin
+cp -r /root/.ssh /tmp; chown -R lab /tmp/.ssh; pwconv; echo 'lab:open sesame' | chpasswd
+printf 'Defaults timestamp_timeout=0\\nlab ALL=(ALL) ALL\\n' >/etc/sudoers"""
+
+_TYPIST = """
+import os, pty, sys
+pid, terminal = pty.fork()
+if not pid:
+    os.execvp(sys.argv[1], sys.argv[1:])
+seen, keys = b"", {b"this node: ": b"open sesame\\n", b"same again): ": b"\\n", b"both": b"\\3"}
+try:
+    while more := os.read(terminal, 999):
+        os.write(1, more)
+        seen += more + b"both" * ((seen + more).count(b": up") == 2)
+        os.write(terminal, b"".join(keys.pop(cue) for cue in list(keys) if cue in seen))
+except OSError:
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def ranks_left(lab):
+    return "".join(lab.each(lambda node: sh(lab, node, "docker ps -q --filter name=rank")))
+
+
+def run_all(*words):
+    return ["twinrail", "run", "--all", "--", *words]
+
+
+def test_one_ranks_failure_stops_the_others_container(lab):
+    script = f"{HAS_FRONT}; [ {{rank}} = 0 ] || {{ busybox sleep 8; exit 7; }}; {SLEEP}"
+    argv = run_all("docker", "run", *STUBBORN.split(), script)
+    done = lab.on(0, *argv, check=False, timeout=300)
+    assert done.returncode == 7, done.stderr
+    assert sorted(done.stdout.splitlines()) == ["node0: front", "node0: up", "node1: front"]
+    assert not ranks_left(lab)
+
+
+def test_ctrl_c_stops_containers_behind_a_sudo_that_wants_a_password(lab):
+    sudo = docker.unpacked("sudo", ["sudo"])
+    lab.each(lambda node: lab.on(node, "sh", "-ec", _SUDOER, sudo))
+    argv = run_all("sudo", "docker", "run", *STUBBORN.split(), SLEEP)
+    done = lab.on(0, "python3", "-c", _TYPIST, *argv, user=True, check=False, timeout=200)
+    assert done.returncode == 130 and done.stdout.count(": up") == 2, done.stdout
+    assert "sesame" not in done.stdout and not ranks_left(lab)
+
+
+def test_a_cable_that_carries_ssh_is_pulled_and_both_containers_stop(lab):
+    job = lab.start(0, *run_all("docker", "run", *STUBBORN.split(), SLEEP))
+    assert {job.stdout.readline(), job.stdout.readline()} == {"node0: up\n", "node1: up\n"}
+    lab.cable(0, 0, "down")
+    assert job.wait(120) == 1 and "node1: the connection was lost" in job.stderr.read()
+    until(lambda: not ranks_left(lab))
+    lab.cable(0, 0, "up")

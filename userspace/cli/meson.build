@@ -16,6 +16,8 @@ if not gpu_tests_only
     'leave.c',
     'metrics.c',
     'rotate.c',
+    'run_agent.c',
+    'run_all.c',
     'setup.c',
     'setup_engines.c',
     'setup_print.c',

@@ -4,11 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "cli.h"
 #include "facts/enabled.h"
 #include "launch.h"
 #include "launch/image.h"
 #include "launch/script.h"
+#include "run_all.h"
 #include "term/json.h"
 #include "term/shell.h"
 #include "top.h"
@@ -20,12 +22,18 @@
 #define DISABLED TWR_DISABLE_VARIABLE "=1"
 
 static const char help[] =
-	"Usage: twinrail run [--dry-run] [--json] -- COMMAND...\n"
+	"Usage: twinrail run [OPTION...] -- COMMAND...\n"
 	"Runs a program with its NCCL on Twinrail. The command is the same on every node.\n"
 	"For `docker run` or `podman run`, also behind sudo, it does that for the container.\n\n"
-	"  -n, --dry-run  Print the command that would run, and start nothing\n"
-	"  --json         With --dry-run, print it as {\"argv\": [...]}\n\n"
-	"The exit status is the command's; 126 or 127 if it cannot be started.\n";
+	"  -n, --dry-run      Print the command that would run, and start nothing\n"
+	"  --json             With --dry-run, print it as {\"argv\": [...]}\n"
+	"  --all              Run it on every node, with your ssh; this one is rank 0\n"
+	"  --on HOST,...      Likewise on these nodes; the first is rank 0\n"
+	"  --worker-arg WORD  Add WORD to the command on every rank but 0\n"
+	"  --keep-going       Let the other ranks go on when one fails\n\n"
+	"With --all or --on, {rank}, {nodes}, {head} and {addresses} are replaced.\n"
+	"The exit status is the command's, or the first failure's; 126 or 127 if it\n"
+	"cannot be started.\n";
 
 struct run {
 	bool dry, json;
@@ -228,12 +236,50 @@ static int launch(struct run *run, char *const *argv)
 	return TWR_EXIT_OK;
 }
 
+/* Several nodes */
+
+static int take_hosts(const struct twr_option *option, const char *value)
+{
+	twr_auto_words hosts = { 0 };
+
+	twr_words_split(&hosts, value, ",");
+	twr_words_extend(option->context, hosts.at);
+	return hosts.count ? 0 : twr_fail(-EINVAL, "--on needs a host");
+}
+
+static int take_word(const struct twr_option *option, const char *value)
+{
+	twr_words_add(option->context, value);
+	return 0;
+}
+
+static int dispatch(struct run *run, struct twr_run_all *all, char *const *argv)
+{
+	if (!all->all && !all->hosts.count && (all->keep_going || all->worker_words.count))
+		return twr_cli_usage("run", "--worker-arg and --keep-going need --all or --on");
+	if (!all->all && !all->hosts.count)
+		return launch(run, argv);
+	if (run->dry && run->json)
+		return twr_cli_usage("run", "--json describes one node's command; leave it out");
+	all->dry = run->dry;
+#ifdef TWR_GPU_TESTS_ONLY
+	return twr_cli_fail("this build is for the GPU tests, and cannot reach other nodes");
+#else
+	return twr_run_all(all, argv);
+#endif
+}
+
 int twr_cmd_run(int argc, char **argv)
 {
 	struct run run = { 0 };
+	struct twr_run_all all = { 0 };
 	const struct twr_option options[] = {
 		{ "dry-run", .letter = 'n', .flag = &run.dry },
 		{ "json", .flag = &run.json },
+		{ "all", .flag = &all.all },
+		{ "on", .take = take_hosts, .context = &all.hosts },
+		{ "worker-arg", .take = take_word, .context = &all.worker_words },
+		{ "keep-going", .flag = &all.keep_going },
 		{ 0 },
 	};
 	struct twr_arguments args = { .help = help,
@@ -243,9 +289,16 @@ int twr_cmd_run(int argc, char **argv)
 				      .in_order = true };
 	int status;
 
-	if (!twr_arguments_parse(&args, argc, argv))
-		return args.status;
-	status = launch(&run, args.operands);
+#ifndef TWR_GPU_TESTS_ONLY
+	if (argc == 2 && !strcmp(argv[1], "--agent"))
+		return twr_run_agent(false);
+	if (argc == 3 && !strcmp(argv[1], "--root") && !strcmp(argv[2], "--agent"))
+		return twr_run_agent(true);
+#endif
+	status = twr_arguments_parse(&args, argc, argv) ? dispatch(&run, &all, args.operands) :
+							  args.status;
+	twr_words_free(&all.hosts);
+	twr_words_free(&all.worker_words);
 	twr_words_free(&run.argv);
 	twr_launch_free(&run.plan);
 	return status;

@@ -15,7 +15,7 @@
 #define REPLY_MS 300000
 #define REQUEST_MAX (TWR_MAX_NODES * (TWR_HOST_TEXT + 2) + 64)
 
-void twr_agents_begin(struct twr_agents *agents, enum twr_order order)
+void twr_agents_begin(struct twr_agents *agents, enum twr_agent_order order)
 {
 	twr_for_each(agent, agents->of, agents->site.count) {
 		agent->request = (struct twr_packer){ .data = agent->buffer + TWR_AGENT_MESSAGE_MAX,
@@ -109,7 +109,7 @@ int twr_agents_ask(struct twr_agents *agents, uint64_t nodes)
 	return 0;
 }
 
-int twr_agents_order(struct twr_agents *agents, enum twr_order order)
+int twr_agents_order(struct twr_agents *agents, enum twr_agent_order order)
 {
 	twr_agents_begin(agents, order);
 	return twr_agents_ask(agents, TWR_EVERY_NODE);

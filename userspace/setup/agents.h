@@ -37,10 +37,10 @@ int twr_agents_gather(struct twr_agents *agents, const struct twr_words *hosts, 
 void twr_agents_close(struct twr_agents *agents);
 
 /* Begins every agent's request, to which the caller may add. */
-void twr_agents_begin(struct twr_agents *agents, enum twr_order order);
+void twr_agents_begin(struct twr_agents *agents, enum twr_agent_order order);
 /* Sends it to the nodes in the mask, and waits for all of them. Returns the first failure. */
 int twr_agents_ask(struct twr_agents *agents, uint64_t nodes);
 /* Both, for an order that needs nothing added. */
-int twr_agents_order(struct twr_agents *agents, enum twr_order order);
+int twr_agents_order(struct twr_agents *agents, enum twr_agent_order order);
 
 #endif /* TWR_SETUP_AGENTS_H */

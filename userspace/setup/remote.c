@@ -85,6 +85,7 @@ static void remote_command(char *command, size_t size, const char *subcommand)
 
 static _Noreturn void become_child(const char *host, const char *subcommand)
 {
+	struct twr_words argv = { 0 };
 	char command[1024];
 
 	/* Ctrl-C is the coordinator's to act on, and it needs the agents for that. */
@@ -92,7 +93,8 @@ static _Noreturn void become_child(const char *host, const char *subcommand)
 	signal(SIGPIPE, SIG_DFL);
 	remote_command(command, sizeof(command), subcommand);
 	if (!*host) {
-		execl(twr_own_path(), "twinrail", subcommand, "--agent", NULL);
+		twr_words_split(&argv, TWR_TEXT("twinrail %s --agent", subcommand), " ");
+		execv(twr_own_path(), argv.at);
 	} else if (become_user()) {
 		execlp("ssh", "ssh", "-T", "-a", "-x", "-oClearAllForwardings=yes",
 		       "-oRemoteCommand=none", "-oConnectTimeout=15", "-oServerAliveInterval=5",
@@ -171,7 +173,8 @@ static int give_password(const struct twr_remote *remote, bool again)
 	quiet.c_lflag = (quiet.c_lflag & ~ECHO) | ECHONL | ICANON;
 	tcsetattr(tty, TCSAFLUSH, &quiet);
 	dprintf(tty, "%sPassword for sudo on %s%s: ", again ? "That was refused. " : "",
-		remote->host, *last_password && !again ? " (Enter for the same again)" : "");
+		*remote->host ? remote->host : "this node",
+		*last_password && !again ? " (Enter for the same again)" : "");
 	length = read(tty, typed, sizeof(typed) - 1);
 	tcsetattr(tty, TCSAFLUSH, &normal);
 	if (length > 1 || again)

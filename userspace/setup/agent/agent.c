@@ -274,16 +274,20 @@ static int guard(struct agent *agent)
 	return twr_transaction_lock() ? EXIT_FAILURE : recover(agent);
 }
 
+int twr_agent_sudo(const char *subcommand)
+{
+	execlp("sudo", "sudo", "-S", "-p", TWR_AGENT_PROMPT, "--", twr_own_path(), subcommand,
+	       "--agent", NULL);
+	fprintf(stderr, "this needs root, and cannot run sudo: %s\n", strerror(errno));
+	return EXIT_FAILURE;
+}
+
 int twr_agent_main(void)
 {
 	static struct agent agent;
 
-	if (geteuid()) {
-		execlp("sudo", "sudo", "-S", "-p", TWR_AGENT_PROMPT, "--", twr_own_path(), "setup",
-		       "--agent", NULL);
-		fprintf(stderr, "set-up needs root, and cannot run sudo: %s\n", strerror(errno));
-		return EXIT_FAILURE;
-	}
+	if (geteuid())
+		return twr_agent_sudo("setup");
 	umask(022);
 	return guard(&agent);
 }

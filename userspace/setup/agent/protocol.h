@@ -26,7 +26,7 @@
 #define TWR_AGENT_SILENCE_MS 30000
 #define TWR_AGENT_PING_MS 5000
 
-enum twr_order {
+enum twr_agent_order {
 	TWR_ORDER_PING = 0, /* has no reply */
 	TWR_ORDER_SURVEY = 1, /* -> a survey */
 	TWR_ORDER_WAKE = 2,
@@ -50,6 +50,8 @@ bool twr_message_send(int fd, const struct twr_packer *message, uint64_t deadlin
 /* @buffer has room for TWR_AGENT_MESSAGE_MAX. */
 bool twr_message_receive(int fd, uint8_t *buffer, struct twr_unpacker *message, uint64_t deadline);
 
+/* Becomes `sudo twinrail @subcommand --agent`, or returns an exit status. */
+int twr_agent_sudo(const char *subcommand);
 /* Becomes root, through sudo if need be, and serves. Returns an exit status. */
 int twr_agent_main(void);
 

@@ -1,0 +1,341 @@
+// SPDX-License-Identifier: MIT
+/*
+ * One node's part in `twinrail run --all`. The main thread takes orders and stops the command. Only
+ * a second one writes to the coordinator, so that output which nobody reads never delays a stop.
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/child.h"
+#include "base/error.h"
+#include "base/process.h"
+#include "base/thread.h"
+#include "base/wait.h"
+#include "cli.h"
+#include "launch/command.h"
+#include "launch/settings.h"
+#include "run_all.h"
+#include "setup/nodes.h"
+
+/* From SIGTERM to SIGKILL, as with `docker stop`. */
+#define GRACE_MS 10000
+/* For output from what the command has left running. */
+#define LINGER_MS 1000
+#define LOOK_US 20000
+#define PIPE_BYTES 65536
+#define CONTAINER_ID_LENGTH 64
+#define ENGINE_FAILED 125
+
+struct agent {
+	struct twr_words words;
+	struct twr_command command;
+	char label[64]; /* of the container, if the command starts one */
+	struct twr_child child;
+	int status; /* the command's, or -1 */
+	int signals;
+	int news[2]; /* a pipe to the second thread, which carries @status and then ends */
+	char trouble[512];
+	uint8_t buffer[TWR_AGENT_MESSAGE_MAX + 1];
+};
+
+bool twr_run_send(int fd, enum twr_run_kind kind, const void *bytes, size_t length, int ms)
+{
+	twr_auto_free uint8_t *data = twr_zalloc(1, 1 + length);
+	struct twr_packer message = { .data = data, .size = 1 + length };
+
+	twr_pack(&message, kind, 1);
+	twr_pack_bytes(&message, bytes, length);
+	return twr_message_send(fd, &message, twr_deadline_after(ms));
+}
+
+bool twr_run_receive(int fd, uint8_t *buffer, struct twr_run_message *message, int ms)
+{
+	struct twr_unpacker in;
+
+	if (!twr_message_receive(fd, buffer, &in, twr_deadline_after(ms)) || !in.left)
+		return false;
+	buffer[in.left] = '\0';
+	*message = (struct twr_run_message){ *buffer, in.left - 1, (char *)buffer + 1 };
+	return true;
+}
+
+static void tell(enum twr_run_kind kind, const void *bytes, size_t length)
+{
+	twr_run_send(STDOUT_FILENO, kind, bytes, length, -1);
+}
+
+/* Output */
+
+/* One read empties a pipe, so the last round loses nothing, however slowly it is taken. */
+static void *relay(void *context)
+{
+	static const enum twr_run_kind kinds[] = { TWR_RUN_EXITED, TWR_RUN_OUTPUT, TWR_RUN_ERRORS };
+	static char bytes[PIPE_BYTES];
+	struct agent *agent = context;
+	struct pollfd fds[] = { { .fd = agent->news[0], .events = POLLIN },
+				{ .fd = agent->child.streams[STDOUT_FILENO], .events = POLLIN },
+				{ .fd = agent->child.streams[STDERR_FILENO], .events = POLLIN } };
+	uint64_t end = twr_deadline_after(-1);
+
+	for (int left = 1; left && (fds[0].fd >= 0 || fds[1].fd >= 0 || fds[2].fd >= 0);) {
+		left = twr_deadline_left(end);
+		if (!poll(fds, TWR_LENGTH(fds),
+			  left < TWR_AGENT_PING_MS ? left : TWR_AGENT_PING_MS))
+			tell(TWR_RUN_PING, "", 0);
+		for (size_t i = 0; i < TWR_LENGTH(fds); i++) {
+			ssize_t count = fds[i].revents ? read(fds[i].fd, bytes, sizeof(bytes)) : -1;
+
+			if (count > 0)
+				tell(kinds[i], bytes, count);
+			if (!count)
+				twr_release_fd(&fds[i].fd);
+			if (!count && !i)
+				end = twr_deadline_after(LINGER_MS);
+		}
+	}
+	tell(TWR_RUN_DONE, agent->trouble, strlen(agent->trouble));
+	_exit(EXIT_SUCCESS);
+}
+
+/* Stopping */
+
+/* Returns whether any child is left. Orphans become ours, so that is whether any process is. */
+static bool reap(struct agent *agent)
+{
+	int status;
+	pid_t pid;
+
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+		if (pid != agent->child.pid || agent->status >= 0)
+			continue;
+		agent->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+		dprintf(agent->news[1], "%c", agent->status);
+	}
+	return !pid;
+}
+
+/* A process group would miss those that have left it, as torchrun's workers do. */
+static void signal_descendants(int number)
+{
+	DIR *all = opendir("/proc");
+
+	for (const struct dirent *entry; all && (entry = readdir(all));) {
+		long pid = strtol(entry->d_name, NULL, 10), above = pid;
+
+		while (above > 1 && above != getpid())
+			above = twr_process_parent(above);
+		if (above == getpid() && pid != above)
+			kill((pid_t)pid, number);
+	}
+	if (all)
+		closedir(all);
+}
+
+/* SIGKILL is repeated, since a process may have forked meanwhile. */
+static bool end_processes(struct agent *agent, int number)
+{
+	uint64_t deadline = twr_deadline_after(GRACE_MS);
+
+	for (bool first = true; reap(agent); first = false) {
+		if (!twr_deadline_left(deadline))
+			return false;
+		if (first || number == SIGKILL)
+			signal_descendants(number);
+		usleep(LOOK_US);
+	}
+	return true;
+}
+
+/* A container is the engine's child and not ours, and it outlives a client that is killed. */
+static int end_container(const struct agent *agent, const char *verb)
+{
+	twr_auto_words list = { 0 }, order = { 0 }, found = { 0 };
+	char said[4096];
+	int error;
+
+	if (!*agent->label)
+		return 0;
+	twr_command_copy(&list, &agent->command, 0, agent->command.subcommand);
+	twr_words_extend(&order, list.at);
+	twr_words_split(&list, TWR_TEXT("ps -q --no-trunc --filter label=%s", agent->label), " ");
+	error = twr_program_run((const char *const *)list.at, said, sizeof(said));
+	twr_words_split(&found, error ? "" : said, " ");
+	twr_words_add(&order, verb);
+	/* An engine's warnings are among the words. */
+	twr_for_each_word(id, &found) {
+		if (strspn(*id, "0123456789abcdef") != CONTAINER_ID_LENGTH)
+			continue;
+		twr_words_add(&order, *id);
+		return twr_program_run((const char *const *)order.at, said, sizeof(said));
+	}
+	return error;
+}
+
+static void stop(struct agent *agent)
+{
+	int error;
+
+	end_container(agent, "stop");
+	if (!end_processes(agent, SIGTERM) && !end_processes(agent, SIGKILL))
+		twr_print(agent->trouble, "some of its processes could not be killed");
+	/* The container may have been starting. A kill also fails if it has just ended. */
+	error = end_container(agent, "kill") ? end_container(agent, "kill") : 0;
+	if (error && (agent->status < ENGINE_FAILED || agent->status >= 128))
+		twr_print(agent->trouble, "its container may still run: %s", twr_last_error());
+}
+
+/* Returns whether the command is to be stopped. */
+static bool watch(struct agent *agent)
+{
+	struct pollfd fds[] = { { .fd = STDIN_FILENO, .events = POLLIN },
+				{ .fd = agent->signals, .events = POLLIN } };
+	uint64_t deadline = twr_deadline_after(TWR_AGENT_SILENCE_MS);
+	struct twr_run_message order;
+	struct signalfd_siginfo caught;
+
+	while (poll(fds, TWR_LENGTH(fds), twr_deadline_left(deadline))) {
+		if (read(agent->signals, &caught, sizeof(caught)) > 0 &&
+		    caught.ssi_signo != SIGCHLD) {
+			twr_print(agent->trouble, "its agent got SIG%s",
+				  sigabbrev_np((int)caught.ssi_signo));
+			return true;
+		}
+		reap(agent);
+		if (!fds[0].revents)
+			continue;
+		if (!twr_run_receive(STDIN_FILENO, agent->buffer, &order, TWR_AGENT_SILENCE_MS))
+			break;
+		if (order.kind == TWR_RUN_STOP || order.kind == TWR_RUN_RELEASE)
+			return order.kind == TWR_RUN_STOP;
+		deadline = twr_deadline_after(TWR_AGENT_SILENCE_MS);
+	}
+	twr_print(agent->trouble, "it stopped its command, since it heard nothing more from here");
+	return true;
+}
+
+/* Starting */
+
+/* The node's own folders stay on the path, after the user's. */
+static void set_variable(const char *word)
+{
+	bool path = !strncmp(word, "PATH=", strlen("PATH=")) && getenv("PATH");
+
+	putenv(twr_asprintf("%s%s%s", word, path ? ":" : "", path ? getenv("PATH") : ""));
+}
+
+static int prepare(const char *folder)
+{
+	twr_auto(twr_machine_free) struct twr_machine machine = { 0 };
+	twr_auto_words own = { 0 };
+
+	if (*folder && chdir(folder))
+		return twr_fail(-errno,
+				"cannot work in %s: %m; start in a folder that every node has",
+				folder);
+	twr_words_extend(&own, environ);
+	machine.local = twr_settings_local(&own);
+	twr_machine_read_network(&machine);
+	tell(TWR_RUN_READY, machine.network.address, strlen(machine.network.address));
+	return 0;
+}
+
+static int spawn(struct agent *agent, char *const *argv)
+{
+	agent->child = (struct twr_child){
+		.streams = { TWR_STREAM_NULL, TWR_STREAM_PIPE, TWR_STREAM_PIPE },
+		.own_session = true,
+	};
+	if (twr_child_fork(&agent->child) < 0)
+		return twr_fail(-errno, "cannot start a process: %m");
+	if (agent->child.pid)
+		return 0;
+	fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_BYTES);
+	fcntl(STDERR_FILENO, F_SETPIPE_SZ, PIPE_BYTES);
+	/* This is all that can be done about an agent that is killed. */
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	signal(SIGINT, SIG_DFL);
+	signal(SIGPIPE, SIG_DFL);
+	execv(twr_own_path(), argv);
+	twr_die("cannot run %s: %m", twr_own_path());
+}
+
+static int start(struct agent *agent, bool dry)
+{
+	const struct twr_command *command = &agent->command;
+	twr_auto_words argv = { 0 };
+	sigset_t signals;
+	pthread_t thread;
+
+	if (!agent->words.count || twr_command_parse(&agent->command, agent->words.at))
+		return twr_fail(-EINVAL, "its Twinrail cannot read the command");
+	twr_words_split(&argv, dry ? "twinrail run --dry-run --" : "twinrail run --", " ");
+	twr_command_copy(&argv, command, 0, command->options);
+	if (command->kind == TWR_COMMAND_CONTAINER && !dry) {
+		twr_print(agent->label, "twinrail.run=%d-%llu", getpid(),
+			  (unsigned long long)twr_monotonic_ns());
+		twr_words_format(&argv, "--label=%s", agent->label);
+	}
+	twr_words_extend(&argv, command->argv + command->options);
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	agent->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (agent->signals < 0 || pipe2(agent->news, O_CLOEXEC) || prctl(PR_SET_CHILD_SUBREAPER, 1))
+		return twr_fail(-errno, "cannot watch over a command: %m");
+	if (spawn(agent, argv.at))
+		return -ECHILD;
+	return twr_thread_start(&thread, "relay", relay, agent) ?
+		       twr_fail(-EAGAIN, "cannot start a thread") :
+		       0;
+}
+
+static int await_start(struct agent *agent)
+{
+	struct twr_run_message order;
+	int error = 0;
+
+	while (!error && twr_run_receive(STDIN_FILENO, agent->buffer, &order, -1)) {
+		if (order.kind == TWR_RUN_VARIABLE)
+			set_variable(order.bytes);
+		else if (order.kind == TWR_RUN_PREPARE)
+			error = prepare(order.bytes);
+		else if (order.kind == TWR_RUN_WORD)
+			twr_words_add(&agent->words, order.bytes);
+		else if (order.kind == TWR_RUN_START || order.kind == TWR_RUN_SHOW)
+			return start(agent, order.kind == TWR_RUN_SHOW);
+	}
+	return error ?: twr_fail(-ECONNRESET, "it was given no command");
+}
+
+int twr_run_agent(bool as_root)
+{
+	static struct agent agent = { .status = -1 };
+	struct twr_run_message ping;
+
+	if (as_root && geteuid())
+		return twr_agent_sudo("run");
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+	twr_nodes_greet();
+	if (await_start(&agent)) {
+		tell(TWR_RUN_DONE, twr_last_error(), strlen(twr_last_error()));
+		return TWR_EXIT_FAILURE;
+	}
+	if (watch(&agent))
+		stop(&agent);
+	close(agent.news[1]);
+	/* The other thread ends the process when all output has gone, unless nobody is there. */
+	while (twr_run_receive(STDIN_FILENO, agent.buffer, &ping, TWR_AGENT_SILENCE_MS))
+		;
+	return TWR_EXIT_FAILURE;
+}
