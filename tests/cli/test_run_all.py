@@ -22,7 +22,7 @@ ENGINE = """#!/bin/sh
 [ "$1" != --log-level=error ] || shift
 case $1 in
 run) printf '%s\\n' "$@" | sed -n 's/^--label=/label=/p' >label; echo $$ >command.pid
-    exec sleep 600 ;;
+    until [ -e ended ]; do sleep 0.05; done; echo removed ;;
 ps) echo "WARN: a warning" >&2; [ "$5" != "$(cat label)" ] || [ -e ended ] || printf '%064d\\n' 7 ;;
 stop | kill) [ ! -e stubborn ] || { echo "it will not" >&2; exit 1; }; echo "$@" >ended ;;
 *) exit 1 ;;
@@ -343,8 +343,8 @@ def test_containers_are_stopped_through_their_engine(ring, engine):
     job = ring.start("--all", "--", *engine, "run", "--network", "host", "image")
     pids = [ring.pid(node, "command") for node in RANKS]
     job.send_signal(signal.SIGINT)
-    status, _, said = finish(job)
-    assert (status, alive(pids)) == (130, [])
+    status, out, said = finish(job)
+    assert (status, alive(pids), by_node(out)) == (130, [], {n: [b"removed"] for n in "acd"})
     assert (
         said.strip() == f"twinrail: b: its container may still run: {engine[0]} failed: it will not"
     )

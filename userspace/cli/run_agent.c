@@ -138,7 +138,7 @@ static void signal_descendants(int number)
 		closedir(all);
 }
 
-/* SIGKILL is repeated, since a process may have forked meanwhile. */
+/* Signal 0 only waits. SIGKILL is repeated, since a process may have forked meanwhile. */
 static bool end_processes(struct agent *agent, int number)
 {
 	uint64_t deadline = twr_deadline_after(GRACE_MS);
@@ -153,7 +153,10 @@ static bool end_processes(struct agent *agent, int number)
 	return true;
 }
 
-/* A container is the engine's child and not ours, and it outlives a client that is killed. */
+/*
+ * A container is the engine's child and not ours, and it outlives a client that is killed. Returns
+ * whether there was one, or -errno.
+ */
 static int end_container(const struct agent *agent, const char *verb)
 {
 	twr_auto_words list = { 0 }, order = { 0 }, found = { 0 };
@@ -173,7 +176,7 @@ static int end_container(const struct agent *agent, const char *verb)
 		if (strspn(*id, "0123456789abcdef") != CONTAINER_ID_LENGTH)
 			continue;
 		twr_words_add(&order, *id);
-		return twr_program_run((const char *const *)order.at, said, sizeof(said));
+		return twr_program_run((const char *const *)order.at, said, sizeof(said)) ?: 1;
 	}
 	return error;
 }
@@ -182,12 +185,14 @@ static void stop(struct agent *agent)
 {
 	int error;
 
-	end_container(agent, "stop");
+	/* The client then ends by itself, when it has passed on the last lines and done --rm. */
+	if (end_container(agent, "stop") > 0)
+		end_processes(agent, 0);
 	if (!end_processes(agent, SIGTERM) && !end_processes(agent, SIGKILL))
 		twr_print(agent->trouble, "some of its processes could not be killed");
 	/* The container may have been starting. A kill also fails if it has just ended. */
-	error = end_container(agent, "kill") ? end_container(agent, "kill") : 0;
-	if (error && (agent->status < ENGINE_FAILED || agent->status >= 128))
+	error = end_container(agent, "kill") < 0 ? end_container(agent, "kill") : 0;
+	if (error < 0 && (agent->status < ENGINE_FAILED || agent->status >= 128))
 		twr_print(agent->trouble, "its container may still run: %s", twr_last_error());
 }
 
