@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 from twrlab import catalog
-from twrlab.host import UnavailableError, native_arch, this_host
+from twrlab.host import UnavailableError, build_dir, native_arch, this_host
 from twrlab.lab import Lab
 from twrlab.options import Options
 from twrlab.session import open_lab
@@ -80,6 +80,7 @@ def boot_of(item: pytest.Item | None) -> Boot | None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "lab(**options, fresh=False): the lab that a test needs")
+    config.addinivalue_line("markers", "front: needs the NCCL front, and so the CUDA Toolkit")
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
@@ -92,6 +93,9 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     # Other work would slow a shaped rail, or starve one of many nodes until it timed out.
     if boot and (boot.options.rate or (boot.options.nodes or 0) > 3):
         item.add_marker(pytest.mark.alone)
+    if item.get_closest_marker("front"):
+        built = (build_dir(native_arch()) / "lib/twinrail-nccl.so").exists()
+        item.add_marker(pytest.mark.skipif(not built, reason="the front needs the CUDA Toolkit"))
 
 
 @pytest.hookimpl(trylast=True)

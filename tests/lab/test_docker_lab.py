@@ -16,7 +16,7 @@ GPU = "--gpus all --network host"
 HOST_PROGRAMS = "-v /usr:/usr:ro"
 HAS_FRONT = f"bash -c 'busybox grep -q {FRONT} /proc/$$/maps && echo front || echo plain'"
 
-pytestmark = [pytest.mark.long, pytest.mark.lab(kernel="6.12", memory=2048), docker.needs_front]
+pytestmark = [pytest.mark.long, pytest.mark.lab(kernel="6.12", memory=2048), pytest.mark.front]
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,6 @@ import json
 import pytest
 from setup_shapes import sh, status
 from setup_ways import report, setup
-from twrlab import docker
 
 FOLDER = "/var/lib/twinrail-runtime"
 CONFIG = "/etc/docker/daemon.json"
@@ -22,7 +21,7 @@ RESET = f"""rm -rf {FOLDER} /etc/docker /var/lib/docker /etc/containers /usr/loc
     fake runc 'echo runc "$@"'; fake crun 'echo crun "$@"'
 """
 
-pytestmark = docker.needs_front
+pytestmark = pytest.mark.front
 
 
 @pytest.fixture(autouse=True)

@@ -29,10 +29,6 @@ int main(void)
 }
 """
 
-needs_front = pytest.mark.skipif(
-    not (BUILD / "lib/twinrail-nccl.so").exists(), reason="the front needs the CUDA Toolkit"
-)
-
 
 def distribution_root(suites, packages=PACKAGES):
     def fill(root):
@@ -175,7 +171,7 @@ def test_unprivileged_containers_carry_data_over_the_plugin(lab, docker, image):
     assert len(rails) == 2 and min(rails) > 0.45 * sum(rails)
 
 
-@needs_front
+@pytest.mark.front
 def test_an_image_keeps_its_preloads_and_an_export_does_not_lose_the_front(lab, docker, image):
     own = lab.share / "own"
     (own / "etc").mkdir(parents=True)
@@ -192,7 +188,7 @@ def test_an_image_keeps_its_preloads_and_an_export_does_not_lose_the_front(lab, 
         assert library in done.stdout
 
 
-@needs_front
+@pytest.mark.front
 def test_the_front_stands_before_the_images_own_nccl(lab, docker, image):
     found = re.search(r"libnccl\.so\.2 .* => (.*)", subprocess.getoutput("/sbin/ldconfig -p"))
     if not found:
@@ -204,7 +200,7 @@ def test_the_front_stands_before_the_images_own_nccl(lab, docker, image):
     assert done.stdout == "/opt/twinrail/twinrail-nccl.so /own/libnccl.so.2"
 
 
-@needs_front
+@pytest.mark.front
 @pytest.mark.parametrize("kind", ["musl_image", "old_image"])
 def test_an_image_that_cannot_load_the_front_runs_as_before(lab, docker, kind, request):
     words = [docker, "run", "--network", "host", request.getfixturevalue(kind), "/bin/sh"]
@@ -229,13 +225,13 @@ def outputs(ranks):
     return said
 
 
-@needs_front
+@pytest.mark.front
 def test_the_front_sums_between_nodes(lab):
     for said in outputs(start_nccl_job(lab, lab.share / "sum", "one_sum")):
         assert "served 1, forwarded 0" in said
 
 
-@needs_front
+@pytest.mark.front
 @pytest.mark.parametrize("stopped", [None, 0, 1])
 def test_a_stopped_daemon_leaves_every_rank_on_the_recipes_network(lab, stopped):
     def job_as_seen_from(node):
@@ -262,7 +258,7 @@ def test_a_stopped_daemon_leaves_every_rank_on_the_recipes_network(lab, stopped)
     wait_until_ready(lab)
 
 
-@needs_front
+@pytest.mark.front
 @pytest.mark.lab(bare=True)
 @pytest.mark.parametrize(
     ("devices", "network"), [("", "IB"), ("=rocep1s0f1:1", "Socket"), ("^roce", "Socket")]
@@ -278,7 +274,7 @@ front_cases.check(case, tempfile.mkdtemp(), {recipe})"""
     lab.on(0, "env", "-C", CHECKOUT / "tests/front", "python3", "-c", script)
 
 
-@needs_front
+@pytest.mark.front
 def test_an_interface_that_a_container_exports_is_replaced_if_this_node_lacks_it(
     lab, docker, image
 ):

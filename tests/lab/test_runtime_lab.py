@@ -7,7 +7,6 @@ import os
 
 import pytest
 from setup_shapes import sh
-from twrlab import docker
 from twrlab.host import build_dir, native_arch
 
 LIB = build_dir(native_arch()) / "lib"
@@ -37,7 +36,7 @@ SPEC = {
     },
 }
 
-pytestmark = docker.needs_front
+pytestmark = pytest.mark.front
 
 
 @pytest.fixture(autouse=True)

@@ -4,10 +4,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import pytest
-
 from . import apt, cache, catalog
-from .host import LAB, build_dir, native_arch, run, this_host
+from .host import LAB, native_arch, run, this_host
 from .lab import Lab
 
 _PROGRAMS = (
@@ -15,11 +13,6 @@ _PROGRAMS = (
     *("openssh-server", "openssh-client", "libwrap0", "libnsl2"),
 )
 _IMAGE = ("bash", "libc6", "libstdc++6", "busybox-static")
-
-needs_front = pytest.mark.skipif(
-    not (build_dir(native_arch()) / "lib/twinrail-nccl.so").exists(),
-    reason="`twinrail enable` needs the NCCL front, and that the CUDA Toolkit",
-)
 
 
 def unpacked(name: str, packages: Sequence[str], with_dependencies: bool = False) -> Path:
@@ -38,11 +31,30 @@ def _pack_image(file: Path) -> None:
     run("tar", "-C", root, "-cf", file, *left_out, ".")
 
 
-def start(lab: Lab) -> None:
-    """Every node then has the image `job`, and root can ssh to each by its name."""
+def _way(lab: Lab, node: int, other: int) -> str:
+    """Over the first half. A node of a ring that is no neighbour is reached through one that is."""
+    if lab.topology.name != "ring" or (other + 1) % len(lab.nodes) == node:
+        return f"Host node{other}\nHostName {lab.address(other, 0, 'a')}\n"
+    before = (other - 1) % len(lab.nodes)
+    jump = f"ProxyJump node{before}\n" if before != node else ""
+    return f"Host node{other}\nHostName {lab.address(other, 1, 'a')}\n{jump}"
+
+
+def start_ssh(lab: Lab) -> None:
+    """Root can then ssh to each node by its name. User-Mode Linux will do for this."""
     programs = unpacked("docker", _PROGRAMS)
+    run(programs / "usr/bin/ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", lab.share / "key")
+
+    def prepare(node: int) -> None:
+        config = "".join(_way(lab, node, other) for other in lab.nodes if other != node)
+        lab.on(node, LAB / "guest/start-ssh", programs, input=config)
+
+    lab.each(prepare)
+
+
+def start(lab: Lab) -> None:
+    """Every node then has ssh, and the image `job`."""
+    start_ssh(lab)
     _pack_image(lab.share / "image.tar")
     hosts = "".join(f"{lab.address(node, 0, 'a')} node{node}\n" for node in lab.nodes)
-    run(programs / "usr/bin/ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", lab.share / "key")
-    prepare = [LAB / "guest/start-docker", programs]
-    lab.each(lambda node: lab.on(node, *prepare, input=hosts, timeout=600))
+    lab.each(lambda node: lab.on(node, LAB / "guest/start-docker", input=hosts, timeout=600))
