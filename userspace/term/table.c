@@ -77,11 +77,5 @@ void twr_table_figure(struct twr_text_table *table, double value)
 
 void twr_table_bytes(struct twr_text_table *table, uint64_t bytes)
 {
-	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
-	double value = (double)bytes;
-	unsigned int unit = 0;
-
-	for (; value >= 1024; unit++)
-		value /= 1024;
-	twr_table_cell(table, "%.*f %s", unit ? 1 : 0, value, units[unit]);
+	twr_table_cell(table, "%s", TWR_BYTES_TEXT(bytes));
 }

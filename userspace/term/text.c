@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/format.h"
+
 #define COLUMNS 80
 #define PARAGRAPH_SIZE 2048
 
@@ -87,4 +89,15 @@ void twr_text_paragraph(FILE *out, const char *format, ...)
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
 	twr_text_hang(out, "", text);
+}
+
+const char *twr_text_bytes(char *text, size_t size, uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double value = (double)bytes;
+	unsigned int unit = 0;
+
+	for (; value >= 1024; unit++)
+		value /= 1024;
+	return twr_format(text, size, "%.*f %s", unit ? 1 : 0, value, units[unit]);
 }

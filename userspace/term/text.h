@@ -15,6 +15,9 @@ void twr_text_paragraph(FILE *out, const char *format, ...) __attribute__((forma
 void twr_text_hang(FILE *out, const char *first, const char *text);
 /* Likewise, but it also breaks a command or a word that no line can hold. @first must be short. */
 void twr_text_fit(FILE *out, const char *first, const char *text);
+/* In the largest binary unit that fits. The macro's text lasts until the end of the block. */
+const char *twr_text_bytes(char *text, size_t size, uint64_t bytes);
+#define TWR_BYTES_TEXT(bytes) twr_text_bytes((char[16]){ 0 }, 16, bytes)
 /* Only a terminal does, and not with NO_COLOR. */
 bool twr_text_wants_colour(FILE *out);
 
