@@ -38,6 +38,7 @@ else
   microhttpd = dependency('libmicrohttpd', version: '>= 0.9.73')
   mnl = dependency('libmnl')
   sodium = dependency('libsodium')
+  xxhash = dependency('libxxhash', version: '>= 0.8')
 endif
 
 # Where the NCCL front, the plugin and the probe go.
@@ -115,6 +116,7 @@ if not gpu_tests_only
   subdir('userspace/runtime')
   subdir('userspace/daemon')
   subdir('userspace/setup')
+  subdir('userspace/copy')
 endif
 subdir('userspace/bench')
 subdir('userspace/cli')

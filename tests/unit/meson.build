@@ -4,6 +4,7 @@ stored_arg = '-DSTORED="@0@"'.format(meson.project_source_root() / 'tests/stored
 subdir('lib')
 subdir('collective')
 subdir('config')
+subdir('copy')
 subdir('daemon')
 subdir('bench')
 subdir('front')

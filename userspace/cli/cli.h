@@ -10,6 +10,7 @@
 
 /* argv[0] is the subcommand's name. Each takes --json and --help, and returns an enum twr_exit. */
 int twr_cmd_bench(int argc, char **argv);
+int twr_cmd_copy(int argc, char **argv);
 int twr_cmd_doctor(int argc, char **argv);
 int twr_cmd_env(int argc, char **argv);
 int twr_cmd_invite(int argc, char **argv);

@@ -25,6 +25,7 @@ static const struct command {
 	{ "leave", twr_cmd_leave, "Take this node out of its cluster" },
 	{ "remove", twr_cmd_remove, "Shut another node out of the cluster" },
 	{ "rotate", twr_cmd_rotate, "Give the cluster a new key" },
+	{ "copy", twr_cmd_copy, "Put a file, a folder or a stream on the other nodes" },
 #endif
 	{ "run", twr_cmd_run, "Run a program or a container with its NCCL on Twinrail" },
 	{ "env", twr_cmd_env, "Print what run would set, for a shell, Compose or CDI" },

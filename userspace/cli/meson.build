@@ -9,6 +9,7 @@ if not gpu_tests_only
   bench_sources += files('bench_config.c', 'bench_report.c')
   bench_needs += [report_dep, runtime_dep]
   cli_sources += files(
+    'copy.c',
     'doctor.c',
     'doctor_print.c',
     'invite.c',
@@ -28,7 +29,7 @@ if not gpu_tests_only
     'top_print.c',
     'trace.c',
   )
-  cli_needs += [setup_dep, watch_dep]
+  cli_needs += [copy_dep, setup_dep, watch_dep]
 endif
 
 bench_dep = declare_dependency(sources: bench_sources, dependencies: bench_needs)

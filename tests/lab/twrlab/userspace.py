@@ -12,7 +12,7 @@ _ROOT_PACKAGES = (
     *("strace", "perftest", "ibverbs-utils", "ibverbs-providers"),
     *("libc6-dev", "libsodium-dev", "libmnl-dev", "libnl-3-dev", "libnl-route-3-dev"),
     *("libibverbs-dev", "libsystemd-dev", "libjson-c-dev", "libcmocka-dev"),
-    *("libarchive-dev", "libmicrohttpd-dev"),
+    *("libarchive-dev", "libmicrohttpd-dev", "libxxhash-dev"),
 )
 _CROSS_FILE = """[constants]
 root = '{root}'
