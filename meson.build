@@ -110,6 +110,7 @@ subdir('userspace/facts')
 subdir('userspace/launch')
 if not gpu_tests_only
   subdir('userspace/config')
+  subdir('userspace/routing')
   subdir('userspace/facts/survey')
   subdir('userspace/doctor')
   subdir('userspace/watch')

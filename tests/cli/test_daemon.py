@@ -264,6 +264,8 @@ def test_status_says_what_is_missing(nodes):
     assert status == {
         "node": "node0",
         "joined": False,
+        "address": None,
+        "address_fault": None,
         "backend": "none",
         "topology": "single",
         "half_mbit": 77,

@@ -30,6 +30,7 @@ NARROW = f"tc qdisc replace dev {B} root tbf rate 1gbit burst 4000 limit 4m"
 def reset(lab, script=""):
     """Every node in no cluster, its halves up with no address; then `script`, with $N from 1."""
     fresh = f"""twinrail leave >/dev/null; rm -f /var/lib/twinrail/setup {SYSCTL}
+        rm -f /var/lib/twinrail/address; while ip rule | grep -q ^213; do sleep .1; done
         ip link del lan 2>/dev/null || true
         for half in {" ".join(HALVES)}; do
             tc qdisc del dev $half root 2>/dev/null || true
@@ -59,7 +60,7 @@ def assert_as_it_was(lab, before):
         assert not sh(
             lab,
             node,
-            "ls /run/twinrail-setup /var/lib/twinrail | grep -x -e journal -e setup.*",
+            "ls /run/twinrail-setup /var/lib/twinrail | grep -x -e journal -e address -e setup.*",
             False,
         )
 
@@ -259,7 +260,7 @@ def test_a_half_in_a_bond_is_named(lab):
 @pytest.mark.long
 def test_a_newer_or_corrupt_undo_state_is_refused_and_kept(lab):
     reset(lab)
-    for content, cause in (("twrsetup\\3\\0\\0\\0", "format version 3"), ("twrs", "is corrupt")):
+    for content, cause in (("twrsetup\\4\\0\\0\\0", "format version 4"), ("twrs", "is corrupt")):
         was = sh(lab, 1, f"printf '{content}' | tee /var/lib/twinrail/setup")
         assert cause in report(lab, "node1", "--yes")["errors"][0]
         assert sh(lab, 1, "cat /var/lib/twinrail/setup") == was
@@ -279,7 +280,7 @@ def test_a_ring_that_overlaps_the_lan_is_found_with_no_names_given(lab):
     moved = [
         (node, name)
         for node, now in enumerate(states(lab))
-        for name in now
+        for name in HALVES
         if now[name][2] != before[node][name][2]
     ]
     assert moved == [(0, B), (1, B1)]
@@ -302,4 +303,5 @@ def test_a_switch_takes_a_newcomer_at_an_address_that_is_free(lab):
     before = states(lab)
     assert done(lab, "node2")["rails"] == 6
     assert states(lab)[:2] == before[:2]
+    assert state(lab, 2)["twinrail0"][2] == ["10.214.0.3/32"]
     assert_sound(lab, neighbours=2)

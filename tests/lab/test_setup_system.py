@@ -87,6 +87,7 @@ def install(lab, manager, halves_of, nodes=8):
             lab,
             node,
             f"""twinrail leave; umask 077; rm -f /var/lib/twinrail/setup {KEYFILE_FOLDER}/*
+            rm -f /var/lib/twinrail/address; while ip rule | grep -q ^213; do sleep .1; done
             rm -f /etc/netplan/40-cx7.yaml /etc/netplan/zz-*; /lib/netplan/generate
             {"networkctl reload" if manager == NETWORKD else "nmcli connection reload"}
             for half in {" ".join(HALVES)}; do

@@ -17,13 +17,14 @@ static const char setup_help[] =
 	"Makes one cluster of this node and each HOST, which it reaches with your ssh.\n"
 	"Shows a plan for the addresses and MTUs of the RDMA ports, asks once, applies\n"
 	"it, proves every rail, and rolls back if that fails. With no HOST it takes the\n"
-	"nodes that it hears on its cables. The plan includes 'twinrail enable'. Uses\n"
-	"sudo on each node.\n\n"
+	"nodes that it hears on its cables. The plan includes one address for each node,\n"
+	"which every member can reach, and 'twinrail enable'. Uses sudo on each node.\n\n"
 	"  -y, --yes      Do not ask\n"
 	"  -n, --dry-run  Show the plan, and stop\n"
 	"  --undo         Put back what was there before the first set-up\n"
 	"  --local        This node alone, with no ssh\n"
 	"  --no-enable    Leave Docker and podman as they are\n"
+	"  --no-address   Give out no cluster addresses, and leave the firewall alone\n"
 	"  --retest-mtu   Try jumbo frames again where they were dropped before\n"
 	"  --json         The plan and the result, as JSON\n";
 
@@ -303,12 +304,13 @@ static int carry_out(struct twr_setup_run *run)
 static int parse(struct twr_setup_run *run, int argc, char **argv)
 {
 	enum {
-		ONLY_FOR_SETUP = 3
+		ONLY_FOR_SETUP = 4
 	};
 	bool no_enable = false;
 	const struct twr_option options[] = {
 		{ "undo", .flag = &run->undo },
 		{ "retest-mtu", .flag = &run->agents.site.retest_mtu },
+		{ "no-address", .flag = &run->agents.site.no_address },
 		{ "no-enable", .flag = &no_enable },
 		{ "yes", .letter = 'y', .flag = &run->yes },
 		{ "dry-run", .letter = 'n', .flag = &run->dry_run },
@@ -336,6 +338,8 @@ static int parse(struct twr_setup_run *run, int argc, char **argv)
 		return twr_cli_usage(argv[0], "--local takes no HOST");
 	if (run->undo && run->agents.site.retest_mtu)
 		return twr_cli_usage(argv[0], "--undo and --retest-mtu do not go together");
+	if (run->undo && run->agents.site.no_address)
+		return twr_cli_usage(argv[0], "--undo and --no-address do not go together");
 	return -1;
 }
 

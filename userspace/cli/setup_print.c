@@ -2,12 +2,14 @@
 #include <string.h>
 
 #include "base/format.h"
+#include "routing/routing.h"
 #include "setup.h"
 #include "setup/agent/render.h"
 #include "term/json.h"
 #include "term/text.h"
 
 #define LINE_SIZE 1024
+#define ADDRESS_PATH TWR_UNDO_STATE_FOLDER "/" TWR_ROUTING_FILE
 
 void twr_setup_print_notes(FILE *out, const struct twr_words *notes)
 {
@@ -147,10 +149,34 @@ static void print_half(FILE *out, const struct twr_survey_half *half,
 		print_row(out, "", "gets an IPv6 link-local address, which is enough for a rail");
 }
 
+static void print_address(FILE *out, const struct twr_setup_run *run, unsigned int node,
+			  struct twr_words *files)
+{
+	const struct twr_survey *survey = &run->agents.site.nodes[node];
+	uint32_t from = survey->address, to = run->plan.addresses[node];
+	const char *was = from ? TWR_IPV4(from) : "none";
+
+	if (!to)
+		return;
+	print_row(out, TWR_ROUTING_LINK,
+		  from == to ? TWR_TEXT("cluster address %s: stays", was) :
+			       TWR_TEXT("cluster address %s -> %s", was, TWR_IPV4(to)));
+	if (from != to)
+		add_file(files, ADDRESS_PATH);
+	if (survey->hashes_no_ports)
+		print_row(out, "", "fib_multipath_hash_policy 0 -> 1");
+	twr_for_each(half, survey->halves, TWR_HALVES) {
+		if (half->announces_any)
+			print_row(out, "", TWR_TEXT("arp_announce 0 -> 2 on %s", half->netdev));
+	}
+	if (twr_setup_plan_raises_sysctls(&run->plan, &run->agents.site, node))
+		add_file(files, TWR_SYSCTL_PATH);
+}
+
 void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run)
 {
 	const struct twr_site *site = &run->agents.site;
-	bool to_try = false;
+	bool to_try = false, first_address = false;
 
 	for (unsigned int node = 0; node < site->count; node++) {
 		struct twr_words files = { 0 };
@@ -168,6 +194,8 @@ void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run)
 			if (run->plan.changes[node][half].arp_ignore)
 				add_file(&files, TWR_SYSCTL_PATH);
 		}
+		print_address(out, run, node, &files);
+		first_address |= run->plan.addresses[node] && !site->nodes[node].address;
 		print_engines(out, run, node);
 		print_files(out, "  writes ", &files);
 	}
@@ -177,6 +205,10 @@ void twr_setup_print_plan(FILE *out, const struct twr_setup_run *run)
 		twr_text_hang(
 			out, "Note: ",
 			"Jumbo frames are tried first. Where the path drops them, all its ends get the lowest MTU that one has now.");
+	if (first_address)
+		twr_text_hang(
+			out, "Note: ",
+			"twinraild will route and forward between the cluster addresses over the halves, and add iptables rules that accept all such traffic, whatever ufw allows. --no-address leaves this out.");
 	twr_setup_print_notes(out, &run->agents.notes);
 	twr_setup_print_notes(out, &run->plan.notes);
 }
@@ -187,7 +219,7 @@ void twr_setup_print_undo(FILE *out, const struct twr_setup_run *run)
 
 	for (unsigned int i = 0; i < run->agents.site.count; i++) {
 		const struct twr_survey *node = &run->agents.site.nodes[i];
-		bool any = node->undo_count || node->arp_by_setup ||
+		bool any = node->undo_count || node->arp_by_setup || node->address ||
 			   (run->engines && run->agents.of[i].engines.changes.count);
 		struct twr_words files = { 0 };
 
@@ -202,6 +234,16 @@ void twr_setup_print_undo(FILE *out, const struct twr_setup_run *run)
 		}
 		if (node->arp_by_setup) {
 			print_row(out, "the halves", "arp_ignore 1 -> 0");
+			add_file(&files, TWR_SYSCTL_PATH);
+		}
+		if (node->address) {
+			print_row(out, TWR_ROUTING_LINK,
+				  TWR_TEXT("cluster address %s goes, with its routes and rules",
+					   TWR_IPV4(node->address)));
+			add_file(&files, ADDRESS_PATH);
+		}
+		if (node->sysctls_by_setup) {
+			print_row(out, "", "the sysctls that it needed go back to 0");
 			add_file(&files, TWR_SYSCTL_PATH);
 		}
 		print_engines(out, run, i);
@@ -248,7 +290,9 @@ static bool raises_arp_ignore(const struct twr_setup_run *run, unsigned int node
 static void json_network(struct twr_json *json, const struct twr_setup_run *run, unsigned int index)
 {
 	const struct twr_survey *node = &run->agents.site.nodes[index];
+	uint32_t address = run->undo ? 0 : run->plan.addresses[index] ?: node->address;
 
+	twr_json_string(json, "address", address ? TWR_IPV4(address) : NULL);
 	twr_json_bool(json, "joins", run->plan.joins[index]);
 	twr_json_bool(json, "leaves", run->undo && node->joined_by_setup);
 	twr_json_bool(json, "arp_ignore",

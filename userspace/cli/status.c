@@ -8,6 +8,7 @@
 #include "control/status.h"
 #include "facts/enabled.h"
 #include "facts/module.h"
+#include "facts/net.h"
 #include "status_cabling.h"
 #include "status_jobs.h"
 #include "term/json.h"
@@ -60,6 +61,8 @@ static void json_peer(struct twr_json *json, const struct twr_status_peer *peer,
 	twr_json_string(json, "name", peer->name);
 	twr_json_bool(json, "joined", peer->joined);
 	twr_json_uint(json, "hops", peer->hops);
+	twr_json_string(json, "address", peer->address ? TWR_IPV4(peer->address) : NULL);
+	twr_json_bool(json, "routed", peer->routed);
 	twr_json_text(json, "note", peer->note);
 	twr_json_array(json, "rails");
 	for (unsigned int i = 0; i < peer->rail_count; i++)
@@ -95,6 +98,8 @@ static void print_json(const struct view *view)
 	twr_json_string(&json, "node", status->node);
 	twr_json_bool(&json, "joined", status->cluster);
 	twr_json_bool(&json, "enabled", twr_node_is_enabled());
+	twr_json_string(&json, "address", status->address ? TWR_IPV4(status->address) : NULL);
+	twr_json_text(&json, "address_fault", status->address_fault);
 	twr_json_string(&json, "backend", status->backend);
 	twr_json_text(&json, "backend_why", view->no_module.why);
 	twr_json_text(&json, "backend_fix", view->no_module.cure);
@@ -172,6 +177,26 @@ static void print_peers(const struct twr_status *status)
 		peer_notes(&status->peers[i]);
 }
 
+static void print_addresses(const struct twr_status *status)
+{
+	static const struct twr_column columns[] = { { "NODE", false }, { "ADDRESS", false } };
+	struct twr_text_table table = TWR_TABLE(columns);
+
+	twr_table_cell(&table, "%s", status->node);
+	twr_table_cell(&table, "%s", TWR_IPV4(status->address));
+	twr_for_each(peer, status->peers, status->peer_count) {
+		if (!peer->joined)
+			continue;
+		twr_table_cell(&table, "%s", peer->name);
+		twr_table_cell(&table, "%s%s", peer->address ? TWR_IPV4(peer->address) : "none",
+			       peer->address && !peer->routed ? " (no route)" : "");
+	}
+	twr_table_print(&table, stdout);
+	putchar('\n');
+	if (*status->address_fault)
+		line("%s: its address is not in force: %s", status->node, status->address_fault);
+}
+
 static const char *why_alone(const struct twr_status *status)
 {
 	if (!status->halves)
@@ -195,6 +220,8 @@ static void print_plain(const struct view *view)
 			     "");
 	putchar('\n');
 	twr_status_draw_cabling(stdout, &view->map, status);
+	if (status->address)
+		print_addresses(status);
 	if (status->peer_count)
 		print_peers(status);
 	else

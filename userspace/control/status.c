@@ -57,6 +57,9 @@ static const struct twr_pack_field peer_format[] = {
 	TWR_FIELD(twr_status_peer, id, TWR_AS_U64),
 	TWR_LATER,
 	TWR_FIELD(twr_status_peer, elsewhere, TWR_AS_U8),
+	TWR_LATER,
+	TWR_FIELD(twr_status_peer, address, TWR_AS_U32),
+	TWR_FIELD(twr_status_peer, routed, TWR_AS_U8),
 	{ 0 },
 };
 
@@ -86,6 +89,9 @@ static const struct twr_pack_field node_format[] = {
 	TWR_FIELD(twr_status, traffic_class, TWR_AS_U8),
 	TWR_FIELD(twr_status, module_lacks_class, TWR_AS_U8),
 	TWR_FIELD(twr_status, id, TWR_AS_U64),
+	TWR_LATER,
+	TWR_FIELD(twr_status, address, TWR_AS_U32),
+	TWR_FIELD(twr_status, address_fault, TWR_AS_TEXT),
 	{ 0 },
 };
 

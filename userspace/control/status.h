@@ -64,6 +64,8 @@ struct twr_status_peer {
 	bool elsewhere; /* it is in another cluster */
 	uint8_t hops; /* on the latest route to it; zero if there has been none */
 	uint8_t ports; /* a mask of ours that hear it now */
+	uint32_t address; /* its cluster address, in the host's byte order; or zero */
+	bool routed; /* there is a route to that */
 	char note[TWR_REASON_SIZE];
 	uint8_t rail_count;
 	struct twr_status_rail rails[TWR_PEER_RAILS];
@@ -86,6 +88,8 @@ struct twr_status {
 	uint32_t epoch; /* zero until the key is rotated */
 	uint64_t dropped[TWR_DROPS];
 	int save_error; /* an errno, while the state file cannot be written */
+	uint32_t address; /* as a peer's */
+	char address_fault[TWR_REASON_SIZE]; /* why that is not in force, or empty */
 	uint16_t peer_count;
 	struct twr_status_peer *peers; /* the joined ones first, each kind by name */
 };

@@ -25,6 +25,7 @@
 #include "daemon/os/task.h"
 #include "daemon/os/worker.h"
 #include "daemon/requests/dispatch.h"
+#include "router.h"
 #include "rpc_task.h"
 #include "server.h"
 #include "watch.h"
@@ -60,6 +61,7 @@ struct loop {
 	struct twr_server server;
 	struct twr_tasks tasks;
 	struct twr_health_watch watch;
+	struct twr_router router;
 	struct pollfd polls[MAX_POLLS];
 };
 
@@ -177,6 +179,7 @@ static void rescan_soon(struct loop *loop)
 	if (loop->rescan_at > loop->node.now + SETTLE_MS)
 		loop->rescan_at = loop->node.now + SETTLE_MS;
 	loop->look_again = true;
+	loop->router.install_at = 0; /* a route goes with its link */
 }
 
 static int watch_signals(void)
@@ -201,6 +204,7 @@ static void task_ended(struct twr_node *node, int task, const char *failure)
 {
 	twr_verbs_proofs_task_ended(&loop_of(node)->backends, task, failure);
 	twr_watch_task_ended(&loop_of(node)->watch, task, failure);
+	twr_router_task_ended(&loop_of(node)->router, node, task, failure);
 	twr_server_task_ended(&loop_of(node)->server, node, task, failure);
 	twr_node_task_ended(node, task, failure);
 }
@@ -357,6 +361,7 @@ int twr_loop_run(const struct twr_settings *settings)
 		twr_node_turn(&loop.node);
 		twr_backends_turn(&loop.backends);
 		twr_watch_turn(&loop.watch);
+		twr_router_turn(&loop.router, &loop.node, &loop.tasks, settings);
 		wait_and_serve(&loop, MIN(loop.node.wake_at, loop.rescan_at));
 	}
 	twr_server_close(&loop.server);

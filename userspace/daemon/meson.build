@@ -6,6 +6,7 @@ node_sources = files(
   'core/identity.c',
   'core/io.c',
   'core/map_build.c',
+  'core/member_routes.c',
   'core/path.c',
   'core/peer.c',
   'core/route.c',
@@ -60,13 +61,14 @@ loop_sources = files(
   'handlers.c',
   'jobs.c',
   'loop.c',
+  'router.c',
   'rpc_task.c',
   'server.c',
   'watch.c',
   'watch_task.c',
 )
 
-daemon_needs = [watch_dep, libsystemd, config_dep, facts_dep, internal_dep, sodium, mnl, runtime_dep]
+daemon_needs = [watch_dep, libsystemd, config_dep, facts_dep, internal_dep, sodium, mnl, runtime_dep, routing_dep]
 daemon_dep = declare_dependency(
   link_with: static_library('twinraild', node_sources, loop_sources, dependencies: daemon_needs),
   dependencies: daemon_needs,

@@ -3,6 +3,7 @@
 #ifndef TWR_FACTS_NET_H
 #define TWR_FACTS_NET_H
 
+#include <arpa/inet.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <time.h>
@@ -64,6 +65,10 @@ bool twr_prefix_parse(struct twr_prefix *prefix, const char *text);
 /* "10.0.0.1/24", which lasts until the end of the block. */
 #define TWR_PREFIX(prefix) twr_prefix_format((char[TWR_PREFIX_TEXT]){ 0 }, prefix)
 const char *twr_prefix_format(char text[TWR_PREFIX_TEXT], const struct twr_prefix *prefix);
+/* "10.0.0.1", likewise, from a number in the host's byte order. */
+#define TWR_IPV4(number)                                                               \
+	inet_ntop(AF_INET, &(uint32_t){ htonl(number) }, (char[INET_ADDRSTRLEN]){ 0 }, \
+		  INET_ADDRSTRLEN)
 /* @prefix with the bits after its length cleared. */
 struct twr_prefix twr_prefix_subnet(struct twr_prefix prefix);
 /* The number is in the host's byte order. */

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "routing/routing.h"
+
 /* How the IP stack gets from a half to a peer. Sockets need the best; verbs, any. */
 enum reach {
 	NO_RAIL,
@@ -155,6 +157,22 @@ static void take_interface(struct twr_network *choice, const struct twr_network_
 				     !strncmp(facts->interfaces[i].name, name, strlen(name));
 }
 
+/*
+ * Whether sockets are to use the cluster address. Every node must come to the same answer, so a
+ * node at the end of a line of cables does too, though one half reaches its only neighbour.
+ */
+static bool takes_cluster_address(const struct twr_status *status, bool by_half)
+{
+	twr_for_each(peer, status->peers, status->peer_count) {
+		bool distant = peer->hops > 1 && !*peer->note;
+
+		if ((distant || has_rail(peer)) && !peer->routed)
+			return false;
+		by_half &= !distant;
+	}
+	return !by_half && status->address && !*status->address_fault;
+}
+
 static const char *shortfall(const struct candidate *best)
 {
 	if (best[0].reach == NO_RAIL)
@@ -178,7 +196,11 @@ void twr_network_choose(struct twr_network *choice, const struct twr_network_fac
 		choice->shortfall = shortfall(best);
 	}
 	by_ipv4 = best[0].reach == BY_IPV4;
-	take_interface(choice, facts, by_ipv4 ? best[0].half->netdev : facts->default_route);
+	if (peer && takes_cluster_address(&facts->status, by_ipv4))
+		take_interface(choice, facts, TWR_ROUTING_LINK);
+	else
+		take_interface(choice, facts,
+			       by_ipv4 ? best[0].half->netdev : facts->default_route);
 	for (unsigned int i = 0; i < TWR_CHANNEL_RAILS && best[i].reach > RAIL_ONLY; i++)
 		memcpy(choice->devices[i], best[i].half->device, TWR_NAME_SIZE);
 }

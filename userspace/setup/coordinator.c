@@ -242,6 +242,8 @@ int twr_coordinator_apply(struct twr_agents *agents, const struct twr_setup_plan
 	for (unsigned int i = 0; i < agents->site.count * TWR_HALVES; i++)
 		twr_pack_fields(&agents->of[i / TWR_HALVES].request, twr_change_format,
 				&plan->changes[i / TWR_HALVES][i % TWR_HALVES]);
+	for (unsigned int i = 0; i < agents->site.count; i++)
+		twr_pack(&agents->of[i].request, plan->addresses[i], 4);
 	return ask(agents, TWR_EVERY_NODE);
 }
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 # These decide, and do no I/O.
 setup_sources = files(
+  'plan/addresses.c',
   'plan/cabling.c',
   'plan/claims.c',
   'plan/plan.c',
@@ -11,6 +12,7 @@ setup_sources = files(
 
 # The agent, which runs on every node.
 setup_sources += files(
+  'agent/address.c',
   'agent/agent.c',
   'agent/arp.c',
   'agent/beacon.c',
@@ -40,7 +42,7 @@ setup_sources += files(
 # The coordinator.
 setup_sources += files('coordinator.c', 'agents.c', 'nodes.c', 'remote.c')
 
-setup_needs = [runtime_dep, net_dep, term_dep, libnl, sodium]
+setup_needs = [runtime_dep, routing_dep, net_dep, term_dep, libnl, sodium]
 setup_dep = declare_dependency(
   link_with: static_library(
     'twinrail-setup',

@@ -11,7 +11,7 @@ daemon_net = static_library(
   dependencies: [daemon_dep, term_dep, cmocka],
 )
 
-foreach name : ['absence', 'cabling', 'mesh', 'rekey', 'leave', 'claims', 'facts', 'frames', 'golden', 'join', 'launch', 'output', 'rails']
+foreach name : ['absence', 'cabling', 'mesh', 'member_routes', 'rekey', 'leave', 'claims', 'facts', 'frames', 'golden', 'join', 'launch', 'output', 'rails']
   program = executable(
     'daemon-' + name,
     'test_@0@.c'.format(name),

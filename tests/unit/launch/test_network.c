@@ -179,6 +179,34 @@ static void a_ring_uses_the_default_route(void **state)
 	assert_holds(choice.shortfall, "no one port reaches every peer");
 }
 
+static void give_cluster_addresses(void)
+{
+	interface("twinrail0", "10.214.0.1", 32, true);
+	facts.status.address = 0x0ad60001;
+	twr_for_each(peer, peers, facts.status.peer_count)
+		peer->routed = true;
+}
+
+static void a_ring_uses_the_cluster_address_if_every_peer_has_one(void **state)
+{
+	cable(0, 0, A0);
+	cable(1, 0, A1);
+	give_cluster_addresses();
+	expect("twinrail0", "10.214.0.1", "", "");
+	peers[1].routed = false;
+	expect("enP7s7", "192.168.1.20", "", "");
+}
+
+static void the_end_of_a_line_uses_it_too_but_not_a_pair(void **state)
+{
+	cable(0, 0, A0);
+	peers[facts.status.peer_count++].hops = 2;
+	give_cluster_addresses();
+	expect("twinrail0", "10.214.0.1", devices[A0], devices[B0]);
+	peers[1] = (struct twr_status_peer){ .hops = 2, .note = "not heard" };
+	expect(netdevs[A0], "10.0.0.1", devices[A0], devices[B0]);
+}
+
 static void a_switch_ignores_a_peer_that_is_off(void **state)
 {
 	rail(0, 2, A1, NULL)->state = TWR_RAIL_SILENT;
@@ -255,6 +283,9 @@ int main(void)
 		cmocka_unit_test_setup(crossed_cables_go_by_rail_id, spark),
 		cmocka_unit_test_setup(a_rail_that_is_down_gives_way_to_the_other_cable, spark),
 		cmocka_unit_test_setup(a_ring_uses_the_default_route, spark),
+		cmocka_unit_test_setup(a_ring_uses_the_cluster_address_if_every_peer_has_one,
+				       spark),
+		cmocka_unit_test_setup(the_end_of_a_line_uses_it_too_but_not_a_pair, spark),
 		cmocka_unit_test_setup(a_switch_ignores_a_peer_that_is_off, spark),
 		cmocka_unit_test_setup(a_half_that_has_just_gone_is_not_chosen, spark),
 		cmocka_unit_test_setup(no_daemon_leaves_the_default_route, spark),

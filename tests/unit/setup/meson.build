@@ -4,7 +4,7 @@ foreach call : ['fsync', 'mkdir', 'rename', 'rmdir', 'symlink', 'unlink', 'write
   cut_calls += '-Wl,--wrap=' + call
 endforeach
 
-foreach name : ['facts', 'plan', 'power', 'properties', 'record']
+foreach name : ['facts', 'addresses', 'plan', 'power', 'properties', 'record']
   test(
     'setup-' + name,
     executable(

@@ -117,7 +117,8 @@ static void a_survey_comes_back_whole_or_is_refused(void **state)
 	survey = world.site.nodes;
 	give(0, B, prefix("10.1.0.2/24"), TWR_FROM_DHCP);
 	half_of(0, B)->hold = TWR_HOLD_ALL;
-	survey->peers[survey->peer_count++] = (struct twr_survey_peer){ "far", true, false, 3, 1 };
+	survey->peers[survey->peer_count++] =
+		(struct twr_survey_peer){ "far", true, false, 3, 1, 7 };
 	survey->undos[survey->undo_count++].to = half_of(0, B)->setting;
 	twr_print(survey->hosts[survey->host_count], "far=me@far");
 	survey->host_count++;
@@ -126,8 +127,9 @@ static void a_survey_comes_back_whole_or_is_refused(void **state)
 		struct twr_unpacker in = { .data = out.data, .left = length };
 
 		twr_unpack_fields(&in, twr_survey_format, &back);
-		/* A node on the last release sends one byte less. */
-		assert_int_equal(in.bad, length < out.length - 1);
+		/* Nodes on earlier releases send seven or eight bytes less. */
+		assert_int_equal(in.bad, length < out.length && length != out.length - 7 &&
+						 length != out.length - 8);
 	}
 	assert_memory_equal(&back, survey, sizeof(back));
 }

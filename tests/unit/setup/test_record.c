@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The undo state's format. The file record-1 was written by release 0.1.0. */
+/* The undo state's format. Earlier releases wrote record-1 and record-2, in those versions. */
 #include <limits.h>
 #include <stdlib.h>
 
@@ -48,7 +48,20 @@ static void version_1_opens_whole_and_gains_a_checksum(void **state)
 
 	assert_ok(twr_undo_state_load(&loaded, root));
 	assert_ok(read_back(fetch(folder, TWR_UNDO_STATE_NAME)));
-	assert_int_equal(bytes[VERSION_AT], 2);
+	assert_int_equal(bytes[VERSION_AT], TWR_UNDO_STATE_VERSION);
+	assert_memory_equal(&loaded, &old, sizeof(old));
+}
+
+static void version_2_opens_whole_and_gains_no_address(void **state)
+{
+	assert_ok(twr_undo_state_read(&old, SOURCES, "record-1"));
+	assert_ok(twr_arp_enter(&old.arp, "enp1s0f0np0"));
+	assert_ok(read_back(fetch(SOURCES, "record-2")));
+	assert_memory_equal(&loaded, &old, sizeof(old));
+
+	assert_ok(twr_undo_state_load(&loaded, root));
+	assert_ok(read_back(fetch(folder, TWR_UNDO_STATE_NAME)));
+	assert_int_equal(bytes[VERSION_AT], TWR_UNDO_STATE_VERSION);
 	assert_memory_equal(&loaded, &old, sizeof(old));
 }
 
@@ -74,6 +87,7 @@ static void any_damage_is_refused(void **state)
 
 	assert_ok(twr_undo_state_read(&old, SOURCES, "record-1"));
 	assert_ok(twr_arp_enter(&old.arp, "enp1s0f0np0"));
+	old.address = (struct twr_address_state){ 0x0ad60001, true, old.arp };
 	assert_ok(twr_undo_state_write(&old, folder, TWR_UNDO_STATE_NAME));
 	size = fetch(folder, TWR_UNDO_STATE_NAME);
 	for (size_t at = 0; at < size; at++) {
@@ -87,14 +101,15 @@ static void any_damage_is_refused(void **state)
 	assert_refused(read_back(size + 1), EBADMSG, "setup is corrupt");
 	bytes[VERSION_AT] = 1;
 	assert_refused(read_back(size), EBADMSG, "setup is corrupt");
-	bytes[VERSION_AT] = 3;
-	assert_refused(read_back(size), EPROTONOSUPPORT, "format version 3");
+	bytes[VERSION_AT] = 4;
+	assert_refused(read_back(size), EPROTONOSUPPORT, "format version 4");
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(version_1_opens_whole_and_gains_a_checksum),
+		cmocka_unit_test(version_2_opens_whole_and_gains_no_address),
 		cmocka_unit_test(the_fields_of_version_1_are_written_as_they_were),
 		cmocka_unit_test(any_damage_is_refused),
 	};

@@ -131,6 +131,7 @@ void world_apply(void)
 		struct twr_survey_half *half = half_of(place / 4, place % 4);
 
 		surveys[place / 4].cluster = 1;
+		surveys[place / 4].address = world.plan.addresses[place / 4];
 		half->was_narrow = change->narrow;
 		if (!change->apply)
 			continue;

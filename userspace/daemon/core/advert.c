@@ -22,6 +22,8 @@ static const struct twr_pack_field advert_format[] = {
 	TWR_COUNTED(twr_advert_fields, links, count, 1, TWR_AS(link_format)),
 	TWR_LATER,
 	TWR_FIELD(twr_advert_fields, traffic_class, TWR_AS_U8),
+	TWR_LATER,
+	TWR_FIELD(twr_advert_fields, address, TWR_AS_U32),
 	{ 0 },
 };
 

@@ -28,6 +28,7 @@ struct twr_advert_fields {
 		uint8_t rails;
 	} links[TWR_MAX_NODES];
 	uint8_t traffic_class;
+	uint32_t address;
 };
 
 /* Of two adverts of one node, the one with the greater stamp stands. Zero is no advert. */

@@ -32,6 +32,8 @@ static const struct twr_pack_field member_format[] = {
 	TWR_FIELD(twr_member, host, TWR_AS_TEXT),
 	TWR_LATER,
 	TWR_FIELD(twr_member, traffic_class, TWR_AS_U8),
+	TWR_LATER,
+	TWR_FIELD(twr_member, address, TWR_AS_U32),
 	{ 0 },
 };
 

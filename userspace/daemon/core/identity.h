@@ -35,6 +35,7 @@ struct twr_identity {
 		uint8_t public_key[TWR_KEY_SIZE];
 		char host[TWR_HOST_SIZE];
 		uint8_t traffic_class;
+		uint32_t address;
 	} members[TWR_MAX_NODES]; /* the others, as last saved */
 	struct twr_departure {
 		uint64_t id;

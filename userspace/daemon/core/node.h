@@ -149,6 +149,8 @@ struct twr_node {
 		backend; /* what "the module" is, before twr_node_attached(); zero if nothing */
 	bool module_lacks_class; /* it is from before an upgrade, and refuses a traffic class */
 	char backend_why[TWR_REASON_SIZE];
+	uint32_t address; /* its cluster address, or zero; see routing/routing.h */
+	char address_fault[TWR_REASON_SIZE]; /* empty if that is in force */
 
 	uint64_t wake_at; /* see twr_due(), which the driver's own parts call too */
 	uid_t asker; /* whose request is being served */

@@ -34,6 +34,8 @@ struct twr_peer {
 	bool installed; /* the module has it, under this name */
 	uint8_t public_key[TWR_KEY_SIZE]; /* zeros until it is pinned */
 	uint8_t traffic_class; /* as set on it */
+	uint32_t address; /* its cluster address, or zero */
+	bool routed; /* this node has a route to that */
 	uint64_t offer_at; /* of a new key */
 
 	uint64_t heard_at;

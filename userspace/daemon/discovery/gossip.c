@@ -53,6 +53,7 @@ static void describe(const struct twr_node *node, struct twr_advert_fields *own)
 	memcpy(own->run, node->run, sizeof(own->run));
 	memcpy(own->host, node->host, sizeof(own->host));
 	own->traffic_class = node->traffic_class;
+	own->address = node->address;
 	for (unsigned int half = 0; half < TWR_HALVES; half++) {
 		own->ports |= node->ports.halves[half].present << half / 2;
 		own->live_ports |= node->ports.halves[half].active << half / 2;
@@ -131,8 +132,10 @@ void twr_gossip_receive_advert(struct twr_node *node, struct twr_peer *peer,
 	memcpy(owner->advertised_run, fields.run, sizeof(fields.run));
 	if (!owner->ways)
 		twr_peer_set_host(node, owner, fields.host);
-	node->unsaved |= owner->traffic_class != fields.traffic_class;
+	node->unsaved |=
+		owner->traffic_class != fields.traffic_class || owner->address != fields.address;
 	owner->traffic_class = fields.traffic_class;
+	owner->address = fields.address;
 	twr_members_pin(node, owner, fields.public_key);
 	flood(node, peer, &owner->advert);
 }

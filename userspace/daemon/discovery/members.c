@@ -33,12 +33,14 @@ static void remember(struct twr_node *node, const struct twr_member *member)
 {
 	struct twr_peer *peer = twr_peer_get(node, member->id);
 	struct twr_advert_fields fields = { .id = member->id,
-					    .traffic_class = member->traffic_class };
+					    .traffic_class = member->traffic_class,
+					    .address = member->address };
 
 	if (!peer)
 		return;
 	twr_host_clean(peer->host, member->host);
 	peer->traffic_class = member->traffic_class;
+	peer->address = member->address;
 	memcpy(peer->public_key, member->public_key, TWR_KEY_SIZE);
 	memcpy(fields.public_key, member->public_key, TWR_KEY_SIZE);
 	memcpy(fields.host, peer->host, sizeof(fields.host));
@@ -74,6 +76,7 @@ void twr_members_draft(const struct twr_node *node, struct twr_identity *identit
 
 		member->id = peer->id;
 		member->traffic_class = peer->traffic_class;
+		member->address = peer->address;
 		memcpy(member->public_key, peer->public_key, TWR_KEY_SIZE);
 		memcpy(member->host, peer->host, sizeof(member->host));
 	}

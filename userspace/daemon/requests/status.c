@@ -80,6 +80,8 @@ static void describe_peer(struct twr_node *node, const struct twr_peer *peer,
 	twr_print(out->name, "%s", peer->name);
 	out->hops = !peer->reachable && peer->ways ? 1 : peer->hops;
 	out->ports = twr_ways_ports(peer->ways);
+	out->address = peer->address;
+	out->routed = peer->routed;
 	twr_absence_explain(node, peer, out->note);
 	if (peer->outdated && !*out->note)
 		twr_print(out->note, TWR_OUTDATED);
@@ -112,6 +114,8 @@ static void describe_node(struct twr_node *node, struct twr_status *status)
 	twr_print(status->module_fault, "%s", node->module_fault);
 	status->id = node->identity.id;
 	status->cluster = node->cluster;
+	status->address = node->address;
+	twr_print(status->address_fault, "%s", node->address_fault);
 	status->save_error = node->cluster ? node->save_error : 0;
 	status->half_mbit = node->half_mbit;
 	status->traffic_class = twr_cluster_traffic_class(node);

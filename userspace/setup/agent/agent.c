@@ -105,10 +105,14 @@ static int widen(struct agent *agent)
 static int apply(struct agent *agent)
 {
 	struct twr_change changes[TWR_HALVES] = { 0 };
+	uint32_t address;
 
 	for (unsigned int i = 0; i < TWR_HALVES; i++)
 		twr_unpack_fields(&agent->in, twr_change_format, &changes[i]);
-	return agent->in.bad ? garbled() : twr_transaction_apply(&agent->transaction, changes);
+	/* An earlier release sends none. */
+	address = agent->in.left ? twr_unpack(&agent->in, 4) : 0;
+	return agent->in.bad ? garbled() :
+			       twr_transaction_apply(&agent->transaction, changes, address);
 }
 
 static int invite(struct agent *agent)

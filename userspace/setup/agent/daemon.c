@@ -34,6 +34,7 @@ static void take_peer(struct twr_survey *survey, const struct twr_status_peer *f
 	twr_print(peer->name, "%s", from->name);
 	peer->joined = from->joined;
 	peer->elsewhere = from->elsewhere;
+	peer->address = from->address;
 	for (unsigned int i = 0; i < from->rail_count * TWR_HALVES; i++) {
 		const struct twr_status_rail *rail = &from->rails[i / TWR_HALVES];
 		unsigned int half = i % TWR_HALVES;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "address.h"
 #include "arp.h"
 #include "base/error.h"
 #include "base/format.h"
@@ -88,6 +89,12 @@ static void list_undos(struct twr_survey *survey, const struct twr_undo_state *r
 	survey->recorded = record->serial;
 	survey->joined_by_setup = record->joined && survey->cluster;
 	survey->arp_by_setup = record->arp.count;
+	survey->sysctls_by_setup = record->address.hashing || record->address.announce.count;
+	survey->address = record->address.number;
+	if (survey->address && twr_cluster_address_use(users) >= TWR_USE_SSH)
+		twr_print(
+			survey->undo_fault,
+			"its cluster address carries an ssh session, and the undo would cut it; reach the node over another interface");
 	survey->host_count = record->host_count;
 	memcpy(survey->hosts, record->hosts, sizeof(survey->hosts));
 	twr_for_each(entry, record->entries, record->count) {
@@ -128,6 +135,7 @@ static int survey_halves(struct twr_gathered *found, const struct twr_undo_state
 		twr_print(survey->fault, "it has routes to more than %d networks",
 			  TWR_SURVEY_NETWORKS);
 	twr_ownership_find(found, record, users);
+	twr_address_survey(survey);
 	return 0;
 }
 

@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/error.h"
 #include "base/process.h"
+#include "routing/routing.h"
 
 #define SSH_PORT 22
 /* A VPN takes all traffic with 0.0.0.0/1 and 128.0.0.0/1, and lets narrower routes through. */
@@ -130,6 +132,29 @@ static enum twr_half_use use_of_address(const struct twr_half_users *users,
 	return use;
 }
 
+static enum twr_half_use use_of_addresses(const struct twr_half_users *users, uint32_t ifindex)
+{
+	enum twr_half_use use = TWR_USE_NONE;
+
+	twr_for_each(at, users->net.addresses, users->net.address_count) {
+		if (at->ifindex == ifindex)
+			use = MAX(use, use_of_address(users, at));
+	}
+	return use;
+}
+
+static uint32_t own_link(const struct twr_net *net)
+{
+	const struct twr_net_link *link = twr_net_link_named(net, TWR_ROUTING_LINK);
+
+	return link ? link->ifindex : 0;
+}
+
+enum twr_half_use twr_cluster_address_use(const struct twr_half_users *users)
+{
+	return use_of_addresses(users, own_link(&users->net));
+}
+
 /* Whether the route comes and goes with an address. A lease brings routes of its own. */
 static bool follows_an_address(const struct twr_net *net, const struct twr_net_route *route)
 {
@@ -154,17 +179,13 @@ enum twr_half_use twr_half_use_of(const struct twr_half_users *users, uint32_t i
 			continue;
 		if (at == best)
 			return TWR_USE_DEFAULT_ROUTE;
-		if (at->to.family == AF_INET && !follows_an_address(net, at))
-			use = TWR_USE_ROUTE;
+		/* The daemon's routes follow any change, so only what they carry counts. */
+		if (at->table == TWR_ROUTING_TABLE)
+			use = MAX(use, twr_cluster_address_use(users));
+		else if (at->to.family == AF_INET && !follows_an_address(net, at))
+			use = MAX(use, TWR_USE_ROUTE);
 	}
-	for (size_t i = 0; i < net->address_count; i++) {
-		enum twr_half_use more = net->addresses[i].ifindex == ifindex ?
-						 use_of_address(users, &net->addresses[i]) :
-						 TWR_USE_NONE;
-
-		use = more > use ? more : use;
-	}
-	return use;
+	return MAX(use, use_of_addresses(users, ifindex));
 }
 
 const char *twr_half_use_text(enum twr_half_use use)
@@ -204,7 +225,8 @@ bool twr_half_users_list_networks(const struct twr_half_users *users, struct twr
 	bool room = true;
 
 	for (size_t i = 0; i < net->address_count; i++) {
-		if (!is_half(net, survey, net->addresses[i].ifindex))
+		if (!is_half(net, survey, net->addresses[i].ifindex) &&
+		    net->addresses[i].ifindex != own_link(net))
 			room &= add(survey, &net->addresses[i].prefix, false);
 	}
 	/* Desktops route 169.254.0.0/16 to the LAN as a last resort, which is in nobody's way. */

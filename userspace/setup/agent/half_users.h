@@ -36,6 +36,7 @@ bool twr_connection_parse(struct twr_connection *connection, const char *line,
 /* The default route that the kernel takes: the IPv4 one, if there is any. May be NULL. */
 const struct twr_net_route *twr_net_default_route(const struct twr_net *net);
 enum twr_half_use twr_half_use_of(const struct twr_half_users *users, uint32_t ifindex);
+enum twr_half_use twr_cluster_address_use(const struct twr_half_users *users);
 /* Completes "the half ...". */
 const char *twr_half_use_text(enum twr_half_use use);
 /* Fills in the networks of a survey that has its halves. Returns whether there was room. */

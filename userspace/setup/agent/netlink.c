@@ -14,7 +14,7 @@
 #include "base/format.h"
 #include "base/sysfs.h"
 
-#define SYSCTL "proc/sys/net/%s/conf/%s/%s"
+#define SYSCTL "net/%s/conf/%s/%s"
 #define QP_RELIABLE_CONNECTED 2
 
 static struct nl_sock *open_socket(int protocol)
@@ -92,22 +92,29 @@ int twr_link_set_address(const struct twr_net_link *link, const struct twr_prefi
 			TWR_PREFIX(address), link->name, nl_geterror(error));
 }
 
+unsigned int twr_sysctl(const char *path)
+{
+	return twr_tree_number(&twr_live_tree, TWR_PATH("proc/sys/%s", path), 0, INT_MAX).value;
+}
+
+void twr_set_sysctl(const char *path, unsigned int value)
+{
+	const char *file = TWR_PATH("/proc/sys/%s", path);
+	twr_auto_close int fd = twr_sysctl(path) == value ? -1 : open(file, O_WRONLY | O_CLOEXEC);
+
+	if (fd >= 0)
+		dprintf(fd, "%u\n", value);
+}
+
 unsigned int twr_link_sysctl(const char *netdev, const char *family, const char *name)
 {
-	return twr_tree_number(&twr_live_tree, TWR_PATH(SYSCTL, family, netdev, name), 0, INT_MAX)
-		.value;
+	return twr_sysctl(TWR_PATH(SYSCTL, family, netdev, name));
 }
 
 void twr_link_set_sysctl(const char *netdev, const char *family, const char *name,
 			 unsigned int value)
 {
-	const char *path = TWR_PATH("/" SYSCTL, family, netdev, name);
-	twr_auto_close int fd = twr_link_sysctl(netdev, family, name) == value ?
-					-1 :
-					open(path, O_WRONLY | O_CLOEXEC);
-
-	if (fd >= 0)
-		dprintf(fd, "%u\n", value);
+	twr_set_sysctl(TWR_PATH(SYSCTL, family, netdev, name), value);
 }
 
 struct search {

@@ -10,7 +10,10 @@ int twr_link_set_mtu(const struct twr_net_link *link, uint32_t mtu);
 /* That it is there already, or gone already, is no error. */
 int twr_link_set_address(const struct twr_net_link *link, const struct twr_prefix *address,
 			 bool wanted);
-/* A setting under net.@family.conf. One that the kernel lacks reads as zero, and stays so. */
+/* @path is below /proc/sys. A setting that the kernel lacks reads as zero, and stays so. */
+unsigned int twr_sysctl(const char *path);
+void twr_set_sysctl(const char *path, unsigned int value);
+/* A setting under net.@family.conf, likewise. */
 unsigned int twr_link_sysctl(const char *netdev, const char *family, const char *name);
 void twr_link_set_sysctl(const char *netdev, const char *family, const char *name,
 			 unsigned int value);

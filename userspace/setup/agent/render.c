@@ -232,5 +232,10 @@ bool twr_render_sysctl(char text[TWR_SYSCTL_SIZE], const struct twr_undo_state *
 	for (unsigned int i = 0; i < record->arp.count; i++)
 		twr_append(text, TWR_SYSCTL_SIZE, "-net/ipv4/conf/%s/arp_ignore = 1\n",
 			   record->arp.netdevs[i]);
-	return record->arp.count;
+	for (unsigned int i = 0; i < record->address.announce.count; i++)
+		twr_append(text, TWR_SYSCTL_SIZE, "-net/ipv4/conf/%s/arp_announce = 2\n",
+			   record->address.announce.netdevs[i]);
+	if (record->address.hashing)
+		twr_append(text, TWR_SYSCTL_SIZE, "net/ipv4/fib_multipath_hash_policy = 1\n");
+	return record->arp.count || record->address.announce.count || record->address.hashing;
 }

@@ -14,7 +14,7 @@
 #define TWR_SYSCTL_FOLDER "/etc/sysctl.d"
 #define TWR_SYSCTL_FILE "zz-twinrail.conf"
 #define TWR_SYSCTL_PATH TWR_SYSCTL_FOLDER "/" TWR_SYSCTL_FILE
-#define TWR_SYSCTL_SIZE 2048
+#define TWR_SYSCTL_SIZE 4096
 
 /* Under /etc and /run alike. */
 const char *twr_via_folder(enum twr_via via);

@@ -10,9 +10,8 @@
 #define TWR_SETUP_AGENT_SERVICE_H
 
 #include "base/words.h"
+#include "routing/routing.h"
 #include "undo_state.h"
-
-#define TWR_SETUP_RUN_FOLDER "/run/twinrail-setup"
 
 /* netplan's renderer, or NULL if it is not installed. */
 const char *twr_netplan_program(void);

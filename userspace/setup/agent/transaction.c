@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "address.h"
 #include "arp.h"
 #include "base/durable.h"
 #include "base/error.h"
@@ -65,7 +66,8 @@ static int clear_journal(struct twr_transaction *transaction)
 {
 	memset(&transaction->journal, 0, sizeof(transaction->journal));
 	transaction->journal.serial = transaction->record.serial;
-	return twr_file_remove(TWR_SETUP_RUN_FOLDER, JOURNAL);
+	return twr_file_remove(TWR_SETUP_RUN_FOLDER, TWR_ROUTING_FILE) ?:
+		       twr_file_remove(TWR_SETUP_RUN_FOLDER, JOURNAL);
 }
 
 static void remember(int *first, char text[TWR_ERROR_SIZE], int error)
@@ -90,6 +92,9 @@ static int recover(struct twr_transaction *transaction)
 	if (journal->serial == transaction->record.serial) {
 		/* First, while the links over which it tells the others are still up. */
 		remember(&error, text, journal->joined ? twr_setup_leave() : 0);
+		remember(
+			&error, text,
+			twr_address_restore(&journal->address, transaction->record.address.number));
 		remember(&error, text, twr_service_install(journal, NULL));
 		remember(&error, text, twr_live_restore(journal));
 		twr_arp_restore(&journal->arp);
@@ -109,7 +114,7 @@ bool twr_transaction_is_open(const struct twr_transaction *transaction)
 {
 	return !transaction->committed &&
 	       (transaction->journal.count || transaction->journal.arp.count ||
-		transaction->journal.joined);
+		transaction->journal.address.number || transaction->journal.joined);
 }
 
 static struct twr_undo_entry *touch(struct twr_transaction *transaction, unsigned int place)
@@ -263,13 +268,14 @@ static int enter_change(struct twr_transaction *transaction, unsigned int place,
 }
 
 int twr_transaction_apply(struct twr_transaction *transaction,
-			  const struct twr_change changes[TWR_HALVES])
+			  const struct twr_change changes[TWR_HALVES], uint32_t address)
 {
+	const struct twr_survey *survey = &transaction->found.survey;
 	int error = 0;
 
 	transaction->next = transaction->record;
 	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
-		const struct twr_survey_half *half = &transaction->found.survey.halves[i];
+		const struct twr_survey_half *half = &survey->halves[i];
 
 		if (*half->netdev && (changes[i].apply || changes[i].narrow != half->was_narrow))
 			error = enter_change(transaction, i, &changes[i]);
@@ -277,11 +283,15 @@ int twr_transaction_apply(struct twr_transaction *transaction,
 			error = twr_arp_enter(&transaction->next.arp, half->netdev) ?:
 					twr_arp_enter(&transaction->journal.arp, half->netdev);
 	}
+	if (!error && address)
+		error = twr_address_enter(&transaction->next.address, survey, address) ?:
+				twr_address_enter(&transaction->journal.address, survey, address);
 	return error								      ?:
 		       save_journal(transaction)				      ?:
 		       twr_arp_apply(&transaction->journal.arp, &transaction->found)  ?:
 		       twr_service_install(&transaction->journal, &transaction->next) ?:
-		       twr_live_apply(&transaction->journal);
+		       twr_live_apply(&transaction->journal)			      ?:
+		       twr_address_apply(&transaction->journal.address);
 }
 
 int twr_transaction_note_join(struct twr_transaction *transaction)
@@ -370,6 +380,7 @@ int twr_transaction_undo(struct twr_transaction *transaction)
 	memset(&transaction->next, 0, sizeof(transaction->next));
 	journal->joined = transaction->found.survey.joined_by_setup;
 	journal->arp = transaction->record.arp;
+	journal->address = transaction->record.address;
 	for (unsigned int i = 0; i < transaction->record.count; i++) {
 		if (transaction->record.entries[i].changed)
 			journal->entries[journal->count++] = transaction->record.entries[i];

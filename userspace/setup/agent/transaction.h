@@ -30,8 +30,9 @@ int twr_transaction_wake(struct twr_transaction *transaction);
 int twr_transaction_widen(struct twr_transaction *transaction, unsigned int halves);
 /* Fails if a job has started, or the node is no longer as it was surveyed. */
 int twr_transaction_confirm(struct twr_transaction *transaction);
+/* A zero @address leaves the cluster address as it is. */
 int twr_transaction_apply(struct twr_transaction *transaction,
-			  const struct twr_change changes[TWR_HALVES]);
+			  const struct twr_change changes[TWR_HALVES], uint32_t address);
 /* Call before the node enters a cluster, which a rollback then has it leave. */
 int twr_transaction_note_join(struct twr_transaction *transaction);
 /* Fails if the default route has moved. */

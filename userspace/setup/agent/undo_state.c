@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "render.h"
+#include "routing/routing.h"
 
 #define MAGIC "twrsetup"
 #define CHECK_SIZE crypto_generichash_BYTES_MIN
@@ -70,6 +71,15 @@ static const struct twr_pack_field state_format[] = {
 	{ 0 },
 };
 
+/* From version 3 on, this comes next. */
+static const struct twr_pack_field address_format[] = {
+	TWR_RECORD,
+	TWR_FIELD(twr_address_state, number, TWR_AS_U32),
+	TWR_FIELD(twr_address_state, hashing, TWR_AS_U8),
+	TWR_COUNTED(twr_address_state, announce.netdevs, announce.count, 2, TWR_AS_TEXT),
+	{ 0 },
+};
+
 /* These become parts of paths. */
 static bool has_safe_names(const struct twr_undo_state *record)
 {
@@ -80,6 +90,8 @@ static bool has_safe_names(const struct twr_undo_state *record)
 			!strchr(entry->former_id, '/');
 	for (unsigned int i = 0; i < record->arp.count; i++)
 		safe &= twr_is_plain_name(record->arp.netdevs[i]);
+	for (unsigned int i = 0; i < record->address.announce.count; i++)
+		safe &= twr_is_plain_name(record->address.announce.netdevs[i]);
 	return safe;
 }
 
@@ -110,7 +122,10 @@ static int decode(struct twr_undo_state *record, struct twr_unpacker in, const c
 			-EPROTONOSUPPORT,
 			"%s/%s has format version %u, newer than this release's %u; upgrade Twinrail",
 			folder, name, version, TWR_UNDO_STATE_VERSION);
-	whole &= twr_unpack_fields(&in, state_format, record) && has_safe_names(record);
+	whole &= twr_unpack_fields(&in, state_format, record);
+	if (version >= 3)
+		whole &= twr_unpack_fields(&in, address_format, &record->address);
+	whole = whole && has_safe_names(record);
 	if (version >= 2)
 		whole &= unpack_check(&in, start);
 	if (in.bad || in.left || !whole)
@@ -145,6 +160,7 @@ int twr_undo_state_write(const struct twr_undo_state *record, const char *folder
 	twr_pack_bytes(&out, MAGIC, strlen(MAGIC));
 	twr_pack(&out, TWR_UNDO_STATE_VERSION, 4);
 	twr_pack_fields(&out, state_format, record);
+	twr_pack_fields(&out, address_format, &record->address);
 	crypto_generichash(check, sizeof(check), out.data, out.length, NULL, 0);
 	twr_pack_bytes(&out, check, sizeof(check));
 	return twr_file_write(folder, name, out.data, out.length);
@@ -195,9 +211,18 @@ static int put_sysctl(const struct twr_undo_state *record, const char *root)
 	return twr_files_replace(TWR_PATH("%s" TWR_SYSCTL_FOLDER, root), &file, 1);
 }
 
+static int put_address(const struct twr_undo_state *record, const char *folder)
+{
+	const char *text = TWR_TEXT("%s\n", TWR_IPV4(record->address.number));
+	struct twr_file file = { TWR_ROUTING_FILE, record->address.number ? text : NULL };
+
+	return twr_files_replace(folder, &file, 1);
+}
+
 static int promote(const struct twr_undo_state *next, const char *folder, const char *root)
 {
 	return put_sysctl(next, root)					  ?:
+		       put_address(next, folder)			  ?:
 		       twr_file_rename(folder, NEXT, TWR_UNDO_STATE_NAME) ?:
 		       (next->serial ? 0 : twr_file_remove(folder, TWR_UNDO_STATE_NAME));
 }
@@ -258,9 +283,13 @@ int twr_undo_state_load(struct twr_undo_state *record, const char *root)
 	if (error)
 		return error;
 	/* An owner who has removed one of our files does not want it back. */
+	if (twr_file_is(folder, &(struct twr_file){ .name = TWR_ROUTING_FILE }))
+		record->address.number = 0;
 	twr_print(folder, "%s" TWR_SYSCTL_FOLDER, root);
-	if (twr_file_is(folder, &(struct twr_file){ .name = TWR_SYSCTL_FILE }))
+	if (twr_file_is(folder, &(struct twr_file){ .name = TWR_SYSCTL_FILE })) {
 		memset(&record->arp, 0, sizeof(record->arp));
+		record->address = (struct twr_address_state){ .number = record->address.number };
+	}
 	twr_for_each(entry, record->entries, record->count) {
 		struct twr_file absent = { 0 };
 

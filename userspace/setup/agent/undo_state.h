@@ -12,7 +12,7 @@
 
 #define TWR_UNDO_STATE_FOLDER "/var/lib/twinrail"
 #define TWR_UNDO_STATE_NAME "setup"
-#define TWR_UNDO_STATE_VERSION 2
+#define TWR_UNDO_STATE_VERSION 3
 #define TWR_UNDO_ENTRIES TWR_SURVEY_UNDOS
 #define TWR_UNDO_ENTRY_TEXT (TWR_PROFILE_SIZE + 1024)
 #define TWR_BOOT_ID_SIZE 40
@@ -47,10 +47,17 @@ struct twr_undo_entry {
 	struct twr_snapshot before;
 };
 
-/* The halves whose arp_ignore set-up has raised from zero. */
+/* The halves on which set-up has raised an ARP setting from zero. */
 struct twr_arp_halves {
 	unsigned int count;
 	char netdevs[TWR_UNDO_ENTRIES][IF_NAMESIZE];
+};
+
+/* The cluster address, and the sysctls that set-up has raised from zero for it. */
+struct twr_address_state {
+	uint32_t number; /* zero for none */
+	bool hashing; /* fib_multipath_hash_policy */
+	struct twr_arp_halves announce; /* arp_announce */
 };
 
 struct twr_undo_state {
@@ -61,7 +68,8 @@ struct twr_undo_state {
 	unsigned int count, host_count;
 	struct twr_undo_entry entries[TWR_UNDO_ENTRIES];
 	char hosts[TWR_MAX_NODES][TWR_HOST_TEXT];
-	struct twr_arp_halves arp;
+	struct twr_arp_halves arp; /* arp_ignore */
+	struct twr_address_state address;
 };
 
 /* NULL if there is none. */

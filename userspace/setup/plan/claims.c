@@ -2,16 +2,21 @@
 #include "claims.h"
 
 #include "base/format.h"
+#include "routing/routing.h"
 
 #define IP(a, b, c) ((uint32_t)(a) << 24 | (b) << 16 | (c) << 8)
 
-/* The private ranges, starting where routers, VPNs and container engines seldom go. */
+/*
+ * The private ranges, starting where routers, VPNs and container engines seldom go. Only the
+ * cluster addresses start with the first, so that no half of a newcomer is likely to be there.
+ */
 static const struct pool {
 	uint32_t first, last;
 } pools[] = {
-	{ IP(10, 213, 0), IP(10, 213, 255) },	{ IP(192, 168, 213), IP(192, 168, 253) },
-	{ IP(172, 16, 213), IP(172, 31, 255) }, { IP(10, 0, 0), IP(10, 255, 255) },
-	{ IP(192, 168, 2), IP(192, 168, 255) }, { IP(172, 16, 0), IP(172, 16, 255) },
+	{ IP(10, 214, 0), IP(10, 214, 255) },	  { IP(10, 213, 0), IP(10, 213, 255) },
+	{ IP(192, 168, 213), IP(192, 168, 253) }, { IP(172, 16, 213), IP(172, 31, 255) },
+	{ IP(10, 0, 0), IP(10, 255, 255) },	  { IP(192, 168, 2), IP(192, 168, 255) },
+	{ IP(172, 16, 0), IP(172, 16, 255) },
 };
 
 void twr_subnet_claim(struct twr_subnet_claims *claims, unsigned int strand,
@@ -98,6 +103,18 @@ bool twr_subnet_clashes(const struct twr_subnet_claims *claims, unsigned int str
 	return false;
 }
 
+bool twr_subnet_is_in_use(const struct twr_subnet_claims *claims, const struct twr_prefix *prefix)
+{
+	bool used = false;
+
+	twr_for_each(claim, claims->all, claims->count)
+		used |= twr_prefix_overlap(&claim->prefix, prefix);
+	for (unsigned int node = 0; node < claims->site->count; node++)
+		used |= network_over(&claims->site->nodes[node], prefix, false) ||
+			idle_half_over(claims, node, prefix);
+	return used;
+}
+
 /* Something known that overlaps @prefix, or NULL. */
 static const struct twr_prefix *anything_over(const struct twr_subnet_claims *claims,
 					      const struct twr_prefix *prefix)
@@ -117,6 +134,8 @@ static const struct twr_prefix *anything_over(const struct twr_subnet_claims *cl
 
 		if (network)
 			return network;
+		if (twr_routing_subnet(node->address) == twr_ipv4_number(prefix))
+			return prefix;
 		for (unsigned int half = 0; half < TWR_HALVES; half++) {
 			if (half_is_over(&node->halves[half], prefix))
 				return prefix;
@@ -125,9 +144,10 @@ static const struct twr_prefix *anything_over(const struct twr_subnet_claims *cl
 	return NULL;
 }
 
-bool twr_subnet_find_free(const struct twr_subnet_claims *claims, struct twr_prefix *subnet)
+bool twr_subnet_find_free(const struct twr_subnet_claims *claims, bool for_cluster,
+			  struct twr_prefix *subnet)
 {
-	twr_for_each(pool, pools, TWR_LENGTH(pools)) {
+	twr_for_each(pool, pools + !for_cluster, TWR_LENGTH(pools) - !for_cluster) {
 		for (uint64_t number = pool->first; number <= pool->last; number++) {
 			const struct twr_prefix *obstacle;
 

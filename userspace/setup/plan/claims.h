@@ -24,8 +24,14 @@ void twr_subnet_claim(struct twr_subnet_claims *claims, unsigned int strand,
 /* Whether something stands in the way of @strand using @prefix. If so, @why says what. */
 bool twr_subnet_clashes(const struct twr_subnet_claims *claims, unsigned int strand,
 			const struct twr_prefix *prefix, char why[TWR_WHY_SIZE]);
-/* Finds a /24 that overlaps nothing known on any node. Returns whether there is one. */
-bool twr_subnet_find_free(const struct twr_subnet_claims *claims, struct twr_prefix *subnet);
+/* Whether @prefix overlaps a half's subnet, or another network that a node has. */
+bool twr_subnet_is_in_use(const struct twr_subnet_claims *claims, const struct twr_prefix *prefix);
+/*
+ * Finds a /24 that overlaps nothing known on any node, for a strand or for the cluster addresses.
+ * Returns whether there is one.
+ */
+bool twr_subnet_find_free(const struct twr_subnet_claims *claims, bool for_cluster,
+			  struct twr_prefix *subnet);
 /* Whether a half or another host has that address, with any length. */
 bool twr_address_is_used(const struct twr_site *site, uint32_t number);
 

@@ -303,12 +303,30 @@ int twr_setup_plan(struct twr_setup_plan *plan, const struct twr_site *site)
 	return 0;
 }
 
+bool twr_setup_plan_raises_sysctls(const struct twr_setup_plan *plan, const struct twr_site *site,
+				   unsigned int node)
+{
+	bool lacks = site->nodes[node].hashes_no_ports;
+
+	twr_for_each(half, site->nodes[node].halves, TWR_HALVES)
+		lacks |= half->announces_any;
+	return plan->addresses[node] && lacks;
+}
+
+bool twr_setup_plan_gives_address(const struct twr_setup_plan *plan, const struct twr_site *site,
+				  unsigned int node)
+{
+	return (plan->addresses[node] && plan->addresses[node] != site->nodes[node].address) ||
+	       twr_setup_plan_raises_sysctls(plan, site, node);
+}
+
 bool twr_setup_plan_is_empty(const struct twr_setup_plan *plan, const struct twr_site *site)
 {
 	for (unsigned int i = 0; i < site->count * TWR_HALVES; i++) {
 		const struct twr_change *change = &plan->changes[i / TWR_HALVES][i % TWR_HALVES];
 
-		if (plan->joins[i / TWR_HALVES] || change->apply || change->arp_ignore)
+		if (plan->joins[i / TWR_HALVES] || change->apply || change->arp_ignore ||
+		    twr_setup_plan_gives_address(plan, site, i / TWR_HALVES))
 			return false;
 	}
 	return true;

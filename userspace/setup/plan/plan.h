@@ -24,6 +24,7 @@ struct twr_site {
 	struct twr_cabling cabling;
 	bool partial; /* there may be nodes that are not in @nodes, and mean to join */
 	bool retest_mtu;
+	bool no_address; /* the cluster addresses are to stay as they are */
 	uint8_t outsiders[TWR_MAX_NODES]; /* for twr_site_has_outsider() */
 	/* For each link: whether it loses frames of the size that its halves are set to. */
 	bool drops_own_mtu[TWR_SITE_LINKS];
@@ -46,6 +47,7 @@ struct twr_setup_plan {
 	struct twr_change changes[TWR_MAX_NODES][TWR_HALVES];
 	bool to_try[TWR_SITE_LINKS]; /* its MTU goes up only if jumbo frames turn out to pass */
 	bool joins[TWR_MAX_NODES];
+	uint32_t addresses[TWR_MAX_NODES]; /* the cluster addresses; zero to leave a node's alone */
 	unsigned int inviter; /* counts among those that join if it has no cluster yet */
 	struct twr_words notes;
 };
@@ -62,6 +64,12 @@ bool twr_site_has_outsider(const struct twr_site *site, unsigned int node, unsig
  * A running job is left to the caller, since a dry run goes on.
  */
 int twr_setup_plan(struct twr_setup_plan *plan, const struct twr_site *site);
+/* Whether a node that is to have a cluster address lacks a sysctl for it. */
+bool twr_setup_plan_raises_sysctls(const struct twr_setup_plan *plan, const struct twr_site *site,
+				   unsigned int node);
+/* Whether it lacks that, or the address itself. */
+bool twr_setup_plan_gives_address(const struct twr_setup_plan *plan, const struct twr_site *site,
+				  unsigned int node);
 bool twr_setup_plan_is_empty(const struct twr_setup_plan *plan, const struct twr_site *site);
 
 #endif /* TWR_SETUP_PLAN_PLAN_H */

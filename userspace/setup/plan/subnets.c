@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "addresses.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "claims.h"
@@ -258,7 +259,7 @@ static int mend(struct work *work)
 	const struct twr_prefix *subnet = choose(work, &points);
 	struct twr_prefix fresh;
 
-	if (!subnet && !twr_subnet_find_free(&work->claims, &fresh))
+	if (!subnet && !twr_subnet_find_free(&work->claims, false, &fresh))
 		return twr_fail(
 			-EADDRNOTAVAIL,
 			"every private IPv4 range is in use on some node, so there is no subnet for %s of %s; is a VPN routing them all?",
@@ -332,5 +333,5 @@ int twr_setup_plan_subnets(struct twr_setup_plan *plan, const struct twr_site *s
 				error = passes[pass](work);
 		}
 	}
-	return error;
+	return error ?: twr_setup_plan_addresses(plan, &work->claims);
 }

@@ -5,7 +5,10 @@
 
 #include "plan.h"
 
-/* Edits the addresses in @plan's changes, which start as the halves' own. 0 or -errno. */
+/*
+ * Edits the addresses in @plan's changes, which start as the halves' own, and then gives out the
+ * cluster addresses. Returns 0 or -errno.
+ */
 int twr_setup_plan_subnets(struct twr_setup_plan *plan, const struct twr_site *site);
 
 #endif /* TWR_SETUP_PLAN_SUBNETS_H */

@@ -60,6 +60,8 @@ static const struct twr_pack_field half_format[] = {
 	TWR_FIELD(twr_survey_half, setting, TWR_AS(twr_setting_format)),
 	TWR_LATER,
 	TWR_FIELD(twr_survey_half, answers_for_others, TWR_AS_U8),
+	TWR_LATER,
+	TWR_FIELD(twr_survey_half, announces_any, TWR_AS_U8),
 	{ 0 },
 };
 
@@ -76,6 +78,8 @@ static const struct twr_pack_field peer_format[] = {
 	TWR_FIELD(twr_survey_peer, elsewhere, TWR_AS_U8),
 	TWR_FIELD(twr_survey_peer, halves, TWR_AS_U8),
 	TWR_FIELD(twr_survey_peer, halves_up, TWR_AS_U8),
+	TWR_LATER,
+	TWR_FIELD(twr_survey_peer, address, TWR_AS_U32),
 	{ 0 },
 };
 
@@ -103,6 +107,11 @@ const struct twr_pack_field twr_survey_format[] = {
 	TWR_COUNTED(twr_survey, hosts, host_count, 2, TWR_AS_TEXT),
 	TWR_LATER,
 	TWR_FIELD(twr_survey, arp_by_setup, TWR_AS_U8),
+	TWR_LATER,
+	TWR_FIELD(twr_survey, takes_address, TWR_AS_U8),
+	TWR_FIELD(twr_survey, hashes_no_ports, TWR_AS_U8),
+	TWR_FIELD(twr_survey, sysctls_by_setup, TWR_AS_U8),
+	TWR_FIELD(twr_survey, address, TWR_AS_U32),
 	{ 0 },
 };
 

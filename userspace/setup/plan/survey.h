@@ -31,6 +31,7 @@ struct twr_survey_half {
 	bool unsaved; /* something of @setting was set by hand, and could be kept in @file */
 	bool was_narrow; /* an earlier run found that its path drops jumbo frames */
 	bool answers_for_others; /* by ARP, and set-up could stop that */
+	bool announces_any; /* its arp_announce is zero, and set-up could raise it */
 	enum twr_hold hold;
 	char why[TWR_WHY_SIZE]; /* follows the half's name in a sentence */
 	char file[TWR_FILE_SIZE]; /* where a change would be kept; empty if nowhere */
@@ -50,6 +51,7 @@ struct twr_survey_peer {
 	bool joined;
 	bool elsewhere; /* it is in another cluster */
 	uint8_t halves, halves_up; /* those with a rail to it, and with one that is up */
+	uint32_t address; /* its cluster address, or zero */
 };
 
 /* What --undo would do to a half. */
@@ -75,6 +77,10 @@ struct twr_survey {
 	bool recorded; /* it has something to undo */
 	bool joined_by_setup;
 	bool arp_by_setup; /* it has had arp_ignore raised */
+	bool takes_address; /* its release knows of cluster addresses */
+	bool hashes_no_ports; /* its fib_multipath_hash_policy is zero */
+	bool sysctls_by_setup; /* it has had that, or arp_announce, raised */
+	uint32_t address; /* its cluster address, or zero */
 	struct twr_survey_half halves[TWR_HALVES];
 	unsigned int network_count, peer_count, undo_count, host_count;
 	struct twr_survey_network networks[TWR_SURVEY_NETWORKS]; /* none of the halves' own */

@@ -83,6 +83,46 @@ static int judge_half(const struct twr_site *site, const struct twr_setup_plan *
 	return count;
 }
 
+/* A way may lead through a node that was left out or has no address, or a half with no IPv4. */
+static bool must_be_routed(const struct twr_site *site, const struct twr_setup_plan *plan)
+{
+	for (unsigned int i = 0; i < site->count * TWR_HALVES; i++) {
+		unsigned int node = i / TWR_HALVES, half = i % TWR_HALVES;
+
+		if (!plan->addresses[node] || site->outsiders[node] ||
+		    (site->cabling.link_of[node][half / 2] != TWR_NO_LINK &&
+		     !plan->changes[node][half].setting.count))
+			return false;
+	}
+	return true;
+}
+
+static int judge_address(const struct twr_site *site, const struct twr_setup_plan *plan,
+			 unsigned int node, const struct twr_status *status)
+{
+	const char *name = site->nodes[node].name;
+
+	if (!plan->addresses[node])
+		return 0;
+	if (status->address != plan->addresses[node])
+		return twr_fail(-ENETDOWN,
+				"twinraild on %s has not taken its cluster address; restart it",
+				name);
+	if (*status->address_fault)
+		return twr_fail(-ENETDOWN, "the cluster address of %s is not in force: %s", name,
+				status->address_fault);
+	twr_for_each(peer, status->peers, status->peer_count) {
+		int other = peer->joined ? twr_site_find(site, peer->name) : -1;
+
+		if (other >= 0 && plan->addresses[other] &&
+		    (peer->address != plan->addresses[other] ||
+		     (!peer->routed && must_be_routed(site, plan))))
+			return twr_fail(-ENETDOWN, "%s has no route to the cluster address of %s",
+					name, peer->name);
+	}
+	return 0;
+}
+
 int twr_judge_rails(const struct twr_site *site, const struct twr_setup_plan *plan,
 		    unsigned int node, const struct twr_status *status)
 {
@@ -95,7 +135,7 @@ int twr_judge_rails(const struct twr_site *site, const struct twr_setup_plan *pl
 			return count;
 		total += count;
 	}
-	return total;
+	return judge_address(site, plan, node, status) ?: total;
 }
 
 int twr_judge_frames(const struct twr_site *site)

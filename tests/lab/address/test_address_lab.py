@@ -1,0 +1,206 @@
+# SPDX-License-Identifier: MIT
+"""The cluster addresses, on a ring of four.
+
+outside ---- node0 ==== node1        `outside` is a namespace of node0 that stands for the
+               ||        ||          management network. Two lines are a cable's two halves.
+             node3 ==== node2
+"""
+
+import re
+import time
+
+import pytest
+from setup_shapes import A, B, sh, status, until
+from setup_ways import report, setup
+from twrlab import tools
+from twrlab.host import CHECKOUT
+
+pytestmark = pytest.mark.lab(topology="ring", nodes=4)
+SYSTEM = pytest.mark.lab(topology="ring", nodes=4, system=True)
+ADDRESSES = [f"10.214.0.{node + 1}" for node in range(4)]
+PING = "/run/lab/bin/busybox ping -c 1 -W 1"
+OUTSIDE = "ip netns exec outside"
+KERNEL = """ip -4 -brief address | sed 's,@if[0-9]*,,;s,  *, ,g' | sort
+    ip rule; ip -4 route show table all | sort
+    cd /proc/sys/net/ipv4; grep . fib_multipath_hash_policy conf/*/forwarding conf/*/arp_announce
+    find /var/lib/twinrail /etc/sysctl.d -name address -o -name "zz-*" """
+GIDS = "grep -v '^[0:]*$' /sys/class/infiniband/*/ports/1/gids/[0-9]"
+
+
+def everywhere(lab, script):
+    return lab.each(lambda node: sh(lab, node, script))
+
+
+def passes(lab, node, script):
+    return not lab.on(node, "sh", "-ec", script, check=False, timeout=120).returncode
+
+
+def all_reach_all(lab, command=PING + " $to"):
+    script = f"for to in {' '.join(ADDRESSES)}; do {command}; done"
+    return all(lab.each(lambda node: passes(lab, node, script)))
+
+
+def done(lab, *words):
+    said = report(lab, "--yes", "--no-enable", *words)
+    assert said["result"] == "done", said["errors"]
+    return said
+
+
+def echoes(lab, node, where=""):
+    """How many pings have come in, answered or not."""
+    names, values = sh(lab, node, f"{where} grep ^Icmp: /proc/net/snmp").splitlines()
+    return int(values.split()[names.split().index("InEchos")])
+
+
+def connect_outside(lab):
+    """Both sides get routes through node0, so only its rules can keep them apart."""
+    sh(
+        lab,
+        0,
+        f"""ip netns add outside; ip link add lan up type veth peer name lan netns outside
+        ip address add 192.168.1.1/24 dev lan; {OUTSIDE} ip address add 192.168.1.2/24 dev lan
+        {OUTSIDE} ip link set lan up; {OUTSIDE} ip route add default via 192.168.1.1""",
+    )
+    sh(lab, 1, f"ip route add 192.168.1.0/24 via {lab.address(0, 0, 'a')}")
+
+
+def leaks(lab):
+    """Which of four pings get across: from outside and to it, with each kind of node1's address."""
+    half = lab.address(1, 1, "a")
+    # node1's own rules would stop its cluster address before node0 saw it.
+    sh(lab, 1, "ip rule add priority 1 to 192.168.1.0/24 lookup main")
+    ping = PING.replace("-W 1", "-w 1")
+    found = []
+    for kind, address in (("cluster", ADDRESSES[1]), ("half", half)):
+        before = echoes(lab, 1), echoes(lab, 0, OUTSIDE)
+        inwards = lab.start(0, "sh", "-c", f"{OUTSIDE} {ping} {address}")
+        sh(lab, 1, f"{ping} -I {address} 192.168.1.2", check=False)
+        inwards.wait()
+        found += [f"to {kind}"] * (echoes(lab, 1) > before[0])
+        found += [f"from {kind}"] * (echoes(lab, 0, OUTSIDE) > before[1])
+    sh(lab, 1, "ip rule del priority 1")
+    return found
+
+
+@pytest.mark.lab(fresh=True)
+def test_every_pair_talks_round_a_pulled_cable_and_nothing_leaks(lab):
+    connect_outside(lab)
+    everywhere(lab, "cd /proc/sys/net/ipv4/conf/all; echo 0 >arp_announce; echo 1 >rp_filter")
+    before, gids = everywhere(lab, KERNEL), everywhere(lab, GIDS)
+    assert [node["address"] for node in done(lab)["nodes"]] == ADDRESSES
+    assert all_reach_all(lab) and everywhere(lab, GIDS) == gids
+    said = status(lab, 0)
+    assert [said["address"], *(peer["address"] for peer in said["peers"])] == ADDRESSES
+    assert re.search(rf"^node2 +{ADDRESSES[2]}$", sh(lab, 0, "twinrail status"), re.M)
+    flows = f"for port in $(seq 32); do ip route get {ADDRESSES[1]} ipproto tcp sport $port; done"
+    assert set(re.findall(r"dev (\S+) .*src (\S+)", sh(lab, 0, flows))) == {
+        (A, ADDRESSES[0]),
+        (B, ADDRESSES[0]),
+    }
+
+    lab.cable(0, 0, "down")
+    until(lambda: all_reach_all(lab), 10)
+    lab.cable(0, 0, "up")
+    until(lambda: A in sh(lab, 0, flows) and all_reach_all(lab))
+
+    sh(lab, 0, "echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter")
+    sh(lab, 1, "echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter")
+    assert leaks(lab) == []
+
+    done(lab, "--undo")
+    assert everywhere(lab, KERNEL) == before
+
+
+@pytest.mark.long
+@pytest.mark.lab(fresh=True)
+def test_the_owners_forwarding_stays_and_reaches_no_cluster_address(lab):
+    connect_outside(lab)
+    everywhere(lab, "echo 1 >/proc/sys/net/ipv4/ip_forward")
+    sh(lab, 2, f"echo 0 >/proc/sys/net/ipv4/conf/{A}/forwarding")
+    before = everywhere(lab, KERNEL)
+    done(lab)
+    assert leaks(lab) == ["to half", "from half"]
+    assert re.search(rf"iif {A} .*unreachable", sh(lab, 2, "ip rule"))
+    done(lab, "--undo")
+    assert everywhere(lab, KERNEL) == before
+
+    done(lab)
+    sh(lab, 0, "echo 0 >/proc/sys/net/ipv4/ip_forward")
+    until(lambda: sh(lab, 0, f"cat /proc/sys/net/ipv4/conf/{A}/forwarding") == "1\n")
+    assert all_reach_all(lab) and leaks(lab) == []
+
+
+@pytest.mark.long
+@pytest.mark.lab(fresh=True)
+def test_a_second_run_a_restart_and_a_replugged_nic_change_nothing(lab):
+    everywhere(lab, "echo 2 >/proc/sys/net/ipv4/conf/all/rp_filter")
+    assert "cluster address none -> 10.214.0.3" in setup(lab, "--dry-run").stdout
+    assert report(lab, "--no-enable", "--no-address")["result"] == "unchanged"
+    done(lab)
+    after = everywhere(lab, KERNEL)
+    watcher = lab.start(0, "ip", "-4", "monitor", "link", "address", "route", "rule")
+    assert report(lab, "--no-enable")["result"] == "unchanged"
+    watcher.terminate()
+    assert not watcher.communicate()[0]
+    assert "GLOO_SOCKET_IFNAME=twinrail0" in sh(lab, 0, "twinrail env")
+
+    sh(lab, 1, "labctl daemon stop")
+    assert all_reach_all(lab)
+    time.sleep(12)
+    assert passes(lab, 0, f"{PING} {ADDRESSES[1]}; {PING} {ADDRESSES[2]}")
+    sh(lab, 1, "labctl daemon start")
+    lab.nic(2, "remove")
+    lab.nic(2, "add")
+    until(lambda: everywhere(lab, KERNEL) == after and all_reach_all(lab))
+
+
+SSH = "ssh -o HostKeyAlias=node0 -o ConnectTimeout=30 -n $to true"
+UNIT = (CHECKOUT / "debian/twinrail.twinraild.service").read_text()
+PORTS = "--port rocep1s0f0,roceP2p1s0f0 --port rocep1s0f1,roceP2p1s0f1"
+
+
+def start_unit(lab, node):
+    """The packages' unit, whose sandbox the routes and iptables must get through."""
+    unit = UNIT.replace("/usr/bin/twinraild", f"/usr/local/bin/twinraild {PORTS}")
+    lab.on(node, "tee", "/etc/systemd/system/twinraild.service", input=unit)
+    sh(lab, node, "systemctl daemon-reload; systemctl start twinraild")
+
+
+@pytest.mark.long
+@SYSTEM
+def test_every_pair_can_ssh_beside_docker_and_ufw_and_after_a_reboot(lab):
+    def run(*words):
+        return lab.on(0, "twinrail", "setup", "--yes", "--no-enable", *words, timeout=300)
+
+    def prepare(node):
+        sh(lab, node, "labctl daemon stop")
+        start_unit(lab, node)
+
+    tools.install_firewalls(lab)
+    lab.each(prepare)
+    run("node1", "node2", "node3")
+    assert all_reach_all(lab, SSH)
+
+    # Each pair of opposite nodes now has a policy of DROP between them, whichever way they go.
+    for node in (0, 3):
+        tools.start_dockerd(lab, node)
+    for node in (1, 2):
+        sh(lab, node, "ufw allow in on enP7s7 to any port 22; ufw --force enable; ufw reload")
+    assert all("-P FORWARD DROP" in rules for rules in everywhere(lab, "iptables -S FORWARD"))
+    lab.cable(0, 0, "down")
+    until(lambda: all_reach_all(lab))
+    assert all_reach_all(lab, SSH)
+    assert not passes(lab, 3, SSH.replace("30", "3").replace("$to", lab.address(2, 0, "a")))
+    lab.cable(0, 0, "up")
+    sh(lab, 3, "iptables --flush")
+    until(lambda: "-j twinrail" in sh(lab, 3, "iptables -S FORWARD"))
+
+    lab.each(lambda node: (lab.reboot(node), start_unit(lab, node)))
+    for node in (1, 2):
+        sh(lab, node, "ufw --force enable")
+    until(lambda: all_reach_all(lab))
+    assert all_reach_all(lab, SSH)
+    assert everywhere(lab, "sysctl -n net.ipv4.fib_multipath_hash_policy") == ["1\n"] * 4
+
+    run("--undo")
+    assert not re.search("twinrail|2130", "".join(everywhere(lab, "iptables -S; ip rule; ip link")))

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+#include "router.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+#include "base/durable.h"
+#include "daemon/core/member_routes.h"
+#include "routing/firewall.h"
+
+#define LOOK_MS 100
+/* Others may take away what we have installed: a network manager, or a firewall that reloads. */
+#define REPAIR_MS 5000
+/* A route outlasts its reason by this, so that it stays while a daemon restarts. */
+#define LINGER_MS TWR_SILENT_MS
+
+/* Zero if there is none. */
+static uint32_t read_address(struct twr_node *node, const char *folder)
+{
+	char text[64];
+	struct in_addr address;
+
+	if (twr_file_read(folder, TWR_ROUTING_FILE, text, sizeof(text)) < 0)
+		return 0;
+	if (inet_pton(AF_INET, twr_trim(text), &address) == 1)
+		return ntohl(address.s_addr);
+	twr_complain(node, "%s/%s holds no IPv4 address; remove it, and run 'twinrail setup'",
+		     folder, TWR_ROUTING_FILE);
+	return 0;
+}
+
+static void set_fault(struct twr_router *router, struct twr_node *node, char *fault,
+		      const char *text)
+{
+	if (*text && strncmp(fault, text, TWR_REASON_SIZE - 1) != 0)
+		twr_log(node, "the cluster address: %s", text);
+	twr_format(fault, TWR_REASON_SIZE, "%s", text);
+	twr_print(node->address_fault, "%s",
+		  *router->fault ? router->fault : router->firewall_fault);
+}
+
+static void change_address(struct twr_router *router, struct twr_node *node,
+			   struct twr_tasks *tasks, uint32_t address)
+{
+	twr_task_cancel(tasks, router->firewall_task);
+	if (node->address && twr_routing_remove())
+		twr_log(node, "the cluster address: %s", twr_last_error());
+	*router = (struct twr_router){ .firewall_fault = "the firewall is being opened for it" };
+	*node->address_fault = '\0';
+	node->address = address;
+	twr_for_each_peer(peer, node)
+		peer->routed = false;
+	/* The next turn tells the others. */
+	twr_due(node, node->now + 1);
+}
+
+static int open_firewall(const void *routing)
+{
+	return twr_firewall_open(routing);
+}
+
+void twr_router_turn(struct twr_router *router, struct twr_node *node, struct twr_tasks *tasks,
+		     const struct twr_settings *settings)
+{
+	struct twr_routing wanted;
+	uint32_t address;
+
+	if (!twr_due(node, router->look_at))
+		return;
+	address = read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:
+			  read_address(node, settings->state);
+	if (address != node->address)
+		change_address(router, node, tasks, address);
+	router->look_at = node->now + LOOK_MS;
+	if (!address)
+		return;
+	twr_member_routes_choose(node, &wanted);
+	if (memcmp(&wanted, &router->routing, sizeof(wanted)) != 0) {
+		if (memcmp(wanted.halves, router->routing.halves, sizeof(wanted.halves)) != 0)
+			router->firewall_at = 0;
+		router->routing = wanted;
+		router->install_at = 0;
+		router->prune_at = node->now + LINGER_MS;
+	}
+	if (twr_every(node, &router->install_at, REPAIR_MS))
+		set_fault(router, node, router->fault,
+			  twr_routing_install(&wanted, node->now >= router->prune_at) ?
+				  twr_last_error() :
+				  "");
+	/* Only the rules keep what the firewall accepts from other networks. */
+	if (!*router->fault && router->firewall_task <= 0 &&
+	    twr_every(node, &router->firewall_at, REPAIR_MS))
+		router->firewall_task = twr_task_start(tasks, open_firewall, &wanted, true);
+}
+
+void twr_router_task_ended(struct twr_router *router, struct twr_node *node, int task,
+			   const char *failure)
+{
+	if (task != router->firewall_task)
+		return;
+	router->firewall_task = 0;
+	set_fault(router, node, router->firewall_fault, failure ?: "");
+}

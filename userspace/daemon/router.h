@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Keeps the kernel's part of the cluster address in step with the map. On a node to which set-up
+ * has given no address, it changes nothing.
+ */
+#ifndef TWR_DAEMON_ROUTER_H
+#define TWR_DAEMON_ROUTER_H
+
+#include "daemon/core/settings.h"
+#include "daemon/os/task.h"
+#include "routing/routing.h"
+
+struct twr_router {
+	struct twr_routing routing; /* as it was last installed */
+	uint64_t look_at, install_at, prune_at, firewall_at;
+	int firewall_task;
+	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
+};
+
+/* Call it after the node's turn. */
+void twr_router_turn(struct twr_router *router, struct twr_node *node, struct twr_tasks *tasks,
+		     const struct twr_settings *settings);
+void twr_router_task_ended(struct twr_router *router, struct twr_node *node, int task,
+			   const char *failure);
+
+#endif /* TWR_DAEMON_ROUTER_H */
