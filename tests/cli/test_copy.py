@@ -17,6 +17,8 @@ from cluster import TWINRAIL, Cluster
 MIB = 1 << 20
 HOME = Path("/proc/self/cwd")
 NAMES = ("with space", "new\nline", "-dash", "$(touch x)", "\udcff\x1b[31m", "n" * 255)
+# Root would otherwise ignore the modes.
+AS_A_USER = () if os.geteuid() else ("setpriv", "--bounding-set=-dac_override,-dac_read_search")
 needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 
 
@@ -31,7 +33,7 @@ def start(nodes, *words, **streams):
     env = {**nodes.env("a"), "TWINRAIL_BACKEND": "local", "PWD": str(HOME)}
     streams = {"stdin": subprocess.DEVNULL, **streams}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    argv = [TWINRAIL, "copy", *words]
+    argv = [*AS_A_USER, TWINRAIL, "copy", *words]
     return subprocess.Popen(argv, env=env, cwd=nodes.folder / "a", **pipes, **streams)
 
 
@@ -109,7 +111,7 @@ def test_a_cache_arrives_as_it_is_and_only_what_differs_is_sent_again(nodes):
     assert_same(nodes)
     assert copy(nodes, "./model/")[0]["sent_bytes"] < 0.01 * first["bytes"]
 
-    fill(model / "small/7", 7)
+    fill(model / "small/7", 7)  # in a folder that nobody may write in
     (model / f"blobs/{MIB + 1}").chmod(0o600)
     (nodes.folder / f"c/model/blobs/{MIB}").unlink()
     assert MIB < copy(nodes, "model")[0]["sent_bytes"] < 1.1 * MIB
@@ -167,6 +169,19 @@ def test_a_file_that_does_not_keep_still_is_named_and_the_old_one_stays(nodes, d
     assert (nodes.folder / "b/model/restless").read_bytes() == old
     assert os.listdir(nodes.folder / "c/model") == ["still"]
     assert_same(nodes, path="model/still")
+
+
+def test_what_cannot_be_read_is_named_and_arrives_once_it_can(nodes):
+    model = nodes.folder / "a/model"
+    closed = fill(model / "file", 1), fill(model / "folder/file", 1).parent
+    for path in closed:
+        path.chmod(0)
+    said = copy(nodes, "model", status=1)[1]
+    for path in closed:
+        assert f"model/{path.name} was not copied: Permission denied" in said
+        path.chmod(0o700)
+    copy(nodes, "model")
+    assert_same(nodes)
 
 
 @needs_strace

@@ -77,8 +77,12 @@ int twr_source_open(struct twr_copy_source *source, const char *path)
 		int kind = found->fts_info;
 
 		if (kind == FTS_DP ||
-		    !strncmp(found->fts_name, TWR_COPY_DRAFT, strlen(TWR_COPY_DRAFT)))
+		    ((kind == FTS_F || kind == FTS_SL) &&
+		     !strncmp(found->fts_name, TWR_COPY_DRAFT, strlen(TWR_COPY_DRAFT))))
 			continue;
+		/* It has just been listed, and its mode would lock a later copy out of it. */
+		if (kind == FTS_DNR)
+			free(source->entries[--source->count].is.name);
 		if (kind == FTS_D || kind == FTS_F || kind == FTS_SL)
 			add(source, found);
 		else if (kind == FTS_DEFAULT)
