@@ -115,6 +115,13 @@ def test_nccl_is_kept_from_verbs_devices_that_only_we_have_added(lab, own, disab
     assert done.stdout == f"{disabled}\n/dev/infiniband/uverbs0\n"
 
 
+def test_an_image_saved_here_is_loaded_there(lab):
+    sh(lab, 0, "docker tag job copied")
+    said = sh(lab, 0, "docker save copied | twinrail copy - -- docker load 2>&1")
+    assert "node1: Loaded image: copied:latest" in said
+    assert sh(lab, 1, "docker run --rm --network host copied busybox echo ran") == "ran\n"
+
+
 def test_odd_images_run(lab):
     switch(lab, "enable", "--local")
     script = f"""mkdir -p /tmp/odd/etc; cd /tmp/odd; cp /run/lab/bin/busybox /lib/ld-musl-* .
