@@ -4,12 +4,14 @@
 import json
 import re
 import subprocess
+import sys
 import time
 
 import pytest
 from twrlab import apt, cache, catalog
 from twrlab.cluster import wait_until_ready
-from twrlab.host import CHECKOUT, LabError, build_dir, native_arch, this_host
+from twrlab.docker import start_ssh
+from twrlab.host import CHECKOUT, LabError, build_dir, native_arch, run, this_host
 
 BUILD = build_dir(native_arch())
 PACKAGES = ("dash", "libc6", "libstdc++6")
@@ -313,3 +315,43 @@ def test_sockets_follow_the_addresses_of_half_a(lab):
     await_half("b", [0])
     change(1, "add", "169.254.0.2/16", "scope", "link")
     await_half("a")
+
+
+GLOO_JOB = """
+import os, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+terms = torch.arange(100000) * (rank + 1)
+dist.all_reduce(terms)
+right = torch.equal(terms, torch.arange(100000) * 10)
+print(rank, os.environ["GLOO_SOCKET_IFNAME"], os.environ["MASTER_ADDR"], right)
+dist.destroy_process_group()
+"""
+
+
+def pytorch():
+    """On amd64 PyPI's wheel brings CUDA's libraries along, and runs on the CPU all the same."""
+    wanted = "torch==2.11.0"
+    pip = [sys.executable, "-m", "pip", "install", "--no-cache-dir", wanted, "--target"]
+    try:
+        return cache.entry("pytorch", (wanted, sys.version_info[:2]), lambda to: run(*pip, to))
+    except LabError as error:
+        pytest.skip(f"cannot get PyTorch: {error}")
+
+
+@pytest.mark.long
+@pytest.mark.lab(topology="ring", nodes=4, memory=2048)
+def test_real_pytorch_runs_with_gloo_round_a_ring_from_one_command(lab):
+    packages = pytorch()
+    start_ssh(lab)
+    # Only set-up is told how ssh knows the opposite node.
+    lab.on(1, "sed", "-i", "s/^Host node3/Host far/", "/root/.ssh/config")
+    lab.on(1, "twinrail", "setup", "--yes", "--no-enable", "far", timeout=300)
+    head = json.loads(lab.on(1, "twinrail", "status", "--json").stdout)["address"]
+    (lab.share / "job.py").write_text(GLOO_JOB)
+    torchrun = ["env", f"PYTHONPATH={packages}", sys.executable, "-m", "torch.distributed.run"]
+    places = "--nnodes {nodes} --node-rank {rank} --master-addr {head} --master-port 29500"
+    argv = ["twinrail", "run", "--all", "--", *torchrun, *places.split(), lab.share / "job.py"]
+    lines = lab.on(1, *argv, timeout=600).stdout.splitlines()
+    for rank, node in enumerate([1, 0, 3, 2]):
+        assert f"node{node}: {rank} twinrail0 {head} True" in lines
