@@ -311,7 +311,9 @@ int twr_routing_install(const struct twr_routing *routing, bool prune)
 
 	error = error ?: step("add the routing rules", add_rules(socket, routing));
 	error = error ?: step("make the dummy interface " TWR_ROUTING_LINK, add_link(socket));
-	error = error ?: step("add it to " TWR_ROUTING_LINK, add_address(socket, routing->address));
+	error = error ?:
+			step("add the address to " TWR_ROUTING_LINK,
+			     add_address(socket, routing->address));
 	return error ?: step("set the routes", set_routes(socket, routing, prune));
 }
 

@@ -6,6 +6,7 @@ outside ---- node0 ==== node1        `outside` is a namespace of node0 that stan
              node3 ==== node2
 """
 
+import json
 import re
 import time
 
@@ -152,6 +153,26 @@ def test_a_second_run_a_restart_and_a_replugged_nic_change_nothing(lab):
     lab.nic(2, "remove")
     lab.nic(2, "add")
     until(lambda: everywhere(lab, KERNEL) == after and all_reach_all(lab))
+
+
+@pytest.mark.long
+@pytest.mark.lab(fresh=True)
+def test_they_move_from_a_new_network_and_back_if_the_run_fails(lab):
+    def findings():
+        said = json.loads(sh(lab, 0, "twinrail doctor --json", check=False))
+        return {finding["id"] for finding in said["findings"] if finding["severity"] != "info"}
+
+    known = findings()
+    done(lab)
+    assert findings() <= known
+    sh(lab, 2, "ip link add lan up type dummy; ip address add 10.214.0.200/25 dev lan")
+    setup(lab, "--yes", "--no-enable", hook=lambda _, order: order != "commit")
+    until(lambda: all_reach_all(lab))
+    assert [node["address"] for node in done(lab)["nodes"]] == [
+        address.replace(".0.", ".1.") for address in ADDRESSES
+    ]
+    sh(lab, 0, f"{PING} 10.214.1.3")
+    assert "10.214.0." not in sh(lab, 0, KERNEL)
 
 
 SSH = "ssh -o HostKeyAlias=node0 -o ConnectTimeout=30 -n $to true"
