@@ -7,7 +7,8 @@
 static const char help[] =
 	"Usage: twinrail leave [--json]\n"
 	"Takes this node out of its cluster: it erases the key, and the other members\n"
-	"forget it. Its network settings stay. Needs root, and that no job runs here.\n\n"
+	"forget it. It loses its cluster address, and its other network settings stay.\n"
+	"Needs root, and that no job runs here.\n\n"
 	"For a node that is lost, or no longer trusted, use 'twinrail remove' on another.\n";
 
 int twr_cmd_leave(int argc, char **argv)

@@ -8,6 +8,7 @@
 #include "daemon/os/store.h"
 #include "loop.h"
 #include "term/message.h"
+#include "routing/routing.h"
 #include "term/options.h"
 
 #define UNSET UINT32_MAX
@@ -24,6 +25,7 @@ static const char help[] =
 	"  --backend NAME        auto, kernel or verbs (auto)\n"
 	"  --state DIR           Where the cluster's key is kept (" TWR_STATE_FOLDER ")\n"
 	"  --root DIR            Read DIR/sys and DIR/etc\n"
+	"  --drop-address        Only take the cluster address out of the kernel\n"
 	"  --help, --version\n\n"
 	"The socket is $" TWR_SOCKET_VARIABLE ", or " TWR_SOCKET_PATH ".\n";
 
@@ -61,7 +63,7 @@ int main(int argc, char **argv)
 		.settings = { .state = TWR_STATE_FOLDER, .root = "" },
 		.flags.backend = UNSET,
 	};
-	bool version = false;
+	bool version = false, drop = false;
 	const struct twr_option options[] = {
 		{ "port", .take = take_setting, .context = &request.flags },
 		{ "half-mbit", .take = take_setting, .context = &request.flags },
@@ -70,6 +72,7 @@ int main(int argc, char **argv)
 		{ "check", .flag = &request.check },
 		{ "state", .text = &request.settings.state },
 		{ "root", .text = &request.settings.root },
+		{ "drop-address", .flag = &drop },
 		{ "version", .flag = &version },
 		{ 0 },
 	};
@@ -86,6 +89,10 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	if (version)
 		return printf("twinraild %s\n", twr_version()) < 0;
+	if (drop && twr_routing_remove())
+		twr_die("%s", twr_last_error());
+	if (drop)
+		return EXIT_SUCCESS;
 	if (configure(&request)) {
 		twr_say("%s", twr_last_error());
 		return TWR_EXIT_USAGE;

@@ -45,7 +45,8 @@ static void change_address(struct twr_router *router, struct twr_node *node,
 	twr_task_cancel(tasks, router->firewall_task);
 	if (node->address && twr_routing_remove())
 		twr_log(node, "the cluster address: %s", twr_last_error());
-	*router = (struct twr_router){ .firewall_fault = "the firewall is being opened for it" };
+	*router = (struct twr_router){ .member = router->member,
+				       .firewall_fault = "the firewall is being opened for it" };
 	*node->address_fault = '\0';
 	node->address = address;
 	twr_for_each_peer(peer, node)
@@ -65,6 +66,10 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 	struct twr_routing wanted;
 	uint32_t address;
 
+	/* The address was that cluster's, and in another it could be a member's. */
+	if (router->member && !node->cluster && twr_file_remove(settings->state, TWR_ROUTING_FILE))
+		twr_log(node, "the cluster address: %s", twr_last_error());
+	router->member = node->cluster;
 	if (!twr_due(node, router->look_at))
 		return;
 	address = read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:

@@ -15,9 +15,13 @@
 #include "base/sysfs.h"
 #include "firewall.h"
 
-/* The priorities of our rules. Packets for this node's own addresses never come this far. */
+/* Our rules begin at this priority, or at a lower multiple of BAND that is ahead of all others'. */
+#define FIRST_PRIORITY 2130U
+#define BAND 10U
+
+/* Their places in the band. Packets for this node's own addresses never come this far. */
 enum {
-	RULE_OWN = 2130, /* this node reaches the members */
+	RULE_OWN, /* this node reaches the members */
 	RULE_TRANSIT, /* members reach each other through the halves */
 	RULE_NONE_TO, /* nothing else reaches a member's address */
 	RULE_NONE_FROM, /* or is reached from one */
@@ -106,7 +110,8 @@ static int set_rule(struct nl_sock *socket, bool wanted, uint32_t priority, cons
 		return -NLE_NOMEM;
 	rtnl_rule_set_family(rule, AF_INET);
 	rtnl_rule_set_prio(rule, priority);
-	rtnl_rule_set_action(rule, priority <= RULE_TRANSIT ? FR_ACT_TO_TBL : FR_ACT_UNREACHABLE);
+	rtnl_rule_set_action(rule,
+			     priority % BAND <= RULE_TRANSIT ? FR_ACT_TO_TBL : FR_ACT_UNREACHABLE);
 	/* The table marks it as ours. networkd deletes others' rules, unless they are the kernel's. */
 	rtnl_rule_set_table(rule, TWR_ROUTING_TABLE);
 	rtnl_rule_set_protocol(rule, RTPROT_KERNEL);
@@ -150,14 +155,68 @@ static int set_forwarding(struct nl_sock *socket, const char *netdev, bool on)
 	return error;
 }
 
-static int start_forwarding(struct nl_sock *socket, const char *half)
+static int start_forwarding(struct nl_sock *socket, uint32_t band, const char *half)
 {
 	bool by_owner = forwards("all");
 
 	if (forwards(half))
-		return by_owner ? set_rule(socket, false, RULE_GUARD, half, NULL, NULL) : 0;
-	return set_rule(socket, true, by_owner ? RULE_LASTING_GUARD : RULE_GUARD, half, NULL, NULL) ?:
+		return by_owner ? set_rule(socket, false, band + RULE_GUARD, half, NULL, NULL) : 0;
+	return set_rule(socket, true, band + (by_owner ? RULE_LASTING_GUARD : RULE_GUARD), half, NULL, NULL) ?:
 		       set_forwarding(socket, half, true);
+}
+
+static bool is_ours(struct rtnl_rule *rule)
+{
+	return rtnl_rule_get_table(rule) == TWR_ROUTING_TABLE;
+}
+
+/*
+ * A rule that is added with no priority, as by a VPN, gets ahead of all but the kernel's own. One
+ * that leaves no room before it was put there on purpose.
+ */
+static uint32_t choose_band(struct nl_cache *rules)
+{
+	uint32_t band = FIRST_PRIORITY;
+
+	for_each_object(object, rules) {
+		uint32_t priority = rtnl_rule_get_prio((struct rtnl_rule *)object);
+
+		if (priority >= 2 * BAND && priority < band + BAND &&
+		    !is_ours((struct rtnl_rule *)object))
+			band = (priority / BAND - 1) * BAND;
+	}
+	return band;
+}
+
+/* Moves @rule to @band, with no moment in which it is missing. One for an earlier subnet just goes. */
+static int move_rule(struct nl_sock *socket, struct rtnl_rule *rule, uint32_t band,
+		     struct nl_addr *members)
+{
+	struct nl_addr *from = rtnl_rule_get_src(rule), *to = rtnl_rule_get_dst(rule);
+	uint32_t priority = rtnl_rule_get_prio(rule), wanted = band + priority % BAND;
+	bool stale = (from || to) && nl_addr_cmp(from ?: to, members);
+	const char *iif = rtnl_rule_get_iif(rule);
+
+	if (!stale && priority == wanted)
+		return 0;
+	return (stale ? 0 : set_rule(socket, true, wanted, iif, from, to)) ?:
+		       set_rule(socket, false, priority, iif, from, to);
+}
+
+static int move_rules(struct nl_sock *socket, uint32_t *band, struct nl_addr *members)
+{
+	struct nl_cache *rules;
+	int error = rtnl_rule_alloc_cache(socket, AF_INET, &rules);
+
+	if (error)
+		return error;
+	*band = choose_band(rules);
+	for_each_object(object, rules) {
+		if (!error && is_ours((struct rtnl_rule *)object))
+			error = move_rule(socket, (struct rtnl_rule *)object, *band, members);
+	}
+	nl_cache_free(rules);
+	return error;
 }
 
 /* The rules that refuse come first, and forwarding last, so that nothing leaks in between. */
@@ -165,19 +224,18 @@ static int add_rules(struct nl_sock *socket, const struct twr_routing *routing)
 {
 	twr_auto(put_address) struct nl_addr *members =
 		ipv4(twr_routing_subnet(routing->address), TWR_ROUTING_PREFIX);
-	int error;
+	uint32_t band = 0;
+	int error = members ? move_rules(socket, &band, members) : -NLE_NOMEM;
 
-	if (!members)
-		return -NLE_NOMEM;
-	error = set_rule(socket, true, RULE_NONE_TO, NULL, NULL, members)	    ?:
-			set_rule(socket, true, RULE_NONE_FROM, NULL, members, NULL) ?:
-			set_rule(socket, true, RULE_OWN, "lo", NULL, members);
+	error = error ?: set_rule(socket, true, band + RULE_NONE_TO, NULL, NULL, members);
+	error = error ?: set_rule(socket, true, band + RULE_NONE_FROM, NULL, members, NULL);
+	error = error ?: set_rule(socket, true, band + RULE_OWN, "lo", NULL, members);
 	for (unsigned int i = 0; !error && i < TWR_HALVES; i++) {
 		const char *half = routing->halves[i];
 
 		if (*half)
-			error = set_rule(socket, true, RULE_TRANSIT, half, members, members) ?:
-					start_forwarding(socket, half);
+			error = set_rule(socket, true, band + RULE_TRANSIT, half, members, members) ?:
+					start_forwarding(socket, band, half);
 	}
 	return error;
 }
@@ -185,11 +243,11 @@ static int add_rules(struct nl_sock *socket, const struct twr_routing *routing)
 /* A guard is also the record that its half did not forward before. */
 static int remove_rule(struct nl_sock *socket, struct rtnl_rule *rule)
 {
-	uint32_t priority = rtnl_rule_get_prio(rule);
+	uint32_t priority = rtnl_rule_get_prio(rule), place = priority % BAND;
 	const char *iif = rtnl_rule_get_iif(rule);
 	int error = 0;
 
-	if (iif && (priority == RULE_LASTING_GUARD || (priority == RULE_GUARD && !forwards("all"))))
+	if (iif && (place == RULE_LASTING_GUARD || (place == RULE_GUARD && !forwards("all"))))
 		error = set_forwarding(socket, iif, false);
 	return error ?: set_rule(socket, false, priority, iif, NULL, NULL);
 }
@@ -202,7 +260,7 @@ static int remove_rules(struct nl_sock *socket)
 	if (error)
 		return error;
 	for_each_object(object, rules) {
-		if (rtnl_rule_get_table((struct rtnl_rule *)object) == TWR_ROUTING_TABLE)
+		if (is_ours((struct rtnl_rule *)object))
 			error = remove_rule(socket, (struct rtnl_rule *)object) ?: error;
 	}
 	nl_cache_free(rules);
@@ -321,10 +379,9 @@ int twr_routing_remove(void)
 {
 	static const struct twr_routing none;
 	twr_auto(close_socket) struct nl_sock *socket = NULL;
-	int error = open_socket(&socket);
+	int closed = twr_firewall_close(), error = open_socket(&socket);
 
-	error = error ?: twr_firewall_close();
 	error = error ?: step("remove the routes", prune_routes(socket, &none));
 	error = error ?: step("remove " TWR_ROUTING_LINK, remove_link(socket));
-	return error ?: step("remove the routing rules", remove_rules(socket));
+	return error ?: step("remove the routing rules", remove_rules(socket)) ?: closed;
 }

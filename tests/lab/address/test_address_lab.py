@@ -108,8 +108,27 @@ def test_every_pair_talks_round_a_pulled_cable_and_nothing_leaks(lab):
     sh(lab, 1, "echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter")
     assert leaks(lab) == []
 
+    # As wg-quick does, with no priority.
+    sh(lab, 0, "ip route add default dev lan table 51; ip rule add not fwmark 51 lookup 51")
+    until(lambda: sh(lab, 0, "ip rule").splitlines()[-3].endswith("lookup 51"))
+    assert all_reach_all(lab) and leaks(lab) == []
+    sh(lab, 0, "ip rule del lookup 51; ip route flush table 51")
+
     done(lab, "--undo")
     assert everywhere(lab, KERNEL) == before
+
+
+@pytest.mark.long
+@pytest.mark.lab(fresh=True)
+def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
+    held = "ip rule; ip link; grep 1 /proc/sys/net/ipv4/conf/*/forwarding || true"
+    done(lab)
+    sh(lab, 1, "labctl daemon stop; twinraild --drop-address")
+    assert not re.search("2130|twinrail0|forwarding", sh(lab, 1, held))
+    sh(lab, 1, "labctl daemon start")
+    until(lambda: all_reach_all(lab))
+    sh(lab, 2, "twinrail leave")
+    until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 2, held)))
 
 
 @pytest.mark.long

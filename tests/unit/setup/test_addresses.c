@@ -72,6 +72,18 @@ static void a_newcomer_takes_no_address_of_a_member(void **state)
 	assert_addresses("10.214.7.4 10.214.7.3 10.214.7.1");
 }
 
+static void a_member_that_is_off_does_not_choose_the_subnet(void **state)
+{
+	on_a_switch(2);
+	member(0, "10.214.1.1");
+	member(1, "10.214.1.2");
+	for (unsigned int node = 0; node < 2; node++)
+		NODE(node)->peers[NODE(node)->peer_count++] = (struct twr_survey_peer){
+			.name = "off", .joined = true, .address = number("198.51.100.3")
+		};
+	assert_addresses("10.214.1.1 10.214.1.2");
+}
+
 static void they_move_from_a_network_that_a_node_has_gained(void **state)
 {
 	on_a_switch(2);
@@ -107,6 +119,7 @@ int main(void)
 		cmocka_unit_test(a_second_plan_is_empty_unless_a_sysctl_is_lost),
 		cmocka_unit_test(they_keep_clear_of_every_network),
 		cmocka_unit_test(a_newcomer_takes_no_address_of_a_member),
+		cmocka_unit_test(a_member_that_is_off_does_not_choose_the_subnet),
 		cmocka_unit_test(they_move_from_a_network_that_a_node_has_gained),
 		cmocka_unit_test(new_subnets_of_halves_keep_clear_of_them),
 		cmocka_unit_test(an_older_release_and_no_address_get_none),

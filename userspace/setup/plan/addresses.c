@@ -35,21 +35,28 @@ static void list_holders(struct holders *holders, const struct twr_setup_plan *p
 	}
 }
 
-/* The first holder's subnet that is in no network's way, or else a new one. Zero if none is free. */
+/*
+ * The first subnet of a node that was reached and is in no network's way, or else a new one. Zero if
+ * none is free. What other members have announced decides nothing.
+ */
 static uint32_t choose_subnet(struct twr_setup_plan *plan, const struct holders *holders,
 			      const struct twr_subnet_claims *claims)
 {
 	struct twr_prefix subnet;
+	bool first = true;
 
 	twr_for_each(holder, holders->all, holders->count) {
+		if (holder->node < 0)
+			continue;
 		subnet = twr_ipv4(twr_routing_subnet(holder->address), TWR_ROUTING_PREFIX);
 		if (!twr_subnet_is_in_use(claims, &subnet))
 			return twr_ipv4_number(&subnet);
-		if (holder == holders->all)
+		if (first)
 			twr_words_format(
 				&plan->notes,
 				"The cluster addresses move, because %s overlaps another network of a node.",
 				TWR_PREFIX(&subnet));
+		first = false;
 	}
 	return twr_subnet_find_free(claims, true, &subnet) ? twr_ipv4_number(&subnet) : 0;
 }
