@@ -195,8 +195,7 @@ static int send_surroundings(bool as_root)
 	twr_settings_inherit(&variables, &own);
 	if (!as_root)
 		twr_env_import(&variables, "PATH", &own);
-	for_each_rank(rank)
-	{
+	for_each_rank(rank) {
 		twr_for_each_word(variable, &variables) {
 			if (*variable != twr_env_find(&variables, TWR_SOCKET_VARIABLE))
 				order(rank, TWR_RUN_VARIABLE, *variable);
@@ -293,17 +292,16 @@ static int prepare(char *const *argv, bool as_root)
 	if (error)
 		return error;
 	job.ranks = twr_zalloc(job.nodes.count, sizeof(*job.ranks));
-	for_each_rank(rank)
-	{
+	for_each_rank(rank) {
 		rank->node = &job.nodes.of[rank - job.ranks];
 		rank->lines[0].out = stdout;
 		rank->lines[1].out = stderr;
 		rank->status = -1;
 	}
 	error = send_surroundings(as_root);
-	for_each_rank(rank) error = error ?: await_ready(rank);
 	for_each_rank(rank)
-	{
+		error = error ?: await_ready(rank);
+	for_each_rank(rank) {
 		for (char *const *word = argv; *word && !error; word++)
 			error = send_word(rank, *word);
 		twr_for_each_word(word, &job.options->worker_words)
@@ -317,8 +315,7 @@ static int prepare(char *const *argv, bool as_root)
 /* An agent takes the first order to end that it gets, and any other as a ping. */
 static void supervise(void)
 {
-	for_each_rank(rank)
-	{
+	for_each_rank(rank) {
 		order(rank, job.options->dry ? TWR_RUN_SHOW : TWR_RUN_START, "");
 		if (twr_thread_start(&rank->thread, "rank", follow, rank))
 			twr_die("cannot start a thread");
@@ -331,7 +328,8 @@ static void supervise(void)
 			order(rank, job.stopping || rank->lost ? TWR_RUN_STOP : kind, "");
 		twr_alarm_sleep(&job.alarm, TWR_AGENT_PING_MS * TWR_NS_PER_MS);
 	}
-	for_each_rank(rank) pthread_join(rank->thread, NULL);
+	for_each_rank(rank)
+		pthread_join(rank->thread, NULL);
 }
 
 static void report(const struct rank *rank)
@@ -373,7 +371,8 @@ int twr_run_all(const struct twr_run_all *options, char *const *argv)
 		fail(twr_cli_fail("%s", twr_last_error()), true);
 	} else {
 		supervise();
-		for_each_rank(rank) report(rank);
+		for_each_rank(rank)
+			report(rank);
 	}
 	twr_nodes_close(&job.nodes);
 	free(job.ranks);

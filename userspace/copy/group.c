@@ -109,8 +109,7 @@ bool twr_copy_group_listen(struct twr_copy_group *group, int fd, int ms)
 		poll(fds, 2 * count, ms);
 		ms = 0;
 		heard = false;
-		for_each_in(node, group->alive)
-		{
+		for_each_in(node, group->alive) {
 			if (fds[count + node].revents)
 				twr_remote_listen(&group->nodes->of[node].remote);
 			if (fds[node].revents)
@@ -132,7 +131,8 @@ void twr_copy_group_open(struct twr_copy_group *group, const struct twr_packer *
 	the_group = group;
 	group->alive = (1U << group->nodes->count) - 2;
 	group->spare = twr_frame_room();
-	for_each_in(node, group->alive) tell(group, node, task);
+	for_each_in(node, group->alive)
+		tell(group, node, task);
 }
 
 static int has_lost_member(void)
@@ -150,8 +150,7 @@ static int gather(struct twr_copy_group *group, uint32_t members)
 	randombytes_buf(secret, sizeof(secret));
 	sodium_bin2hex(order.secret, sizeof(order.secret), secret, sizeof(secret));
 	group->members = group->joined = members;
-	for_each_in(node, members)
-	{
+	for_each_in(node, members) {
 		order.rank++;
 		tell(group, node, twr_pack_fields(&TWR_PACKER(64), twr_copy_order_format, &order));
 	}
@@ -167,7 +166,8 @@ static void disband(struct twr_copy_group *group)
 {
 	twr_comm_destroy(group->comm);
 	group->comm = NULL;
-	for_each_in(node, group->joined) tell(group, node, &TWR_PACKER(1));
+	for_each_in(node, group->joined)
+		tell(group, node, &TWR_PACKER(1));
 	while (group->joined)
 		twr_copy_group_listen(group, -1, -1);
 }
@@ -175,8 +175,7 @@ static void disband(struct twr_copy_group *group)
 /* Every process is well, so a path has failed. Those that cannot be reached alone are dropped. */
 static void drop_unreachable(struct twr_copy_group *group, bool all)
 {
-	for_each_in(node, group->alive)
-	{
+	for_each_in(node, group->alive) {
 		bool lost = all || (group->alive & 1U << node && gather(group, 1U << node));
 
 		disband(group);

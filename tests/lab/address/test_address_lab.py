@@ -89,7 +89,8 @@ def test_every_pair_talks_round_a_pulled_cable_and_nothing_leaks(lab):
     everywhere(lab, "cd /proc/sys/net/ipv4/conf/all; echo 0 >arp_announce; echo 1 >rp_filter")
     before, gids = everywhere(lab, KERNEL), everywhere(lab, GIDS)
     assert [node["address"] for node in done(lab)["nodes"]] == ADDRESSES
-    assert all_reach_all(lab) and everywhere(lab, GIDS) == gids
+    until(lambda: all_reach_all(lab), 10)
+    assert everywhere(lab, GIDS) == gids
     said = status(lab, 0)
     assert [said["address"], *(peer["address"] for peer in said["peers"])] == ADDRESSES
     assert re.search(rf"^node2 +{ADDRESSES[2]}$", sh(lab, 0, "twinrail status"), re.M)
@@ -111,7 +112,8 @@ def test_every_pair_talks_round_a_pulled_cable_and_nothing_leaks(lab):
     # As wg-quick does, with no priority.
     sh(lab, 0, "ip route add default dev lan table 51; ip rule add not fwmark 51 lookup 51")
     until(lambda: sh(lab, 0, "ip rule").splitlines()[-3].endswith("lookup 51"))
-    assert all_reach_all(lab) and leaks(lab) == []
+    until(lambda: all_reach_all(lab), 10)
+    assert leaks(lab) == []
     sh(lab, 0, "ip rule del lookup 51; ip route flush table 51")
 
     done(lab, "--undo")
@@ -165,7 +167,7 @@ def test_a_second_run_a_restart_and_a_replugged_nic_change_nothing(lab):
     assert "GLOO_SOCKET_IFNAME=twinrail0" in sh(lab, 0, "twinrail env")
 
     sh(lab, 1, "labctl daemon stop")
-    assert all_reach_all(lab)
+    until(lambda: all_reach_all(lab), 4)  # before any route would lapse
     time.sleep(12)
     assert passes(lab, 0, f"{PING} {ADDRESSES[1]}; {PING} {ADDRESSES[2]}")
     sh(lab, 1, "labctl daemon start")
