@@ -227,6 +227,7 @@ def test_every_pair_can_ssh_beside_docker_and_ufw_and_after_a_reboot(lab):
     for node in (0, 3):
         tools.start_dockerd(lab, node)
     for node in (1, 2):
+        sh(lab, node, "ufw allow 4791/udp")  # soft-RoCE goes through the firewall, unlike a NIC's
         sh(lab, node, "ufw allow in on enP7s7 to any port 22; ufw --force enable; ufw reload")
     assert all("-P FORWARD DROP" in rules for rules in everywhere(lab, "iptables -S FORWARD"))
     lab.cable(0, 0, "down")
