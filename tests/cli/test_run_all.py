@@ -129,7 +129,9 @@ def test_arguments_arrive_as_typed_and_no_shell_sees_them(ring):
 
 def test_each_command_gets_what_plain_run_gives_with_our_folder_and_path(ring):
     (ring.folder / "tools").mkdir()
-    (ring.folder / "tools/tool").write_text("#!/bin/sh\npwd; env; grep ^Sig[BI] /proc/$$/status")
+    (ring.folder / "tools/tool").write_text(
+        "#!/bin/sh\npwd; env; exec grep ^Sig[BI] /proc/$$/status"
+    )
     (ring.folder / "tools/tool").chmod(0o755)
     ring.script("tool", "#!/bin/sh\nexit 9")
     (ring.folder / "a/way").write_text(

@@ -73,7 +73,7 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 	if (!twr_due(node, router->look_at))
 		return;
 	address = read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:
-			  read_address(node, settings->state);
+			  (node->cluster ? read_address(node, settings->state) : 0);
 	if (address != node->address)
 		change_address(router, node, tasks, address);
 	router->look_at = node->now + LOOK_MS;

@@ -10,8 +10,7 @@
 
 #define CHAIN "twinrail"
 
-/* The daemon's peers would give it up if it waited long for the lock. */
-#define iptables(...) twr_program("iptables", "--wait=1", __VA_ARGS__)
+#define iptables(...) twr_program("iptables", "--wait", __VA_ARGS__)
 /* Puts a rule at the head of its chain, unless the chain has it. */
 #define insert(...) (iptables("--check", __VA_ARGS__) ? iptables("--insert", __VA_ARGS__) : 0)
 

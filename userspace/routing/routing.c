@@ -167,7 +167,10 @@ static int start_forwarding(struct nl_sock *socket, uint32_t band, const char *h
 
 static bool is_ours(struct rtnl_rule *rule)
 {
-	return rtnl_rule_get_table(rule) == TWR_ROUTING_TABLE;
+	uint8_t protocol;
+
+	return rtnl_rule_get_table(rule) == TWR_ROUTING_TABLE &&
+	       !rtnl_rule_get_protocol(rule, &protocol) && protocol == RTPROT_KERNEL;
 }
 
 /*
@@ -188,21 +191,21 @@ static uint32_t choose_band(struct nl_cache *rules)
 	return band;
 }
 
-/* Moves @rule to @band, with no moment in which it is missing. One for an earlier subnet just goes. */
+/* Copies @rule to @band, or with @copied removes it where it was. One for an earlier subnet just goes. */
 static int move_rule(struct nl_sock *socket, struct rtnl_rule *rule, uint32_t band,
-		     struct nl_addr *members)
+		     struct nl_addr *members, bool copied)
 {
 	struct nl_addr *from = rtnl_rule_get_src(rule), *to = rtnl_rule_get_dst(rule);
 	uint32_t priority = rtnl_rule_get_prio(rule), wanted = band + priority % BAND;
 	bool stale = (from || to) && nl_addr_cmp(from ?: to, members);
-	const char *iif = rtnl_rule_get_iif(rule);
 
-	if (!stale && priority == wanted)
+	if (!is_ours(rule) || (stale ? !copied : priority == wanted))
 		return 0;
-	return (stale ? 0 : set_rule(socket, true, wanted, iif, from, to)) ?:
-		       set_rule(socket, false, priority, iif, from, to);
+	return set_rule(socket, !copied, copied ? priority : wanted, rtnl_rule_get_iif(rule), from,
+			to);
 }
 
+/* The old rules go last to first, so that none that refuses is ever ahead of all that allow. */
 static int move_rules(struct nl_sock *socket, uint32_t *band, struct nl_addr *members)
 {
 	struct nl_cache *rules;
@@ -211,10 +214,13 @@ static int move_rules(struct nl_sock *socket, uint32_t *band, struct nl_addr *me
 	if (error)
 		return error;
 	*band = choose_band(rules);
-	for_each_object(object, rules) {
-		if (!error && is_ours((struct rtnl_rule *)object))
-			error = move_rule(socket, (struct rtnl_rule *)object, *band, members);
-	}
+	for_each_object(object, rules)
+		error = error ?:
+				move_rule(socket, (struct rtnl_rule *)object, *band, members,
+					  false);
+	for (struct nl_object *object = nl_cache_get_last(rules); object && !error;
+	     object = nl_cache_get_prev(object))
+		error = move_rule(socket, (struct rtnl_rule *)object, *band, members, true);
 	nl_cache_free(rules);
 	return error;
 }

@@ -125,6 +125,9 @@ def test_every_pair_talks_round_a_pulled_cable_and_nothing_leaks(lab):
 def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
     held = "ip rule; ip link; grep 1 /proc/sys/net/ipv4/conf/*/forwarding || true"
     done(lab)
+    # The owner's own rule for our table is not one of ours.
+    sh(lab, 0, "ip rule add to 192.0.2.1 lookup 2130")
+    until(lambda: sh(lab, 0, "ip rule").splitlines()[-3].endswith("to 192.0.2.1 lookup 2130"))
     sh(lab, 1, "labctl daemon stop; twinraild --drop-address")
     assert not re.search("2130|twinrail0|forwarding", sh(lab, 1, held))
     sh(lab, 1, "labctl daemon start")
