@@ -115,7 +115,7 @@ int twr_call_check(const struct twr_comm *comm, const struct twr_call_args *call
 	return error ? error : check_buffers(comm, call, call->count * size, stream);
 }
 
-static uint64_t name_of(const struct twr_call_args *call)
+uint64_t twr_call_name(const struct twr_call_args *call)
 {
 	if (call->collective == TWR_COLLECTIVE_BROADCAST)
 		return twr_call(call->collective, call->count, call->type, call->root);
@@ -126,7 +126,7 @@ static uint64_t name_of(const struct twr_call_args *call)
 struct twr_work twr_call_plan(const struct twr_comm *comm, const struct twr_call_args *call)
 {
 	const struct twr_type_info *type = twr_type_info(call->type);
-	uint64_t name = name_of(call);
+	uint64_t name = twr_call_name(call);
 	struct twr_need need = {
 		.collective = call->collective,
 		.bytes = call->count * type->size,
@@ -245,8 +245,8 @@ static int run_uneven(struct twr_comm *comm, struct twr_work *work, const uint64
 	error = twr_call_execute(comm, &counts, stream);
 	if (error && !twr_comm_check(comm))
 		return error;
-	later = twr_call_execute(comm, work,
-				 stream); /* after a failure too, to poison the output */
+	/* After a failure too, to poison the output. */
+	later = twr_call_execute(comm, work, stream);
 	return error ? error : later;
 }
 

@@ -32,7 +32,8 @@ struct twr_buffer twr_call_input(const struct twr_comm *comm, const struct twr_c
 struct twr_buffer twr_call_output(const struct twr_comm *comm, const struct twr_call_args *call);
 int twr_call_check(const struct twr_comm *comm, const struct twr_call_args *call,
 		   const void *stream);
-/* For a call that has passed that check. */
+/* These two are for a call that has passed that check. Its name is its twr_call(). */
+uint64_t twr_call_name(const struct twr_call_args *call);
 struct twr_work twr_call_plan(const struct twr_comm *comm, const struct twr_call_args *call);
 /* Memory as large as comm->rows, in which one work on @stream leaves numbers for the next. */
 uint64_t *twr_call_scratch(struct twr_comm *comm, const void *stream);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Connects each rank of a communicator to its neighbours, and has them agree on how to plan. */
 #include <errno.h>
-#include <time.h>
 #include <sys/param.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/wait.h"
@@ -211,7 +211,10 @@ static int receive_hellos(struct twr_comm *comm)
 	return error;
 }
 
-/* The newest measurement wins, so tuning on one node is enough. A rank with no GPU packs slowly. */
+/*
+ * The newest measurement wins, so tuning on one node is enough. If a rank has no GPU, its lower
+ * rate of packing holds for all.
+ */
 static int agree_on_model(struct twr_comm *comm)
 {
 	struct twr_need need = { TWR_COLLECTIVE_ALL_GATHER, .bytes = sizeof(comm->model) };

@@ -128,7 +128,7 @@ static void vote(struct run *run, uint64_t ballot)
 					.collective = TWR_COLLECTIVE_ALL_GATHER };
 	struct twr_work work = twr_call_plan(run->comm, &gather);
 
-	work.call = twr_call_plan(run->comm, run->calls).call;
+	work.call = twr_call_name(run->calls);
 	work.fusion = (struct twr_fusion){ TWR_ROLE_VOTE, .ballot = ballot, .ballots = ballots };
 	execute(run, &work);
 }
@@ -138,16 +138,17 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 {
 	struct run run = { comm, calls, count, stream, 0 };
 	struct twr_work fused;
-	bool fuses;
+	bool votes, fuses;
 
 	twr_for_each(call, calls, count)
 		run.error = run.error ?: twr_call_check(comm, call, stream);
 	run.error = run.error ?: twr_call_enter(comm, stream);
 	if (run.error)
 		return run.error;
-	fuses = count > 1 && opens_with_vote(&run) && !is_chained(&run) &&
+	votes = opens_with_vote(&run);
+	fuses = votes && count > 1 && !is_chained(&run) &&
 		plan_fused(&run, &fused) < ns_apart(&run);
-	if (opens_with_vote(&run))
+	if (votes)
 		vote(&run, fuses ? count : 0);
 	if (fuses)
 		execute(&run, &fused);
