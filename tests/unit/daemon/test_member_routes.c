@@ -78,6 +78,25 @@ static void a_ring_goes_the_short_way_and_round_a_pulled_cable(void **state)
 	}
 }
 
+static void routes_go_round_a_cable_until_it_has_addresses(void **state)
+{
+	struct twr_ports addressed;
+
+	net_ring(5, 1);
+	addressed = HOST(0)->ports;
+	memset(HOST(0)->ports.halves[0].gids[TWR_GID_IPV4].raw, 0, TWR_GID_SIZE);
+	memset(HOST(0)->ports.halves[1].gids[TWR_GID_IPV4].raw, 0, TWR_GID_SIZE);
+	give_addresses();
+	net_run(5000);
+	assert_int_equal(__builtin_popcount(ask_up(HOST(0), HOST(1))), 2);
+	assert_all_reach_all(4);
+	assert_int_equal(follow(0, 1), 0x1f);
+	HOST(0)->ports = addressed;
+	host_rescan(HOST(0));
+	net_run(5000);
+	assert_all_reach_all(2);
+}
+
 static void a_switch_has_direct_routes(void **state)
 {
 	net_switch(4, 1);
@@ -130,6 +149,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		net_test(a_ring_goes_the_short_way_and_round_a_pulled_cable),
+		net_test(routes_go_round_a_cable_until_it_has_addresses),
 		net_test(a_switch_has_direct_routes),
 		net_test(a_stopped_daemon_is_reached_by_its_neighbours_and_passed_by),
 		net_test(a_member_with_no_address_or_a_foreign_one_carries_nothing),

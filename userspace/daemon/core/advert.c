@@ -24,6 +24,8 @@ static const struct twr_pack_field advert_format[] = {
 	TWR_FIELD(twr_advert_fields, traffic_class, TWR_AS_U8),
 	TWR_LATER,
 	TWR_FIELD(twr_advert_fields, address, TWR_AS_U32),
+	TWR_LATER,
+	TWR_FIELD(twr_advert_fields, without_ipv4, TWR_AS_U64),
 	{ 0 },
 };
 

@@ -29,6 +29,7 @@ struct twr_advert_fields {
 	} links[TWR_MAX_NODES];
 	uint8_t traffic_class;
 	uint32_t address;
+	uint64_t without_ipv4; /* a mask of the links whose rails cannot carry cluster addresses */
 };
 
 /* Of two adverts of one node, the one with the greater stamp stands. Zero is no advert. */

@@ -56,6 +56,37 @@ static void add_hops(struct twr_member_route *route, const struct twr_node *node
 	}
 }
 
+bool twr_member_routes_can_use(const struct twr_node *node, const struct twr_peer *neighbour)
+{
+	struct twr_member_route route = { 0 };
+
+	add_hops(&route, node, neighbour);
+	return route.count;
+}
+
+static void cut(struct twr_map *map, unsigned int a, unsigned int b)
+{
+	map->links[a][b].rails = map->links[b][a].rails = 0;
+}
+
+/* Such as a cable that was added after set-up. */
+static void cut_links_without_ipv4(struct twr_map *map, const struct twr_node *node,
+				   unsigned int index)
+{
+	const struct twr_peer *peer = twr_peer_find(node, map->nodes[index].id);
+	struct twr_advert_fields fields;
+
+	twr_advert_read(peer ? &peer->advert : &node->advert, &fields);
+	for (unsigned int i = 0; i < fields.count; i++) {
+		int other = fields.without_ipv4 >> i & 1 ?
+				    twr_map_find_id(map, fields.links[i].id) :
+				    -1;
+
+		if (other >= 0)
+			cut(map, index, other);
+	}
+}
+
 /*
  * All members have one map, so each hop is a step nearer, and an answer takes the same cables back,
  * as a strict rp_filter demands. A neighbour whose daemon is down has left the map, but its kernel
@@ -71,13 +102,14 @@ void twr_member_routes_choose(struct twr_node *node, struct twr_routing *routing
 	routing->address = node->address;
 	for (unsigned int i = 0; i < TWR_HALVES; i++)
 		twr_print(routing->halves[i], "%s", node->ports.halves[i].netdev);
-	/* A node that takes no part forwards nothing. */
 	for (unsigned int i = 0; i < map.count; i++) {
 		addresses[i] = address_at(node, i);
+		cut_links_without_ipv4(&map, node, i);
 		if (takes_part(node, addresses, i))
 			continue;
+		/* A node that takes no part forwards nothing. */
 		for (unsigned int other = 0; other < map.count; other++)
-			map.links[i][other].rails = map.links[other][i].rails = 0;
+			cut(&map, i, other);
 	}
 	for (unsigned int i = 0; i < map.count; i++) {
 		struct twr_peer *peer = twr_peer_find(node, map.nodes[i].id), *next = peer;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "absence.h"
+#include "daemon/core/member_routes.h"
 #include "daemon/core/route.h"
 #include "members.h"
 
@@ -38,7 +39,6 @@ void twr_gossip_compare(struct twr_node *node, struct twr_peer *peer, uint64_t d
 
 static void flood(struct twr_node *node, const struct twr_peer *from, struct twr_advert *advert)
 {
-
 	twr_node_remap(node);
 	twr_route_flood(node, from, TWR_FRAME_ADVERT, TWR_BYTES(advert->bytes, advert->size));
 }
@@ -65,6 +65,8 @@ static void describe(const struct twr_node *node, struct twr_advert_fields *own)
 			continue;
 		for (unsigned int id = 0; id < TWR_PEER_RAILS; id++)
 			link.rails |= peer->rails.of[id].was_up << id;
+		if (link.rails && node->address && !twr_member_routes_can_use(node, peer))
+			own->without_ipv4 |= 1ULL << own->count;
 		own->links[own->count++] = link;
 	}
 }
