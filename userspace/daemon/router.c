@@ -6,6 +6,7 @@
 
 #include "base/durable.h"
 #include "daemon/core/member_routes.h"
+#include "facts/net.h"
 #include "routing/firewall.h"
 
 #define LOOK_MS 100
@@ -39,13 +40,46 @@ static void set_fault(struct twr_router *router, struct twr_node *node, char *fa
 		  *router->fault ? router->fault : router->firewall_fault);
 }
 
+/* The one that the kernel holds, which an earlier run may have left. Zero if there is none. */
+static uint32_t installed_address(void)
+{
+	twr_auto(twr_net_free) struct twr_net net;
+	const struct twr_net_link *link =
+		twr_net_read(&net) ? NULL : twr_net_link_named(&net, TWR_ROUTING_LINK);
+
+	twr_for_each(address, net.addresses, net.address_count) {
+		if (link && address->ifindex == link->ifindex && address->prefix.family == AF_INET)
+			return twr_ipv4_number(&address->prefix);
+	}
+	return 0;
+}
+
+static int open_firewall(const void *routing)
+{
+	return twr_firewall_open(routing);
+}
+
+static int close_firewall(const void *nothing)
+{
+	(void)nothing;
+	return twr_firewall_close();
+}
+
 static void change_address(struct twr_router *router, struct twr_node *node,
 			   struct twr_tasks *tasks, uint32_t address)
 {
-	twr_task_cancel(tasks, router->firewall_task);
-	if (node->address && twr_routing_remove())
-		twr_log(node, "the cluster address: %s", twr_last_error());
+	uint32_t before = node->address ?: installed_address();
+	int task = router->firewall_task;
+
+	if (before && before != address) {
+		twr_task_cancel(tasks, task);
+		task = twr_task_start(tasks, close_firewall, NULL, true);
+		if (twr_routing_uninstall())
+			twr_log(node, "the cluster address: %s", twr_last_error());
+	}
 	*router = (struct twr_router){ .member = router->member,
+				       .firewall_task = task,
+				       .closing = task > 0,
 				       .firewall_fault = "the firewall is being opened for it" };
 	*node->address_fault = '\0';
 	node->address = address;
@@ -53,11 +87,6 @@ static void change_address(struct twr_router *router, struct twr_node *node,
 		peer->routed = false;
 	/* The next turn tells the others. */
 	twr_due(node, node->now + 1);
-}
-
-static int open_firewall(const void *routing)
-{
-	return twr_firewall_open(routing);
 }
 
 void twr_router_turn(struct twr_router *router, struct twr_node *node, struct twr_tasks *tasks,
@@ -104,5 +133,9 @@ void twr_router_task_ended(struct twr_router *router, struct twr_node *node, int
 	if (task != router->firewall_task)
 		return;
 	router->firewall_task = 0;
-	set_fault(router, node, router->firewall_fault, failure ?: "");
+	if (!router->closing)
+		set_fault(router, node, router->firewall_fault, failure ?: "");
+	else if (failure)
+		twr_log(node, "the cluster address: %s", failure);
+	router->closing = false;
 }

@@ -175,17 +175,19 @@ static bool is_ours(struct rtnl_rule *rule)
 
 /*
  * A rule that is added with no priority, as by a VPN, gets ahead of all but the kernel's own. One
- * that leaves no room before it was put there on purpose.
+ * that leaves no room behind the local table's was put there on purpose.
  */
 static uint32_t choose_band(struct nl_cache *rules)
 {
-	uint32_t band = FIRST_PRIORITY;
+	uint32_t band = FIRST_PRIORITY, local = FIRST_PRIORITY;
 
 	for_each_object(object, rules) {
-		uint32_t priority = rtnl_rule_get_prio((struct rtnl_rule *)object);
+		struct rtnl_rule *rule = (struct rtnl_rule *)object;
+		uint32_t priority = rtnl_rule_get_prio(rule);
 
-		if (priority >= 2 * BAND && priority < band + BAND &&
-		    !is_ours((struct rtnl_rule *)object))
+		if (rtnl_rule_get_table(rule) == RT_TABLE_LOCAL && priority < local)
+			local = priority;
+		if (priority / BAND >= local / BAND + 2 && priority < band + BAND && !is_ours(rule))
 			band = (priority / BAND - 1) * BAND;
 	}
 	return band;
@@ -381,13 +383,20 @@ int twr_routing_install(const struct twr_routing *routing, bool prune)
 	return error ?: step("set the routes", set_routes(socket, routing, prune));
 }
 
-int twr_routing_remove(void)
+int twr_routing_uninstall(void)
 {
 	static const struct twr_routing none;
 	twr_auto(close_socket) struct nl_sock *socket = NULL;
-	int closed = twr_firewall_close(), error = open_socket(&socket);
+	int error = open_socket(&socket);
 
 	error = error ?: step("remove the routes", prune_routes(socket, &none));
 	error = error ?: step("remove " TWR_ROUTING_LINK, remove_link(socket));
-	return error ?: step("remove the routing rules", remove_rules(socket)) ?: closed;
+	return error ?: step("remove the routing rules", remove_rules(socket));
+}
+
+int twr_routing_remove(void)
+{
+	int closed = twr_firewall_close();
+
+	return twr_routing_uninstall() ?: closed;
 }

@@ -41,7 +41,9 @@ static inline uint32_t twr_routing_subnet(uint32_t address)
 
 /* Adds what is missing. Routes that @routing lacks are removed only if @prune is set. */
 int twr_routing_install(const struct twr_routing *routing, bool prune);
-/* Takes away all that twr_routing_install() and twr_firewall_open() have added. */
+/* Takes all that away. It never blocks. */
+int twr_routing_uninstall(void);
+/* The same, and twr_firewall_close(). */
 int twr_routing_remove(void);
 
 #endif /* TWR_ROUTING_ROUTING_H */

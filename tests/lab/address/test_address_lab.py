@@ -128,10 +128,16 @@ def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
     # The owner's own rule for our table is not one of ours.
     sh(lab, 0, "ip rule add to 192.0.2.1 lookup 2130")
     until(lambda: sh(lab, 0, "ip rule").splitlines()[-3].endswith("to 192.0.2.1 lookup 2130"))
+    # As Cilium does. Ahead of that rule, ours would refuse the node's own address.
+    sh(lab, 0, "ip rule add priority 100 lookup local; ip rule del priority 0")
+    sh(lab, 0, "ip rule add priority 500 to 192.0.2.2 lookup main")
+    until(lambda: sh(lab, 0, "ip rule").splitlines()[1].startswith("490:"))
     sh(lab, 1, "labctl daemon stop; twinraild --drop-address")
     assert not re.search("2130|twinrail0|forwarding", sh(lab, 1, held))
     sh(lab, 1, "labctl daemon start")
     until(lambda: all_reach_all(lab))
+    sh(lab, 3, "labctl daemon stop; echo 10.9.9.9 >/var/lib/twinrail/address; labctl daemon start")
+    until(lambda: "10.9.9.9" in sh(lab, 3, KERNEL) and "10.214.0." not in sh(lab, 3, KERNEL))
     sh(lab, 2, "twinrail leave")
     until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 2, held)))
 
