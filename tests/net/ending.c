@@ -192,7 +192,7 @@ static void the_receiver_dies_connecting(void)
 }
 
 /* It takes longer to call accept than a listener may take to answer. */
-static void the_receiver_is_late(void)
+static void accept_late(void)
 {
 	char handle[TWR_NET_HANDLE_SIZE];
 	void *listener = NULL, *end = NULL, *offload = NULL;
@@ -207,6 +207,31 @@ static void the_receiver_is_late(void)
 	UNTIL(end)
 		OK(side ? net.accept(listener, &end, &offload) : net_connect(handle, &end));
 	CHECK(!finish(post(&(struct connection){ .end = end }, 0, 0)));
+}
+
+/* The first trunk is full, or has closed. A listener that stays keeps the old listening channel. */
+static void accept_late_after(unsigned int connections, bool closed)
+{
+	char handle[TWR_NET_HANDLE_SIZE];
+	void *listener, *end = NULL;
+
+	OK(net_listen(handle, &listener));
+	while (connections--)
+		end = open_end();
+	if (closed)
+		OK(close_end(end));
+	meet();
+	accept_late();
+}
+
+static void accept_late_beside_a_full_trunk(void)
+{
+	accept_late_after(CHANNELS, false);
+}
+
+static void accept_late_after_a_closed_trunk(void)
+{
+	accept_late_after(1, true);
 }
 
 /* From version 11, finalizing must release these. */
@@ -255,7 +280,9 @@ const struct test_case named_cases[] = {
 	{ "dead_listener", the_listener_dies },
 	{ "dead_connecting_sender", the_sender_dies_connecting },
 	{ "dead_connecting_receiver", the_receiver_dies_connecting },
-	{ "late", the_receiver_is_late },
+	{ "late", accept_late },
+	{ "late_second", accept_late_beside_a_full_trunk },
+	{ "late_again", accept_late_after_a_closed_trunk },
 	{ "nccl", connect_as_nccl_does },
 	{ "nccl_light", connect_with_few_buffers },
 	{ "rate", measure_rate },

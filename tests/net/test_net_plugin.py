@@ -70,8 +70,9 @@ def test_ranks_of_one_machine_connect_in_nccls_order(tmp_path, case, ranks, peer
 
 
 @pytest.mark.long
-def test_a_late_receiver_is_waited_for(tmp_path):
-    assert [end.returncode for end in drive(tmp_path, "12:late")] == [0, 0]
+@pytest.mark.parametrize("case", ["late", "late_second", "late_again"])
+def test_a_late_receiver_is_waited_for(tmp_path, case):
+    assert [end.returncode for end in drive(tmp_path, f"12:{case}")] == [0, 0]
 
 
 @needs_tracing

@@ -97,7 +97,7 @@ int twr_net_listen(struct twr_net_domain *domain, void *handle, struct twr_net_l
 	if (!made)
 		return twr_domain_fail(-ENOMEM, "listen");
 	pthread_mutex_lock(&domain->lock);
-	error = domain->listening ? 0 : twr_net_listening_start(domain);
+	error = twr_net_listening_start(domain);
 	own.listener = ++domain->last_listener;
 	memcpy(own.secret, domain->secret, sizeof(own.secret));
 	own.node_id = domain->cluster.id;

@@ -12,6 +12,7 @@
  *   listens to that node again            <--    closes the listening channel
  *
  * The engine answers a dial by itself, which tells a receiver that is late from one that has ended.
+ * Only the receiver's calls listen again, so where a trunk is open already, that tells it instead.
  * The listening channel cannot become the trunk, since its node may need another.
  */
 #include <stdlib.h>
@@ -77,6 +78,9 @@ int twr_net_listening_start(struct twr_net_domain *domain)
 	struct twr_cluster cluster;
 	int error;
 
+	/* A new handle must be answered, however long it is until its accept. */
+	if (domain->listening)
+		return twr_net_listening_serve(domain);
 	/* While the daemon restarts, its last answer stands. */
 	if (!domain->local && !twr_daemon_cluster(&cluster))
 		domain->cluster = cluster;
@@ -137,6 +141,7 @@ static int serve_peer(struct twr_net_domain *domain, unsigned int index)
 	if (!is_to_be_reopened(peer->channel))
 		return error;
 	close_listening_channel(peer);
+	domain->listening->retry_ns = 0;
 	return 0;
 }
 
@@ -233,12 +238,24 @@ static int fail_unanswered(const struct twr_net_trunk *trunk)
 				"it has ended, or that node's daemon is down; see its log");
 }
 
+static bool is_receiver_alive(const struct twr_net_trunk *dialling)
+{
+	twr_for_each_in(trunk, struct twr_net_trunk, &dialling->domain->trunks)
+		if (trunk->sending && trunk->channel && is_open(trunk->channel) &&
+		    !memcmp(trunk->dial.secret, dialling->dial.secret, TWR_SECRET_SIZE))
+			return true;
+	return false;
+}
+
 int twr_net_dial_advance(struct twr_net_trunk *trunk)
 {
 	struct twr_net_dial *dial = &trunk->dial;
-	bool late = !twr_deadline_left(dial->deadline_ns);
 	int error = 0;
+	bool late;
 
+	if (is_receiver_alive(trunk))
+		dial->deadline_ns = twr_deadline_after(TWR_NET_PATIENCE_MS);
+	late = !twr_deadline_left(dial->deadline_ns);
 	if (!dial->channel) {
 		if (late || !twr_deadline_left(dial->retry_ns))
 			error = open_dial(trunk);

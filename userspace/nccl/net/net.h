@@ -200,6 +200,7 @@ int twr_net_domain_open_channel(struct twr_net_domain *domain, struct twr_channe
 
 /* listen.c, under the domain's lock. Nothing waits. */
 
+/* For each new listener. */
 int twr_net_listening_start(struct twr_net_domain *domain);
 /* Adds the trunks that senders have asked for. */
 int twr_net_listening_serve(struct twr_net_domain *domain);
