@@ -234,6 +234,17 @@ def test_an_empty_variable_is_named(twinrail, name):
     )
 
 
+def test_every_variable_that_a_job_reads_reaches_its_container(twinrail):
+    folders = ("lib", "collective", "control", "nccl")
+    files = [file for name in folders for file in BUILD.parent.glob(f"userspace/{name}/**/*.[ch]")]
+    names = {name for file in files for name in re.findall(r'"(TWINRAIL_\w+)"', file.read_text())}
+    # These name files, which a container gets by a mount; and a disabled job gets nothing.
+    names -= {"TWINRAIL_TUNING", "TWINRAIL_SOCKET", "TWINRAIL_DISABLE"}
+    env = {**dict.fromkeys(names, "0"), "TWINRAIL_BACKEND": "local"}
+    argv, _ = twinrail.dry("docker", "run", "image", env=env)
+    assert "TWINRAIL_PREFETCH" in names and container_env(argv).items() >= env.items()
+
+
 def test_a_broken_install_is_named(twinrail, tmp_path):
     assert_fails(twinrail("env", env={"TWINRAIL_BACKEND": "verb"}), 1, 'not "verb"')
     assert_fails(twinrail("env", env={"TWINRAIL_STRICT": "yes"}), 1, "must be 0 or 1")

@@ -30,6 +30,7 @@ static const struct own_variable {
 	{ TWR_PACE_VARIABLE, { NULL }, NULL },
 	{ "TWINRAIL_LOG", { "0", "1" }, "0 or 1" },
 	{ "TWINRAIL_NCCL", { NULL }, NULL },
+	{ "TWINRAIL_PREFETCH", { "0", "1" }, "0 or 1" },
 	{ TWR_SOCKET_VARIABLE, { NULL }, NULL },
 	{ STRICT, { "0", "1" }, "0 or 1" },
 	{ NULL, { NULL }, NULL },
