@@ -4,6 +4,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -352,3 +353,30 @@ def test_containers_are_stopped_through_their_engine(ring, engine):
     )
     for node in "acd":
         assert (ring.folder / node / "ended").read_text() == f"stop {7:064}\n"
+
+
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+def test_a_scripts_containers_are_stopped_too(ring, engine):
+    ring.script(engine, ENGINE)
+    script = f"{engine} run image; touch went-on"
+    job = ring.start("--all", "--", "sh", "-c", script)
+    pids = [ring.pid(node, "command") for node in RANKS]
+    job.send_signal(signal.SIGINT)
+    assert (finish(job)[::2], alive(pids)) == ((130, ""), [])
+    for node in RANKS:
+        assert (ring.folder / node / "ended").read_text() == f"stop {7:064}\n"
+    assert not list(ring.folder.glob("*/went-on"))
+
+
+def test_a_script_sees_only_the_engines_that_the_node_has(ring):
+    ring.script("podman", '#!/bin/sh\nprintf "[%s]" "$@"; exit 4')
+    script = "! command -v docker >/dev/null || printf both; podman exec 'a b' ''"
+    said = b"a: " + b"both" * bool(shutil.which("docker")) + b"[exec][a b][]\n"
+    assert ring.run("--on", "a", "--", "sh", "-c", script)[:2] == (4, said)
+
+
+def test_an_engine_that_the_job_has_not_used_is_not_asked(ring):
+    ring.script("docker", '#!/bin/sh\necho "$@" >>asked')
+    script = 'ln -s "$(command -v docker)" .; PATH=$PWD:$PATH docker images; exit 3'
+    assert ring.run("--on", "a", "--", "sh", "-c", script)[0] == 3
+    assert (ring.folder / "a/asked").read_text() == "images\n"

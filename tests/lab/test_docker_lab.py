@@ -184,7 +184,8 @@ _SUDOER = """cp -a "$0"/usr "$0"/etc /; chown -R 0:0 /usr/bin/sudo /usr/libexec/
 chmod 4755 /usr/bin/sudo
 cp -L --remove-destination "$(realpath "$(command -v ssh)")" /usr/local/sbin
 cp -r /root/.ssh /tmp; chown -R lab /tmp/.ssh; pwconv; echo 'lab:open sesame' | chpasswd
-printf 'Defaults timestamp_timeout=0\\nlab ALL=(ALL) ALL\\n' >/etc/sudoers"""
+printf 'Defaults timestamp_timeout=0,secure_path="%s"\\n' "$PATH" >/etc/sudoers
+printf '%s ALL=(ALL) ALL\\n' root lab >>/etc/sudoers"""
 
 _TYPIST = """
 import os, pty, sys
@@ -219,10 +220,19 @@ def test_one_ranks_failure_stops_the_others_container(lab):
     assert not ranks_left(lab)
 
 
-def test_ctrl_c_stops_containers_behind_a_sudo_that_wants_a_password(lab):
+def test_the_containers_that_a_script_has_started_are_stopped(lab):
+    start = f"docker run -d {STUBBORN} '{SLEEP}'"
+    script = f"{start}; {start.replace('}', '}-second')}; [ {{rank}} = 0 ] && exec sleep 600"
+    done = lab.on(0, *run_all("sh", "-c", script), check=False, timeout=300)
+    assert done.returncode == 1 and len(re.findall("node1: [0-9a-f]{64}", done.stdout)) == 2
+    assert not ranks_left(lab)
+
+
+@pytest.mark.parametrize("script", [[], ["A=b", "sh", "-c", '"$@"', "sh"]])
+def test_ctrl_c_stops_containers_behind_a_sudo_that_wants_a_password(lab, script):
     sudo = docker.unpacked("sudo", ["sudo"])
     lab.each(lambda node: lab.on(node, "sh", "-ec", _SUDOER, sudo))
-    argv = run_all("sudo", "docker", "run", *STUBBORN.split(), SLEEP)
+    argv = run_all("sudo", *script, "docker", "run", *STUBBORN.split(), SLEEP)
     done = lab.on(0, "python3", "-c", _TYPIST, *argv, user=True, check=False, timeout=200)
     assert done.returncode == 130 and done.stdout.count(": up") == 2, done.stdout
     assert "sesame" not in done.stdout and not ranks_left(lab)

@@ -5,6 +5,7 @@
 #include <twinrail.h>
 
 #include "cli.h"
+#include "launch/label.h"
 
 static const struct command {
 	const char *name;
@@ -70,6 +71,7 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	twr_label_pass_to_engine(argv);
 	if (argc < 2) {
 		help(stderr);
 		return TWR_EXIT_USAGE;

@@ -19,7 +19,7 @@
 #include "base/thread.h"
 #include "base/wait.h"
 #include "cli.h"
-#include "launch/command.h"
+#include "launch/label.h"
 #include "launch/settings.h"
 #include "run_all.h"
 #include "setup/nodes.h"
@@ -30,13 +30,11 @@
 #define LINGER_MS 1000
 #define LOOK_US 20000
 #define PIPE_BYTES 65536
-#define CONTAINER_ID_LENGTH 64
 #define ENGINE_FAILED 125
 
 struct agent {
 	struct twr_words words;
 	struct twr_command command;
-	char label[64]; /* of the container, if the command starts one */
 	struct twr_child child;
 	int status; /* the command's, or -1 */
 	int signals;
@@ -153,45 +151,21 @@ static bool end_processes(struct agent *agent, int number)
 	return true;
 }
 
-/*
- * A container is the engine's child and not ours, and it outlives a client that is killed. Returns
- * whether there was one, or -errno.
- */
-static int end_container(const struct agent *agent, const char *verb)
-{
-	twr_auto_words list = { 0 }, order = { 0 }, found = { 0 };
-	char said[4096];
-	int error;
-
-	if (!*agent->label)
-		return 0;
-	twr_command_copy(&list, &agent->command, 0, agent->command.subcommand);
-	twr_words_extend(&order, list.at);
-	twr_words_split(&list, TWR_TEXT("ps -q --no-trunc --filter label=%s", agent->label), " ");
-	error = twr_program_run((const char *const *)list.at, said, sizeof(said));
-	twr_words_split(&found, error ? "" : said, " ");
-	twr_words_add(&order, verb);
-	/* An engine's warnings are among the words. */
-	twr_for_each_word(id, &found) {
-		if (strspn(*id, "0123456789abcdef") != CONTAINER_ID_LENGTH)
-			continue;
-		twr_words_add(&order, *id);
-		return twr_program_run((const char *const *)order.at, said, sizeof(said)) ?: 1;
-	}
-	return error;
-}
-
 static void stop(struct agent *agent)
 {
+	bool is_client = agent->command.kind == TWR_COMMAND_CONTAINER, in_time;
 	int error;
 
-	/* The client then ends by itself, when it has passed on the last lines and done --rm. */
-	if (end_container(agent, "stop") > 0)
+	/* A client then ends by itself, when it has passed on the last lines and done --rm. */
+	if (is_client && twr_label_stop(&agent->command, "stop") > 0)
 		end_processes(agent, 0);
-	if (!end_processes(agent, SIGTERM) && !end_processes(agent, SIGKILL))
+	in_time = end_processes(agent, SIGTERM);
+	if (!in_time && !end_processes(agent, SIGKILL))
 		twr_print(agent->trouble, "some of its processes could not be killed");
-	/* The container may have been starting. A kill also fails if it has just ended. */
-	error = end_container(agent, "kill") < 0 ? end_container(agent, "kill") : 0;
+	/* A container may have been starting. The engine also fails if one has just ended. */
+	error = twr_label_stop(&agent->command, in_time && !is_client ? "stop" : "kill");
+	if (error < 0)
+		error = twr_label_stop(&agent->command, "kill");
 	if (error < 0 && (agent->status < ENGINE_FAILED || agent->status >= 128))
 		twr_print(agent->trouble, "its container may still run: %s", twr_last_error());
 }
@@ -281,13 +255,10 @@ static int start(struct agent *agent, bool dry)
 	if (!agent->words.count || twr_command_parse(&agent->command, agent->words.at))
 		return twr_fail(-EINVAL, "its Twinrail cannot read the command");
 	twr_words_split(&argv, dry ? "twinrail run --dry-run --" : "twinrail run --", " ");
-	twr_command_copy(&argv, command, 0, command->options);
-	if (command->kind == TWR_COMMAND_CONTAINER && !dry) {
-		twr_print(agent->label, "twinrail.run=%d-%llu", getpid(),
-			  (unsigned long long)twr_monotonic_ns());
-		twr_words_format(&argv, "--label=%s", agent->label);
-	}
-	twr_words_extend(&argv, command->argv + command->options);
+	if (dry)
+		twr_words_extend(&argv, command->argv);
+	else
+		twr_label_job(&argv, command);
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);

@@ -8,6 +8,7 @@ launch_dep = declare_dependency(
       'container.c',
       'env_file.c',
       'image.c',
+      'label.c',
       'machine.c',
       'machine_network.c',
       'network.c',
@@ -16,7 +17,10 @@ launch_dep = declare_dependency(
       'settings.c',
       'stale.c',
     ),
-    c_args: '-DTWR_LIBDIR="@0@"'.format(private_libdir),
+    c_args: [
+      '-DTWR_LIBDIR="@0@"'.format(private_libdir),
+      '-DTWR_LIBEXECDIR="@0@"'.format(get_option('libexecdir')),
+    ],
     dependencies: launch_needs,
   ),
   dependencies: launch_needs,
@@ -37,3 +41,12 @@ endif
 
 # What a container gets as its /etc/ld.so.preload.
 install_data('ld.so.preload', install_dir: private_libdir)
+
+# See label.h.
+foreach engine : ['docker', 'podman']
+  install_symlink(
+    engine,
+    pointing_to: '../../../bin/twinrail',
+    install_dir: get_option('libexecdir') / 'twinrail-label' / engine,
+  )
+endforeach
