@@ -4,7 +4,7 @@
 _twinrail() {
 	local partial=$2 words i
 	for ((i = 2; i < COMP_CWORD; i++)); do
-		if [[ ${COMP_WORDS[1]} == run && ${COMP_WORDS[i]} == -- ]]; then
+		if [[ ${COMP_WORDS[1]} =~ ^(run|copy)$ && ${COMP_WORDS[i]} == -- ]]; then
 			_command_offset $((i + 1))
 			return
 		fi

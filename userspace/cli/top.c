@@ -23,7 +23,7 @@ static const char help[] =
 	"node's errors, and the health of the cluster. Press q to leave. Into a pipe it\n"
 	"prints sample after sample.\n\n"
 	"  --interval SECONDS  Between samples, from 0.1 to 3600; the default is 1\n"
-	"  --count N           Print N samples, and stop\n"
+	"  -n, --count N       Print N samples, and stop\n"
 	"  --json              Print each sample as a line of JSON\n";
 
 struct top {
