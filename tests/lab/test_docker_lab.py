@@ -3,12 +3,13 @@
 
 import json
 import re
+import shlex
 import shutil
 
 import pytest
 from setup_shapes import sh, until
 from twrlab import docker, packages
-from twrlab.host import LAB, SYSTEM_PATH, build_dir, native_arch, run
+from twrlab.host import CHECKOUT, LAB, SYSTEM_PATH, build_dir, native_arch, run
 
 BUILD = build_dir(native_arch())
 FRONT = "/opt/twinrail/twinrail-nccl.so"
@@ -236,6 +237,25 @@ def test_ctrl_c_stops_containers_behind_a_sudo_that_wants_a_password(lab, script
     done = lab.on(0, "python3", "-c", _TYPIST, *argv, user=True, check=False, timeout=200)
     assert done.returncode == 130 and done.stdout.count(": up") == 2, done.stdout
     assert "sesame" not in done.stdout and not ranks_left(lab)
+
+
+# A checkout that is one commit behind. Its `make install` restarts the daemon, as the real one does.
+_BEHIND = r"""cd /tmp; git init -q upstream; commit='git -c user.name=a -c user.email=a commit -q'
+(cd upstream; $commit --allow-empty -m old); git clone -q upstream checkout; cd upstream
+printf 'install:\n\tlabctl daemon stop; labctl daemon start; touch installed\n' >Makefile
+git add Makefile; $commit -m new"""
+
+
+def test_the_manuals_one_command_upgrades_every_node(lab):
+    sudo = docker.unpacked("sudo", ["sudo"])
+    lab.each(lambda node: lab.on(node, "sh", "-ec", _SUDOER, sudo))
+    lab.each(lambda node: lab.on(node, "sh", "-ec", _BEHIND, user=True))
+    manual = (CHECKOUT / "docs/guide/install.md").read_text()
+    (command,) = re.findall("^twinrail run --all .*", manual, re.M)
+    typed = ["env", "-C", "/tmp/checkout", "python3", "-c", _TYPIST, *shlex.split(command)]
+    lab.on(0, *typed, user=True, timeout=300)
+    owners = "cd /tmp/checkout; stat -c %U Makefile installed"
+    assert lab.each(lambda node: sh(lab, node, owners)) == ["lab\nroot\n"] * 2
 
 
 def test_a_cable_that_carries_ssh_is_pulled_and_both_containers_stop(lab):

@@ -28,7 +28,7 @@ _CASES = {
 _SHARE = 0.85
 _PACKED_SHARE = 1.25
 # The most that the engine lets a channel's bulk have in flight, on both halves together.
-_CHUNK_BYTES = 512 << 10
+WINDOW_BYTES = 512 << 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _beside(lab: Lab, link: float) -> Iterator[Row]:
     job = secrets.token_hex(8)
     ranks = lab.each(lambda node: lab.on(node, "twr-bench-beside", job, node, timeout=600))
     alone, *waits = (float(us) / 1e3 for us in ranks[0].stdout.split())
-    chunk_ms = _CHUNK_BYTES * 8 / link / 1e3
+    chunk_ms = WINDOW_BYTES * 8 / link / 1e3
     for name, wait in zip(("median", "worst"), waits, strict=True):
         yield Row(f"10 KiB beside bulk, {name} wait", wait - alone, chunk_ms, "ms", 1, True)
 
