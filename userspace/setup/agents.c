@@ -250,10 +250,14 @@ int twr_agents_gather(struct twr_agents *agents, const struct twr_words *hosts, 
 	}
 	if (!local)
 		follow_all(agents, neighbours);
-	/* Only now does this node show which of its interfaces carry our ssh sessions. */
-	error = agents->site.count > 1 ? survey(agents, 0) : 0;
-	if (error)
-		return twr_fail(error, "this node: %s", twr_last_error());
+	/* Only now do this node and any jump host show which interfaces carry our ssh sessions. */
+	for (unsigned int i = 0; i + 1 < agents->site.count; i++) {
+		error = survey(agents, i);
+		if (error)
+			return twr_fail(error, "%s: %s",
+					i ? agents->of[i].remote.host : "this node",
+					twr_last_error());
+	}
 	sort_by_name(agents);
 	return twr_interrupted ? twr_fail(-EINTR, "interrupted") : 0;
 }

@@ -13,7 +13,7 @@ import time
 import pytest
 from setup_shapes import A, B, sh, status, until
 from setup_ways import report, setup
-from twrlab import tools
+from twrlab import docker, tools
 from twrlab.host import CHECKOUT
 
 pytestmark = pytest.mark.lab(topology="ring", nodes=4)
@@ -203,6 +203,14 @@ def test_they_move_from_a_new_network_and_back_if_the_run_fails(lab):
     ]
     sh(lab, 0, f"{PING} 10.214.1.3")
     assert "10.214.0." not in sh(lab, 0, KERNEL)
+
+
+@pytest.mark.long
+@pytest.mark.lab(fresh=True)
+def test_the_far_node_is_set_up_through_a_jump_host(lab):
+    docker.start_ssh(lab)
+    lab.on(0, "twinrail", "setup", "--yes", "--no-enable", "node1", "node2", "node3", timeout=300)
+    until(lambda: all_reach_all(lab))
 
 
 SSH = "ssh -o HostKeyAlias=node0 -o ConnectTimeout=30 -n $to true"
