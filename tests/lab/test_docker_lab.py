@@ -181,7 +181,7 @@ def test_a_container_made_while_enabled_outlasts_a_purge(lab):
 STUBBORN = "--rm --stop-timeout 1 --network host --name rank{rank} job bash -c"
 SLEEP = "echo up; exec busybox sleep inf"
 
-_SUDOER = """[ ! -e /usr/local/sbin/ssh ] || exit 0
+_SUDOER = """[ -L /usr/local/sbin/ssh ] || exit 0  # an earlier test has done this
 cp -a "$0"/usr "$0"/etc /; chown -R 0:0 /usr/bin/sudo /usr/libexec/sudo /etc/sudo*
 chmod 4755 /usr/bin/sudo
 cp -L --remove-destination "$(realpath "$(command -v ssh)")" /usr/local/sbin
