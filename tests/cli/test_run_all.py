@@ -375,8 +375,11 @@ def test_a_script_sees_only_the_engines_that_the_node_has(ring):
     assert ring.run("--on", "a", "--", "sh", "-c", script)[:2] == (4, said)
 
 
-def test_an_engine_that_the_job_has_not_used_is_not_asked(ring):
+@pytest.mark.parametrize(
+    "own", ["ln -s $found .", "echo exec $found '$@' >docker; chmod +x docker"]
+)
+def test_a_scripts_own_docker_leads_to_the_engine_which_is_asked_nothing_more(ring, own):
     ring.script("docker", '#!/bin/sh\necho "$@" >>asked')
-    script = 'ln -s "$(command -v docker)" .; PATH=$PWD:$PATH docker images; exit 3'
+    script = f"found=$(command -v docker); {own}; PATH=$PWD:$PATH docker images; exit 3"
     assert ring.run("--on", "a", "--", "sh", "-c", script)[0] == 3
     assert (ring.folder / "a/asked").read_text() == "images\n"

@@ -230,10 +230,12 @@ def test_the_containers_that_a_script_has_started_are_stopped(lab):
     assert not ranks_left(lab)
 
 
-@pytest.mark.parametrize("script", [[], ["A=b", "sh", "-c", '"$@"', "sh"]])
+@pytest.mark.parametrize("script", [[], ["-u", "lab", "--", "sh", "-c", '"$@"', "sh"]])
 def test_ctrl_c_stops_containers_behind_a_sudo_that_wants_a_password(lab, script):
     sudo = docker.unpacked("sudo", ["sudo"])
     lab.each(lambda node: lab.on(node, "sh", "-ec", _SUDOER, sudo))
+    if script:
+        lab.each(lambda node: sh(lab, node, "chown lab /run/docker.sock"))
     argv = run_all("sudo", *script, "docker", "run", *STUBBORN.split(), SLEEP)
     done = lab.on(0, "python3", "-c", _TYPIST, *argv, user=True, check=False, timeout=200)
     assert done.returncode == 130 and done.stdout.count(": up") == 2, done.stdout

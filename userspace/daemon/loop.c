@@ -368,6 +368,7 @@ int twr_loop_run(const struct twr_settings *settings)
 	twr_node_stop(&loop.node);
 	twr_backends_close(&loop.backends);
 	twr_tasks_stop(&loop.tasks);
+	twr_router_stop(&loop.router, &loop.node);
 	twr_say("stopped; running jobs go on");
 	return 0;
 }

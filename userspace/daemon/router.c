@@ -40,6 +40,12 @@ static void set_fault(struct twr_router *router, struct twr_node *node, char *fa
 		  *router->fault ? router->fault : router->firewall_fault);
 }
 
+static void log_failure(struct twr_node *node, int error)
+{
+	if (error)
+		twr_log(node, "the cluster address: %s", twr_last_error());
+}
+
 /* The one that the kernel holds, which an earlier run may have left. Zero if there is none. */
 static uint32_t installed_address(void)
 {
@@ -74,8 +80,7 @@ static void change_address(struct twr_router *router, struct twr_node *node,
 	if (before && before != address) {
 		twr_task_cancel(tasks, task);
 		task = twr_task_start(tasks, close_firewall, NULL, true);
-		if (twr_routing_uninstall())
-			twr_log(node, "the cluster address: %s", twr_last_error());
+		log_failure(node, task < 0 ? twr_routing_remove() : twr_routing_uninstall());
 	}
 	*router = (struct twr_router){ .member = router->member,
 				       .firewall_task = task,
@@ -96,8 +101,10 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 	uint32_t address;
 
 	/* The address was that cluster's, and in another it could be a member's. */
-	if (router->member && !node->cluster && twr_file_remove(settings->state, TWR_ROUTING_FILE))
-		twr_log(node, "the cluster address: %s", twr_last_error());
+	if (router->member && !node->cluster) {
+		log_failure(node, twr_file_remove(settings->state, TWR_ROUTING_FILE));
+		router->look_at = 0;
+	}
 	router->member = node->cluster;
 	if (!twr_due(node, router->look_at))
 		return;
@@ -138,4 +145,10 @@ void twr_router_task_ended(struct twr_router *router, struct twr_node *node, int
 	else if (failure)
 		twr_log(node, "the cluster address: %s", failure);
 	router->closing = false;
+}
+
+void twr_router_stop(const struct twr_router *router, struct twr_node *node)
+{
+	if (router->closing)
+		log_failure(node, twr_firewall_close());
 }

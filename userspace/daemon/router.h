@@ -24,5 +24,7 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 		     const struct twr_settings *settings);
 void twr_router_task_ended(struct twr_router *router, struct twr_node *node, int task,
 			   const char *failure);
+/* After the tasks have been stopped. What is installed stays. */
+void twr_router_stop(const struct twr_router *router, struct twr_node *node);
 
 #endif /* TWR_DAEMON_ROUTER_H */

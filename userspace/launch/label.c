@@ -20,9 +20,14 @@ static struct engine {
 	int listener; /* a link that labels a container connects to it */
 } engines[] = { { "docker", -1 }, { "podman", -1 } };
 
+/* It holds no uid, since sudo may make the command another user's. */
 static struct twr_socket_name socket_of(const struct engine *engine)
 {
-	return twr_socket_name(engine->name, getenv(VARIABLE), strlen(getenv(VARIABLE)), 0);
+	struct twr_socket_name name = { { .sun_family = AF_UNIX }, sizeof(name.address) };
+
+	twr_format(name.address.sun_path + 1, sizeof(name.address.sun_path) - 1, "%s/%s",
+		   getenv(VARIABLE), engine->name);
+	return name;
 }
 
 static void add_labelled(struct twr_words *argv, const struct twr_command *command)
@@ -59,12 +64,16 @@ void twr_label_job(struct twr_words *argv, const struct twr_command *command)
 	}
 	twr_for_each(engine, engines, TWR_LENGTH(engines))
 		linked |= command->kind == TWR_COMMAND_PROGRAM && lead_to_link(engine);
-	twr_command_copy(argv, command, 0, command->assignments);
-	/* sudo would drop both. */
-	if (linked && command->program) {
-		twr_words_format(argv, "PATH=%s", getenv("PATH"));
-		twr_words_format(argv, VARIABLE "=%s", getenv(VARIABLE));
+	if (!linked || !command->program) {
+		twr_words_extend(argv, command->argv);
+		return;
 	}
+	/* sudo would drop both, and takes none after a "--". */
+	twr_command_copy(argv, command, 0,
+			 command->assignments -
+				 !strcmp(command->argv[command->assignments - 1], "--"));
+	twr_words_format(argv, "PATH=%s", getenv("PATH"));
+	twr_words_format(argv, VARIABLE "=%s", getenv(VARIABLE));
 	twr_words_extend(argv, command->argv + command->assignments);
 }
 
@@ -107,6 +116,7 @@ int twr_label_stop(const struct twr_command *command, const char *verb)
 
 		if (poll(&(struct pollfd){ .fd = engine->listener, .events = POLLIN }, 1, 0) <= 0)
 			continue;
+		twr_command_copy(&words, command, 0, command->program);
 		twr_words_add(&words, engine->name);
 		found = stop_with(&words, verb);
 		result = result < 0 || !found ? result : found;
@@ -115,8 +125,11 @@ int twr_label_stop(const struct twr_command *command, const char *verb)
 	return result;
 }
 
-/* A script may have made links of its own to ours. */
-static void drop_links_from_path(const struct engine *engine)
+/*
+ * The real program is the first on PATH behind all links to this one, since a script's own link or
+ * wrapper may lead here. The links' folders leave PATH, for a wrapper that looks for the next in turn.
+ */
+static void find_real(char real[PATH_MAX], const struct engine *engine)
 {
 	twr_auto_words all = { 0 }, kept = { 0 };
 	twr_auto_free char *path = NULL;
@@ -126,9 +139,15 @@ static void drop_links_from_path(const struct engine *engine)
 		twr_die("cannot find this program's file: %m");
 	twr_words_split(&all, getenv("PATH") ?: "/usr/local/bin:/usr/bin", ":");
 	twr_for_each_word(folder, &all) {
-		if (!stat(TWR_PATH("%s/%s", *folder, engine->name), &found) &&
-		    found.st_dev == own.st_dev && found.st_ino == own.st_ino)
+		const char *file = TWR_PATH("%s/%s", *folder, engine->name);
+		bool runs = !stat(file, &found) && S_ISREG(found.st_mode) && !access(file, X_OK);
+
+		if (runs && found.st_dev == own.st_dev && found.st_ino == own.st_ino) {
+			*real = '\0';
 			continue;
+		}
+		if (runs && !*real)
+			twr_format(real, PATH_MAX, "%s", file);
 		twr_words_add(&kept, *folder);
 	}
 	path = twr_words_join(&kept, ":");
@@ -139,6 +158,7 @@ static _Noreturn void become(const struct engine *engine, char *const *argv)
 {
 	struct twr_words words = { 0 };
 	struct twr_command command;
+	char real[PATH_MAX] = "";
 
 	/* What we cannot read is for the engine to judge. */
 	if (getenv(VARIABLE) && !twr_command_parse(&command, argv) &&
@@ -149,8 +169,8 @@ static _Noreturn void become(const struct engine *engine, char *const *argv)
 		add_labelled(&words, &command);
 		argv = words.at;
 	}
-	drop_links_from_path(engine);
-	execvp(engine->name, argv);
+	find_real(real, engine);
+	execvp(*real ? real : engine->name, argv);
 	twr_die("cannot run %s: %m", engine->name);
 }
 

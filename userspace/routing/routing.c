@@ -175,7 +175,8 @@ static bool is_ours(struct rtnl_rule *rule)
 
 /*
  * A rule that is added with no priority, as by a VPN, gets ahead of all but the kernel's own. One
- * that leaves no room behind the local table's was put there on purpose.
+ * that leaves no room behind the local table's was put there on purpose. Zero if the local
+ * table's own comes so late that ours would refuse packets for this node.
  */
 static uint32_t choose_band(struct nl_cache *rules)
 {
@@ -190,7 +191,7 @@ static uint32_t choose_band(struct nl_cache *rules)
 		if (priority / BAND >= local / BAND + 2 && priority < band + BAND && !is_ours(rule))
 			band = (priority / BAND - 1) * BAND;
 	}
-	return band;
+	return local < FIRST_PRIORITY ? band : 0;
 }
 
 /* Copies @rule to @band, or with @copied removes it where it was. One for an earlier subnet just goes. */
@@ -216,6 +217,7 @@ static int move_rules(struct nl_sock *socket, uint32_t *band, struct nl_addr *me
 	if (error)
 		return error;
 	*band = choose_band(rules);
+	error = *band ? 0 : -NLE_RANGE;
 	for_each_object(object, rules)
 		error = error ?:
 				move_rule(socket, (struct rtnl_rule *)object, *band, members,
@@ -375,7 +377,14 @@ int twr_routing_install(const struct twr_routing *routing, bool prune)
 	twr_auto(close_socket) struct nl_sock *socket = NULL;
 	int error = open_socket(&socket);
 
-	error = error ?: step("add the routing rules", add_rules(socket, routing));
+	if (error)
+		return error;
+	error = add_rules(socket, routing);
+	if (error == -NLE_RANGE)
+		return twr_fail(-ERANGE,
+				"`ip rule` must look up the local table before priority %u",
+				FIRST_PRIORITY);
+	error = step("add the routing rules", error);
 	error = error ?: step("make the dummy interface " TWR_ROUTING_LINK, add_link(socket));
 	error = error ?:
 			step("add the address to " TWR_ROUTING_LINK,

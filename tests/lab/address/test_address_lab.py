@@ -140,6 +140,8 @@ def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
     until(lambda: "10.9.9.9" in sh(lab, 3, KERNEL) and "10.214.0." not in sh(lab, 3, KERNEL))
     sh(lab, 2, "twinrail leave")
     until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 2, held)))
+    sh(lab, 3, "ip rule add priority 32765 lookup local; ip rule del priority 0")
+    until(lambda: "the local table" in (status(lab, 3)["address_fault"] or ""))
 
 
 @pytest.mark.long
