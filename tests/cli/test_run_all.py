@@ -242,6 +242,23 @@ def test_the_first_failure_stops_all_and_gives_its_status(ring, end, status):
     assert (done, by_node(out), alive(pids)) == (status, {n: [b"bye"] for n in "abc"}, [])
 
 
+def test_a_stop_reaches_a_late_orphan_and_spares_a_traps_cleaning(ring):
+    late = "trap 'touch asked; exit' TERM; touch begun; sleep 600 & wait"
+    trap = f'sleep 0.2 && touch cleaned; sh -c "{late}" & until [ -e begun ]; do :; done; exit'
+    script = 'trap "$0" TERM; echo $$ >command.pid; sleep 600 & wait'
+    job = ring.start("--on", "a", "--", "sh", "-c", script, trap)
+    ring.pid("a", "command")
+    job.terminate()
+    assert finish(job)[0] == 143
+    assert (ring.folder / "a/cleaned").exists() and (ring.folder / "a/asked").exists()
+
+
+def test_pwd_names_the_folder_and_no_input_is_needed(ring):
+    words = "--on", "c,a", "--", "printenv", "PWD"
+    status, out, _ = ring.run(*words, cwd="bin", preexec_fn=lambda: os.close(0))
+    assert (status, by_node(out)) == (0, {n: [bytes(ring.folder / "bin")] for n in "ca"})
+
+
 def test_a_missing_program_gives_127(ring):
     assert ring.run("--all", "--", "no-such-program")[0] == 127
 

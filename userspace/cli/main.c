@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <twinrail.h>
+#include <unistd.h>
 
 #include "cli.h"
 #include "launch/label.h"
@@ -72,6 +74,9 @@ int main(int argc, char **argv)
 	int status;
 
 	twr_label_pass_to_engine(argv);
+	/* A closed input must not become one of our pipes. Reading it still fails. */
+	if (fcntl(STDIN_FILENO, F_GETFD) < 0)
+		open("/dev/null", O_WRONLY);
 	if (argc < 2) {
 		help(stderr);
 		return TWR_EXIT_USAGE;

@@ -119,33 +119,40 @@ static bool reap(struct agent *agent)
 	return !pid;
 }
 
-/* A process group would miss those that have left it, as torchrun's workers do. */
-static void signal_descendants(int number)
+/*
+ * A process group would miss those that have left it, as torchrun's workers do. After the first
+ * pass, SIGTERM is only for orphans that it missed. Others may be a trap's, which clean up.
+ */
+static void signal_descendants(int number, struct twr_words *signalled)
 {
+	bool orphans_only = number == SIGTERM && signalled->count;
 	DIR *all = opendir("/proc");
 
 	for (const struct dirent *entry; all && (entry = readdir(all));) {
-		long pid = strtol(entry->d_name, NULL, 10), above = pid;
+		long pid = strtol(entry->d_name, NULL, 10), above = twr_process_parent(pid);
 
-		while (above > 1 && above != getpid())
+		while (!orphans_only && above > 1 && above != getpid())
 			above = twr_process_parent(above);
-		if (above == getpid() && pid != above)
-			kill((pid_t)pid, number);
+		if (above != getpid() || twr_words_have(signalled, entry->d_name))
+			continue;
+		kill((pid_t)pid, number);
+		twr_words_add(signalled, entry->d_name);
 	}
 	if (all)
 		closedir(all);
 }
 
-/* Signal 0 only waits. SIGKILL is repeated, since a process may have forked meanwhile. */
+/* Signal 0 only waits. It looks again and again, since a process may have forked meanwhile. */
 static bool end_processes(struct agent *agent, int number)
 {
 	uint64_t deadline = twr_deadline_after(GRACE_MS);
+	twr_auto_words signalled = { 0 };
 
-	for (bool first = true; reap(agent); first = false) {
+	while (reap(agent)) {
 		if (!twr_deadline_left(deadline))
 			return false;
-		if (first || number == SIGKILL)
-			signal_descendants(number);
+		if (number)
+			signal_descendants(number, &signalled);
 		usleep(LOOK_US);
 	}
 	return true;
@@ -218,6 +225,8 @@ static int prepare(const char *folder)
 		return twr_fail(-errno,
 				"cannot work in %s: %m; start in a folder that every node has",
 				folder);
+	if (*folder)
+		setenv("PWD", folder, true);
 	twr_words_extend(&own, environ);
 	machine.local = twr_settings_local(&own);
 	twr_machine_read_network(&machine);
