@@ -136,6 +136,24 @@ def test_to_takes_a_file_or_a_folder_through_a_link_and_leaves_the_rest(nodes):
     assert not (nodes.folder / "c/link").exists()
 
 
+def test_a_link_to_a_file_keeps_its_name_and_is_skipped_where_it_leads_to_the_same(nodes):
+    blob = fill(nodes.folder / "a/model/blob", MIB)
+    (blob.parent / "weights").symlink_to("blob")
+    copy(nodes, "model")
+    os.utime(blob.parent / "weights", ns=(5, 5), follow_symlinks=False)
+    copy(nodes, "model")
+    assert copy(nodes, "model/weights")[0]["sent_bytes"] < 1000
+    assert_same(nodes)
+    copy(nodes, "model/../model/weights", "b", "--to", "there")
+    assert (nodes.folder / "b/there/weights").read_bytes() == blob.read_bytes()
+
+    old = blob.read_bytes()
+    fill(blob, 10)
+    copy(nodes, "model/weights")
+    assert (nodes.folder / "b/model/weights").read_bytes() == blob.read_bytes()
+    assert (nodes.folder / "b/model/blob").read_bytes() == old
+
+
 def test_no_link_at_the_destination_leads_a_write_outside(nodes):
     for name in "sub/deep/f", "file", "hard", "taken":
         fill(nodes.folder / "a/model" / name, 10)
@@ -203,10 +221,12 @@ def test_a_killed_receiver_stops_no_other_and_resumes_with_the_blocks_that_are_r
     assert_same(nodes, "c")
 
     (nodes.folder / "b/way").unlink()
+    (nodes.folder / "a/model").chmod(0o555)
     (draft,) = (nodes.folder / "b/model").iterdir()
     with draft.open("r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         assert "another copy is writing it" in copy(nodes, "model", status=1)[1]
+        assert draft.parent.stat().st_mode & stat.S_IWUSR  # as that one still needs
         file.write(b"spoilt")
     assert copy(nodes, "model")[0]["sent_bytes"] // MIB == 48 - 20 + 1
     assert_same(nodes)
@@ -232,14 +252,15 @@ def test_a_stream_goes_on_without_a_node_whose_command_fails(nodes):
     assert (nodes.folder / "c/got").read_bytes() == data
 
 
-def test_a_command_never_takes_a_broken_stream_for_a_whole_one(nodes):
-    script = "echo $$ >pid; cat >got; touch whole"
+@pytest.mark.parametrize("victim", ["sender", "receiver"])
+def test_a_command_never_takes_a_broken_stream_for_a_whole_one(nodes, victim):
+    script = "echo $$ >pid; echo $PPID >receiver; cat >got; touch whole"
     home = nodes.folder / "b"
     with start(nodes, "-", "b", "--", "sh", "-c", script, stdin=subprocess.PIPE) as sender:
         os.write(sender.stdin.fileno(), b"begun")
         until(lambda: (home / "got").exists() and (home / "got").read_bytes() == b"begun")
-        sender.kill()
-    until(lambda: not Path("/proc", (home / "pid").read_text().strip()).exists())
+        os.kill(sender.pid if victim == "sender" else int((home / "receiver").read_text()), 9)
+    until(lambda: not Path("/proc", (home / "pid").read_text().strip(), "cwd").exists())
     assert not (home / "whole").exists()
 
 

@@ -93,26 +93,32 @@ static int summarize(const struct twr_copy *copy, double seconds, bool as_json)
 }
 
 /*
- * The other nodes should have the path that the user knows, so its links stay unresolved, unless
- * a ".." depends on them. The caller frees the result.
+ * The other nodes should have the path that the user knows, so its links stay unresolved, except
+ * those that a ".." depends on. The caller frees the result.
  */
 static char *absolute(const char *path)
 {
 	twr_auto_free char *here = *path == '/' ? NULL : get_current_dir_name();
-	twr_auto_words parts = { 0 }, kept = { 0 };
-	twr_auto_free char *joined;
+	twr_auto_words parts = { 0 };
+	char *result = twr_must(strdup("/"));
 
 	if (*path != '/' && !here)
 		twr_die("cannot find the working folder: %s", strerror(errno));
 	twr_words_split(&parts, here ?: "", "/");
 	twr_words_split(&parts, path, "/");
 	twr_for_each_word(part, &parts) {
-		if (strcmp(*part, ".") != 0)
-			twr_words_add(&kept, *part);
+		char *longer, *real;
+
+		if (!strcmp(*part, "."))
+			continue;
+		longer = twr_asprintf("%s%s%s", result, result[1] ? "/" : "", *part);
+		real = strcmp(*part, "..") ? NULL : realpath(longer, NULL);
+		free(result);
+		result = real ?: longer;
+		if (real)
+			free(longer);
 	}
-	joined = twr_words_join(&kept, "/");
-	return (twr_words_have(&kept, "..") ? realpath(path, NULL) : NULL) ?:
-		       twr_asprintf("/%s", joined);
+	return result;
 }
 
 /* A stream's command follows the first "--" after its "-". This cuts it from the arguments. */

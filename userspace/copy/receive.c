@@ -24,7 +24,7 @@ static struct {
 	struct twr_frame_pool pool;
 	struct twr_store store;
 
-	struct twr_child command; /* for a stream */
+	struct twr_child command, guard; /* for a stream */
 	pthread_t listener;
 	bool deaf; /* the command has closed its input */
 } self;
@@ -85,6 +85,26 @@ static void *forward_output(void *unused)
 	return unused;
 }
 
+/*
+ * The command must not take a broken stream for a whole one, even if this process is killed. So a
+ * guard holds its input open too, and kills it first unless it is given a byte.
+ */
+static bool start_guard(void)
+{
+	char whole;
+
+	self.guard = (struct twr_child){
+		.streams = { TWR_STREAM_PIPE, self.command.streams[STDIN_FILENO], TWR_STREAM_NULL },
+		.own_session = true,
+	};
+	if (twr_child_fork(&self.guard))
+		return self.guard.pid > 0;
+	signal(SIGTERM, SIG_IGN);
+	if (read(STDIN_FILENO, &whole, 1) != 1)
+		kill(-self.command.pid, SIGKILL);
+	_exit(EXIT_SUCCESS);
+}
+
 static int start_command(char *const *words)
 {
 	int error;
@@ -92,8 +112,12 @@ static int start_command(char *const *words)
 	self.command =
 		(struct twr_child){ .streams = { TWR_STREAM_PIPE, TWR_STREAM_PIPE, STDOUT_FILENO },
 				    .own_session = true };
-	error = twr_child_spawn(&self.command, *words, words, environ) ?:
-			twr_thread_start(&self.listener, "twinrail-copy", forward_output, NULL);
+	error = twr_child_spawn(&self.command, *words, words, environ);
+	if (!error && !start_guard()) {
+		kill(-self.command.pid, SIGKILL);
+		error = -EAGAIN;
+	}
+	error = error ?: twr_thread_start(&self.listener, "twinrail-copy", forward_output, NULL);
 	return error ? twr_fail(error, "cannot run %s: %s", *words, strerror(-error)) : 0;
 }
 
@@ -112,6 +136,9 @@ static void end_command(const char *name)
 {
 	int status;
 
+	if (self.guard.streams[STDIN_FILENO] >= 0)
+		dprintf(self.guard.streams[STDIN_FILENO], "\n");
+	twr_child_wait(&self.guard);
 	close(self.command.streams[STDIN_FILENO]);
 	pthread_join(self.listener, NULL);
 	status = twr_child_wait(&self.command);
@@ -240,9 +267,8 @@ static void serve(bool stream, char *const *words)
 	twr_pool_start(&self.pool, write_frames, NULL);
 	ended = take_all();
 	twr_comm_destroy(self.comm);
-	/* The command must not take a broken stream for a whole one. */
 	if (stream && !ended && !has_given_up())
-		kill(-self.command.pid, SIGKILL);
+		twr_release_fd(&self.guard.streams[STDIN_FILENO]);
 	close(self.pool.full[1]);
 	twr_for_each(thread, self.pool.threads, self.pool.workers)
 		pthread_join(*thread, NULL);

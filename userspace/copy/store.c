@@ -77,8 +77,11 @@ static void fail(struct twr_store *store, struct twr_store_entry *entry, int err
 	if ((error == -ENOSPC || error == -EDQUOT) &&
 	    __atomic_exchange_n(&store->full, true, __ATOMIC_RELAXED))
 		return;
-	store->complain(TWR_PATH("cannot write %s/%s: %s", store->path, entry->is.name,
-				 cause ?: strerror(-error)));
+	if (error == -EEXIST)
+		__atomic_store_n(&store->shared, true, __ATOMIC_RELAXED);
+	store->complain(TWR_PATH("cannot write %s%s%s: %s", store->path,
+				 store->path[strlen(store->path) - 1] == '/' ? "" : "/",
+				 entry->is.name, cause ?: strerror(-error)));
 }
 
 int twr_store_open(struct twr_store *store, const char *path)
@@ -142,8 +145,11 @@ static int make_link(const struct place *place, const struct twr_store_entry *en
 	char target[PATH_MAX] = "";
 
 	if (readlinkat(place->folder, place->name, target, sizeof(target) - 1) > 0 &&
-	    !strcmp(target, entry->is.target))
+	    !strcmp(target, entry->is.target)) {
+		/* This fails for another user's link, which serves all the same. */
+		utimensat(place->folder, place->name, TIMES(entry), AT_SYMLINK_NOFOLLOW);
 		return 0;
+	}
 	unlinkat(place->folder, place->draft, 0);
 	if (symlinkat(entry->is.target, place->folder, place->draft) ||
 	    utimensat(place->folder, place->draft, TIMES(entry), AT_SYMLINK_NOFOLLOW) ||
@@ -197,6 +203,13 @@ static int want_file(struct twr_store *store, const struct place *place,
 	return 0;
 }
 
+static bool is_same(const struct stat *old, const struct twr_store_entry *entry)
+{
+	return S_ISREG(old->st_mode) && (uint64_t)old->st_size == entry->is.size &&
+	       old->st_mtim.tv_sec == entry->is.modified.tv_sec &&
+	       old->st_mtim.tv_nsec == entry->is.modified.tv_nsec;
+}
+
 static int survey(struct twr_store *store, struct twr_store_entry *entry, uint8_t *room)
 {
 	twr_auto(leave) struct place place = find(store, entry);
@@ -215,9 +228,12 @@ static int survey(struct twr_store *store, struct twr_store_entry *entry, uint8_
 		return -EISDIR;
 	if (S_ISLNK(entry->is.mode))
 		return make_link(&place, entry);
-	if (S_ISREG(old.st_mode) && (uint64_t)old.st_size == entry->is.size &&
-	    old.st_mtim.tv_sec == entry->is.modified.tv_sec &&
-	    old.st_mtim.tv_nsec == entry->is.modified.tv_nsec) {
+	/* A file that was named by itself may be a link at the source too, as in a model's cache. */
+	if (store->count == 1 && S_ISLNK(old.st_mode))
+		return !fstatat(place.folder, place.name, &old, 0) && is_same(&old, entry) ?
+			       0 :
+			       want_file(store, &place, entry, room);
+	if (is_same(&old, entry)) {
 		/* A second hard link may be outside the destination, and shares the mode. */
 		if ((old.st_mode & PERMISSIONS) == mode_of(entry) ||
 		    (old.st_nlink == 1 &&
@@ -342,7 +358,7 @@ void twr_store_close(struct twr_store *store, bool ended)
 		missing += entry->missing && !entry->failed;
 		if (entry->draft >= 0)
 			end_draft(store, entry, false);
-		if (S_ISDIR(entry->is.mode) && !entry->failed)
+		if (S_ISDIR(entry->is.mode) && !entry->failed && !store->shared)
 			error = set_folder(store, entry, true);
 		if (error)
 			fail(store, entry, error);

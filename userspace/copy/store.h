@@ -18,6 +18,7 @@ struct twr_store {
 	struct twr_store_entry *entries;
 	uint32_t count;
 	pthread_mutex_t lock;
+	bool shared; /* with another copy, which still needs to write in the folders */
 	bool full; /* the disk is, so there is no use in going on */
 };
 
