@@ -12,6 +12,7 @@
 
 #define PUTS 10000
 #define DEEP 16384
+#define TRIES 5
 
 struct trial {
 	struct end *end;
@@ -70,20 +71,24 @@ static int count_system_calls(struct end *end, unsigned int puts, bool awake)
 {
 	struct path path = path_open(end, 1, DEEP, 0);
 	struct trial trial = { .end = end, .path = &path, .puts = puts, .awake = awake };
+	unsigned int tries = 0;
 	pthread_t thread;
 
 	path_connect(end, &path);
 	if (end->side)
 		return -1;
 	signal(SIGSYS, count_attempt);
-	CHECK(!pthread_create(&thread, NULL, put_under_watch, &trial));
-	CHECK(!pthread_join(thread, NULL));
-	OK(trial.error);
+	/* A sleeping poller gets up for its timers, and a put that meets it then needs no call. */
+	do {
+		CHECK(!pthread_create(&thread, NULL, put_under_watch, &trial));
+		CHECK(!pthread_join(thread, NULL));
+		OK(trial.error);
+	} while (++tries < TRIES && !awake && !attempts);
 	OK(twr_put(path.ring, 0, NULL, 0)); /* makes up for a wake that was trapped */
 	/* In parts, since an emulator on a busy host takes minutes for them all. */
 	for (unsigned int parts = 10; parts--;)
 		OK(twr_ring_flush(path.ring, 0, puts * parts / 10, PATIENCE_MS));
-	CHECK(path.view.done[0] == puts + awake);
+	CHECK(path.view.done[0] == puts * tries + awake);
 	return attempts;
 }
 

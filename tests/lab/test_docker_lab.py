@@ -242,7 +242,7 @@ def test_ctrl_c_stops_containers_behind_a_sudo_that_wants_a_password(lab, script
     assert "sesame" not in done.stdout and not ranks_left(lab)
 
 
-# A checkout that is one commit behind. Its `make install` restarts the daemon, as the real one does.
+# A checkout that is one commit behind. Like the real one, its `make install` restarts the daemon.
 _BEHIND = r"""cd /tmp; git init -q upstream; commit='git -c user.name=a -c user.email=a commit -q'
 (cd upstream; $commit --allow-empty -m old); git clone -q upstream checkout; cd upstream
 printf 'install:\n\tlabctl daemon stop; labctl daemon start; touch installed\n' >Makefile

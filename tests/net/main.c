@@ -116,7 +116,9 @@ static void run_version(const char *path, int version, const char *name)
 	plugin_unload();
 	UNTIL(count_entries("/proc/self/task") == threads)
 		continue;
-	CHECK(count_entries("/proc/self/fd") == descriptors);
+	/* The log's thread opens a file now and then. */
+	UNTIL(count_entries("/proc/self/fd") == descriptors)
+		continue;
 }
 
 int main(int argc, char **argv)
