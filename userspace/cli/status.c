@@ -193,8 +193,6 @@ static void print_addresses(const struct twr_status *status)
 	}
 	twr_table_print(&table, stdout);
 	putchar('\n');
-	if (*status->address_fault)
-		line("%s: its address is not in force: %s", status->node, status->address_fault);
 }
 
 static const char *why_alone(const struct twr_status *status)
@@ -222,6 +220,8 @@ static void print_plain(const struct view *view)
 	twr_status_draw_cabling(stdout, &view->map, status);
 	if (status->address)
 		print_addresses(status);
+	if (*status->address_fault)
+		line("%s: its address is not in force: %s", status->node, status->address_fault);
 	if (status->peer_count)
 		print_peers(status);
 	else

@@ -14,6 +14,7 @@
 #define REPAIR_MS 5000
 /* A route outlasts its reason by this, so that it stays while a daemon restarts. */
 #define LINGER_MS TWR_SILENT_MS
+#define BARRED "`ip rule` must look up the local table before priority 2130"
 
 /* Zero if there is none. */
 static uint32_t read_address(struct twr_node *node, const char *folder)
@@ -75,16 +76,15 @@ static void change_address(struct twr_router *router, struct twr_node *node,
 			   struct twr_tasks *tasks, uint32_t address)
 {
 	uint32_t before = node->address ?: installed_address();
-	int task = router->firewall_task;
+	bool closing = before && before != address;
 
-	if (before && before != address) {
-		twr_task_cancel(tasks, task);
-		task = twr_task_start(tasks, close_firewall, NULL, true);
-		log_failure(node, task < 0 ? twr_routing_remove() : twr_routing_uninstall());
+	if (closing) {
+		twr_task_cancel(tasks, router->firewall_task);
+		log_failure(node, twr_routing_uninstall());
 	}
 	*router = (struct twr_router){ .member = router->member,
-				       .firewall_task = task,
-				       .closing = task > 0,
+				       .firewall_task = closing ? 0 : router->firewall_task,
+				       .closing = closing || router->closing,
 				       .firewall_fault = "the firewall is being opened for it" };
 	*node->address_fault = '\0';
 	node->address = address;
@@ -99,6 +99,7 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 {
 	struct twr_routing wanted;
 	uint32_t address;
+	bool barred = false;
 
 	/* The address was that cluster's, and in another it could be a member's. */
 	if (router->member && !node->cluster) {
@@ -110,11 +111,17 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 		return;
 	address = read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:
 			  (node->cluster ? read_address(node, settings->state) : 0);
-	if (address != node->address)
-		change_address(router, node, tasks, address);
+	if (twr_every(node, &router->check_at, REPAIR_MS) || address != node->address)
+		barred = address && twr_routing_is_barred();
+	if ((barred ? 0 : address) != node->address)
+		change_address(router, node, tasks, barred ? 0 : address);
 	router->look_at = node->now + LOOK_MS;
-	if (!address)
+	if (router->closing && router->firewall_task <= 0)
+		router->firewall_task = twr_task_start(tasks, close_firewall, NULL, true);
+	if (!node->address) {
+		twr_print(node->address_fault, "%s", barred ? BARRED : "");
 		return;
+	}
 	twr_member_routes_choose(node, &wanted);
 	if (memcmp(&wanted, &router->routing, sizeof(wanted)) != 0) {
 		if (memcmp(wanted.halves, router->routing.halves, sizeof(wanted.halves)) != 0)
@@ -129,7 +136,7 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 				  twr_last_error() :
 				  "");
 	/* Only the rules keep what the firewall accepts from other networks. */
-	if (!*router->fault && router->firewall_task <= 0 &&
+	if (!*router->fault && !router->closing && router->firewall_task <= 0 &&
 	    twr_every(node, &router->firewall_at, REPAIR_MS))
 		router->firewall_task = twr_task_start(tasks, open_firewall, &wanted, true);
 }

@@ -12,9 +12,9 @@
 
 struct twr_router {
 	struct twr_routing routing; /* as it was last installed */
-	uint64_t look_at, install_at, prune_at, firewall_at;
+	uint64_t look_at, check_at, install_at, prune_at, firewall_at;
 	int firewall_task;
-	bool closing; /* that task takes away what an earlier address needed */
+	bool closing; /* the firewall is still open for an earlier address */
 	bool member; /* of a cluster, at the last turn */
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };

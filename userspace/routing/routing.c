@@ -175,8 +175,7 @@ static bool is_ours(struct rtnl_rule *rule)
 
 /*
  * A rule that is added with no priority, as by a VPN, gets ahead of all but the kernel's own. One
- * that leaves no room behind the local table's was put there on purpose. Zero if the local
- * table's own comes so late that ours would refuse packets for this node.
+ * that leaves no room behind the local table's was put there on purpose.
  */
 static uint32_t choose_band(struct nl_cache *rules)
 {
@@ -191,7 +190,7 @@ static uint32_t choose_band(struct nl_cache *rules)
 		if (priority / BAND >= local / BAND + 2 && priority < band + BAND && !is_ours(rule))
 			band = (priority / BAND - 1) * BAND;
 	}
-	return local < FIRST_PRIORITY ? band : 0;
+	return band;
 }
 
 /* Copies @rule to @band, or with @copied removes it where it was. One for an earlier subnet just goes. */
@@ -217,7 +216,6 @@ static int move_rules(struct nl_sock *socket, uint32_t *band, struct nl_addr *me
 	if (error)
 		return error;
 	*band = choose_band(rules);
-	error = *band ? 0 : -NLE_RANGE;
 	for_each_object(object, rules)
 		error = error ?:
 				move_rule(socket, (struct rtnl_rule *)object, *band, members,
@@ -372,19 +370,30 @@ static int open_socket(struct nl_sock **socket)
 	return step("open netlink", *socket ? nl_connect(*socket, NETLINK_ROUTE) : -NLE_NOMEM);
 }
 
+bool twr_routing_is_barred(void)
+{
+	twr_auto(close_socket) struct nl_sock *socket = NULL;
+	struct nl_cache *rules;
+	bool barred = true;
+
+	if (open_socket(&socket) || rtnl_rule_alloc_cache(socket, AF_INET, &rules))
+		return false;
+	for_each_object(object, rules) {
+		struct rtnl_rule *rule = (struct rtnl_rule *)object;
+
+		barred &= rtnl_rule_get_table(rule) != RT_TABLE_LOCAL ||
+			  rtnl_rule_get_prio(rule) >= FIRST_PRIORITY;
+	}
+	nl_cache_free(rules);
+	return barred;
+}
+
 int twr_routing_install(const struct twr_routing *routing, bool prune)
 {
 	twr_auto(close_socket) struct nl_sock *socket = NULL;
 	int error = open_socket(&socket);
 
-	if (error)
-		return error;
-	error = add_rules(socket, routing);
-	if (error == -NLE_RANGE)
-		return twr_fail(-ERANGE,
-				"`ip rule` must look up the local table before priority %u",
-				FIRST_PRIORITY);
-	error = step("add the routing rules", error);
+	error = error ?: step("add the routing rules", add_rules(socket, routing));
 	error = error ?: step("make the dummy interface " TWR_ROUTING_LINK, add_link(socket));
 	error = error ?:
 			step("add the address to " TWR_ROUTING_LINK,

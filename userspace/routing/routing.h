@@ -37,6 +37,9 @@ static inline uint32_t twr_routing_subnet(uint32_t address)
 	return address & ~(UINT32_MAX >> TWR_ROUTING_PREFIX);
 }
 
+/* Whether the local table's rule comes so late that ours would refuse packets for this node. */
+bool twr_routing_is_barred(void);
+
 /* Each returns 0 or -errno, with the cause in twr_last_error(), and may be repeated. */
 
 /* Adds what is missing. Routes that @routing lacks are removed only if @prune is set. */

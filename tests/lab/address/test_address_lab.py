@@ -141,7 +141,11 @@ def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
     sh(lab, 2, "twinrail leave")
     until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 2, held)))
     sh(lab, 3, "ip rule add priority 32765 lookup local; ip rule del priority 0")
-    until(lambda: "the local table" in (status(lab, 3)["address_fault"] or ""))
+    until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 3, held)))
+    assert "the local table before" in sh(lab, 3, "twinrail status || true")
+    assert status(lab, 3)["address"] is None
+    sh(lab, 3, "ip rule add priority 0 lookup local")
+    until(lambda: "10.9.9.9" in sh(lab, 3, KERNEL) and not status(lab, 3)["address_fault"])
 
 
 @pytest.mark.long

@@ -104,13 +104,13 @@ static int judge_address(const struct twr_site *site, const struct twr_setup_pla
 
 	if (!plan->addresses[node])
 		return 0;
+	if (*status->address_fault)
+		return twr_fail(-ENETDOWN, "the cluster address of %s is not in force: %s", name,
+				status->address_fault);
 	if (status->address != plan->addresses[node])
 		return twr_fail(-ENETDOWN,
 				"twinraild on %s has not taken its cluster address; restart it",
 				name);
-	if (*status->address_fault)
-		return twr_fail(-ENETDOWN, "the cluster address of %s is not in force: %s", name,
-				status->address_fault);
 	twr_for_each(peer, status->peers, status->peer_count) {
 		int other = peer->joined ? twr_site_find(site, peer->name) : -1;
 
