@@ -148,6 +148,10 @@ def test_a_link_to_a_file_keeps_its_name_and_is_skipped_where_it_leads_to_the_sa
     assert (nodes.folder / "b/there/weights").read_bytes() == blob.read_bytes()
 
     old = blob.read_bytes()
+    blob.chmod(0o400)
+    copy(nodes, "model/weights", "c")
+    assert stat.S_IMODE((nodes.folder / "c/model/weights").stat().st_mode) == 0o400
+    blob.chmod(0o600)
     fill(blob, 10)
     copy(nodes, "model/weights")
     assert (nodes.folder / "b/model/weights").read_bytes() == blob.read_bytes()

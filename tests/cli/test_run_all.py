@@ -244,7 +244,8 @@ def test_the_first_failure_stops_all_and_gives_its_status(ring, end, status):
 
 def test_a_stop_reaches_a_late_orphan_and_spares_a_traps_cleaning(ring):
     late = "trap 'touch asked; exit' TERM; touch begun; sleep 600 & wait"
-    trap = f'sleep 0.2 && touch cleaned; sh -c "{late}" & until [ -e begun ]; do :; done; exit'
+    clean = "touch $( (sleep 0.2 && echo cleaned) & )"
+    trap = f'{clean}; sh -c "{late}" & until [ -e begun ]; do :; done; exit'
     script = 'trap "$0" TERM; echo $$ >command.pid; sleep 600 & wait'
     job = ring.start("--on", "a", "--", "sh", "-c", script, trap)
     ring.pid("a", "command")

@@ -119,30 +119,37 @@ static bool reap(struct agent *agent)
 	return !pid;
 }
 
-/*
- * A process group would miss those that have left it, as torchrun's workers do. After the first
- * pass, SIGTERM is only for orphans that it missed. Others may be a trap's, which clean up.
- */
+/* A process group would miss those that have left it, as torchrun's workers do. */
 static void signal_descendants(int number, struct twr_words *signalled)
 {
-	bool orphans_only = number == SIGTERM && signalled->count;
 	DIR *all = opendir("/proc");
 
+	twr_words_free(signalled);
 	for (const struct dirent *entry; all && (entry = readdir(all));) {
 		long pid = strtol(entry->d_name, NULL, 10), above = twr_process_parent(pid);
 
-		while (!orphans_only && above > 1 && above != getpid())
+		while (above > 1 && above != getpid())
 			above = twr_process_parent(above);
-		if (above != getpid() || twr_words_have(signalled, entry->d_name))
-			continue;
-		kill((pid_t)pid, number);
-		twr_words_add(signalled, entry->d_name);
+		if (above == getpid() && !kill((pid_t)pid, number))
+			twr_words_add(signalled, entry->d_name);
 	}
 	if (all)
 		closedir(all);
 }
 
-/* Signal 0 only waits. It looks again and again, since a process may have forked meanwhile. */
+static bool any_lives(const struct twr_words *pids)
+{
+	twr_for_each_word(pid, pids) {
+		if (!kill((pid_t)strtol(*pid, NULL, 10), 0))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Signal 0 only waits. The others are repeated, since a process may fork meanwhile. SIGTERM comes
+ * again only when all that got it have ended, for their traps may start processes to clean up.
+ */
 static bool end_processes(struct agent *agent, int number)
 {
 	uint64_t deadline = twr_deadline_after(GRACE_MS);
@@ -151,7 +158,7 @@ static bool end_processes(struct agent *agent, int number)
 	while (reap(agent)) {
 		if (!twr_deadline_left(deadline))
 			return false;
-		if (number)
+		if (number == SIGKILL || (number && !any_lives(&signalled)))
 			signal_descendants(number, &signalled);
 		usleep(LOOK_US);
 	}

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/child.h"
@@ -99,6 +100,8 @@ static bool start_guard(void)
 	};
 	if (twr_child_fork(&self.guard))
 		return self.guard.pid > 0;
+	/* A killall that is meant for the receiver must miss it. */
+	prctl(PR_SET_NAME, "twr-guard");
 	signal(SIGTERM, SIG_IGN);
 	if (read(STDIN_FILENO, &whole, 1) != 1)
 		kill(-self.command.pid, SIGKILL);
@@ -136,8 +139,7 @@ static void end_command(const char *name)
 {
 	int status;
 
-	if (self.guard.streams[STDIN_FILENO] >= 0)
-		dprintf(self.guard.streams[STDIN_FILENO], "\n");
+	dprintf(self.guard.streams[STDIN_FILENO], "\n");
 	twr_child_wait(&self.guard);
 	close(self.command.streams[STDIN_FILENO]);
 	pthread_join(self.listener, NULL);
@@ -268,7 +270,7 @@ static void serve(bool stream, char *const *words)
 	ended = take_all();
 	twr_comm_destroy(self.comm);
 	if (stream && !ended && !has_given_up())
-		twr_release_fd(&self.guard.streams[STDIN_FILENO]);
+		kill(-self.command.pid, SIGKILL);
 	close(self.pool.full[1]);
 	twr_for_each(thread, self.pool.threads, self.pool.workers)
 		pthread_join(*thread, NULL);

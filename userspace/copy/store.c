@@ -230,7 +230,8 @@ static int survey(struct twr_store *store, struct twr_store_entry *entry, uint8_
 		return make_link(&place, entry);
 	/* A file that was named by itself may be a link at the source too, as in a model's cache. */
 	if (store->count == 1 && S_ISLNK(old.st_mode))
-		return !fstatat(place.folder, place.name, &old, 0) && is_same(&old, entry) ?
+		return !fstatat(place.folder, place.name, &old, 0) && is_same(&old, entry) &&
+				       (old.st_mode & PERMISSIONS) == mode_of(entry) ?
 			       0 :
 			       want_file(store, &place, entry, room);
 	if (is_same(&old, entry)) {
