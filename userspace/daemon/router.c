@@ -113,8 +113,11 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 			  (node->cluster ? read_address(node, settings->state) : 0);
 	if (twr_every(node, &router->check_at, REPAIR_MS) || address != node->address)
 		barred = address && twr_routing_is_barred();
-	if ((barred ? 0 : address) != node->address)
+	if (barred && !router->barred)
+		twr_log(node, "the cluster address: " BARRED);
+	if (barred ? !router->barred : address != node->address)
 		change_address(router, node, tasks, barred ? 0 : address);
+	router->barred = barred;
 	router->look_at = node->now + LOOK_MS;
 	if (router->closing && router->firewall_task <= 0)
 		router->firewall_task = twr_task_start(tasks, close_firewall, NULL, true);

@@ -15,6 +15,7 @@ struct twr_router {
 	uint64_t look_at, check_at, install_at, prune_at, firewall_at;
 	int firewall_task;
 	bool closing; /* the firewall is still open for an earlier address */
+	bool barred; /* from its address by the machine's own rules, at the last look */
 	bool member; /* of a cluster, at the last turn */
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };

@@ -279,12 +279,16 @@ static int count_rails(struct twr_agents *agents, const struct twr_setup_plan *p
 
 	twr_agents_begin(agents, TWR_ORDER_RAILS);
 	result = ask(agents, TWR_EVERY_NODE);
-	for (unsigned int node = 0; result >= 0 && node < agents->site.count; node++) {
+	if (result < 0)
+		return result;
+	for (unsigned int node = 0; node < agents->site.count; node++) {
 		struct twr_status status;
 
 		if (twr_status_unpack(&agents->of[node].reply, &status))
 			return garbled(agents, node);
-		result = twr_judge_rails(&agents->site, plan, node, &status);
+		/* A node's own fault explains why an earlier one lacks a route to it. */
+		if (result >= 0 || (plan->addresses[node] && *status.address_fault))
+			result = twr_judge_rails(&agents->site, plan, node, &status);
 		ends += result > 0 ? result : 0;
 		free(status.peers);
 	}

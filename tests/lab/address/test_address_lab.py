@@ -140,12 +140,23 @@ def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
     until(lambda: "10.9.9.9" in sh(lab, 3, KERNEL) and "10.214.0." not in sh(lab, 3, KERNEL))
     sh(lab, 2, "twinrail leave")
     until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 2, held)))
-    sh(lab, 3, "ip rule add priority 32765 lookup local; ip rule del priority 0")
-    until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 3, held)))
-    assert "the local table before" in sh(lab, 3, "twinrail status || true")
-    assert status(lab, 3)["address"] is None
-    sh(lab, 3, "ip rule add priority 0 lookup local")
-    until(lambda: "10.9.9.9" in sh(lab, 3, KERNEL) and not status(lab, 3)["address_fault"])
+
+
+@pytest.mark.long
+@pytest.mark.lab(fresh=True)
+def test_a_node_goes_without_its_address_while_its_local_rule_is_late(lab):
+    late = "ip rule add priority 32765 lookup local; ip rule del priority 0"
+    done(lab)
+    for move in late, f"labctl daemon stop; {late}; labctl daemon start":
+        sh(lab, 1, move)
+        until(lambda: not re.search("2130|twinrail0", sh(lab, 1, "ip rule; ip link")))
+        assert "the local table before" in sh(lab, 1, "twinrail status || true")
+        until(lambda: passes(lab, 0, f"{PING} {ADDRESSES[2]}"))
+        sh(lab, 1, "ip rule add priority 0 lookup local; ip rule del priority 32765")
+        until(lambda: all_reach_all(lab))
+    sh(lab, 1, late)
+    until(lambda: status(lab, 1)["address_fault"])
+    assert "node1 is not in force: `ip rule`" in str(report(lab, "--yes", "--no-enable")["errors"])
 
 
 @pytest.mark.long
