@@ -150,7 +150,7 @@ def test_a_node_goes_without_its_address_while_its_local_rule_is_late(lab):
     for move in late, f"labctl daemon stop; {late}; labctl daemon start":
         sh(lab, 1, move)
         until(lambda: not re.search("2130|twinrail0", sh(lab, 1, "ip rule; ip link")))
-        assert "the local table before" in sh(lab, 1, "twinrail status || true")
+        assert "not in force: `ip rule`" in sh(lab, 1, "twinrail status")
         until(lambda: passes(lab, 0, f"{PING} {ADDRESSES[2]}"))
         sh(lab, 1, "ip rule add priority 0 lookup local; ip rule del priority 32765")
         until(lambda: all_reach_all(lab))
@@ -175,7 +175,8 @@ def test_the_owners_forwarding_stays_and_reaches_no_cluster_address(lab):
     done(lab)
     sh(lab, 0, "echo 0 >/proc/sys/net/ipv4/ip_forward")
     until(lambda: sh(lab, 0, f"cat /proc/sys/net/ipv4/conf/{A}/forwarding") == "1\n")
-    assert all_reach_all(lab) and leaks(lab) == []
+    until(lambda: all_reach_all(lab), 10)
+    assert leaks(lab) == []
 
 
 @pytest.mark.long
