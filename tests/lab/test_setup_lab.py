@@ -152,7 +152,7 @@ def test_a_failed_proof_rolls_every_node_back(lab):
         return True
 
     said = report(lab, "node1", "--yes", hook=narrow_after_the_trial)
-    assert said["result"] == "rolled-back"
+    assert said["result"] == "rolled-back", said["errors"]
     assert said["errors"][0] == f"frames of 9000 bytes do not get from {B} of node1 to node0"
     assert_as_it_was(lab, before)
 
