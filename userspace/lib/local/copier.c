@@ -12,11 +12,15 @@
 #include "base/wait.h"
 #include "local.h"
 
-/* As long as the poller stays up, since decoding has gaps. */
-#define SPIN_NS TWR_NS_PER_S
+/* As long as the poller stays up, if no other thread wants the core. */
+#define ALONE_SPIN_NS TWR_NS_PER_S
+/* A thread that wakes on a spinner's core, as NCCL's proxy does, waits there at every step. */
+#define SPIN_NS (200 * TWR_NS_PER_US)
 #define SPINS_PER_YIELD 2048U
 /* Less than this is done before another core would have heard of it. */
 #define THREAD_BYTES 2048U
+/* The same where a CPU rings, and so has the data in its cache, as NCCL's proxy does. */
+#define CPU_THREAD_BYTES 32768U
 /* Nor is a part worth less, as the poller must then wait for all parts, and signal itself. */
 #define PART_BYTES 4096U
 /* A batch ends once it has so much, so that its first job's signal is not long held up. */
@@ -91,6 +95,7 @@ static bool await_job(struct twr_copier *copier)
 {
 	uint64_t idle_since = 0;
 	uint32_t next = copier->done;
+	bool woken = next;
 
 	for (unsigned int spins = 1; !is_ready(copier, next); spins++) {
 		twr_cpu_relax();
@@ -100,13 +105,15 @@ static bool await_job(struct twr_copier *copier)
 			return false;
 		if (!idle_since)
 			idle_since = twr_monotonic_ns();
-		if (next && twr_monotonic_ns() - idle_since < SPIN_NS) {
+		if (woken && twr_monotonic_ns() - idle_since < copier->spin_ns) {
 			sched_yield();
 			continue;
 		}
 		WRITE_ONCE(copier->drowsy, true);
 		twr_alarm_sleep(&copier->alarm, UINT64_MAX);
 		WRITE_ONCE(copier->drowsy, false);
+		woken = true;
+		idle_since = 0;
 	}
 	return true;
 }
@@ -152,7 +159,11 @@ static void give(struct twr_local_rail *rail, struct twr_chain *chain, unsigned 
 	struct twr_copier *copiers = rail->link->local->copiers, *copier = &copiers[index];
 	struct twr_copy_job *job;
 
-	/* The first always has room for the asking. */
+	/* The first stands in for one that sleeps, and always has room for the asking. */
+	if (unlikely(READ_ONCE(copier->drowsy))) {
+		twr_alarm_wake(&copier->alarm);
+		copier = copiers;
+	}
 	while (!has_room(copier))
 		copier = copiers;
 	job = job_at(copier, copier->given);
@@ -185,7 +196,7 @@ static bool suits_poller(const struct twr_eng_ring *ring, const struct twr_local
 	uint32_t waiting = 0;
 
 	if (!ring->checked)
-		return data->length < THREAD_BYTES;
+		return data->length < (ring->gpu ? THREAD_BYTES : CPU_THREAD_BYTES);
 	for (uint32_t i = 0; i < ring->doorbell_count; i++)
 		waiting += READ_ONCE(ring->doorbells[i]) - ring->posted[i];
 	return data->length < THREAD_BYTES || waiting <= 1;
@@ -255,6 +266,7 @@ int twr_copiers_start(struct twr_local *local, bool alone)
 		int error;
 
 		copier->index = index;
+		copier->spin_ns = alone ? ALONE_SPIN_NS : SPIN_NS;
 		error = twr_thread_start(&copier->thread, "twr-copier", run_copier, copier);
 		if (error)
 			return error;

@@ -125,6 +125,7 @@ struct twr_copy_job {
 struct twr_copier { /* NOLINT(clang-analyzer-optin.performance.Padding): a line per thread */
 	unsigned int index;
 	bool stopping, drowsy;
+	uint64_t spin_ns; /* without a job, before it sleeps */
 	pthread_t thread;
 	struct twr_alarm alarm;
 	TWR_CACHE_ALIGNED uint32_t given;
