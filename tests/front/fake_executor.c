@@ -34,12 +34,15 @@ static void run_kernel(void *argument)
 
 int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream)
 {
-	struct kernel *kernel = malloc(sizeof(*kernel));
 	int error = twr_comm_check(comm);
 
-	*kernel = (struct kernel){ comm, *work };
-	__atomic_fetch_add(&comm->gpu->running, 1, __ATOMIC_RELAXED);
-	cuLaunchHostFunc(stream, run_kernel, kernel);
+	for (; work; work = work->next) {
+		struct kernel *kernel = malloc(sizeof(*kernel));
+
+		*kernel = (struct kernel){ comm, *work };
+		__atomic_fetch_add(&comm->gpu->running, 1, __ATOMIC_RELAXED);
+		cuLaunchHostFunc(stream, run_kernel, kernel);
+	}
 	return error;
 }
 

@@ -40,7 +40,13 @@ int twr_call_leave(struct twr_comm *comm, const void *stream, int error)
 
 int twr_call_execute(struct twr_comm *comm, const struct twr_work *work, void *stream)
 {
-	return stream == TWR_HOST ? twr_host_run(comm, work) : twr_gpu_run(comm, work, stream);
+	int error = 0;
+
+	if (stream != TWR_HOST)
+		return twr_gpu_run(comm, work, stream);
+	for (; work; work = work->next)
+		error = twr_host_run(comm, work) ?: error;
+	return error;
 }
 
 uint64_t *twr_call_scratch(struct twr_comm *comm, const void *stream)

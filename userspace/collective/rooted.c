@@ -11,6 +11,8 @@ struct run {
 	unsigned int count;
 	void *stream;
 	int error;
+	struct twr_work *works; /* that wait to be executed together */
+	unsigned int waiting;
 };
 
 static uint64_t bytes_of(const struct twr_call_args *call)
@@ -113,15 +115,25 @@ static uint64_t ns_apart(const struct run *run)
 	return ns;
 }
 
-/* After the communicator has failed it goes on, so that every output is poisoned. */
-static void execute(struct run *run, const struct twr_work *work)
+static void add(struct run *run, struct twr_work work)
 {
-	if (!run->error || twr_comm_check(run->comm))
-		run->error = twr_call_execute(run->comm, work, run->stream) ?: run->error;
+	struct twr_work *place = &run->works[run->waiting++];
+
+	*place = work;
+	if (place != run->works)
+		place[-1].next = place;
+}
+
+/* After the communicator has failed it goes on, so that every output is poisoned. */
+static void execute(struct run *run)
+{
+	if (run->waiting && (!run->error || twr_comm_check(run->comm)))
+		run->error = twr_call_execute(run->comm, run->works, run->stream) ?: run->error;
+	run->waiting = 0;
 }
 
 /* It has the first call's name, so a rank that disagrees on that call is told so. */
-static void vote(struct run *run, uint64_t ballot)
+static struct twr_work plan_vote(const struct run *run, uint64_t ballot)
 {
 	uint64_t *ballots = twr_call_scratch(run->comm, run->stream);
 	struct twr_call_args gather = { ballots + run->comm->wire.rank, ballots, 1, .type = TWR_U64,
@@ -130,35 +142,40 @@ static void vote(struct run *run, uint64_t ballot)
 
 	work.call = twr_call_name(run->calls);
 	work.fusion = (struct twr_fusion){ TWR_ROLE_VOTE, .ballot = ballot, .ballots = ballots };
-	execute(run, &work);
+	return work;
 }
 
 int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, unsigned int count,
 		    void *stream)
 {
-	struct run run = { comm, calls, count, stream, 0 };
-	struct twr_work fused;
-	bool votes, fuses;
+	struct twr_work works[1 + TWR_MAX_RANKS], fused;
+	struct run run = { comm, calls, count, stream, .works = works };
+	bool chained, votes, fuses;
 
 	twr_for_each(call, calls, count)
 		run.error = run.error ?: twr_call_check(comm, call, stream);
 	run.error = run.error ?: twr_call_enter(comm, stream);
 	if (run.error)
 		return run.error;
+	chained = is_chained(&run);
 	votes = opens_with_vote(&run);
-	fuses = votes && count > 1 && !is_chained(&run) &&
-		plan_fused(&run, &fused) < ns_apart(&run);
+	fuses = votes && count > 1 && !chained && plan_fused(&run, &fused) < ns_apart(&run);
 	if (votes)
-		vote(&run, fuses ? count : 0);
-	if (fuses)
-		execute(&run, &fused);
+		add(&run, plan_vote(&run, fuses ? count : 0));
+	if (fuses) {
+		execute(&run); /* the rest read the ballots */
+		add(&run, fused);
+	}
 	twr_for_each(call, calls, count) {
 		struct twr_work single = twr_call_plan(comm, call);
 
 		if (fuses)
 			single.fusion = (struct twr_fusion){ TWR_ROLE_SINGLE, .ballot = count,
 							     .ballots = fused.fusion.ballots };
-		execute(&run, &single);
+		add(&run, single);
+		if (chained)
+			execute(&run);
 	}
+	execute(&run);
 	return twr_call_leave(comm, stream, run.error);
 }

@@ -76,6 +76,8 @@ struct twr_work {
 	bool learns; /* that site is to get its hint from the graph */
 	struct twr_norm norm; /* follows the schedule; a work that is only a norm has none */
 	struct twr_fusion fusion;
+	/* Runs after it, and touches no buffer that it writes, so the two may share a kernel. */
+	const struct twr_work *next;
 };
 
 static inline unsigned int twr_comm_peers(const struct twr_comm *comm)

@@ -235,6 +235,17 @@ static bool is_capturing(CUstream stream)
 	       capture == CU_STREAM_CAPTURE_STATUS_ACTIVE;
 }
 
+/*
+ * Whether it is sure to run, and a peer's signal in it shows that the peer has ended the call before.
+ * A peer may run broadcasts or reduces in a batch, where one lane gets ahead of the others.
+ */
+static bool stands_alone(const struct twr_work *work)
+{
+	unsigned int collective = TWR_CALL_COLLECTIVE(work->call);
+
+	return !twr_has_root(collective) && collective != TWR_COLLECTIVE_FUSED;
+}
+
 static int launch_at_site(const struct twr_kernels *kernels, const struct twr_comm *comm,
 			  const void *what, CUstream stream)
 {
@@ -252,8 +263,7 @@ static int launch_at_site(const struct twr_kernels *kernels, const struct twr_co
 		work.learns = true;
 	}
 	error = twr_launch_work(kernels, comm, &work, stream);
-	/* A kernel that may be skipped cannot wait for the puts of the one before it. */
-	if (!error && captured && work.fusion.role < TWR_ROLE_FUSED)
+	if (!error && captured && stands_alone(&work))
 		twr_graph_follow(&comm->gpu->last_captured, stream);
 	return error;
 }

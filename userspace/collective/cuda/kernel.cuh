@@ -9,11 +9,12 @@
  */
 #if __CUDA_ARCH__ >= 1200
 #define DECODE_REGISTERS 40
-#define SCHEDULE_REGISTERS 96
+#define SCHEDULE_REGISTERS 104
 #else
 #define DECODE_REGISTERS 64
 #define SCHEDULE_REGISTERS 128
 #endif
+#define BATCH_REGISTERS 128
 
 /* Begins twr_<name>, whose one argument is a @Type called @argument. shape.c has the names. */
 #define KERNEL(name, registers, Type, argument)           \

@@ -28,7 +28,7 @@ static const struct image {
 	  { "staged_bf16", "staged_fp16", "staged_fp32", "brief_staged_bf16", "brief_staged_fp16",
 	    "brief_staged_fp32" } },
 	{ twr_norm_image, { "norm" } },
-	{ twr_schedule_image, { "schedule" } },
+	{ twr_schedule_image, { "schedule", "batch" } },
 	{ twr_pipe_image, { "pipe" } },
 };
 
@@ -137,27 +137,33 @@ static struct twr_port port_now(const struct twr_kernels *kernels, const struct 
 	return port;
 }
 
-int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *comm,
-		    const void *what, CUstream stream)
+/* Such a block takes a whole multiprocessor, and the peers' blocks must fit beside ours. */
+static struct twr_shape leave_room(const struct twr_kernels *kernels, struct twr_shape shape)
 {
-	const struct twr_work *work = what;
-	struct twr_schedule_launch all; /* most kernels take only its start */
-	struct twr_shape shape = { .kernel = TWR_KERNEL_NORM };
-	unsigned int groups = twr_groups(work->plan.piece), site;
-	int error = 0;
-
-	if (work->schedule)
-		shape = twr_shape_of(work, comm->wire.layout.ranks,
-				     MIN(comm->staged_blocks, kernels->staged_blocks));
-	/* Such a block takes a whole multiprocessor, and the peers' blocks must fit beside ours. */
-	if (kernels->crowded && shape.kernel == TWR_KERNEL_SCHEDULE &&
+	if (kernels->crowded && shape.kernel >= TWR_KERNEL_SCHEDULE &&
 	    shape.blocks > TWR_MAX_LANES / 2 && shape.threads == TWR_MAX_THREADS) {
 		shape.threads /= 2;
 		shape.shared_bytes /= 2;
 	}
+	return shape;
+}
+
+/* Fills @all for @work, and returns its shape. Most kernels take only the start of @all. */
+static struct twr_shape describe(const struct twr_kernels *kernels, const struct twr_comm *comm,
+				 const struct twr_work *work, struct twr_schedule_launch *all)
+{
+	struct twr_shape shape = { .kernel = TWR_KERNEL_NORM };
+	unsigned int groups = twr_groups(work->plan.piece), site;
+
+	if (work->schedule) {
+		shape = twr_shape_of(work, comm->wire.layout.ranks,
+				     MIN(comm->staged_blocks, kernels->staged_blocks));
+		all->fusion = work->fusion;
+		all->schedule = *work->schedule;
+	}
 	site = shape.kernel < TWR_KERNEL_STAGED ? work->site : 0;
 	shape.blocks += site ? kernels->fetching_blocks : 0;
-	all.launch = (struct twr_launch){
+	all->launch = (struct twr_launch){
 		.site = site,
 		.learns = work->learns,
 		.in = work->in,
@@ -173,15 +179,50 @@ int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *co
 		.port = port_now(kernels, comm),
 		.norm = work->norm,
 	};
-	all.out_bytes = work->out_bytes;
-	all.in_rows = work->in_rows;
-	all.out_rows = work->out_rows;
-	all.received = work->received;
-	if (work->schedule) {
-		all.fusion = work->fusion;
-		all.schedule = *work->schedule;
-		error = launch(kernels, shape, &all, stream);
+	all->out_bytes = work->out_bytes;
+	all->in_rows = work->in_rows;
+	all->out_rows = work->out_rows;
+	all->received = work->received;
+	all->first_warp = 0;
+	return shape;
+}
+
+/* No work of a batch admits the next kernel, which could take the room of a peer on this GPU. */
+static int launch_batches(const struct twr_kernels *kernels, const struct twr_comm *comm,
+			  const struct twr_work *work, CUstream stream)
+{
+	struct twr_batch_launch batch;
+	int error = 0;
+
+	while (work && !error) {
+		struct twr_shape shape = { 0 };
+
+		for (batch.count = 0; work && batch.count < TWR_BATCH_WORKS; work = work->next) {
+			struct twr_schedule_launch *all = &batch.works[batch.count++];
+
+			shape = twr_shape_of_batch(shape, describe(kernels, comm, work, all));
+			all->launch.port.admits_early = false;
+		}
+		shape = leave_room(kernels, shape);
+		for (uint32_t odd = 1; odd < batch.count; odd += 2)
+			batch.works[odd].first_warp = shape.threads / TWR_WARP / 2;
+		error = launch(kernels, shape, &batch, stream);
 	}
+	return error;
+}
+
+int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *comm,
+		    const void *what, CUstream stream)
+{
+	const struct twr_work *work = what;
+	struct twr_schedule_launch all;
+	struct twr_shape shape;
+	int error;
+
+	if (work->next)
+		return launch_batches(kernels, comm, work, stream);
+	shape = leave_room(kernels, describe(kernels, comm, work, &all));
+	error = work->schedule ? launch(kernels, shape, &all, stream) : 0;
 	if (error || !work->norm.row || twr_kernel_is_fused(shape.kernel))
 		return error;
 	return launch(kernels, twr_shape_of_norm(work), &all, stream);

@@ -70,8 +70,17 @@ struct twr_schedule_launch {
 	uint64_t out_bytes;
 	uint64_t in_rows, out_rows;
 	uint64_t *received;
+	uint32_t first_warp; /* gets a stage's first slice */
 	struct twr_fusion fusion;
 	struct twr_schedule schedule;
+};
+
+#define TWR_BATCH_WORKS 4U
+
+/* The argument of a kernel that runs works one after another, each lane at its own pace. */
+struct twr_batch_launch {
+	struct twr_schedule_launch works[TWR_BATCH_WORKS];
+	uint32_t count;
 };
 
 struct twr_flows_launch {

@@ -20,9 +20,15 @@ struct place {
 	struct tally &tally;
 	uint64_t chunk;
 	uint32_t stage;
-	twr_step heard; /* the step whose puts a move may read */
-	twr_step step; /* the one that it stages for */
+	twr_step step; /* the one that a move stages for */
 };
+
+/* The step whose puts a move may read. */
+TWR_SHARED twr_step heard(const place &place)
+{
+	return { place.step.lane, place.step.number - 1,
+		 place.step.floods - (place.all.schedule.floods != 0) };
+}
 
 /* @length bytes of a move, from @skip on in its piece. */
 struct slice {
@@ -43,7 +49,7 @@ TWR_SHARED const char *received(const place &place, twr_source source)
 {
 	const twr_port &port = place.all.launch.port;
 
-	return port.receive + twr_take_offset(&port.wire, &place.plan, place.heard,
+	return port.receive + twr_take_offset(&port.wire, &place.plan, heard(place),
 					      place.all.schedule.floods, source.from,
 					      place.plan.packed ? 0 : source.cell);
 }
@@ -121,7 +127,7 @@ TWR_SHARED bool combine_packed(const place &place, const slice &slice, column &c
 			   !take_slice(column, received(place, source),
 				       place.all.schedule.cells * place.plan.piece,
 				       __shfl_sync(WHOLE_WARP, entry, from), slice.length,
-				       place.heard.number)) {
+				       heard(place).number)) {
 			if (!column_number())
 				report(launch.port, launch.call,
 				       blame(launch.port, TWR_CAUSE_CORRUPT, source.from, 0));
@@ -174,7 +180,8 @@ TWR_SHARED bool do_moves(const place &place)
 {
 	const twr_schedule &schedule = place.all.schedule;
 	const twr_launch &launch = place.all.launch;
-	uint32_t warps = blockDim.x / WARP, next = threadIdx.x / WARP;
+	uint32_t warps = blockDim.x / WARP,
+		 next = (threadIdx.x / WARP - place.all.first_warp) & (warps - 1);
 	uint32_t ranks = launch.port.wire.layout.ranks;
 
 #pragma unroll 1

@@ -43,7 +43,7 @@ TWR_SHARED void write_packed_orders(const place &place, const lane &lane)
 TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, lane &lane,
 			  tally &tally, uint64_t chunk)
 {
-	place place = { all, plan, tally, chunk, 0, lane.step, lane.step };
+	place place = { all, plan, tally, chunk, 0, lane.step };
 
 #pragma unroll 1
 	for (;; place.stage++) {
@@ -51,7 +51,7 @@ TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, 
 
 		if (!last && !plan.packed) {
 			write_orders(all, plan, lane, chunk, place.stage);
-		} else if (last && chunk + gridDim.x >= plan.chunks) {
+		} else if (last && chunk + plan.lanes >= plan.chunks) {
 			admit_next_kernel(all.launch.port);
 			if (!lane.failed)
 				await_steps_sent<false>(all.launch, lane.step);
@@ -64,7 +64,6 @@ TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, 
 			write_packed_orders(place, lane);
 		if (last || !exchange<false>(all.launch, lane, all.schedule.floods))
 			return;
-		place.heard = lane.step;
 		place.step = lane.step = twr_step_next(lane.step, all.schedule.floods);
 	}
 }
@@ -113,7 +112,7 @@ TWR_SHARED void poison_part(const twr_launch &launch, uint64_t start, uint64_t b
 	uint64_t length = launch.plan.piece * launch.plan.pieces;
 
 #pragma unroll 1
-	for (uint64_t at = blockIdx.x * length; at < bytes; at += gridDim.x * length)
+	for (uint64_t at = blockIdx.x * length; at < bytes; at += launch.plan.lanes * length)
 		poison(launch.call, launch.out + start + at, min(length, bytes - at));
 }
 
@@ -140,17 +139,23 @@ TWR_SHARED void poison_lane(const twr_schedule_launch &all)
 	}
 }
 
-KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
+TWR_SHARED twr_plan plan_of(const twr_schedule_launch &all)
 {
-	__shared__ uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
-	__shared__ tally tally;
 	twr_plan plan = all.launch.plan;
-	uint64_t chunk = blockIdx.x;
-	lane lane;
 
 	plan.tagged = false; /* as it is, but now the compiler knows */
 	plan.parts = all.fusion.role == TWR_ROLE_FUSED ? all.fusion.parts : nullptr;
-	await_earlier_kernels();
+	return plan;
+}
+
+/* A work that is @BATCHED is never an uneven all-to-all. */
+template <bool BATCHED> TWR_SHARED void run_lane(const twr_schedule_launch &all, twr_plan &plan)
+{
+	__shared__ uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
+	__shared__ tally tally;
+	uint64_t chunk = blockIdx.x;
+	lane lane;
+
 	if (twr_is_skipped(&all.fusion, all.launch.port.wire.layout.ranks))
 		return;
 	if (all.fusion.role == TWR_ROLE_VOTE) {
@@ -160,7 +165,7 @@ KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
 	}
 	lane = enter_lane<false>(all.launch.port, blockIdx.x);
 	open_span(all.launch);
-	if (plan.rows)
+	if (!BATCHED && plan.rows)
 		settle(all, plan, lane, rows);
 	if (chunk < plan.chunks) {
 		if (plan.packed)
@@ -169,11 +174,34 @@ KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
 #pragma unroll 1
 		do
 			run_chunk(all, plan, lane, tally, chunk);
-		while (!lane.failed && (chunk += gridDim.x) < plan.chunks);
+		while (!lane.failed && (chunk += plan.lanes) < plan.chunks);
 		if (plan.packed)
 			close_tally(all.launch.port, tally);
 	}
 	leave_lane(all.launch.port);
 	if (lane.failed)
 		poison_lane(all);
+}
+
+KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
+{
+	twr_plan plan = plan_of(all);
+
+	await_earlier_kernels();
+	run_lane<false>(all, plan);
+}
+
+/* A work's last meeting comes after its lane's counters are stored, so the next may load them. */
+KERNEL(batch, BATCH_REGISTERS, twr_batch_launch, batch)
+{
+	__shared__ twr_plan plans[TWR_BATCH_WORKS]; /* for want of registers */
+
+	if (threadIdx.x < batch.count)
+		plans[threadIdx.x] = plan_of(batch.works[threadIdx.x]);
+	__syncthreads();
+	await_earlier_kernels();
+#pragma unroll 1
+	for (uint32_t i = 0; i < batch.count; i++)
+		if (blockIdx.x < batch.works[i].launch.plan.lanes)
+			run_lane<true>(batch.works[i], plans[i]);
 }
