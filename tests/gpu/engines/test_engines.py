@@ -2,10 +2,10 @@
 # SPDX-License-Identifier: MIT
 """Usage: test_engines.py ENGINE LAYOUT eager|graphs|speed
 
-Serves one model twice, over two nodes on this GPU: on plain NCCL's sockets, and with the preload
-and nothing else changed. Both must give the same tokens and log-probabilities. With `speed` the
-model is deep, and each is timed in turn. Under $TWINRAIL_LOCAL_WIRE plain NCCL gets the net plugin,
-so that both have that wire. Exits with 77 if the engine is not installed.
+Serves one model in two ways, over two nodes on this GPU: on plain NCCL's sockets, and with the
+preload and nothing else changed. Both must give the same tokens and log-probabilities. With `speed`
+the model is deep, NCCL on the net plugin and a shaped wire give three more ways, and each is timed
+in turn. Exits with 77 if the engine is not installed.
 """
 
 import contextlib
@@ -43,9 +43,13 @@ PLUGIN = {
     "NCCL_MAX_NCHANNELS": "8",
     "TWINRAIL_BACKEND": "local",
 }
-WAYS = {
-    "nccl": PLUGIN if "TWINRAIL_LOCAL_WIRE" in os.environ else {},
-    "twinrail": {"LD_PRELOAD": str(FRONT), "TWINRAIL_BACKEND": "local", "TWINRAIL_LOG": "1"},
+PRELOAD = {"LD_PRELOAD": str(FRONT), "TWINRAIL_BACKEND": "local", "TWINRAIL_LOG": "1"}
+SHAPED = {"TWINRAIL_LOCAL_WIRE": "40000"}
+WAYS = {"sockets": {}, "twinrail": PRELOAD}
+TIMED_WAYS = WAYS | {
+    "plugin": PLUGIN,
+    "shaped-plugin": PLUGIN | SHAPED,
+    "shaped-twinrail": PRELOAD | SHAPED,
 }
 # Each way has its own network and processes, which all end with it.
 APART = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
@@ -75,7 +79,17 @@ def time_tokens(engine):
 
     steps = [(seconds(5, 110) - seconds(5, 10)) / 100 for _ in range(7)]
     firsts = [seconds(1000, 1) for _ in range(5)]
-    return {"a token": statistics.median(steps), "the first of 1,000": statistics.median(firsts)}
+    return {
+        "a token, ms": 1e3 * statistics.median(steps),
+        "the first of 1,000, ms": 1e3 * statistics.median(firsts),
+    }
+
+
+def pinned_mib():
+    """What CUDA and the local backend have mapped of host memory, in the process that has most."""
+    pinned = re.compile(r" (?:/dev/zero|/dev/nvidia|/memfd:twinrail).*\n(?:.*\n)+?Rss: +(\d+)")
+    maps = [smaps.read_text() for smaps in Path("/proc").glob("[0-9]*/smaps")]
+    return max(sum(map(int, pinned.findall(text))) for text in maps) / 1024
 
 
 def end():
@@ -107,11 +121,13 @@ def deploy(engine, folder, timed):
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             command, environment = engine.command(node), os.environ | variables
             nodes.append(subprocess.Popen(command, env=environment, process_group=0, **streams))
-    times = {"the start": await_start(nodes)}
+    figures = {"the start, s": await_start(nodes)}
     print("ready", flush=True)
     input()
     replies = [engine.complete(prompt_of(length), 24) for length in PROMPTS]
-    print(json.dumps([replies, times | (time_tokens(engine) if timed else {})]), flush=True)
+    if timed:
+        figures |= time_tokens(engine) | {"pinned, MiB": pinned_mib()}
+    print(json.dumps([replies, figures]), flush=True)
     end()
 
 
@@ -126,31 +142,23 @@ def private_mps(folder):
         subprocess.run(["nvidia-cuda-mps-control"], input=b"quit\n", timeout=30, check=True)
 
 
-def run_both(top):
+def run_ways(top, ways):
     with contextlib.ExitStack() as stack:
-        ways = {}
-        for way, variables in WAYS.items():
+        servers = {}
+        for way, variables in ways.items():
             (top / way).mkdir()
             argv = [*APART, sys.executable, __file__, *sys.argv[1:], top / way]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             environment = os.environ | RECIPE | variables
-            ways[way] = stack.enter_context(subprocess.Popen(argv, env=environment, **pipes))
-            stack.callback(ways[way].kill)
-        for way, process in ways.items():
+            servers[way] = stack.enter_context(subprocess.Popen(argv, env=environment, **pipes))
+            stack.callback(servers[way].kill)
+        for way, process in servers.items():
             assert process.stdout.readline() == "ready\n", f"it did not start on {way}"
-        return [json.loads(process.communicate("\n")[0]) for process in ways.values()]
+        return {way: json.loads(server.communicate("\n")[0]) for way, server in servers.items()}
 
 
-def compare(top, layout, timed):
-    (theirs, their_times), (ours, our_times) = run_both(top)
-    for name, took in our_times.items():
-        plain = their_times[name]
-        print(
-            f"{name}: {1e3 * took:.2f} ms, on NCCL {1e3 * plain:.2f} ms, ratio {plain / took:.2f}"
-        )
-    assert ours == theirs, f"the replies differ:\n{ours}\n{theirs}"
-    assert timed or len({token for tokens, _ in ours for token in tokens}) > 16
-    logs = [*top.glob("twinrail/ray/session_2*/logs/worker*.err")] or top.glob("twinrail/*.log")
+def check_served(folder, layout):
+    logs = [*folder.glob("ray/session_2*/logs/worker*.err")] or folder.glob("*.log")
     said = "".join(log.read_text() for log in logs)
     print(*re.findall(r"twinrail.*?: .*", said), sep="\n")
     assert "all calls go to NCCL" not in said
@@ -158,6 +166,19 @@ def compare(top, layout, timed):
     assert len(counts) == 2, "each worker gives one line"
     for served, forwarded, sends in counts:
         assert int(served) and (layout == "pipeline" or int(forwarded) == int(sends) == 0)
+
+
+def compare(top, layout, timed):
+    ways = TIMED_WAYS if timed else WAYS
+    results = run_ways(top, ways)
+    for way, (_, figures) in results.items():
+        print(way, *(f"{name}: {figure:.2f}" for name, figure in figures.items()), sep="; ")
+    expected, _ = results["sockets"]
+    assert timed or len({token for tokens, _ in expected for token in tokens}) > 16
+    for way, (replies, _) in results.items():
+        assert replies == expected, f"the replies differ on {way}:\n{replies}\n{expected}"
+        if "LD_PRELOAD" in ways[way]:
+            check_served(top / way, layout)
 
 
 def main(name, layout, mode, own_folder=None):
