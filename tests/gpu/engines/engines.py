@@ -77,7 +77,8 @@ class Vllm(Engine):
             meeting += " --data-parallel-start-rank 1" * node
         else:
             meeting = f"--nnodes 2 --node-rank {node} --master-addr {HEAD}"
-        role = "--headless" if node else f"--host {HEAD} --port {PORT}"
+        # Several API servers pick their ports long before they bind them, and may lose them.
+        role = "--headless" if node else f"--host {HEAD} --port {PORT} --api-server-count 1"
         return [*self.serve(), *meeting.split(), *role.split()]
 
     def variables(self, node: int, cache: Path) -> dict[str, str]:

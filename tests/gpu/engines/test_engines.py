@@ -86,8 +86,8 @@ def time_tokens(engine):
 
 
 def pinned_mib():
-    """What CUDA and the local backend have mapped of host memory, in the process that has most."""
-    pinned = re.compile(r" (?:/dev/zero|/dev/nvidia|/memfd:twinrail).*\n(?:.*\n)+?Rss: +(\d+)")
+    """The host memory that CUDA, NCCL and Twinrail map for the GPU, in the largest process."""
+    pinned = re.compile(r" /(?:dev/zero|dev/nvidia|dev/shm/nccl|memfd:twinrail).*\n(?:.*\n)+?Rss: +(\d+)")
     maps = [smaps.read_text() for smaps in Path("/proc").glob("[0-9]*/smaps")]
     return max(sum(map(int, pinned.findall(text))) for text in maps) / 1024
 
