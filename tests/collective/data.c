@@ -252,18 +252,33 @@ static bool rooted(struct rank *rank)
 	return true;
 }
 
-/* For the CPU, whose counters are up to date: a long run is one vote and one call. */
+static uint32_t works_in(struct rank *rank, struct call call)
+{
+	uint32_t before = rank->comm->counters.span.number;
+	struct batch batch = { 0 };
+
+	batch_add(rank, &batch, call);
+	return repeat(rank, &batch, 1) ? rank->comm->counters.span.number - before : 0;
+}
+
+/*
+ * For the CPU, whose counters are up to date. On a mesh any run is one work, and a rank that cuts
+ * it costs all one more than its calls. Elsewhere a long run is a vote and one work.
+ */
 static bool fused(struct rank *rank)
 {
-	for (enum kind kind = BROADCASTS; kind <= REDUCES; kind++) {
-		uint32_t before = rank->comm->counters.span.number;
-		struct batch batch = { 0 };
+	bool mesh = rank->comm->planner->topology.cabling == TWR_CABLING_MESH;
 
-		batch_add(rank, &batch, (struct call){ kind, TWR_BF16, .count = 200000 });
-		if (!repeat(rank, &batch, 1))
-			return false;
-		if (rank->comm->counters.span.number != before + 2)
+	for (enum kind kind = BROADCASTS; kind <= REDUCES; kind++) {
+		struct call whole = { kind, TWR_BF16, .count = 200000 }, cut = whole, brief = whole;
+
+		cut.cut = rank->number == 1;
+		brief.count = 40;
+		if (works_in(rank, whole) != 2U - mesh ||
+		    works_in(rank, brief) != (mesh ? 1 : rank->job->ranks))
 			return complain(rank, "the %s were not fused", kind_names[kind]);
+		if (rank->job->ranks == 2 && works_in(rank, cut) != 3)
+			return complain(rank, "the ranks count a void step differently");
 	}
 	return true;
 }

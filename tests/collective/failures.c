@@ -136,7 +136,7 @@ static bool corrupt(struct rank *rank)
 	return fails(rank, &batch, -EBADMSG, "is corrupt");
 }
 
-/* The ranks agree to fuse, and then find that they mean different calls. */
+/* The first calls of the runs are the same, and the second are not. */
 static bool other_run(struct rank *rank)
 {
 	struct batch batch = { 0 };
@@ -144,7 +144,28 @@ static bool other_run(struct rank *rank)
 	batch_add(rank, &batch,
 		  (struct call){ BROADCASTS, TWR_BF16, .peer = is_last(rank) ? 1 : 2,
 				 .count = 200000 });
-	return fails(rank, &batch, -EPROTO, "a group of broadcasts or reduces");
+	return fails(rank, &batch, -EPROTO, "broadcast");
+}
+
+/* The last rank's first call has fewer lanes, whether it is grouped or not. */
+static bool other_first(struct rank *rank, bool cut)
+{
+	struct batch batch = { 0 };
+
+	batch_add(rank, &batch,
+		  (struct call){ BROADCASTS, TWR_BF16, .cut = cut && is_last(rank),
+				 .count = is_last(rank) ? 3000 : 200000 });
+	return fails(rank, &batch, -EPROTO, "broadcast");
+}
+
+static bool other_offer(struct rank *rank)
+{
+	return other_first(rank, false);
+}
+
+static bool other_single(struct rank *rank)
+{
+	return other_first(rank, true);
 }
 
 /* For a GPU. Nobody ends the hold, so the kernel must, by its clock. */
@@ -336,6 +357,8 @@ const struct scenario failure_scenarios[] = {
 	{ .name = "other-count", .run = other_count },
 	{ .name = "corrupt", .run = corrupt },
 	{ .name = "other-run", .run = other_run },
+	{ .name = "other-offer", .run = other_offer },
+	{ .name = "other-single", .run = other_single },
 	{ .name = "held", .run = held },
 	{ .name = "other-plan", .run = other_plan },
 	{ .name = "zero-count", .run = zero_count },

@@ -20,12 +20,17 @@ static uint64_t bytes_of(const struct twr_call_args *call)
 	return call->count * twr_type_info(call->type)->size;
 }
 
+static bool is_on_mesh(const struct run *run)
+{
+	return run->comm->planner->topology.cabling == TWR_CABLING_MESH;
+}
+
 /* Fusing hides at most the first call's time on the wire, and the vote costs a step. */
 static bool opens_with_vote(const struct run *run)
 {
 	const struct twr_costs *model = &run->comm->planner->model;
 
-	return !run->calls->root &&
+	return !is_on_mesh(run) && !run->calls->root &&
 	       bytes_of(run->calls) > (uint64_t)model->step_ns * model->link_mbit_s / 8000;
 }
 
@@ -94,11 +99,19 @@ static uint64_t plan_fused(const struct run *run, struct twr_work *work)
 		digest = (digest + call->count * TWR_MAX_RANKS + call->root) * 0x9e3779b97f4a7c15;
 	}
 	*work = twr_call_plan(run->comm, &even);
-	work->call = twr_call(TWR_COLLECTIVE_FUSED, digest >> (64 - TWR_COUNT_BITS), even.type,
-			      even.reduction);
 	work->out_bytes = 0;
-	work->fusion = (struct twr_fusion){ TWR_ROLE_FUSED, gathers, run->count,
+	work->fusion = (struct twr_fusion){ TWR_ROLE_FUSED, gathers, run->comm->wire.layout.ranks,
+					    run->count,
 					    .ballots = twr_call_scratch(run->comm, run->stream) };
+	if (is_on_mesh(run)) {
+		work->plan.lanes = twr_call_plan(run->comm, first).plan.lanes;
+		work->plan.chunks = MAX(work->plan.chunks, work->plan.lanes);
+		work->fusion.role = TWR_ROLE_OFFER;
+		work->fusion.voters = work->plan.lanes;
+	}
+	work->call = twr_call(TWR_COLLECTIVE_FUSED,
+			      twr_fused_count(digest >> (64 - TWR_COUNT_BITS), work->plan.lanes),
+			      even.type, even.reduction);
 	place_parts(run, work);
 	return twr_plan_ns(run->comm->planner, even.collective, &work->plan);
 }
@@ -115,21 +128,32 @@ static uint64_t ns_apart(const struct run *run)
 	return ns;
 }
 
-static void add(struct run *run, struct twr_work work)
-{
-	struct twr_work *place = &run->works[run->waiting++];
-
-	*place = work;
-	if (place != run->works)
-		place[-1].next = place;
-}
-
 /* After the communicator has failed it goes on, so that every output is poisoned. */
 static void execute(struct run *run)
 {
 	if (run->waiting && (!run->error || twr_comm_check(run->comm)))
 		run->error = twr_call_execute(run->comm, run->works, run->stream) ?: run->error;
 	run->waiting = 0;
+}
+
+/* Only the end of a kernel shows one lane the ballots that another has left. */
+static bool can_follow(const struct twr_work *work, const struct twr_work *first)
+{
+	bool decides = first->fusion.role == TWR_ROLE_VOTE || first->fusion.role == TWR_ROLE_OFFER;
+
+	if (work->plan.packed || first->plan.packed)
+		return false;
+	return !decides || work->fusion.role < TWR_ROLE_FUSED ||
+	       MAX(work->plan.lanes, first->plan.lanes) == 1;
+}
+
+static void add(struct run *run, struct twr_work work)
+{
+	if (run->waiting && !can_follow(&work, run->works))
+		execute(run);
+	if (run->waiting)
+		run->works[run->waiting - 1].next = &run->works[run->waiting];
+	run->works[run->waiting++] = work;
 }
 
 /* It has the first call's name, so a rank that disagrees on that call is told so. */
@@ -148,7 +172,7 @@ static struct twr_work plan_vote(const struct run *run, uint64_t ballot)
 int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, unsigned int count,
 		    void *stream)
 {
-	struct twr_work works[1 + TWR_MAX_RANKS], fused;
+	struct twr_work works[2 + TWR_MAX_RANKS], fused;
 	struct run run = { comm, calls, count, stream, .works = works };
 	bool chained, votes, fuses;
 
@@ -159,19 +183,20 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 		return run.error;
 	chained = is_chained(&run);
 	votes = opens_with_vote(&run);
-	fuses = votes && count > 1 && !chained && plan_fused(&run, &fused) < ns_apart(&run);
+	fuses = (votes || is_on_mesh(&run)) && count > 1 && !chained &&
+		plan_fused(&run, &fused) < ns_apart(&run);
 	if (votes)
 		add(&run, plan_vote(&run, fuses ? count : 0));
-	if (fuses) {
-		execute(&run); /* the rest read the ballots */
+	if (fuses)
 		add(&run, fused);
-	}
 	twr_for_each(call, calls, count) {
 		struct twr_work single = twr_call_plan(comm, call);
 
 		if (fuses)
-			single.fusion = (struct twr_fusion){ TWR_ROLE_SINGLE, .ballot = count,
-							     .ballots = fused.fusion.ballots };
+			single.fusion =
+				(struct twr_fusion){ TWR_ROLE_SINGLE, .voters = fused.fusion.voters,
+						     .ballot = count,
+						     .ballots = fused.fusion.ballots };
 		add(&run, single);
 		if (chained)
 			execute(&run);

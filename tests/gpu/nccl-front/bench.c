@@ -68,7 +68,7 @@ static const char *const collective_names[] = { "all-reduce", "all-gather", "red
 /* Each list ends with zero. Where a buffer has a part for each rank, a size is one part's. */
 static const size_t sum_sizes[] = { 4,	 4 * KIB, 10 * KIB, 60 * KIB, 256 * KIB, 480 * KIB,
 				    MIB, 4 * MIB, 16 * MIB, LARGEST,  0 };
-static const size_t other_sizes[] = { 4, 10 * KIB, 150 * KIB, MIB, 4 * MIB, 32 * MIB, 0 };
+static const size_t other_sizes[] = { 4, 10 * KIB, 16 * KIB, 150 * KIB, MIB, 4 * MIB, 32 * MIB, 0 };
 
 struct series {
 	enum collective collective;

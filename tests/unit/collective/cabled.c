@@ -85,7 +85,11 @@ static void ranks_that_group_differently_stay_in_step(void **state)
 	check("rooted", 3, LINE, "ordered");
 	check("fused", 2, MESH, NULL);
 	check("fused", 4, RING, NULL);
+	check("fused", 5, MESH, NULL);
 	check("other-run", 4, MESH, NULL);
+	check("other-run", 4, RING, NULL);
+	check("other-offer", 2, MESH, NULL);
+	check("other-single", 3, MESH, NULL);
 }
 
 /* The reference adds in rank order and rounds once, whatever the size. */

@@ -76,7 +76,7 @@ struct twr_work {
 	bool learns; /* that site is to get its hint from the graph */
 	struct twr_norm norm; /* follows the schedule; a work that is only a norm has none */
 	struct twr_fusion fusion;
-	/* Runs after it, and touches no buffer that it writes, so the two may share a kernel. */
+	/* Runs after it, in the same kernel. Neither is packed, or writes what the other touches. */
 	const struct twr_work *next;
 };
 

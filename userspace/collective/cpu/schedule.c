@@ -18,6 +18,7 @@ struct lane {
 	uint32_t awaited; /* the ranks whose signals have not come */
 	unsigned int dissenter; /* with @dissent, the first signal that was for another call */
 	uint64_t dissent;
+	bool voided; /* the step is; see fusion.h */
 };
 
 struct run {
@@ -223,6 +224,10 @@ static int end_step(struct run *run, struct lane *lane)
 	lane->step = twr_step_next(heard, run->schedule->floods);
 	counters->steps[heard.lane] = lane->step.number;
 	counters->floods[heard.lane] = lane->step.floods;
+	if (lane->voided) {
+		run->busy &= ~(1U << heard.lane);
+		return 0;
+	}
 	lane->stage++;
 	error = do_moves(run, lane, heard);
 	if (error)
@@ -258,7 +263,11 @@ static int listen(struct run *run, struct lane *lane)
 		if (come < 0)
 			return come;
 		lane->awaited &= ~((uint32_t)come << from);
-		if (come && watch.seen != watch.value && !lane->dissent) {
+		if (!come || watch.seen == watch.value)
+			continue;
+		if (twr_voids_step(&run->work->fusion, call, run->plan.lanes, watch.seen)) {
+			lane->voided = true;
+		} else if (!lane->dissent) {
 			lane->dissenter = from;
 			lane->dissent = watch.seen;
 		}
@@ -350,8 +359,9 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 	const struct twr_fusion *fusion = &work->fusion;
 	struct run run; /* the lanes are set as they start, since a small call needs one */
 	int error = twr_comm_check(comm);
+	bool stopped;
 
-	if (twr_is_skipped(fusion, comm->wire.layout.ranks))
+	if (twr_is_skipped(fusion))
 		return error;
 	if (fusion->role == TWR_ROLE_VOTE)
 		fusion->ballots[comm->wire.rank] = fusion->ballot;
@@ -361,16 +371,21 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 	run.schedule = work->schedule;
 	run.type = twr_type_info(TWR_CALL_TYPE(work->call));
 	run.plan = work->plan;
-	run.plan.parts = fusion->role == TWR_ROLE_FUSED ? fusion->parts : NULL;
+	run.plan.parts = twr_fused_parts(fusion);
 	/* The plan is the same for any executor, and may have been made with GPUs in mind. */
 	run.squeezes = comm->planner->packing == TWR_PACK_ALWAYS ||
 		       comm->planner->model.link_mbit_s < TWR_CPU_PACK_MBIT_S;
-	twr_span_open(&comm->counters.span, comm->timeline, work->call);
-	if (!error && run.plan.rows)
-		error = settle(&run);
-	if (!error)
-		error = run_lanes(&run);
-	comm->counters.span.end_ns = twr_monotonic_ns();
+	do {
+		twr_span_open(&comm->counters.span, comm->timeline, work->call);
+		if (!error && run.plan.rows)
+			error = settle(&run);
+		if (!error)
+			error = run_lanes(&run);
+		comm->counters.span.end_ns = twr_monotonic_ns();
+		stopped = error || run.lanes[0].voided;
+	} while (stopped && !error && fusion->role != TWR_ROLE_OFFER);
+	for (uint32_t lane = 0; fusion->role == TWR_ROLE_OFFER && lane < run.plan.lanes; lane++)
+		fusion->ballots[lane] = stopped ? 0 : fusion->ballot;
 	if (error)
 		poison(&run);
 	return error;

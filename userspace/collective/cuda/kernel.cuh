@@ -14,7 +14,6 @@
 #define DECODE_REGISTERS 64
 #define SCHEDULE_REGISTERS 128
 #endif
-#define BATCH_REGISTERS 128
 
 /* Begins twr_<name>, whose one argument is a @Type called @argument. shape.c has the names. */
 #define KERNEL(name, registers, Type, argument)           \

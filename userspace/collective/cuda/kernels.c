@@ -183,7 +183,6 @@ static struct twr_shape describe(const struct twr_kernels *kernels, const struct
 	all->in_rows = work->in_rows;
 	all->out_rows = work->out_rows;
 	all->received = work->received;
-	all->first_warp = 0;
 	return shape;
 }
 
@@ -195,18 +194,18 @@ static int launch_batches(const struct twr_kernels *kernels, const struct twr_co
 	int error = 0;
 
 	while (work && !error) {
-		struct twr_shape shape = { 0 };
+		struct twr_shape shape = { .kernel = TWR_KERNEL_BATCH, .rows = 1 };
 
 		for (batch.count = 0; work && batch.count < TWR_BATCH_WORKS; work = work->next) {
 			struct twr_schedule_launch *all = &batch.works[batch.count++];
+			struct twr_shape alone = describe(kernels, comm, work, all);
 
-			shape = twr_shape_of_batch(shape, describe(kernels, comm, work, all));
+			shape.blocks = MAX(shape.blocks, alone.blocks);
+			shape.threads = MAX(shape.threads, alone.threads);
+			shape.shared_bytes = MAX(shape.shared_bytes, alone.shared_bytes);
 			all->launch.port.admits_early = false;
 		}
-		shape = leave_room(kernels, shape);
-		for (uint32_t odd = 1; odd < batch.count; odd += 2)
-			batch.works[odd].first_warp = shape.threads / TWR_WARP / 2;
-		error = launch(kernels, shape, &batch, stream);
+		error = launch(kernels, leave_room(kernels, shape), &batch, stream);
 	}
 	return error;
 }

@@ -70,12 +70,12 @@ struct twr_schedule_launch {
 	uint64_t out_bytes;
 	uint64_t in_rows, out_rows;
 	uint64_t *received;
-	uint32_t first_warp; /* gets a stage's first slice */
 	struct twr_fusion fusion;
 	struct twr_schedule schedule;
 };
 
-#define TWR_BATCH_WORKS 4U
+/* A pair's offer and its two single calls. Each further work makes a launch 2 us slower. */
+#define TWR_BATCH_WORKS 3U
 
 /* The argument of a kernel that runs works one after another, each lane at its own pace. */
 struct twr_batch_launch {

@@ -180,8 +180,7 @@ TWR_SHARED bool do_moves(const place &place)
 {
 	const twr_schedule &schedule = place.all.schedule;
 	const twr_launch &launch = place.all.launch;
-	uint32_t warps = blockDim.x / WARP,
-		 next = (threadIdx.x / WARP - place.all.first_warp) & (warps - 1);
+	uint32_t warps = blockDim.x / WARP, next = threadIdx.x / WARP;
 	uint32_t ranks = launch.port.wire.layout.ranks;
 
 #pragma unroll 1

@@ -39,6 +39,32 @@ TWR_SHARED void write_packed_orders(const place &place, const lane &lane)
 	}
 }
 
+/*
+ * As exchange(), but it moves the lane on. A void step ends an offer as if the lane alone had failed,
+ * and has a single call begin anew.
+ */
+TWR_SHARED bool take_step(place &place, lane &lane)
+{
+	const twr_schedule_launch &all = place.all;
+	bool voided = false;
+	bool done = convene(all.launch.port, all.launch.call, lane, [&] {
+		verdict why = ring_and_wait<false>(all.launch, lane.step, all.schedule.floods);
+
+		lane.failed = voided = TWR_REASON_CAUSE(why.reason) == TWR_CAUSE_DISAGREED &&
+				       twr_voids_step(&all.fusion, all.launch.call,
+						      all.launch.plan.lanes, why.seen);
+		return voided ? verdict{} : why;
+	});
+
+	place.step = lane.step = twr_step_next(lane.step, all.schedule.floods);
+	place.stage = done ? place.stage + 1 : 0;
+	if (done || all.fusion.role == TWR_ROLE_OFFER || !__syncthreads_or(voided))
+		return done;
+	lane.failed = load_state(all.launch.port.state->failed);
+	open_span(all.launch); /* to keep count with the ranks that made an offer */
+	return true;
+}
+
 /* A failed rank stages nothing, since a put that it rang earlier may still be reading the slot. */
 TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, lane &lane,
 			  tally &tally, uint64_t chunk)
@@ -46,7 +72,7 @@ TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, 
 	place place = { all, plan, tally, chunk, 0, lane.step };
 
 #pragma unroll 1
-	for (;; place.stage++) {
+	for (;;) {
 		bool last = place.stage == all.schedule.steps;
 
 		if (!last && !plan.packed) {
@@ -62,9 +88,8 @@ TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, 
 			lane.failed = __syncthreads_or(lane.failed);
 		if (plan.packed && !last)
 			write_packed_orders(place, lane);
-		if (last || !exchange<false>(all.launch, lane, all.schedule.floods))
+		if (last || !take_step(place, lane))
 			return;
-		place.step = lane.step = twr_step_next(lane.step, all.schedule.floods);
 	}
 }
 
@@ -139,24 +164,20 @@ TWR_SHARED void poison_lane(const twr_schedule_launch &all)
 	}
 }
 
-TWR_SHARED twr_plan plan_of(const twr_schedule_launch &all)
-{
-	twr_plan plan = all.launch.plan;
-
-	plan.tagged = false; /* as it is, but now the compiler knows */
-	plan.parts = all.fusion.role == TWR_ROLE_FUSED ? all.fusion.parts : nullptr;
-	return plan;
-}
-
-/* A work that is @BATCHED is never an uneven all-to-all. */
-template <bool BATCHED> TWR_SHARED void run_lane(const twr_schedule_launch &all, twr_plan &plan)
+template <bool BATCHED> TWR_SHARED void run_lane(const twr_schedule_launch &all)
 {
 	__shared__ uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
 	__shared__ tally tally;
+	twr_plan plan = all.launch.plan;
 	uint64_t chunk = blockIdx.x;
 	lane lane;
 
-	if (twr_is_skipped(&all.fusion, all.launch.port.wire.layout.ranks))
+	/* As they are, but now the compiler knows. */
+	plan.tagged = false;
+	plan.packed &= !BATCHED;
+	plan.rows = BATCHED ? nullptr : plan.rows;
+	plan.parts = twr_fused_parts(&all.fusion);
+	if (twr_is_skipped(&all.fusion))
 		return;
 	if (all.fusion.role == TWR_ROLE_VOTE) {
 		if (threadIdx.x == 0)
@@ -165,7 +186,7 @@ template <bool BATCHED> TWR_SHARED void run_lane(const twr_schedule_launch &all,
 	}
 	lane = enter_lane<false>(all.launch.port, blockIdx.x);
 	open_span(all.launch);
-	if (!BATCHED && plan.rows)
+	if (plan.rows)
 		settle(all, plan, lane, rows);
 	if (chunk < plan.chunks) {
 		if (plan.packed)
@@ -179,29 +200,26 @@ template <bool BATCHED> TWR_SHARED void run_lane(const twr_schedule_launch &all,
 			close_tally(all.launch.port, tally);
 	}
 	leave_lane(all.launch.port);
-	if (lane.failed)
+	/* If an offer has really failed, the single calls do too, and they poison its output. */
+	if (all.fusion.role == TWR_ROLE_OFFER && threadIdx.x == 0)
+		all.fusion.ballots[blockIdx.x] = lane.failed ? 0 : all.fusion.ballot;
+	if (all.fusion.role != TWR_ROLE_OFFER && lane.failed)
 		poison_lane(all);
 }
 
 KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
 {
-	twr_plan plan = plan_of(all);
-
 	await_earlier_kernels();
-	run_lane<false>(all, plan);
+	run_lane<false>(all);
 }
 
-/* A work's last meeting comes after its lane's counters are stored, so the next may load them. */
-KERNEL(batch, BATCH_REGISTERS, twr_batch_launch, batch)
+KERNEL(batch, SCHEDULE_REGISTERS, twr_batch_launch, batch)
 {
-	__shared__ twr_plan plans[TWR_BATCH_WORKS]; /* for want of registers */
-
-	if (threadIdx.x < batch.count)
-		plans[threadIdx.x] = plan_of(batch.works[threadIdx.x]);
-	__syncthreads();
 	await_earlier_kernels();
 #pragma unroll 1
-	for (uint32_t i = 0; i < batch.count; i++)
+	for (uint32_t i = 0; i < batch.count; i++) {
 		if (blockIdx.x < batch.works[i].launch.plan.lanes)
-			run_lane<true>(batch.works[i], plans[i]);
+			run_lane<true>(batch.works[i]);
+		__syncthreads();
+	}
 }

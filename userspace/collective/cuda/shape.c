@@ -137,19 +137,6 @@ bool twr_is_decode(const struct twr_work *work, unsigned int ranks)
 	return twr_shape_of(work, ranks, 1).kernel < TWR_KERNEL_STAGED;
 }
 
-/* With twice the warps, some stage a work while the others finish the one before it. */
-struct twr_shape twr_shape_of_batch(struct twr_shape batch, struct twr_shape shape)
-{
-	unsigned int threads =
-		MAX(batch.threads, MIN(shape.threads << (shape.blocks == 1), TWR_MAX_THREADS));
-
-	return (struct twr_shape){ .kernel = TWR_KERNEL_BATCH,
-				   .blocks = MAX(batch.blocks, shape.blocks),
-				   .rows = 1,
-				   .threads = threads,
-				   .shared_bytes = threads / TWR_WARP * TWR_WARP_TILE };
-}
-
 struct twr_shape twr_shape_of_norm(const struct twr_work *work)
 {
 	unsigned int groups = twr_norm_groups(work->norm.row);

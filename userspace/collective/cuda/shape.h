@@ -53,8 +53,6 @@ bool twr_is_decode(const struct twr_work *work, unsigned int ranks);
 /* If @work has a norm and this kernel is not fused, that of twr_shape_of_norm() must follow. */
 struct twr_shape twr_shape_of(const struct twr_work *work, unsigned int ranks,
 			      unsigned int staged_blocks);
-/* The @batch so far, which starts as zeros, with one more work that would have had @shape alone. */
-struct twr_shape twr_shape_of_batch(struct twr_shape batch, struct twr_shape shape);
 struct twr_shape twr_shape_of_norm(const struct twr_work *work);
 struct twr_shape twr_shape_of_flows(const struct twr_flows *flows);
 
