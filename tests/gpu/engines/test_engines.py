@@ -87,9 +87,9 @@ def time_tokens(engine):
 
 def pinned_mib():
     """The host memory that CUDA, NCCL and Twinrail map for the GPU, in the largest process."""
-    pinned = re.compile(r" /(?:dev/zero|dev/nvidia|dev/shm/nccl|memfd:twinrail).*\n(?:.*\n)+?Rss: +(\d+)")
+    pinned = r" /(?:dev/zero|dev/nvidia|dev/shm/nccl|memfd:twinrail).*\n(?:.*\n)+?Rss: +(\d+)"
     maps = [smaps.read_text() for smaps in Path("/proc").glob("[0-9]*/smaps")]
-    return max(sum(map(int, pinned.findall(text))) for text in maps) / 1024
+    return max(sum(map(int, re.findall(pinned, text))) for text in maps) / 1024
 
 
 def end():

@@ -18,7 +18,6 @@ struct lane {
 	uint32_t awaited; /* the ranks whose signals have not come */
 	unsigned int dissenter; /* with @dissent, the first signal that was for another call */
 	uint64_t dissent;
-	bool voided; /* the step is; see fusion.h */
 };
 
 struct run {
@@ -31,6 +30,7 @@ struct run {
 	bool squeezes; /* in a packed call; otherwise it sends every slice as it is */
 	uint32_t filled[TWR_MAX_CELLS]; /* the body of each packed put, by its first cell */
 	uint32_t busy; /* the lanes that have a step under way */
+	uint32_t voided; /* those whose first step was void; see fusion.h */
 	struct lane lanes[TWR_MAX_LANES];
 };
 
@@ -224,7 +224,7 @@ static int end_step(struct run *run, struct lane *lane)
 	lane->step = twr_step_next(heard, run->schedule->floods);
 	counters->steps[heard.lane] = lane->step.number;
 	counters->floods[heard.lane] = lane->step.floods;
-	if (lane->voided) {
+	if (run->voided >> heard.lane & 1) {
 		run->busy &= ~(1U << heard.lane);
 		return 0;
 	}
@@ -266,7 +266,7 @@ static int listen(struct run *run, struct lane *lane)
 		if (!come || watch.seen == watch.value)
 			continue;
 		if (twr_voids_step(&run->work->fusion, call, run->plan.lanes, watch.seen)) {
-			lane->voided = true;
+			run->voided |= 1U << lane->step.lane;
 		} else if (!lane->dissent) {
 			lane->dissenter = from;
 			lane->dissent = watch.seen;
@@ -297,6 +297,7 @@ static int run_lanes(struct run *run)
 	int error = 0;
 
 	run->busy = (1U << run->plan.lanes) - 1;
+	run->voided = 0;
 	for (uint32_t i = 0; !error && i < run->plan.lanes; i++) {
 		run->lanes[i] =
 			(struct lane){ { i, counters->steps[i], counters->floods[i] }, .chunk = i };
@@ -382,7 +383,7 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 		if (!error)
 			error = run_lanes(&run);
 		comm->counters.span.end_ns = twr_monotonic_ns();
-		stopped = error || run.lanes[0].voided;
+		stopped = error || run.voided;
 	} while (stopped && !error && fusion->role != TWR_ROLE_OFFER);
 	for (uint32_t lane = 0; fusion->role == TWR_ROLE_OFFER && lane < run.plan.lanes; lane++)
 		fusion->ballots[lane] = stopped ? 0 : fusion->ballot;

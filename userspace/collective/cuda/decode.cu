@@ -83,13 +83,13 @@ template <bool NORM> TWR_SHARED void oneshot_on_mesh(const twr_launch &launch)
 
 template <bool NORM> TWR_SHARED void flood(const twr_schedule_launch &all)
 {
-	oneshot<true, NORM>(all.launch, [&](const lane &lane, chunk) {
-		twr_plan plan = all.launch.plan;
+	oneshot<true, NORM>(all.work.launch, [&](const lane &lane, chunk) {
+		twr_plan plan = all.work.launch.plan;
 
 		/* As they are, but now the compiler knows. */
 		plan.rows = nullptr;
 		plan.tagged = false;
-		write_orders(all, plan, lane, blockIdx.x, 0);
+		write_orders(all.work.launch, all.schedule, plan, lane, blockIdx.x, 0);
 	});
 }
 

@@ -14,6 +14,7 @@
 struct memory {
 	struct twr_gpu_state state;
 	uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
+	struct twr_schedule schedules[];
 };
 
 struct twr_gpu {
@@ -117,7 +118,9 @@ int twr_gpu_create(struct twr_comm *comm)
 	if (!error)
 		error = twr_kernels_load(&gpu->kernels);
 	if (!error)
-		error = TWR_CU(cuMemAlloc, &gpu->state, sizeof(struct memory));
+		error = TWR_CU(cuMemAlloc, &gpu->state,
+			       sizeof(struct memory) + twr_most_schedules(comm->wire.layout.ranks) *
+							       sizeof(struct twr_schedule));
 	if (!error)
 		error = TWR_CU(cuStreamCreate, &gpu->copies, CU_STREAM_NON_BLOCKING);
 	if (!error)
@@ -138,11 +141,17 @@ int twr_gpu_create(struct twr_comm *comm)
 int twr_gpu_joined(struct twr_comm *comm)
 {
 	struct twr_gpu *gpu = comm->gpu;
+	CUdeviceptr schedules = gpu->state + offsetof(struct memory, schedules);
+	const struct twr_planner *planner = comm->planner;
 	CUstreamCaptureMode mode;
 	int error = enter(gpu, &mode);
 
+	gpu->kernels.schedules = (const struct twr_schedule *)schedules;
 	if (!error)
 		error = twr_kernels_attach(&gpu->kernels, comm, (struct twr_gpu_state *)gpu->state);
+	if (!error)
+		error = TWR_CU(cuMemcpyHtoDAsync, schedules, planner->schedules,
+			       planner->schedule_count * sizeof(struct twr_schedule), gpu->copies);
 	if (!error)
 		error = upload_state(comm);
 	leave(gpu, &mode);

@@ -127,7 +127,7 @@ static void mark_followed(CUgraphNode node)
 	    size_of_argument(&kernel, 0, &size) || size > sizeof(all))
 		return;
 	memcpy(&all, kernel.kernelParams[0], size);
-	all.launch.followed = true;
+	all.work.launch.followed = true;
 	kernel.kernelParams = (void *[]){ &all };
 	twr_cuda.cuGraphKernelNodeSetParams(node, &kernel);
 }

@@ -148,22 +148,19 @@ static struct twr_shape leave_room(const struct twr_kernels *kernels, struct twr
 	return shape;
 }
 
-/* Fills @all for @work, and returns its shape. Most kernels take only the start of @all. */
+/* Fills @argument for @work, and returns its shape. */
 static struct twr_shape describe(const struct twr_kernels *kernels, const struct twr_comm *comm,
-				 const struct twr_work *work, struct twr_schedule_launch *all)
+				 const struct twr_work *work, struct twr_work_launch *argument)
 {
 	struct twr_shape shape = { .kernel = TWR_KERNEL_NORM };
 	unsigned int groups = twr_groups(work->plan.piece), site;
 
-	if (work->schedule) {
+	if (work->schedule)
 		shape = twr_shape_of(work, comm->wire.layout.ranks,
 				     MIN(comm->staged_blocks, kernels->staged_blocks));
-		all->fusion = work->fusion;
-		all->schedule = *work->schedule;
-	}
 	site = shape.kernel < TWR_KERNEL_STAGED ? work->site : 0;
 	shape.blocks += site ? kernels->fetching_blocks : 0;
-	all->launch = (struct twr_launch){
+	argument->launch = (struct twr_launch){
 		.site = site,
 		.learns = work->learns,
 		.in = work->in,
@@ -179,10 +176,11 @@ static struct twr_shape describe(const struct twr_kernels *kernels, const struct
 		.port = port_now(kernels, comm),
 		.norm = work->norm,
 	};
-	all->out_bytes = work->out_bytes;
-	all->in_rows = work->in_rows;
-	all->out_rows = work->out_rows;
-	all->received = work->received;
+	argument->out_bytes = work->out_bytes;
+	argument->in_rows = work->in_rows;
+	argument->out_rows = work->out_rows;
+	argument->received = work->received;
+	argument->fusion = work->fusion;
 	return shape;
 }
 
@@ -197,13 +195,15 @@ static int launch_batches(const struct twr_kernels *kernels, const struct twr_co
 		struct twr_shape shape = { .kernel = TWR_KERNEL_BATCH, .rows = 1 };
 
 		for (batch.count = 0; work && batch.count < TWR_BATCH_WORKS; work = work->next) {
-			struct twr_schedule_launch *all = &batch.works[batch.count++];
-			struct twr_shape alone = describe(kernels, comm, work, all);
+			struct twr_work_launch *argument = &batch.works[batch.count];
+			struct twr_shape alone = describe(kernels, comm, work, argument);
 
 			shape.blocks = MAX(shape.blocks, alone.blocks);
 			shape.threads = MAX(shape.threads, alone.threads);
 			shape.shared_bytes = MAX(shape.shared_bytes, alone.shared_bytes);
-			all->launch.port.admits_early = false;
+			argument->launch.port.admits_early = false;
+			batch.schedules[batch.count++] =
+				kernels->schedules + (work->schedule - comm->planner->schedules);
 		}
 		error = launch(kernels, leave_room(kernels, shape), &batch, stream);
 	}
@@ -214,14 +214,17 @@ int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *co
 		    const void *what, CUstream stream)
 {
 	const struct twr_work *work = what;
-	struct twr_schedule_launch all;
+	struct twr_schedule_launch all; /* most kernels take only its start */
 	struct twr_shape shape;
-	int error;
+	int error = 0;
 
 	if (work->next)
 		return launch_batches(kernels, comm, work, stream);
-	shape = leave_room(kernels, describe(kernels, comm, work, &all));
-	error = work->schedule ? launch(kernels, shape, &all, stream) : 0;
+	shape = leave_room(kernels, describe(kernels, comm, work, &all.work));
+	if (work->schedule) {
+		all.schedule = *work->schedule;
+		error = launch(kernels, shape, &all, stream);
+	}
 	if (error || !work->norm.row || twr_kernel_is_fused(shape.kernel))
 		return error;
 	return launch(kernels, twr_shape_of_norm(work), &all, stream);

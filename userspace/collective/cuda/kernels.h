@@ -13,6 +13,7 @@ struct twr_kernels {
 	CUmodule modules[TWR_IMAGES];
 	CUfunction functions[TWR_KERNELS];
 	struct twr_port port; /* but for the wire, which changes as channels are opened */
+	const struct twr_schedule *schedules; /* the planner's, in device memory */
 	unsigned int wire_bytes_per_us;
 	unsigned int fetching_blocks;
 	unsigned int staged_blocks; /* the most that are sure to be resident together */

@@ -94,18 +94,17 @@ TWR_SHARED void write_puts(const twr_launch &launch, const lane &lane, bool scat
 						  scatter ? index : 0, length_for(index)));
 }
 
-TWR_SHARED void write_orders(const twr_schedule_launch &all, const twr_plan &plan, const lane &lane,
-			     uint64_t chunk, uint32_t stage)
+TWR_SHARED void write_orders(const twr_launch &launch, const twr_schedule &schedule,
+			     const twr_plan &plan, const lane &lane, uint64_t chunk, uint32_t stage)
 {
-	const twr_port &port = all.launch.port;
-	uint32_t order = all.schedule.stages[stage].orders + request_index();
+	const twr_port &port = launch.port;
+	uint32_t order = schedule.stages[stage].orders + request_index();
 
-	if (order < all.schedule.stages[stage + 1].orders && !lane.failed)
+	if (order < schedule.stages[stage + 1].orders && !lane.failed)
 		twr_device_write(port.ring, lane.step.lane,
 				 twr_step_first_request(&port.wire, lane.step) + request_index(),
-				 twr_order_request(&port.wire, &plan, &all.schedule, lane.step,
-						   chunk, all.launch.call,
-						   all.schedule.orders[order]));
+				 twr_order_request(&port.wire, &plan, &schedule, lane.step, chunk,
+						   launch.call, schedule.orders[order]));
 }
 
 /* What the doorbell holds once the steps before @next have been rung. */

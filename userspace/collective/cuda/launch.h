@@ -64,22 +64,28 @@ struct twr_launch {
 	struct twr_norm norm;
 };
 
-/* The argument of any other collective's. struct twr_work explains the fields. */
-struct twr_schedule_launch {
+/* What a kernel that runs any schedule needs besides. struct twr_work explains the fields. */
+struct twr_work_launch {
 	struct twr_launch launch;
 	uint64_t out_bytes;
 	uint64_t in_rows, out_rows;
 	uint64_t *received;
 	struct twr_fusion fusion;
+};
+
+/* The argument of any other collective's kernel. */
+struct twr_schedule_launch {
+	struct twr_work_launch work;
 	struct twr_schedule schedule;
 };
 
-/* A pair's offer and its two single calls. Each further work makes a launch 2 us slower. */
-#define TWR_BATCH_WORKS 3U
+/* So many fit in 4 KiB. A kernel with more arguments than that takes longer to start. */
+#define TWR_BATCH_WORKS 4U
 
 /* The argument of a kernel that runs works one after another, each lane at its own pace. */
 struct twr_batch_launch {
-	struct twr_schedule_launch works[TWR_BATCH_WORKS];
+	struct twr_work_launch works[TWR_BATCH_WORKS];
+	const struct twr_schedule *schedules[TWR_BATCH_WORKS];
 	uint32_t count;
 };
 

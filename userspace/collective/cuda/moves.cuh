@@ -15,7 +15,8 @@ struct tally {
 
 /* Where a lane is in its schedule. */
 struct place {
-	const twr_schedule_launch &all;
+	const twr_work_launch &work;
+	const twr_schedule &schedule;
 	const twr_plan &plan;
 	struct tally &tally;
 	uint64_t chunk;
@@ -27,7 +28,7 @@ struct place {
 TWR_SHARED twr_step heard(const place &place)
 {
 	return { place.step.lane, place.step.number - 1,
-		 place.step.floods - (place.all.schedule.floods != 0) };
+		 place.step.floods - (place.schedule.floods != 0) };
 }
 
 /* @length bytes of a move, from @skip on in its piece. */
@@ -40,23 +41,23 @@ struct slice {
 
 TWR_SHARED twr_source term_source(const place &place, twr_move move, uint32_t peer)
 {
-	return twr_term_source(&place.all.launch.port.wire, place.all.schedule.floods, peer,
+	return twr_term_source(&place.work.launch.port.wire, place.schedule.floods, peer,
 			       move.take);
 }
 
 /* The source's cell, or in a packed call the put that has it. */
 TWR_SHARED const char *received(const place &place, twr_source source)
 {
-	const twr_port &port = place.all.launch.port;
+	const twr_port &port = place.work.launch.port;
 
 	return port.receive + twr_take_offset(&port.wire, &place.plan, heard(place),
-					      place.all.schedule.floods, source.from,
+					      place.schedule.floods, source.from,
 					      place.plan.packed ? 0 : source.cell);
 }
 
 TWR_SHARED char *send_cell(const place &place, uint32_t cell)
 {
-	const twr_port &port = place.all.launch.port;
+	const twr_port &port = place.work.launch.port;
 
 	return port.send + twr_give_offset(&port.wire, &place.plan, place.step, cell);
 }
@@ -71,7 +72,7 @@ TWR_SHARED uint32_t divisor(const twr_launch &launch, twr_move move)
 
 TWR_SHARED void move_plain(const place &place, const slice &slice)
 {
-	const twr_launch &launch = place.all.launch;
+	const twr_launch &launch = place.work.launch;
 	twr_move move = slice.move;
 	uint32_t count = __popc(move.terms), stride = 1U << twr_slice_shift(count);
 	char *term = warp_tile();
@@ -102,7 +103,7 @@ TWR_SHARED void move_plain(const place &place, const slice &slice)
 /* Leaves the move's result in @column, with the same bits as reduce() gives. */
 TWR_SHARED bool combine_packed(const place &place, const slice &slice, column &column)
 {
-	const twr_launch &launch = place.all.launch;
+	const twr_launch &launch = place.work.launch;
 	uint32_t rank = launch.port.wire.rank, terms = slice.move.terms;
 	float2 totals[TWR_COLUMN_WORDS];
 	uint64_t entry = 0;
@@ -125,7 +126,7 @@ TWR_SHARED bool combine_packed(const place &place, const slice &slice, column &c
 			column = read_column(slice.own, slice.length);
 		} else if (twr_source source = term_source(place, slice.move, from);
 			   !take_slice(column, received(place, source),
-				       place.all.schedule.cells * place.plan.piece,
+				       place.schedule.cells * place.plan.piece,
 				       __shfl_sync(WHOLE_WARP, entry, from), slice.length,
 				       heard(place).number)) {
 			if (!column_number())
@@ -161,7 +162,7 @@ TWR_SHARED bool move_packed(const place &place, const slice &slice)
 	if (!combine_packed(place, slice, column))
 		return false;
 	if (move.flags & TWR_MOVE_TO_SEND) {
-		twr_cargo cargo = twr_cargo_of(&place.all.schedule, place.stage, move.give);
+		twr_cargo cargo = twr_cargo_of(&place.schedule, place.stage, move.give);
 
 		give_slice(
 			send_cell(place, cargo.from), &place.tally.filled[cargo.from],
@@ -178,8 +179,8 @@ TWR_SHARED bool move_packed(const place &place, const slice &slice)
 /* Deals the slices out to the warps, whose number is a power of two. False if one was corrupt. */
 TWR_SHARED bool do_moves(const place &place)
 {
-	const twr_schedule &schedule = place.all.schedule;
-	const twr_launch &launch = place.all.launch;
+	const twr_schedule &schedule = place.schedule;
+	const twr_launch &launch = place.work.launch;
 	uint32_t warps = blockDim.x / WARP, next = threadIdx.x / WARP;
 	uint32_t ranks = launch.port.wire.layout.ranks;
 

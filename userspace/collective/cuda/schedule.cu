@@ -10,8 +10,8 @@
  */
 TWR_SHARED void write_packed_orders(const place &place, const lane &lane)
 {
-	const twr_schedule &schedule = place.all.schedule;
-	const twr_port &port = place.all.launch.port;
+	const twr_schedule &schedule = place.schedule;
+	const twr_port &port = place.work.launch.port;
 	uint32_t index = request_index(), order = schedule.stages[place.stage].orders + index;
 	uint32_t plain = 0, wire = 0;
 
@@ -21,7 +21,7 @@ TWR_SHARED void write_packed_orders(const place &place, const lane &lane)
 		twr_cargo cargo = schedule.cargoes[schedule.orders[order].cargo];
 		twr_request request = twr_order_request(
 			&port.wire, &place.plan, &schedule, lane.step, place.chunk,
-			place.all.launch.call, schedule.orders[order]);
+			place.work.launch.call, schedule.orders[order]);
 
 		plain = request.length;
 		twr_pack_request(&request, &place.plan, cargo, place.tally.filled[cargo.from]);
@@ -45,42 +45,42 @@ TWR_SHARED void write_packed_orders(const place &place, const lane &lane)
  */
 TWR_SHARED bool take_step(place &place, lane &lane)
 {
-	const twr_schedule_launch &all = place.all;
+	const twr_work_launch &work = place.work;
 	bool voided = false;
-	bool done = convene(all.launch.port, all.launch.call, lane, [&] {
-		verdict why = ring_and_wait<false>(all.launch, lane.step, all.schedule.floods);
+	bool done = convene(work.launch.port, work.launch.call, lane, [&] {
+		verdict why = ring_and_wait<false>(work.launch, lane.step, place.schedule.floods);
 
 		lane.failed = voided = TWR_REASON_CAUSE(why.reason) == TWR_CAUSE_DISAGREED &&
-				       twr_voids_step(&all.fusion, all.launch.call,
-						      all.launch.plan.lanes, why.seen);
+				       twr_voids_step(&work.fusion, work.launch.call,
+						      work.launch.plan.lanes, why.seen);
 		return voided ? verdict{} : why;
 	});
 
-	place.step = lane.step = twr_step_next(lane.step, all.schedule.floods);
+	place.step = lane.step = twr_step_next(lane.step, place.schedule.floods);
 	place.stage = done ? place.stage + 1 : 0;
-	if (done || all.fusion.role == TWR_ROLE_OFFER || !__syncthreads_or(voided))
+	if (done || work.fusion.role == TWR_ROLE_OFFER || !__syncthreads_or(voided))
 		return done;
-	lane.failed = load_state(all.launch.port.state->failed);
-	open_span(all.launch); /* to keep count with the ranks that made an offer */
+	lane.failed = load_state(work.launch.port.state->failed);
+	open_span(work.launch); /* to keep count with the ranks that made an offer */
 	return true;
 }
 
 /* A failed rank stages nothing, since a put that it rang earlier may still be reading the slot. */
-TWR_SHARED void run_chunk(const twr_schedule_launch &all, const twr_plan &plan, lane &lane,
-			  tally &tally, uint64_t chunk)
+TWR_SHARED void run_chunk(place place, lane &lane)
 {
-	place place = { all, plan, tally, chunk, 0, lane.step };
+	const twr_launch &launch = place.work.launch;
+	const twr_plan &plan = place.plan;
 
 #pragma unroll 1
 	for (;;) {
-		bool last = place.stage == all.schedule.steps;
+		bool last = place.stage == place.schedule.steps;
 
 		if (!last && !plan.packed) {
-			write_orders(all, plan, lane, chunk, place.stage);
-		} else if (last && chunk + plan.lanes >= plan.chunks) {
-			admit_next_kernel(all.launch.port);
+			write_orders(launch, place.schedule, plan, lane, place.chunk, place.stage);
+		} else if (last && place.chunk + plan.lanes >= plan.chunks) {
+			admit_next_kernel(launch.port);
 			if (!lane.failed)
-				await_steps_sent<false>(all.launch, lane.step);
+				await_steps_sent<false>(launch, lane.step);
 		}
 		if (!__any_sync(WHOLE_WARP, lane.failed))
 			lane.failed = !do_moves(place);
@@ -111,9 +111,9 @@ TWR_SHARED void close_tally(const twr_port &port, const tally &tally)
 }
 
 /* For an uneven all-to-all. Moves read the counts again and again, so they come to @rows. */
-TWR_SHARED void settle(const twr_schedule_launch &all, twr_plan &plan, lane &lane, uint64_t *rows)
+TWR_SHARED void settle(const twr_work_launch &work, twr_plan &plan, lane &lane, uint64_t *rows)
 {
-	const twr_port &port = all.launch.port;
+	const twr_port &port = work.launch.port;
 	uint32_t ranks = port.wire.layout.ranks;
 	uint64_t largest = 0, reason;
 
@@ -122,13 +122,13 @@ TWR_SHARED void settle(const twr_schedule_launch &all, twr_plan &plan, lane &lan
 		rows[i] = plan.rows[i];
 	lane.failed = __syncthreads_or(lane.failed);
 	plan.rows = rows;
-	reason = twr_judge_rows(&port.wire, &plan, all.in_rows, all.out_rows, &largest);
+	reason = twr_judge_rows(&port.wire, &plan, work.in_rows, work.out_rows, &largest);
 	if (reason && !lane.failed && threadIdx.x == 0)
-		report(port, all.launch.call, { reason });
+		report(port, work.launch.call, { reason });
 	lane.failed = __syncthreads_or(lane.failed || reason);
 	twr_plan_settle(&plan, lane.failed ? 0 : largest * plan.bytes);
 	if (blockIdx.x == 0 && threadIdx.x < ranks && !lane.failed)
-		all.received[threadIdx.x] = rows[threadIdx.x * ranks + port.wire.rank];
+		work.received[threadIdx.x] = rows[threadIdx.x * ranks + port.wire.rank];
 }
 
 /* Only this block's chunks: in place, the others' may be input that they have yet to send. */
@@ -141,34 +141,35 @@ TWR_SHARED void poison_part(const twr_launch &launch, uint64_t start, uint64_t b
 		poison(launch.call, launch.out + start + at, min(length, bytes - at));
 }
 
-TWR_SHARED void poison_lane(const twr_schedule_launch &all)
+TWR_SHARED void poison_lane(const twr_work_launch &work)
 {
-	const twr_launch &launch = all.launch;
+	const twr_launch &launch = work.launch;
 	uint32_t ranks = launch.port.wire.layout.ranks;
 
 	/* An uneven all-to-all is never in place, and its counts may be nonsense. */
 	if (launch.plan.rows) {
 		if (threadIdx.x < ranks)
-			all.received[threadIdx.x] = 0;
-		return poison(launch.call, launch.out, all.out_bytes);
+			work.received[threadIdx.x] = 0;
+		return poison(launch.call, launch.out, work.out_bytes);
 	}
 #pragma unroll 1
 	for (uint32_t rank = 0; rank < ranks; rank++) {
 		uint64_t start = rank * launch.plan.bytes;
 
-		if (all.fusion.gathers)
-			poison_part(launch, all.fusion.parts[rank].out,
-				    all.fusion.parts[rank].bytes);
-		else if (start < all.out_bytes)
-			poison_part(launch, start, min(launch.plan.bytes, all.out_bytes - start));
+		if (work.fusion.gathers)
+			poison_part(launch, work.fusion.parts[rank].out,
+				    work.fusion.parts[rank].bytes);
+		else if (start < work.out_bytes)
+			poison_part(launch, start, min(launch.plan.bytes, work.out_bytes - start));
 	}
 }
 
-template <bool BATCHED> TWR_SHARED void run_lane(const twr_schedule_launch &all)
+template <bool BATCHED>
+TWR_SHARED void run_lane(const twr_work_launch &work, const twr_schedule &schedule)
 {
 	__shared__ uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
 	__shared__ tally tally;
-	twr_plan plan = all.launch.plan;
+	twr_plan plan = work.launch.plan;
 	uint64_t chunk = blockIdx.x;
 	lane lane;
 
@@ -176,50 +177,51 @@ template <bool BATCHED> TWR_SHARED void run_lane(const twr_schedule_launch &all)
 	plan.tagged = false;
 	plan.packed &= !BATCHED;
 	plan.rows = BATCHED ? nullptr : plan.rows;
-	plan.parts = twr_fused_parts(&all.fusion);
-	if (twr_is_skipped(&all.fusion))
+	plan.parts = twr_fused_parts(&work.fusion);
+	if (twr_is_skipped(&work.fusion))
 		return;
-	if (all.fusion.role == TWR_ROLE_VOTE) {
+	if (work.fusion.role == TWR_ROLE_VOTE) {
 		if (threadIdx.x == 0)
-			all.fusion.ballots[all.launch.port.wire.rank] = all.fusion.ballot;
+			work.fusion.ballots[work.launch.port.wire.rank] = work.fusion.ballot;
 		__syncthreads();
 	}
-	lane = enter_lane<false>(all.launch.port, blockIdx.x);
-	open_span(all.launch);
+	lane = enter_lane<false>(work.launch.port, blockIdx.x);
+	open_span(work.launch);
 	if (plan.rows)
-		settle(all, plan, lane, rows);
+		settle(work, plan, lane, rows);
 	if (chunk < plan.chunks) {
 		if (plan.packed)
-			open_tally(all.launch.port, tally);
-		await_turn(all.launch);
+			open_tally(work.launch.port, tally);
+		await_turn(work.launch);
 #pragma unroll 1
 		do
-			run_chunk(all, plan, lane, tally, chunk);
+			run_chunk({ work, schedule, plan, tally, chunk, 0, lane.step }, lane);
 		while (!lane.failed && (chunk += plan.lanes) < plan.chunks);
 		if (plan.packed)
-			close_tally(all.launch.port, tally);
+			close_tally(work.launch.port, tally);
 	}
-	leave_lane(all.launch.port);
+	leave_lane(work.launch.port);
 	/* If an offer has really failed, the single calls do too, and they poison its output. */
-	if (all.fusion.role == TWR_ROLE_OFFER && threadIdx.x == 0)
-		all.fusion.ballots[blockIdx.x] = lane.failed ? 0 : all.fusion.ballot;
-	if (all.fusion.role != TWR_ROLE_OFFER && lane.failed)
-		poison_lane(all);
+	if (work.fusion.role == TWR_ROLE_OFFER && threadIdx.x == 0)
+		work.fusion.ballots[blockIdx.x] = lane.failed ? 0 : work.fusion.ballot;
+	if (work.fusion.role != TWR_ROLE_OFFER && lane.failed)
+		poison_lane(work);
 }
 
 KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
 {
 	await_earlier_kernels();
-	run_lane<false>(all);
+	run_lane<false>(all.work, all.schedule);
 }
 
 KERNEL(batch, SCHEDULE_REGISTERS, twr_batch_launch, batch)
 {
+	static_assert(sizeof(batch) <= 4096);
 	await_earlier_kernels();
 #pragma unroll 1
 	for (uint32_t i = 0; i < batch.count; i++) {
 		if (blockIdx.x < batch.works[i].launch.plan.lanes)
-			run_lane<true>(batch.works[i]);
+			run_lane<true>(batch.works[i], *batch.schedules[i]);
 		__syncthreads();
 	}
 }

@@ -387,7 +387,7 @@ template <bool NORM> TWR_SHARED void oneshot_on_mesh(const twr_launch &launch)
 
 template <bool NORM> TWR_SHARED void flood(const twr_schedule_launch &all)
 {
-	oneshot<false, NORM>(all, all.launch);
+	oneshot<false, NORM>(all, all.work.launch);
 }
 
 /* Two-shot's second step begins with the sum of this rank's piece. */

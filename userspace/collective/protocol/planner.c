@@ -35,8 +35,8 @@ static const struct shape {
 /* The engine reads all of a tagged put before it posts it, so the first should be short. */
 #define TAGGED_PIECE (6 * KIB)
 
-/* @all is room for a schedule for each rank. False without memory. */
-static bool add_choice(struct twr_planner *planner, unsigned int rank,
+/* @all is room for a schedule for each rank. */
+static void add_choice(struct twr_planner *planner, unsigned int rank,
 		       enum twr_collective collective, enum twr_algo algo, struct twr_schedule *all)
 {
 	const struct twr_topology *topology = &planner->topology;
@@ -48,7 +48,7 @@ static bool add_choice(struct twr_planner *planner, unsigned int rank,
 	for (unsigned int root = roots; root--;) {
 		for (unsigned int other = 0; other < topology->ranks; other++) {
 			if (!twr_build(&all[other], topology, other, collective, algo, root))
-				return true;
+				return;
 			cells = MAX(cells, all[other].cells);
 			send_cells = MAX(send_cells, all[other].send_cells);
 		}
@@ -59,43 +59,39 @@ static bool add_choice(struct twr_planner *planner, unsigned int rank,
 		choice->effort.fan_cells =
 			MAX(choice->effort.fan_cells,
 			    planner->choices[TWR_COLLECTIVE_BROADCAST][algo].effort.fan_cells);
-	choice->schedules = malloc(roots * sizeof(*all));
-	for (unsigned int root = 0; choice->schedules && root < roots; root++) {
+	choice->schedules = &planner->schedules[planner->schedule_count];
+	planner->schedule_count += roots;
+	for (unsigned int root = 0; root < roots; root++) {
 		twr_build(&choice->schedules[root], topology, rank, collective, algo, root);
 		choice->schedules[root].cells = cells;
 		choice->schedules[root].send_cells = send_cells;
 	}
-	return choice->schedules;
 }
 
 struct twr_planner *twr_planner_create(const struct twr_topology *topology, unsigned int rank,
 				       enum twr_algo algo)
 {
-	struct twr_planner *planner = calloc(1, sizeof(*planner));
 	struct twr_schedule *all = malloc(topology->ranks * sizeof(*all));
-	bool built = planner && all;
+	struct twr_planner *planner =
+		all ? calloc(1, sizeof(*planner) +
+					twr_most_schedules(topology->ranks) * sizeof(*all)) :
+		      NULL;
 
-	if (built) {
+	if (planner) {
 		planner->topology = *topology;
 		planner->layout = twr_plan_layout(topology->ranks, topology->cabling, algo);
 		planner->model = twr_spark_costs;
 		planner->algo = algo;
 	}
-	for (int collective = 1; collective < TWR_PLANNED_COLLECTIVES; collective++)
-		for (int each = 0; built && each < TWR_ALGO_BY_SIZE; each++)
-			built = add_choice(planner, rank, collective, each, all);
+	for (int collective = 1; planner && collective < TWR_PLANNED_COLLECTIVES; collective++)
+		for (int each = 0; each < TWR_ALGO_BY_SIZE; each++)
+			add_choice(planner, rank, collective, each, all);
 	free(all);
-	if (built)
-		return planner;
-	twr_planner_destroy(planner);
-	return NULL;
+	return planner;
 }
 
 void twr_planner_destroy(struct twr_planner *planner)
 {
-	for (int collective = 0; planner && collective < TWR_PLANNED_COLLECTIVES; collective++)
-		for (int algo = 0; algo < TWR_ALGO_BY_SIZE; algo++)
-			free(planner->choices[collective][algo].schedules);
 	free(planner);
 }
 
@@ -195,6 +191,9 @@ static bool cut(const struct twr_planner *planner, const struct twr_schedule *sc
 		wanted = MIN(longest, roundup(shape->put / schedule->cells, TWR_PIECE_ALIGN));
 	if (plan->algo < TWR_ALGO_STAGED && need->collective == TWR_COLLECTIVE_ALL_REDUCE)
 		wanted = MIN(wanted, tiled_piece(layout, schedule, need, share));
+	/* Data goes one way, so nothing hides the step that a lane's second chunk would add. */
+	if (slices && twr_has_root(need->collective))
+		wanted = MAX(wanted, MIN(longest, roundup(howmany(share, layout->lanes), unit)));
 	if (tags)
 		wanted = MIN(wanted, TAGGED_PIECE);
 	wanted = MAX(wanted / unit, 1) * unit;

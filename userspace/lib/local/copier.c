@@ -23,6 +23,8 @@
 #define CPU_THREAD_BYTES 32768U
 /* Nor is a part worth less, as the poller must then wait for all parts, and signal itself. */
 #define PART_BYTES 4096U
+/* The poller copies so much sooner than a copier wakes. */
+#define WAKING_BYTES 65536U
 /* A batch ends once it has so much, so that its first job's signal is not long held up. */
 #define BATCH_BYTES 16384U
 #define BATCH_JOBS 16U
@@ -95,7 +97,6 @@ static bool await_job(struct twr_copier *copier)
 {
 	uint64_t idle_since = 0;
 	uint32_t next = copier->done;
-	bool woken = next;
 
 	for (unsigned int spins = 1; !is_ready(copier, next); spins++) {
 		twr_cpu_relax();
@@ -105,14 +106,13 @@ static bool await_job(struct twr_copier *copier)
 			return false;
 		if (!idle_since)
 			idle_since = twr_monotonic_ns();
-		if (woken && twr_monotonic_ns() - idle_since < copier->spin_ns) {
+		if (twr_monotonic_ns() - idle_since < copier->spin_ns) {
 			sched_yield();
 			continue;
 		}
 		WRITE_ONCE(copier->drowsy, true);
 		twr_alarm_sleep(&copier->alarm, UINT64_MAX);
 		WRITE_ONCE(copier->drowsy, false);
-		woken = true;
 		idle_since = 0;
 	}
 	return true;
@@ -160,7 +160,7 @@ static void give(struct twr_local_rail *rail, struct twr_chain *chain, unsigned 
 	struct twr_copy_job *job;
 
 	/* The first stands in for one that sleeps, and always has room for the asking. */
-	if (unlikely(READ_ONCE(copier->drowsy))) {
+	if (unlikely(READ_ONCE(copier->drowsy)) && step->length <= WAKING_BYTES) {
 		twr_alarm_wake(&copier->alarm);
 		copier = copiers;
 	}
