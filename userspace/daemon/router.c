@@ -14,7 +14,7 @@
 #define REPAIR_MS 5000
 /* A route outlasts its reason by this, so that it stays while a daemon restarts. */
 #define LINGER_MS TWR_SILENT_MS
-#define BARRED "`ip rule` must look up the local table before priority 2130"
+#define BARRED "`ip rule` looks up the local table too late; give that rule priority 0"
 
 /* Zero if there is none. */
 static uint32_t read_address(struct twr_node *node, const char *folder)
@@ -98,8 +98,7 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 		     const struct twr_settings *settings)
 {
 	struct twr_routing wanted;
-	uint32_t address;
-	bool barred = false;
+	uint32_t address, barred = router->barred;
 
 	/* The address was that cluster's, and in another it could be a member's. */
 	if (router->member && !node->cluster) {
@@ -111,8 +110,8 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 		return;
 	address = read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:
 			  (node->cluster ? read_address(node, settings->state) : 0);
-	if (twr_every(node, &router->check_at, REPAIR_MS) || address != node->address)
-		barred = address && twr_routing_is_barred();
+	if (twr_every(node, &router->check_at, REPAIR_MS) || address != (barred ?: node->address))
+		barred = address && twr_routing_is_barred() ? address : 0;
 	if (barred && !router->barred)
 		twr_log(node, "the cluster address: " BARRED);
 	if (barred ? !router->barred : address != node->address)

@@ -13,9 +13,9 @@
 struct twr_router {
 	struct twr_routing routing; /* as it was last installed */
 	uint64_t look_at, check_at, install_at, prune_at, firewall_at;
+	uint32_t barred; /* the address that the machine's own rules keep it from having, or zero */
 	int firewall_task;
 	bool closing; /* the firewall is still open for an earlier address */
-	bool barred; /* from its address by the machine's own rules, at the last look */
 	bool member; /* of a cluster, at the last turn */
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };

@@ -9,6 +9,7 @@
 #include <netlink/route/link/inet.h>
 #include <netlink/route/route.h>
 #include <netlink/route/rule.h>
+#include <sys/param.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -173,20 +174,30 @@ static bool is_ours(struct rtnl_rule *rule)
 	       !rtnl_rule_get_protocol(rule, &protocol) && protocol == RTPROT_KERNEL;
 }
 
+/* The priority of the first rule for the local table, or FIRST_PRIORITY if that is ahead. */
+static uint32_t local_priority(struct nl_cache *rules)
+{
+	for_each_object(object, rules) {
+		struct rtnl_rule *rule = (struct rtnl_rule *)object;
+
+		if (rtnl_rule_get_table(rule) == RT_TABLE_LOCAL)
+			return MIN(rtnl_rule_get_prio(rule), FIRST_PRIORITY);
+	}
+	return FIRST_PRIORITY;
+}
+
 /*
  * A rule that is added with no priority, as by a VPN, gets ahead of all but the kernel's own. One
  * that leaves no room behind the local table's was put there on purpose.
  */
 static uint32_t choose_band(struct nl_cache *rules)
 {
-	uint32_t band = FIRST_PRIORITY, local = FIRST_PRIORITY;
+	uint32_t band = FIRST_PRIORITY, local = local_priority(rules);
 
 	for_each_object(object, rules) {
 		struct rtnl_rule *rule = (struct rtnl_rule *)object;
 		uint32_t priority = rtnl_rule_get_prio(rule);
 
-		if (rtnl_rule_get_table(rule) == RT_TABLE_LOCAL && priority < local)
-			local = priority;
 		if (priority / BAND >= local / BAND + 2 && priority < band + BAND && !is_ours(rule))
 			band = (priority / BAND - 1) * BAND;
 	}
@@ -374,16 +385,11 @@ bool twr_routing_is_barred(void)
 {
 	twr_auto(close_socket) struct nl_sock *socket = NULL;
 	struct nl_cache *rules;
-	bool barred = true;
+	bool barred;
 
 	if (open_socket(&socket) || rtnl_rule_alloc_cache(socket, AF_INET, &rules))
 		return false;
-	for_each_object(object, rules) {
-		struct rtnl_rule *rule = (struct rtnl_rule *)object;
-
-		barred &= rtnl_rule_get_table(rule) != RT_TABLE_LOCAL ||
-			  rtnl_rule_get_prio(rule) >= FIRST_PRIORITY;
-	}
+	barred = local_priority(rules) == FIRST_PRIORITY;
 	nl_cache_free(rules);
 	return barred;
 }
