@@ -218,6 +218,7 @@ static int op_control(struct twr_node *node, uint64_t peer, const uint8_t *messa
 static int op_stats(struct twr_node *node, struct twr_module_stats *stats)
 {
 	stats->wakeups = host_of(node)->proofs;
+	stats->channels = host_of(node)->channels;
 	return 0;
 }
 

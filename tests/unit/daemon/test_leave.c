@@ -79,6 +79,10 @@ static void leaving_needs_root_no_job_and_a_disk(void **state)
 	job = ask_claim(HOST(0), "job", 0, 1, 0);
 	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
 	client_close(job);
+	HOST(0)->channels = 1;
+	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
+	/* That was the channel of a proof which has been cancelled, so it is no job. */
+	HOST(0)->node.dying_tasks = 1;
 	HOST(0)->save_error = -EROFS;
 	assert_refused(ask_leave(HOST(0)), EROFS, "cannot save");
 	assert_true(host_reaches(HOST(0), HOST(1)));

@@ -21,11 +21,11 @@ static void reply(struct twr_node *node, int client, enum twr_left_how how)
 		twr_reply(node, client, twr_left_format, &left);
 }
 
-/* A proof has a channel too, and is no reason to stay. */
+/* A proof has a channel too, even just after its peer has left, and is no reason to stay. */
 static bool require_no_job(struct twr_node *node, int client)
 {
 	struct twr_module_stats stats = { 0 };
-	unsigned int proofs = 0;
+	unsigned int proofs = node->dying_tasks;
 
 	if (!*node->module_fault)
 		node->ops->stats(node, &stats);

@@ -66,6 +66,15 @@ void twr_task_cancel(struct twr_tasks *tasks, int id)
 	}
 }
 
+unsigned int twr_tasks_dying(const struct twr_tasks *tasks)
+{
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < tasks->count; i++)
+		count += tasks->of[i].cancelled;
+	return count;
+}
+
 unsigned int twr_tasks_watch(const struct twr_tasks *tasks, struct pollfd *polls)
 {
 	for (unsigned int i = 0; i < tasks->count; i++)
