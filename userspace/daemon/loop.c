@@ -131,7 +131,7 @@ static int op_relay(struct twr_node *node, const struct twr_relay_order *order)
 static void op_cancel(struct twr_node *node, int task)
 {
 	twr_task_cancel(&loop_of(node)->tasks, task);
-	node->dying_tasks = twr_tasks_dying(&loop_of(node)->tasks);
+	node->dying_proofs = twr_tasks_dying(&loop_of(node)->tasks, twr_proof_run);
 }
 
 static const struct twr_node_ops ops = {
@@ -217,7 +217,7 @@ static void take_signals(struct loop *loop)
 	while (read(loop->signals, &info, sizeof(info)) > 0)
 		loop->stopping |= info.ssi_signo != SIGCHLD;
 	twr_tasks_reap(&loop->tasks, &loop->node, task_ended);
-	loop->node.dying_tasks = twr_tasks_dying(&loop->tasks);
+	loop->node.dying_proofs = twr_tasks_dying(&loop->tasks, twr_proof_run);
 }
 
 static void take_module_news(struct loop *loop)

@@ -77,14 +77,17 @@ static void change_address(struct twr_router *router, struct twr_node *node,
 {
 	uint32_t before = node->address ?: installed_address();
 	bool closing = before && before != address;
+	int error = 0;
 
 	if (closing) {
 		twr_task_cancel(tasks, router->firewall_task);
-		log_failure(node, twr_routing_uninstall());
+		error = twr_routing_uninstall();
+		log_failure(node, error);
 	}
 	*router = (struct twr_router){ .member = router->member,
 				       .firewall_task = closing ? 0 : router->firewall_task,
 				       .closing = closing || router->closing,
+				       .leftovers = error,
 				       .firewall_fault = "the firewall is being opened for it" };
 	*node->address_fault = '\0';
 	node->address = address;
@@ -111,7 +114,7 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 	address = read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:
 			  (node->cluster ? read_address(node, settings->state) : 0);
 	if (twr_every(node, &router->check_at, REPAIR_MS) || address != (barred ?: node->address))
-		barred = address && twr_routing_is_barred() ? address : 0;
+		barred = address && twr_routing_is_barred(barred) ? address : 0;
 	if (barred && !router->barred)
 		twr_log(node, "the cluster address: " BARRED);
 	if (barred ? !router->barred : address != node->address)
@@ -121,6 +124,8 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 	if (router->closing && router->firewall_task <= 0)
 		router->firewall_task = twr_task_start(tasks, close_firewall, NULL, true);
 	if (!node->address) {
+		if (router->leftovers && twr_every(node, &router->install_at, REPAIR_MS))
+			router->leftovers = twr_routing_uninstall();
 		twr_print(node->address_fault, "%s", barred ? BARRED : "");
 		return;
 	}

@@ -16,6 +16,7 @@ struct twr_router {
 	uint32_t barred; /* the address that the machine's own rules keep it from having, or zero */
 	int firewall_task;
 	bool closing; /* the firewall is still open for an earlier address */
+	bool leftovers; /* of an earlier address could not be removed yet */
 	bool member; /* of a cluster, at the last turn */
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };

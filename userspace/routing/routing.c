@@ -174,13 +174,20 @@ static bool is_ours(struct rtnl_rule *rule)
 	       !rtnl_rule_get_protocol(rule, &protocol) && protocol == RTPROT_KERNEL;
 }
 
-/* The priority of the first rule for the local table, or FIRST_PRIORITY if that is ahead. */
+static bool is_for_all(struct rtnl_rule *rule)
+{
+	return !rtnl_rule_get_mask(rule) && !rtnl_rule_get_dsfield(rule) &&
+	       !rtnl_rule_get_src(rule) && !rtnl_rule_get_dst(rule) && !rtnl_rule_get_iif(rule) &&
+	       !rtnl_rule_get_oif(rule);
+}
+
+/* Of the first rule that sends all packets to the local table, or FIRST_PRIORITY if that is ahead. */
 static uint32_t local_priority(struct nl_cache *rules)
 {
 	for_each_object(object, rules) {
 		struct rtnl_rule *rule = (struct rtnl_rule *)object;
 
-		if (rtnl_rule_get_table(rule) == RT_TABLE_LOCAL)
+		if (rtnl_rule_get_table(rule) == RT_TABLE_LOCAL && is_for_all(rule))
 			return MIN(rtnl_rule_get_prio(rule), FIRST_PRIORITY);
 	}
 	return FIRST_PRIORITY;
@@ -381,14 +388,14 @@ static int open_socket(struct nl_sock **socket)
 	return step("open netlink", *socket ? nl_connect(*socket, NETLINK_ROUTE) : -NLE_NOMEM);
 }
 
-bool twr_routing_is_barred(void)
+bool twr_routing_is_barred(bool if_unknown)
 {
 	twr_auto(close_socket) struct nl_sock *socket = NULL;
 	struct nl_cache *rules;
 	bool barred;
 
 	if (open_socket(&socket) || rtnl_rule_alloc_cache(socket, AF_INET, &rules))
-		return false;
+		return if_unknown;
 	barred = local_priority(rules) == FIRST_PRIORITY;
 	nl_cache_free(rules);
 	return barred;

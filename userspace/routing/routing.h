@@ -38,7 +38,7 @@ static inline uint32_t twr_routing_subnet(uint32_t address)
 }
 
 /* Whether the local table's rule comes so late that ours would refuse packets for this node. */
-bool twr_routing_is_barred(void);
+bool twr_routing_is_barred(bool if_unknown);
 
 /* Each returns 0 or -errno, with the cause in twr_last_error(), and may be repeated. */
 

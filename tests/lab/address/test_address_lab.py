@@ -147,6 +147,7 @@ def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
 def test_a_node_goes_without_its_address_while_its_local_rule_is_late(lab):
     late = "ip rule add priority 32765 lookup local; ip rule del priority 0"
     done(lab)
+    sh(lab, 1, "ip rule add priority 10 fwmark 1 lookup local")  # which few packets meet
     for move in late, f"labctl daemon stop; {late}; labctl daemon start":
         sh(lab, 1, move)
         until(lambda: not re.search("2130|twinrail0", sh(lab, 1, "ip rule; ip link")))

@@ -82,7 +82,7 @@ static void leaving_needs_root_no_job_and_a_disk(void **state)
 	HOST(0)->channels = 1;
 	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
 	/* That was the channel of a proof which has been cancelled, so it is no job. */
-	HOST(0)->node.dying_tasks = 1;
+	HOST(0)->node.dying_proofs = 1;
 	HOST(0)->save_error = -EROFS;
 	assert_refused(ask_leave(HOST(0)), EROFS, "cannot save");
 	assert_true(host_reaches(HOST(0), HOST(1)));

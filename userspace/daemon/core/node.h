@@ -143,7 +143,7 @@ struct twr_node {
 	struct twr_backends *backends; /* for the module's ops, on a real machine */
 	uint64_t now; /* never goes back */
 	uint64_t date; /* seconds since 1970; only for the expiry of tokens */
-	unsigned int dying_tasks; /* cancelled, but they may still have their channels */
+	unsigned int dying_proofs; /* cancelled, but they may still have their channels */
 	uint32_t half_mbit;
 	uint8_t traffic_class; /* as set on this node; see twr_cluster_traffic_class() */
 	enum twr_backend

@@ -25,7 +25,7 @@ static void reply(struct twr_node *node, int client, enum twr_left_how how)
 static bool require_no_job(struct twr_node *node, int client)
 {
 	struct twr_module_stats stats = { 0 };
-	unsigned int proofs = node->dying_tasks;
+	unsigned int proofs = node->dying_proofs;
 
 	if (!*node->module_fault)
 		node->ops->stats(node, &stats);

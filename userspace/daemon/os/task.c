@@ -43,9 +43,9 @@ int twr_task_start(struct twr_tasks *tasks, int (*body)(const void *argument), c
 	if (pid < 0)
 		return pid == -EAGAIN ? -ENOMEM : pid;
 	fcntl(child.streams[STDERR_FILENO], F_SETFL, O_NONBLOCK);
-	tasks->of[tasks->count++] = (struct twr_task){ .pid = pid,
-						       .errors = child.streams[STDERR_FILENO],
-						       .ours = ours };
+	tasks->of[tasks->count++] = (struct twr_task){
+		.body = body, .pid = pid, .errors = child.streams[STDERR_FILENO], .ours = ours
+	};
 	return pid;
 }
 
@@ -66,12 +66,12 @@ void twr_task_cancel(struct twr_tasks *tasks, int id)
 	}
 }
 
-unsigned int twr_tasks_dying(const struct twr_tasks *tasks)
+unsigned int twr_tasks_dying(const struct twr_tasks *tasks, int (*body)(const void *argument))
 {
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < tasks->count; i++)
-		count += tasks->of[i].cancelled;
+		count += tasks->of[i].cancelled && tasks->of[i].body == body;
 	return count;
 }
 

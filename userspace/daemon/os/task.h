@@ -17,6 +17,7 @@
 struct twr_tasks {
 	unsigned int count;
 	struct twr_task {
+		int (*body)(const void *argument);
 		pid_t pid;
 		int errors; /* its standard error, or -1 once that has ended */
 		bool cancelled;
@@ -32,8 +33,8 @@ struct twr_tasks {
 int twr_task_start(struct twr_tasks *tasks, int (*body)(const void *argument), const void *argument,
 		   bool ours);
 void twr_task_cancel(struct twr_tasks *tasks, int id);
-/* How many were cancelled, and have not been reaped. */
-unsigned int twr_tasks_dying(const struct twr_tasks *tasks);
+/* How many with this @body were cancelled, and have not been reaped. */
+unsigned int twr_tasks_dying(const struct twr_tasks *tasks, int (*body)(const void *argument));
 /* For a task that changes its credentials, which undoes the tie. Returns whether it still holds. */
 bool twr_task_tie(pid_t daemon);
 
