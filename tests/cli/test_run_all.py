@@ -128,6 +128,12 @@ def test_arguments_arrive_as_typed_and_no_shell_sees_them(ring):
         )
 
 
+def heed_the_keyboard():
+    """A script that runs the tests in the background has these ignored."""
+    for number in signal.SIGINT, signal.SIGQUIT:
+        signal.signal(number, signal.SIG_DFL)
+
+
 def test_each_command_gets_what_plain_run_gives_with_our_folder_and_path(ring):
     (ring.folder / "tools").mkdir()
     (ring.folder / "tools/tool").write_text(
@@ -139,8 +145,9 @@ def test_each_command_gets_what_plain_run_gives_with_our_folder_and_path(ring):
         'PATH=$CLUSTER/bin:/usr/bin:/bin TWINRAIL_LOG=0 exec sh -c "$1"'
     )
     env = {"PATH": f"{ring.folder}/tools:{ring.env('c')['PATH']}", "TWINRAIL_LOG": "1"}
-    plain = ring.run("--", "tool", env=env, cwd="tools")[1].splitlines()
-    there = by_node(ring.run("--on", "a", "--", "tool", env=env, cwd="tools")[1])["a"]
+    options = {"env": env, "cwd": "tools", "preexec_fn": heed_the_keyboard}
+    plain = ring.run("--", "tool", **options)[1].splitlines()
+    there = by_node(ring.run("--on", "a", "--", "tool", **options)[1])["a"]
     differing = {line.partition(b"=")[0] for line in set(plain) - set(there)}
     assert b"GLOO_SOCKET_IFNAME=lo" in there
     assert differing == {b"HOME", b"NODE", b"PATH", b"TWINRAIL_SOCKET"}
