@@ -252,6 +252,11 @@ static bool rooted(struct rank *rank)
 	return true;
 }
 
+bool is_on_mesh(const struct rank *rank)
+{
+	return rank->comm->planner->topology.cabling == TWR_CABLING_MESH;
+}
+
 static uint32_t works_in(struct rank *rank, struct call call)
 {
 	uint32_t before = rank->comm->counters.span.number;
@@ -267,7 +272,7 @@ static uint32_t works_in(struct rank *rank, struct call call)
  */
 static bool fused(struct rank *rank)
 {
-	bool mesh = rank->comm->planner->topology.cabling == TWR_CABLING_MESH;
+	bool mesh = is_on_mesh(rank);
 
 	for (enum kind kind = BROADCASTS; kind <= REDUCES; kind++) {
 		struct call whole = { kind, TWR_BF16, .count = 200000 }, cut = whole, brief = whole;

@@ -136,7 +136,9 @@ static bool corrupt(struct rank *rank)
 	return fails(rank, &batch, -EBADMSG, "is corrupt");
 }
 
-/* The first calls of the runs are the same, and the second are not. */
+#define A_GROUP "a group of broadcasts or reduces"
+
+/* The runs' second calls differ. A mesh finds that after a void offer, and a ring after its vote. */
 static bool other_run(struct rank *rank)
 {
 	struct batch batch = { 0 };
@@ -144,7 +146,7 @@ static bool other_run(struct rank *rank)
 	batch_add(rank, &batch,
 		  (struct call){ BROADCASTS, TWR_BF16, .peer = is_last(rank) ? 1 : 2,
 				 .count = 200000 });
-	return fails(rank, &batch, -EPROTO, "broadcast");
+	return fails(rank, &batch, -EPROTO, is_on_mesh(rank) ? "broadcast from root" : A_GROUP);
 }
 
 /* The last rank's first call has fewer lanes, whether it is grouped or not. */
@@ -155,7 +157,7 @@ static bool other_first(struct rank *rank, bool cut)
 	batch_add(rank, &batch,
 		  (struct call){ BROADCASTS, TWR_BF16, .cut = cut && is_last(rank),
 				 .count = is_last(rank) ? 3000 : 200000 });
-	return fails(rank, &batch, -EPROTO, "broadcast");
+	return fails(rank, &batch, -EPROTO, is_on_mesh(rank) ? A_GROUP : "broadcast from root 0");
 }
 
 static bool other_offer(struct rank *rank)

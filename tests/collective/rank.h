@@ -140,6 +140,9 @@ extern const struct scenario data_scenarios[], message_scenarios[], failure_scen
 /* failures.c: whether the last error has @words. */
 bool says(const struct rank *rank, const char *words);
 
+/* data.c: whether all ranks are neighbours. */
+bool is_on_mesh(const struct rank *rank);
+
 /* rank.c: whether all went as the job's scenario expects. */
 bool run_rank(const struct job *job, unsigned int number);
 /* Whether this rank's part in the scenario is to be killed. */
