@@ -11,6 +11,7 @@ struct run {
 	unsigned int count;
 	void *stream;
 	int error;
+	const struct twr_work *singles; /* for each of the calls */
 	struct twr_work *works; /* that wait to be executed together */
 	unsigned int waiting;
 };
@@ -104,7 +105,7 @@ static uint64_t plan_fused(const struct run *run, struct twr_work *work)
 					    run->count,
 					    .ballots = twr_call_scratch(run->comm, run->stream) };
 	if (is_on_mesh(run)) {
-		work->plan.lanes = twr_call_plan(run->comm, first).plan.lanes;
+		work->plan.lanes = run->singles->plan.lanes;
 		work->plan.chunks = MAX(work->plan.chunks, work->plan.lanes);
 		work->fusion.role = TWR_ROLE_OFFER;
 		work->fusion.voters = work->plan.lanes;
@@ -120,11 +121,8 @@ static uint64_t ns_apart(const struct run *run)
 {
 	uint64_t ns = 0;
 
-	twr_for_each(call, run->calls, run->count) {
-		struct twr_work work = twr_call_plan(run->comm, call);
-
-		ns += twr_plan_ns(run->comm->planner, call->collective, &work.plan);
-	}
+	twr_for_each(single, run->singles, run->count)
+		ns += twr_plan_ns(run->comm->planner, run->calls->collective, &single->plan);
 	return ns;
 }
 
@@ -136,8 +134,11 @@ static void execute(struct run *run)
 	run->waiting = 0;
 }
 
-/* Only the end of a kernel shows one lane the ballots that another has left. */
-static bool can_follow(const struct twr_work *work, const struct twr_work *first)
+/*
+ * Whether @work may join the batch that begins with @first. The batch kernel cannot pack, and only
+ * the end of a kernel shows one lane the ballots that another has left.
+ */
+static bool can_join(const struct twr_work *work, const struct twr_work *first)
 {
 	bool decides = first->fusion.role == TWR_ROLE_VOTE || first->fusion.role == TWR_ROLE_OFFER;
 
@@ -149,7 +150,7 @@ static bool can_follow(const struct twr_work *work, const struct twr_work *first
 
 static void add(struct run *run, struct twr_work work)
 {
-	if (run->waiting && !can_follow(&work, run->works))
+	if (run->waiting && !can_join(&work, run->works))
 		execute(run);
 	if (run->waiting)
 		run->works[run->waiting - 1].next = &run->works[run->waiting];
@@ -172,8 +173,8 @@ static struct twr_work plan_vote(const struct run *run, uint64_t ballot)
 int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, unsigned int count,
 		    void *stream)
 {
-	struct twr_work works[2 + TWR_MAX_RANKS], fused;
-	struct run run = { comm, calls, count, stream, .works = works };
+	struct twr_work singles[TWR_MAX_RANKS], works[2 + TWR_MAX_RANKS], fused;
+	struct run run = { comm, calls, count, stream, .singles = singles, .works = works };
 	bool chained, votes, fuses;
 
 	twr_for_each(call, calls, count)
@@ -181,6 +182,8 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 	run.error = run.error ?: twr_call_enter(comm, stream);
 	if (run.error)
 		return run.error;
+	for (unsigned int i = 0; i < count; i++)
+		singles[i] = twr_call_plan(comm, &calls[i]);
 	chained = is_chained(&run);
 	votes = opens_with_vote(&run);
 	fuses = (votes || is_on_mesh(&run)) && count > 1 && !chained &&
@@ -189,15 +192,13 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 		add(&run, plan_vote(&run, fuses ? count : 0));
 	if (fuses)
 		add(&run, fused);
-	twr_for_each(call, calls, count) {
-		struct twr_work single = twr_call_plan(comm, call);
-
+	twr_for_each(single, singles, count) {
 		if (fuses)
-			single.fusion =
+			single->fusion =
 				(struct twr_fusion){ TWR_ROLE_SINGLE, .voters = fused.fusion.voters,
 						     .ballot = count,
 						     .ballots = fused.fusion.ballots };
-		add(&run, single);
+		add(&run, *single);
 		if (chained)
 			execute(&run);
 	}

@@ -360,7 +360,6 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 	const struct twr_fusion *fusion = &work->fusion;
 	struct run run; /* the lanes are set as they start, since a small call needs one */
 	int error = twr_comm_check(comm);
-	bool stopped;
 
 	if (twr_is_skipped(fusion))
 		return error;
@@ -383,10 +382,9 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 		if (!error)
 			error = run_lanes(&run);
 		comm->counters.span.end_ns = twr_monotonic_ns();
-		stopped = error || run.voided;
-	} while (stopped && !error && fusion->role != TWR_ROLE_OFFER);
+	} while (!error && run.voided && fusion->role != TWR_ROLE_OFFER);
 	for (uint32_t lane = 0; fusion->role == TWR_ROLE_OFFER && lane < run.plan.lanes; lane++)
-		fusion->ballots[lane] = stopped ? 0 : fusion->ballot;
+		fusion->ballots[lane] = error || run.voided ? 0 : fusion->ballot;
 	if (error)
 		poison(&run);
 	return error;
