@@ -37,7 +37,10 @@ static inline uint32_t twr_routing_subnet(uint32_t address)
 	return address & ~(UINT32_MAX >> TWR_ROUTING_PREFIX);
 }
 
-/* Whether the local table's rule comes so late that ours would refuse packets for this node. */
+/*
+ * Whether the local table's rule comes so late that ours would refuse packets for this node.
+ * Returns @if_unknown when the rules cannot be read.
+ */
 bool twr_routing_is_barred(bool if_unknown);
 
 /* Each returns 0 or -errno, with the cause in twr_last_error(), and may be repeated. */

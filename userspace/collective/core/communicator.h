@@ -76,7 +76,7 @@ struct twr_work {
 	bool learns; /* that site is to get its hint from the graph */
 	struct twr_norm norm; /* follows the schedule; a work that is only a norm has none */
 	struct twr_fusion fusion;
-	/* Runs after it, but a lane may begin it before the others have ended this. Neither is packed. */
+	/* The next work of a batch, or NULL. One lane may begin it while others are still in this one. */
 	const struct twr_work *next;
 };
 

@@ -19,7 +19,7 @@ int twr_gpu_joined(struct twr_comm *comm);
 void twr_gpu_finish(struct twr_comm *comm);
 void twr_gpu_destroy(struct twr_comm *comm);
 
-/* Launches @work and those that are next. On a failed communicator it still does, to poison the output. */
+/* Launches @work and the rest of its batch, even on a failed communicator, to poison the output. */
 int twr_gpu_run(struct twr_comm *comm, const struct twr_work *work, void *stream);
 /* The same for messages. */
 int twr_gpu_flow(struct twr_comm *comm, const struct twr_flows *flows, void *stream);

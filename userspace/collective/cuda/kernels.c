@@ -137,7 +137,7 @@ static struct twr_port port_now(const struct twr_kernels *kernels, const struct 
 	return port;
 }
 
-/* Such a block takes a whole multiprocessor, and the peers' blocks must fit beside ours. */
+/* A schedule's largest block takes a whole multiprocessor, and the peers' must fit beside ours. */
 static struct twr_shape leave_room(const struct twr_kernels *kernels, struct twr_shape shape)
 {
 	if (kernels->crowded && shape.kernel >= TWR_KERNEL_SCHEDULE &&
