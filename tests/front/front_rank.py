@@ -561,17 +561,24 @@ def shrinks_twice():
     barrier("end")
 
 
+def count_threads():
+    return len(os.listdir("/proc/self/task"))
+
+
 def is_visited():
     """Idle connections to the id's port, which vanish before the ranks meet."""
     comm, unique = c.c_void_p(), shared_id()
     if RANK == 0:
-        threads = len(os.listdir("/proc/self/task"))
+        most = count_threads() + 32
         place = socket.inet_ntoa(bytes(unique)[12:16]), int.from_bytes(bytes(unique)[10:12])
         visitors = [socket.create_connection(place) for _ in range(200)]
+        while count_threads() < most:
+            time.sleep(0.01)
         time.sleep(0.5)
-        assert len(os.listdir("/proc/self/task")) <= threads + 32
+        assert count_threads() == most
         for visitor in visitors:
             visitor.close()
+    barrier("counted")  # A rank that votes has a thread too.
     call("ncclCommInitRank", c.byref(comm), RANKS, unique, RANK)
     check_sum(comm)
 
