@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "bench/ops.h"
 #include "bench/rig.h"
-#include "collective/core/communicator.h"
+#include "collective/calls.h"
 #include "gpu/memory.h"
 
 #define BASELINE "staged"
@@ -153,14 +153,11 @@ static void foresee(const struct run *run, struct twr_load *load, struct twr_red
 	const struct twr_planner *planner = run->comm->planner;
 	const struct twr_op_info *op = &twr_ops[load->op];
 	struct twr_point *point = &row->point;
-	struct twr_need need = {
-		op->collective,
-		op->has_parts ? load->bytes / run->team->ranks : load->bytes,
-		.rounds = load->op == TWR_BENCH_OP_ALL_REDUCE ||
-			  load->op == TWR_BENCH_OP_REDUCE_SCATTER,
-		.sums_floats = load->op == TWR_BENCH_OP_ALL_REDUCE,
-		.packable = load->type == TWR_BF16,
-	};
+	size_t part = op->has_parts ? load->bytes / run->team->ranks : load->bytes;
+	const struct twr_call_args call = { .count = part / twr_type_info(load->type)->size,
+					    .type = load->type,
+					    .reduction = twr_reduces(op->collective) ? TWR_SUM : 0,
+					    .collective = op->collective };
 
 	if (run->plan->nccl) {
 		row->algo = "NCCL";
@@ -171,11 +168,11 @@ static void foresee(const struct run *run, struct twr_load *load, struct twr_red
 	load->peer = partner_of(&planner->topology, run->team->rank);
 	if (load->op == TWR_BENCH_OP_SEND_RECEIVE)
 		return;
-	twr_plan(planner, &need, &point->plan);
-	point->collective = need.collective;
-	point->effort = planner->choices[need.collective][point->plan.algo].effort;
+	point->plan = twr_call_plan(run->comm, &call).plan;
+	point->collective = op->collective;
+	point->effort = planner->choices[op->collective][point->plan.algo].effort;
 	row->algo = twr_algo_names[point->plan.algo];
-	load->whole = need.rounds &&
+	load->whole = twr_reduces(op->collective) &&
 		      (point->plan.algo == TWR_ALGO_HALVING || point->plan.algo == TWR_ALGO_RING);
 	load->order = order_of(&planner->topology, &point->plan);
 }
