@@ -2,6 +2,7 @@
 #include "router.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/durable.h"
@@ -47,18 +48,20 @@ static void log_failure(struct twr_node *node, int error)
 		twr_log(node, "the cluster address: %s", twr_last_error());
 }
 
-/* The one that the kernel holds, which an earlier run may have left. Zero if there is none. */
-static uint32_t installed_address(void)
+/* Whether an earlier run may have left an address other than this one. */
+static bool finds_another(uint32_t wanted)
 {
 	twr_auto(twr_net_free) struct twr_net net;
-	const struct twr_net_link *link =
-		twr_net_read(&net) ? NULL : twr_net_link_named(&net, TWR_ROUTING_LINK);
+	const struct twr_net_link *link;
 
+	if (twr_net_read(&net))
+		return true;
+	link = twr_net_link_named(&net, TWR_ROUTING_LINK);
 	twr_for_each(address, net.addresses, net.address_count) {
 		if (link && address->ifindex == link->ifindex && address->prefix.family == AF_INET)
-			return twr_ipv4_number(&address->prefix);
+			return twr_ipv4_number(&address->prefix) != wanted;
 	}
-	return 0;
+	return false;
 }
 
 static int open_firewall(const void *routing)
@@ -75,21 +78,15 @@ static int close_firewall(const void *nothing)
 static void change_address(struct twr_router *router, struct twr_node *node,
 			   struct twr_tasks *tasks, uint32_t address)
 {
-	uint32_t before = node->address ?: installed_address();
-	bool closing = before && before != address;
-	int error = 0;
-
-	if (closing) {
+	if (node->address || finds_another(address)) {
 		twr_task_cancel(tasks, router->firewall_task);
-		error = twr_routing_uninstall();
-		log_failure(node, error);
+		router->firewall_task = 0;
+		router->closing = router->leftovers = true;
 	}
-	*router = (struct twr_router){ .member = router->member,
-				       .firewall_task = closing ? 0 : router->firewall_task,
-				       .closing = closing || router->closing,
-				       .leftovers = error,
-				       .firewall_fault = "the firewall is being opened for it" };
-	*node->address_fault = '\0';
+	router->routing = (struct twr_routing){ 0 };
+	router->install_at = router->firewall_at = 0;
+	twr_print(router->firewall_fault, "the firewall is being opened for it");
+	*router->fault = *node->address_fault = '\0';
 	node->address = address;
 	twr_for_each_peer(peer, node)
 		peer->routed = false;
@@ -97,22 +94,68 @@ static void change_address(struct twr_router *router, struct twr_node *node,
 	twr_due(node, node->now + 1);
 }
 
-void twr_router_turn(struct twr_router *router, struct twr_node *node, struct twr_tasks *tasks,
-		     const struct twr_settings *settings)
+/* The address was that cluster's, and in another it could be a member's. */
+static void forget_address(struct twr_router *router, struct twr_node *node, const char *state)
+{
+	/* The run that installed it may have ended just after the node left. */
+	node->address = node->address ?: read_address(node, state);
+	log_failure(node, twr_file_remove(state, TWR_ROUTING_FILE));
+	router->look_at = 0;
+}
+
+/* A half keeps forwarding under a new name, and the rule that guards it must follow. */
+static int follow_names(struct twr_router *router, const struct twr_ports *ports)
+{
+	for (unsigned int i = 0; i < TWR_HALVES; i++) {
+		const struct twr_half *now = &ports->halves[i];
+		struct twr_half *known = &router->halves[i];
+
+		if (!now->ifindex)
+			continue;
+		if (now->ifindex == known->ifindex && strcmp(now->netdev, known->netdev) != 0 &&
+		    twr_routing_rename(known->netdev, now->netdev))
+			return -EIO;
+		*known = *now;
+	}
+	return 0;
+}
+
+/* Brings the kernel up to date. Nothing is installed beside what is left of an earlier address. */
+static int install(struct twr_router *router, const struct twr_node *node)
+{
+	int error = follow_names(router, &node->ports);
+
+	if (!error && router->leftovers) {
+		error = twr_routing_uninstall();
+		router->leftovers = error;
+	}
+	if (error || !node->address)
+		return error;
+	return twr_routing_install(&router->routing, node->now >= router->prune_at);
+}
+
+static void choose_routes(struct twr_router *router, struct twr_node *node)
 {
 	struct twr_routing wanted;
-	uint32_t address, barred = router->barred;
 
-	/* The address was that cluster's, and in another it could be a member's. */
-	if (router->member && !node->cluster) {
-		log_failure(node, twr_file_remove(settings->state, TWR_ROUTING_FILE));
-		router->look_at = 0;
-	}
-	router->member = node->cluster;
-	if (!twr_due(node, router->look_at))
+	twr_member_routes_choose(node, &wanted);
+	if (!memcmp(&wanted, &router->routing, sizeof(wanted)))
 		return;
-	address = read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:
-			  (node->cluster ? read_address(node, settings->state) : 0);
+	if (memcmp(wanted.halves, router->routing.halves, sizeof(wanted.halves)) != 0)
+		router->firewall_at = 0;
+	router->routing = wanted;
+	router->install_at = 0;
+	router->prune_at = node->now + LINGER_MS;
+}
+
+static void choose_address(struct twr_router *router, struct twr_node *node,
+			   struct twr_tasks *tasks, const struct twr_settings *settings)
+{
+	uint32_t address =
+		read_address(node, TWR_PATH("%s" TWR_SETUP_RUN_FOLDER, settings->root)) ?:
+			(node->cluster ? read_address(node, settings->state) : 0);
+	uint32_t barred = router->barred;
+
 	if (twr_every(node, &router->check_at, REPAIR_MS) || address != (barred ?: node->address))
 		barred = address && twr_routing_is_barred(barred) ? address : 0;
 	if (barred && !router->barred)
@@ -120,32 +163,34 @@ void twr_router_turn(struct twr_router *router, struct twr_node *node, struct tw
 	if (barred ? !router->barred : address != node->address)
 		change_address(router, node, tasks, barred ? 0 : address);
 	router->barred = barred;
+}
+
+void twr_router_turn(struct twr_router *router, struct twr_node *node, struct twr_tasks *tasks,
+		     const struct twr_settings *settings)
+{
+	if (!node->cluster && !router->outside)
+		forget_address(router, node, settings->state);
+	router->outside = !node->cluster;
+	if (!twr_due(node, router->look_at))
+		return;
 	router->look_at = node->now + LOOK_MS;
+	choose_address(router, node, tasks, settings);
 	if (router->closing && router->firewall_task <= 0)
 		router->firewall_task = twr_task_start(tasks, close_firewall, NULL, true);
+	if (node->address)
+		choose_routes(router, node);
+	if ((node->address || router->leftovers) && twr_every(node, &router->install_at, REPAIR_MS))
+		set_fault(router, node, router->fault,
+			  install(router, node) ? twr_last_error() : "");
 	if (!node->address) {
-		if (router->leftovers && twr_every(node, &router->install_at, REPAIR_MS))
-			router->leftovers = twr_routing_uninstall();
-		twr_print(node->address_fault, "%s", barred ? BARRED : "");
+		twr_print(node->address_fault, "%s", router->barred ? BARRED : "");
 		return;
 	}
-	twr_member_routes_choose(node, &wanted);
-	if (memcmp(&wanted, &router->routing, sizeof(wanted)) != 0) {
-		if (memcmp(wanted.halves, router->routing.halves, sizeof(wanted.halves)) != 0)
-			router->firewall_at = 0;
-		router->routing = wanted;
-		router->install_at = 0;
-		router->prune_at = node->now + LINGER_MS;
-	}
-	if (twr_every(node, &router->install_at, REPAIR_MS))
-		set_fault(router, node, router->fault,
-			  twr_routing_install(&wanted, node->now >= router->prune_at) ?
-				  twr_last_error() :
-				  "");
 	/* Only the rules keep what the firewall accepts from other networks. */
 	if (!*router->fault && !router->closing && router->firewall_task <= 0 &&
 	    twr_every(node, &router->firewall_at, REPAIR_MS))
-		router->firewall_task = twr_task_start(tasks, open_firewall, &wanted, true);
+		router->firewall_task =
+			twr_task_start(tasks, open_firewall, &router->routing, true);
 }
 
 void twr_router_task_ended(struct twr_router *router, struct twr_node *node, int task,

@@ -11,13 +11,14 @@
 #include "routing/routing.h"
 
 struct twr_router {
-	struct twr_routing routing; /* as it was last installed */
+	struct twr_routing routing; /* as it is to be */
+	struct twr_half halves[TWR_HALVES]; /* under the names that the rules know */
 	uint64_t look_at, check_at, install_at, prune_at, firewall_at;
 	uint32_t barred; /* the address that the machine's own rules keep it from having, or zero */
 	int firewall_task;
 	bool closing; /* the firewall is still open for an earlier address */
-	bool leftovers; /* of an earlier address could not be removed yet */
-	bool member; /* of a cluster, at the last turn */
+	bool leftovers; /* of an earlier address have yet to be removed */
+	bool outside; /* any cluster, at the last turn */
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };
 

@@ -293,6 +293,26 @@ static int remove_rules(struct nl_sock *socket)
 	return error;
 }
 
+static int rename_half(struct nl_sock *socket, const char *before, const char *after)
+{
+	struct nl_cache *rules;
+	int error = rtnl_rule_alloc_cache(socket, AF_INET, &rules);
+
+	if (error)
+		return error;
+	for_each_object(object, rules) {
+		struct rtnl_rule *rule = (struct rtnl_rule *)object;
+		struct nl_addr *from = rtnl_rule_get_src(rule), *to = rtnl_rule_get_dst(rule);
+		uint32_t priority = rtnl_rule_get_prio(rule);
+
+		if (!error && is_ours(rule) && !strcmp(rtnl_rule_get_iif(rule) ?: "", before))
+			error = set_rule(socket, true, priority, after, from, to) ?:
+					set_rule(socket, false, priority, before, from, to);
+	}
+	nl_cache_free(rules);
+	return error;
+}
+
 /* Routes */
 
 static int add_hop(struct rtnl_route *route, const struct twr_next_hop *hop)
@@ -412,6 +432,14 @@ int twr_routing_install(const struct twr_routing *routing, bool prune)
 			step("add the address to " TWR_ROUTING_LINK,
 			     add_address(socket, routing->address));
 	return error ?: step("set the routes", set_routes(socket, routing, prune));
+}
+
+int twr_routing_rename(const char *before, const char *after)
+{
+	twr_auto(close_socket) struct nl_sock *socket = NULL;
+
+	return open_socket(&socket) ?:
+		       step("follow a half's new name", rename_half(socket, before, after));
 }
 
 int twr_routing_uninstall(void)

@@ -47,6 +47,8 @@ bool twr_routing_is_barred(bool if_unknown);
 
 /* Adds what is missing. Routes that @routing lacks are removed only if @prune is set. */
 int twr_routing_install(const struct twr_routing *routing, bool prune);
+/* Gives the rules of a half's network interface its new name. */
+int twr_routing_rename(const char *before, const char *after);
 /* Takes all that away. It never blocks. */
 int twr_routing_uninstall(void);
 /* The same, and twr_firewall_close(). */

@@ -140,6 +140,9 @@ def test_leaving_or_dropping_the_address_takes_its_rules_away(lab):
     until(lambda: "10.9.9.9" in sh(lab, 3, KERNEL) and "10.214.0." not in sh(lab, 3, KERNEL))
     sh(lab, 2, "twinrail leave")
     until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 2, held)))
+    # As if the daemon had ended in the middle of a leave.
+    sh(lab, 1, "labctl daemon stop; rm /var/lib/twinrail/cluster; labctl daemon start")
+    until(lambda: not re.search("2130|twinrail0|forwarding", sh(lab, 1, held)))
 
 
 @pytest.mark.long
@@ -178,6 +181,20 @@ def test_the_owners_forwarding_stays_and_reaches_no_cluster_address(lab):
     until(lambda: sh(lab, 0, f"cat /proc/sys/net/ipv4/conf/{A}/forwarding") == "1\n")
     until(lambda: all_reach_all(lab), 10)
     assert leaks(lab) == []
+
+
+@pytest.mark.long
+@pytest.mark.lab(fresh=True)
+def test_a_renamed_half_forwards_nothing_more_and_stops_at_the_end(lab):
+    connect_outside(lab)
+    sh(lab, 0, "echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter")
+    done(lab)
+    sh(lab, 0, f"ip link set {A} down; ip link set {A} name fast; ip link set fast up")
+    until(lambda: "iif fast" in sh(lab, 0, "ip rule") and all_reach_all(lab))
+    assert leaks(lab) == []
+    assert A not in sh(lab, 0, "ip rule")
+    sh(lab, 0, "twinrail leave")
+    until(lambda: sh(lab, 0, "cat /proc/sys/net/ipv4/conf/fast/forwarding") == "0\n")
 
 
 @pytest.mark.long

@@ -22,6 +22,19 @@ foreach name : ['absence', 'cabling', 'mesh', 'member_routes', 'rekey', 'leave',
   test('daemon-' + name, program, timeout: 120, suite: name == 'facts' ? ['slow'] : [])
 endforeach
 
+router = executable(
+  'daemon-router',
+  'test_router.c',
+  c_args: daemon_test_args,
+  link_args: [
+    '-Wl,--wrap=twr_routing_install,--wrap=twr_routing_uninstall,--wrap=twr_routing_rename',
+    '-Wl,--wrap=rtnl_rule_alloc_cache,--wrap=twr_net_read,--wrap=twr_task_start',
+  ],
+  link_with: daemon_net,
+  dependencies: [daemon_dep, cmocka],
+)
+test('daemon-router', router)
+
 scale = executable(
   'daemon-scale',
   'test_scale.c',
