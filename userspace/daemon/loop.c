@@ -131,7 +131,11 @@ static int op_relay(struct twr_node *node, const struct twr_relay_order *order)
 static void op_cancel(struct twr_node *node, int task)
 {
 	twr_task_cancel(&loop_of(node)->tasks, task);
-	node->dying_proofs = twr_tasks_dying(&loop_of(node)->tasks, twr_proof_run);
+}
+
+static void op_kill_proofs(struct twr_node *node)
+{
+	twr_tasks_kill(&loop_of(node)->tasks, twr_proof_run);
 }
 
 static const struct twr_node_ops ops = {
@@ -151,6 +155,7 @@ static const struct twr_node_ops ops = {
 	.work = op_work,
 	.rpc = op_rpc,
 	.cancel = op_cancel,
+	.kill_proofs = op_kill_proofs,
 };
 
 /* Looking at the machine */
@@ -217,7 +222,6 @@ static void take_signals(struct loop *loop)
 	while (read(loop->signals, &info, sizeof(info)) > 0)
 		loop->stopping |= info.ssi_signo != SIGCHLD;
 	twr_tasks_reap(&loop->tasks, &loop->node, task_ended);
-	loop->node.dying_proofs = twr_tasks_dying(&loop->tasks, twr_proof_run);
 }
 
 static void take_module_news(struct loop *loop)

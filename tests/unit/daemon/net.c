@@ -218,8 +218,8 @@ static int op_control(struct twr_node *node, uint64_t peer, const uint8_t *messa
 static int op_stats(struct twr_node *node, struct twr_module_stats *stats)
 {
 	stats->wakeups = host_of(node)->proofs;
-	stats->channels = host_of(node)->channels;
-	return 0;
+	stats->channels = host_of(node)->channels + host_of(node)->proof_channels;
+	return host_of(node)->stats_error;
 }
 
 static struct task *find_task(struct host *host, int id)
@@ -268,6 +268,11 @@ static void op_cancel(struct twr_node *node, int id)
 	find_task(host_of(node), id)->id = 0;
 }
 
+static void op_kill_proofs(struct twr_node *node)
+{
+	host_of(node)->proof_channels = 0;
+}
+
 static const struct twr_node_ops ops = {
 	.send = op_send,
 	.arp = op_arp,
@@ -283,6 +288,7 @@ static const struct twr_node_ops ops = {
 	.prove = op_prove,
 	.work = op_work,
 	.cancel = op_cancel,
+	.kill_proofs = op_kill_proofs,
 };
 
 /* Time. A node gets a turn only after an event, or when it asked for one. */

@@ -22,7 +22,7 @@ struct host {
 	struct twr_node node; /* first, for host_of() */
 	char name[TWR_HOST_SIZE];
 	bool running, saved, no_module;
-	int save_error;
+	int save_error, stats_error;
 	int64_t clock_error; /* seconds */
 	struct twr_identity identity;
 	struct twr_ports ports;
@@ -31,7 +31,7 @@ struct host {
 
 	struct twr_module_peer
 		peers[NET_HOSTS]; /* a rail is at its id, and has a device if it is there */
-	unsigned int module_changes, proofs, works, controls, channels;
+	unsigned int module_changes, proofs, works, controls, channels, proof_channels;
 	uint64_t bytes; /* sent and received, with their Ethernet framing */
 	char log[1024]; /* the lines since it was emptied, as far as they fit */
 	char control[128]; /* the last one given to the module */

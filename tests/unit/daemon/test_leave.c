@@ -79,13 +79,33 @@ static void leaving_needs_root_no_job_and_a_disk(void **state)
 	job = ask_claim(HOST(0), "job", 0, 1, 0);
 	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
 	client_close(job);
-	HOST(0)->channels = 1;
-	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
-	/* That was the channel of a proof which has been cancelled, so it is no job. */
-	HOST(0)->node.dying_proofs = 1;
+	HOST(0)->stats_error = -ENOBUFS;
+	assert_refused(ask_leave(HOST(0)), ENOBUFS, "cannot ask the module");
+	HOST(0)->stats_error = 0;
 	HOST(0)->save_error = -EROFS;
 	assert_refused(ask_leave(HOST(0)), EROFS, "cannot save");
 	assert_true(host_reaches(HOST(0), HOST(1)));
+}
+
+static void only_a_channel_that_outlasts_the_proofs_is_a_job(void **state)
+{
+	struct client *impatient;
+
+	net_switch(3, 1);
+	HOST(0)->channels = 1;
+	HOST(0)->proof_channels = 2;
+	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
+	/* Until it has decided, the node is a member like any other, and its client may give up. */
+	impatient = ask_leave(HOST(0));
+	host_stop(HOST(2));
+	assert_int_equal(leave(HOST(1)), TWR_LEFT_CLEANLY);
+	assert_int_equal(impatient->error, NET_PENDING);
+	client_close(impatient);
+	HOST(0)->channels = 0;
+	net_run(5000);
+	assert_true(HOST(0)->saved);
+	HOST(0)->proof_channels = 2;
+	assert_int_equal(leave(HOST(0)), TWR_LEFT_UNHEARD);
 }
 
 static void a_restored_copy_of_a_node_that_left_is_named(void **state)
@@ -193,6 +213,7 @@ int main(void)
 		net_test(every_member_forgets_a_node_that_leaves),
 		net_test(a_node_that_left_unheard_is_forgotten_when_it_joins_again),
 		net_test(leaving_needs_root_no_job_and_a_disk),
+		net_test(only_a_channel_that_outlasts_the_proofs_is_a_job),
 		net_test(a_restored_copy_of_a_node_that_left_is_named),
 		net_test(more_departures_than_are_remembered_still_settle),
 		net_test(a_newcomer_learns_of_members_that_are_off),

@@ -252,6 +252,22 @@ static void an_unasked_probe_gives_way_to_a_job(void **state)
 	assert_int_equal(serve_probes(20000, "", &sure), 2);
 }
 
+static void a_probe_gives_way_to_a_leave(void **state)
+{
+	struct client *probe, *leave;
+
+	net_switch(2, 6);
+	equip(TWR_SPARK_HALF_MBIT);
+	probe = ask("node1", TWR_RPC_RAIL);
+	net_run(100);
+	HOST(1)->channels = 1;
+	leave = ask_leave(HOST(1));
+	assert_refused(probe, EBUSY, "node1 has been asked to leave");
+	assert_null(running(HOST(1)));
+	HOST(1)->channels = 0;
+	assert_int_equal(client_wait(leave), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -262,6 +278,7 @@ int main(void)
 		net_test(only_the_rail_that_drops_jumbo_frames_is_blamed),
 		net_test(each_rail_of_a_switch_is_probed_once_and_a_slow_one_twice),
 		net_test(an_unasked_probe_gives_way_to_a_job),
+		net_test(a_probe_gives_way_to_a_leave),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

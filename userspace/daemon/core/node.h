@@ -65,7 +65,7 @@ struct twr_non_member {
 /* A join, a leave or a rotation that is under way. A node has one at a time. */
 struct twr_membership_change {
 	enum twr_ask ask; /* zero while there is none */
-	int client; /* negative once it has hung up, which does not stop a leave */
+	int client; /* negative once it has hung up, which stops the change unless @erased */
 	uint64_t deadline, resend_at;
 	struct twr_joining {
 		struct twr_token token;
@@ -76,6 +76,7 @@ struct twr_membership_change {
 		unsigned int refusal;
 		char refuser[TWR_HOST_SIZE];
 	} joining;
+	bool erased; /* a leave has erased the stored state */
 	bool confirmed; /* a neighbour has heard of the leave */
 	unsigned int count;
 	struct twr_rotating {
@@ -134,6 +135,7 @@ struct twr_node_ops {
 	int (*work)(struct twr_node *node, const char *const *args);
 	int (*rpc)(struct twr_node *node, const struct twr_rpc_server *server); /* may be NULL */
 	void (*cancel)(struct twr_node *node, int task);
+	void (*kill_proofs)(struct twr_node *node); /* which then end with a failure */
 };
 
 /* Times are in milliseconds. One that ends in _at or _until is in the past when it is zero. */
@@ -143,7 +145,6 @@ struct twr_node {
 	struct twr_backends *backends; /* for the module's ops, on a real machine */
 	uint64_t now; /* never goes back */
 	uint64_t date; /* seconds since 1970; only for the expiry of tokens */
-	unsigned int dying_proofs; /* cancelled, but they may still have their channels */
 	uint32_t half_mbit;
 	uint8_t traffic_class; /* as set on this node; see twr_cluster_traffic_class() */
 	enum twr_backend

@@ -131,7 +131,7 @@ void twr_change_hangup(struct twr_node *node, int client)
 	if (node->change.client != client)
 		return;
 	node->change.client = -1;
-	if (node->change.ask != TWR_ASK_LEAVE)
+	if (!node->change.erased)
 		twr_change_end(node);
 }
 
@@ -139,7 +139,7 @@ void twr_members_turn(struct twr_node *node)
 {
 	struct twr_identity identity;
 
-	if (!node->unsaved || !node->cluster || node->change.ask == TWR_ASK_LEAVE ||
+	if (!node->unsaved || !node->cluster || node->change.erased ||
 	    !twr_due(node, node->save_at))
 		return;
 	twr_members_draft(node, &identity);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sodium.h>
+#include <string.h>
 
 #include "daemon/core/route.h"
 #include "daemon/discovery/claim.h"
@@ -11,6 +12,7 @@
 #include "daemon/discovery/peers.h"
 
 #define PATIENCE_MS 3000
+#define LOOK_MS 20
 
 static void reply(struct twr_node *node, int client, enum twr_left_how how)
 {
@@ -21,34 +23,45 @@ static void reply(struct twr_node *node, int client, enum twr_left_how how)
 		twr_reply(node, client, twr_left_format, &left);
 }
 
-/* A proof has a channel too, even just after its peer has left, and is no reason to stay. */
-static bool require_no_job(struct twr_node *node, int client)
+/*
+ * Proofs and probes have channels too, and nothing says whose a channel is. So those end, and only
+ * a channel that outlasts them is a job's. rpc_server.c ends the probes.
+ */
+static void erase_unless_busy(struct twr_node *node)
 {
+	struct twr_membership_change *leaving = &node->change;
 	struct twr_module_stats stats = { 0 };
-	unsigned int proofs = node->dying_proofs;
+	int error = *node->module_fault ? 0 : node->ops->stats(node, &stats);
 
-	if (!*node->module_fault)
-		node->ops->stats(node, &stats);
-	twr_for_each_peer(peer, node) {
-		twr_for_each_peer_rail(rail, peer)
-			proofs += !!rail->task;
+	if (error) {
+		twr_refuse(node, leaving->client, -error,
+			   "twinraild cannot ask the module whether a job is running: %s",
+			   strerror(-error));
+	} else if (twr_claims_held(node) || (stats.channels && twr_due(node, leaving->deadline))) {
+		twr_refuse(
+			node, leaving->client, EBUSY,
+			"a job is running on %s, and leaving would end it; 'twinrail status' lists it",
+			node->name);
+	} else if (stats.channels) {
+		node->ops->kill_proofs(node);
+		twr_due(node, node->now + LOOK_MS);
+		return;
+	} else if (twr_require_saved(node, leaving->client, NULL)) {
+		leaving->erased = true;
+		leaving->deadline = node->now + PATIENCE_MS;
+		return;
 	}
-	if (!twr_claims_held(node) && stats.channels <= proofs)
-		return true;
-	twr_refuse(node, client, EBUSY,
-		   "a job is running on %s, and leaving would end it; 'twinrail status' lists it",
-		   node->name);
-	return false;
+	twr_change_end(node);
 }
 
 void twr_leave_request(struct twr_node *node, int client, const struct twr_daemon_request *request)
 {
 	if (!twr_require_idle(node, client))
 		return;
-	if (!node->cluster)
-		reply(node, client, TWR_LEFT_NOTHING);
-	else if (require_no_job(node, client) && twr_require_saved(node, client, NULL))
+	if (node->cluster)
 		twr_change_begin(node, request->ask, client, PATIENCE_MS);
+	else
+		reply(node, client, TWR_LEFT_NOTHING);
 }
 
 void twr_leave_confirm(struct twr_node *node, const struct twr_message *message)
@@ -60,7 +73,7 @@ void twr_leave_confirm(struct twr_node *node, const struct twr_message *message)
 /* One that is leaving too confirms no other's leave, since it would take the news with it. */
 void twr_leave_receive(struct twr_node *node, struct twr_peer *peer, struct twr_message *message)
 {
-	if (node->change.ask == TWR_ASK_LEAVE) {
+	if (node->change.erased) {
 		node->change.confirmed |= message->frame.type == TWR_FRAME_FAREWELL;
 	} else if (message->frame.type == TWR_FRAME_LEAVE) {
 		twr_members_depart(node, peer->id);
@@ -86,7 +99,9 @@ void twr_leave_turn(struct twr_node *node)
 	struct twr_membership_change *leaving = &node->change;
 	bool alone = true, again;
 
-	if (leaving->ask != TWR_ASK_LEAVE)
+	if (leaving->ask == TWR_ASK_LEAVE && !leaving->erased)
+		erase_unless_busy(node);
+	if (!leaving->erased)
 		return;
 	again = twr_every(node, &leaving->resend_at, TWR_RESEND_MS);
 	twr_for_each_peer(peer, node) {

@@ -193,8 +193,7 @@ void twr_rekey_receive(struct twr_node *node, struct twr_message *message)
 	struct boxed_offer boxed;
 	struct offer offer = { 0 };
 
-	if (!node->cluster || node->change.ask == TWR_ASK_LEAVE ||
-	    message->frame.cluster == node->cluster)
+	if (!node->cluster || node->change.erased || message->frame.cluster == node->cluster)
 		return;
 	if (!open_offer(node, &message->body, &boxed, &offer)) {
 		twr_drop(node, message, TWR_DROP_FORGED);

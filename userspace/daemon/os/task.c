@@ -66,13 +66,12 @@ void twr_task_cancel(struct twr_tasks *tasks, int id)
 	}
 }
 
-unsigned int twr_tasks_dying(const struct twr_tasks *tasks, int (*body)(const void *argument))
+void twr_tasks_kill(const struct twr_tasks *tasks, int (*body)(const void *argument))
 {
-	unsigned int count = 0;
-
-	for (unsigned int i = 0; i < tasks->count; i++)
-		count += tasks->of[i].cancelled && tasks->of[i].body == body;
-	return count;
+	for (unsigned int i = 0; i < tasks->count; i++) {
+		if (tasks->of[i].body == body)
+			kill_task(&tasks->of[i]);
+	}
 }
 
 unsigned int twr_tasks_watch(const struct twr_tasks *tasks, struct pollfd *polls)

@@ -33,8 +33,8 @@ struct twr_tasks {
 int twr_task_start(struct twr_tasks *tasks, int (*body)(const void *argument), const void *argument,
 		   bool ours);
 void twr_task_cancel(struct twr_tasks *tasks, int id);
-/* How many with this @body were cancelled, and have not been reaped. */
-unsigned int twr_tasks_dying(const struct twr_tasks *tasks, int (*body)(const void *argument));
+/* Kills those with this @body. Unlike cancelled ones, they are reported when they have ended. */
+void twr_tasks_kill(const struct twr_tasks *tasks, int (*body)(const void *argument));
 /* For a task that changes its credentials, which undoes the tie. Returns whether it still holds. */
 bool twr_task_tie(pid_t daemon);
 

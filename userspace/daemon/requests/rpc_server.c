@@ -383,6 +383,8 @@ static void advance(struct twr_node *node, struct twr_rpc_server *server)
 		refuse(node, server, ETIMEDOUT, "did not finish in time");
 	else if (is_probe(server) && twr_claims_held(node))
 		refuse(node, server, EBUSY, "has a job starting");
+	else if (is_probe(server) && node->change.ask == TWR_ASK_LEAVE)
+		refuse(node, server, EBUSY, "has been asked to leave its cluster");
 	else if (!server->task &&
 		 (server->rpc.kind == TWR_RPC_JOBS || server->rpc.kind == TWR_RPC_CALLS ||
 		  twr_echoes_turn(node, &server->echoes)) &&
