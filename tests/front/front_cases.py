@@ -42,7 +42,7 @@ CASES = {
     "scatters": Case("scatters", both((2, 0))),
     "gathers": Case("gathers", both((4, 0))),
     "uneven": Case("uneven", both((16, 0))),
-    "relays": Case("relays", both((2, 0))),
+    "relays": Case("relays", both((8, 0))),
     "uneven-of-three": Case("uneven", ((24, 0),) * 3, (None,) * 3),
     "groups": Case("groups", both((2, 6))),
     "streams": Case("streams", both((4, 6))),

@@ -154,6 +154,16 @@ def group():
     call("ncclGroupEnd")
 
 
+@contextlib.contextmanager
+def captured():
+    """What is put on the stream runs afterwards, as a graph."""
+    graph = c.c_void_p()
+    cu("cuStreamBeginCapture_v2", stream, 0)
+    yield
+    cu("cuStreamEndCapture", stream, c.byref(graph))
+    cu("cuGraphLaunch", make("cuGraphInstantiateWithFlags", graph, c.c_ulonglong(0)), stream)
+
+
 def idles():
     comm = connect()
     barrier("made")
@@ -241,15 +251,21 @@ def uneven():
     call("ncclCommDestroy", comm)
 
 
-def relays():
-    """The second broadcast of a group sends what the first has brought."""
+def relays(launch=contextlib.nullcontext):
+    """The second call of a group sends what the first has brought, which only one rank can see."""
     comm = connect()
-    a, b, d = (Buffer([10 * RANK + i], repeat=LARGE // 16) for i in range(3))
-    with group():
-        call("ncclBroadcast", a, b, a.count, F32, 0, comm, stream)
-        call("ncclBroadcast", b, d, a.count, F32, 1, comm, stream)
-    finish()
-    d.check([0])
+    kinds = ("ncclBroadcast", (), 0), ("ncclReduce", (SUM,), 21)
+    for repeat, (name, reduction, result) in itertools.product((3, LARGE // 16), kinds):
+        a, b, d = (Buffer([10 * RANK + i], repeat=repeat) for i in range(3))
+        with launch(), group():
+            call(name, a, b, a.count, F32, *reduction, 0, comm, stream)
+            call(name, b, d, a.count, F32, *reduction, 1, comm, stream)
+        finish()
+        d.check([2 if reduction and RANK == 0 else result])
+
+
+def relays_in_graphs():
+    relays(captured)
 
 
 def mixed_group(comm):
@@ -385,12 +401,9 @@ def is_followed_early():
         last = c.c_void_p(result._as_parameter_.value + 4 * (count - 1))
         arguments = (c.c_void_p * 2)(c.addressof(last), c.addressof(seen._as_parameter_))
         time.sleep(0.05 * (turn % 2 == RANK))
-        cu("cuStreamBeginCapture_v2", stream, 0)
-        reduce(comm, source, result)
-        cu("cuLaunchKernelEx", shape, function, arguments, None)
-        graph = c.c_void_p()
-        cu("cuStreamEndCapture", stream, c.byref(graph))
-        cu("cuGraphLaunch", make("cuGraphInstantiateWithFlags", graph, c.c_ulonglong(0)), stream)
+        with captured():
+            reduce(comm, source, result)
+            cu("cuLaunchKernelEx", shape, function, arguments, None)
         finish()
         seen.check([3])
 

@@ -79,6 +79,7 @@ def cases(top):
         "other-plugin": replace(CASES["one-rank-cannot"], networks="stranger", all_have=recipe),
         "other-plugin-and-all-can": Case("one_sum", both((1, 0)), all_have=recipe),
         "graphs": Case("graphs", both((7, 4))),
+        "relays-in-graphs": Case("relays_in_graphs", both((8, 0))),
         "followed-early": Case("is_followed_early", both((12, 0))),
     }
     with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 3)) as pool:
