@@ -133,9 +133,9 @@ static void op_cancel(struct twr_node *node, int task)
 	twr_task_cancel(&loop_of(node)->tasks, task);
 }
 
-static void op_kill_proofs(struct twr_node *node)
+static void op_kill_proofs(struct twr_node *node, uint64_t at_least)
 {
-	twr_tasks_kill(&loop_of(node)->tasks, twr_proof_run);
+	twr_tasks_kill(&loop_of(node)->tasks, twr_proof_run, at_least);
 }
 
 static const struct twr_node_ops ops = {

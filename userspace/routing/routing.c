@@ -162,6 +162,8 @@ static int start_forwarding(struct nl_sock *socket, uint32_t band, const char *h
 
 	if (forwards(half))
 		return by_owner ? set_rule(socket, false, band + RULE_GUARD, half, NULL, NULL) : 0;
+	if (!if_nametoindex(half))
+		return 0; /* it has just been renamed, or has gone */
 	return set_rule(socket, true, band + (by_owner ? RULE_LASTING_GUARD : RULE_GUARD), half, NULL, NULL) ?:
 		       set_forwarding(socket, half, true);
 }
@@ -293,7 +295,7 @@ static int remove_rules(struct nl_sock *socket)
 	return error;
 }
 
-static int rename_half(struct nl_sock *socket, const char *before, const char *after)
+static int copy_rules(struct nl_sock *socket, const char *before, const char *after)
 {
 	struct nl_cache *rules;
 	int error = rtnl_rule_alloc_cache(socket, AF_INET, &rules);
@@ -302,12 +304,10 @@ static int rename_half(struct nl_sock *socket, const char *before, const char *a
 		return error;
 	for_each_object(object, rules) {
 		struct rtnl_rule *rule = (struct rtnl_rule *)object;
-		struct nl_addr *from = rtnl_rule_get_src(rule), *to = rtnl_rule_get_dst(rule);
-		uint32_t priority = rtnl_rule_get_prio(rule);
 
 		if (!error && is_ours(rule) && !strcmp(rtnl_rule_get_iif(rule) ?: "", before))
-			error = set_rule(socket, true, priority, after, from, to) ?:
-					set_rule(socket, false, priority, before, from, to);
+			error = set_rule(socket, true, rtnl_rule_get_prio(rule), after,
+					 rtnl_rule_get_src(rule), rtnl_rule_get_dst(rule));
 	}
 	nl_cache_free(rules);
 	return error;
@@ -439,7 +439,7 @@ int twr_routing_rename(const char *before, const char *after)
 	twr_auto(close_socket) struct nl_sock *socket = NULL;
 
 	return open_socket(&socket) ?:
-		       step("follow a half's new name", rename_half(socket, before, after));
+		       step("follow a half's new name", copy_rules(socket, before, after));
 }
 
 int twr_routing_uninstall(void)

@@ -47,7 +47,7 @@ bool twr_routing_is_barred(bool if_unknown);
 
 /* Adds what is missing. Routes that @routing lacks are removed only if @prune is set. */
 int twr_routing_install(const struct twr_routing *routing, bool prune);
-/* Gives the rules of a half's network interface its new name. */
+/* Copies a half's rules to its new name. The old name keeps them, since halves may swap names. */
 int twr_routing_rename(const char *before, const char *after);
 /* Takes all that away. It never blocks. */
 int twr_routing_uninstall(void);

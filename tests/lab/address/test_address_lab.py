@@ -192,9 +192,9 @@ def test_a_renamed_half_forwards_nothing_more_and_stops_at_the_end(lab):
     sh(lab, 0, f"ip link set {A} down; ip link set {A} name fast; ip link set fast up")
     until(lambda: "iif fast" in sh(lab, 0, "ip rule") and all_reach_all(lab))
     assert leaks(lab) == []
-    assert A not in sh(lab, 0, "ip rule")
     sh(lab, 0, "twinrail leave")
-    until(lambda: sh(lab, 0, "cat /proc/sys/net/ipv4/conf/fast/forwarding") == "0\n")
+    until(lambda: "2130" not in sh(lab, 0, "ip rule"))
+    assert sh(lab, 0, "cat /proc/sys/net/ipv4/conf/fast/forwarding") == "0\n"
 
 
 @pytest.mark.long

@@ -268,9 +268,10 @@ static void op_cancel(struct twr_node *node, int id)
 	find_task(host_of(node), id)->id = 0;
 }
 
-static void op_kill_proofs(struct twr_node *node)
+static void op_kill_proofs(struct twr_node *node, uint64_t at_least)
 {
-	host_of(node)->proof_channels = 0;
+	if (host_of(node)->proof_channels >= at_least)
+		host_of(node)->proof_channels = 0;
 }
 
 static const struct twr_node_ops ops = {

@@ -95,6 +95,7 @@ static void only_a_channel_that_outlasts_the_proofs_is_a_job(void **state)
 	HOST(0)->channels = 1;
 	HOST(0)->proof_channels = 2;
 	assert_refused(ask_leave(HOST(0)), EBUSY, "a job is running");
+	assert_int_equal(HOST(0)->proof_channels, 2);
 	/* Until it has decided, the node is a member like any other, and its client may give up. */
 	impatient = ask_leave(HOST(0));
 	host_stop(HOST(2));
@@ -104,7 +105,6 @@ static void only_a_channel_that_outlasts_the_proofs_is_a_job(void **state)
 	HOST(0)->channels = 0;
 	net_run(5000);
 	assert_true(HOST(0)->saved);
-	HOST(0)->proof_channels = 2;
 	assert_int_equal(leave(HOST(0)), TWR_LEFT_UNHEARD);
 }
 

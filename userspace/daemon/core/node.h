@@ -135,7 +135,8 @@ struct twr_node_ops {
 	int (*work)(struct twr_node *node, const char *const *args);
 	int (*rpc)(struct twr_node *node, const struct twr_rpc_server *server); /* may be NULL */
 	void (*cancel)(struct twr_node *node, int task);
-	void (*kill_proofs)(struct twr_node *node); /* which then end with a failure */
+	/* If there are @at_least that many. Each then ends with a failure. */
+	void (*kill_proofs)(struct twr_node *node, uint64_t at_least);
 };
 
 /* Times are in milliseconds. One that ends in _at or _until is in the past when it is zero. */

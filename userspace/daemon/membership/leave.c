@@ -25,7 +25,8 @@ static void reply(struct twr_node *node, int client, enum twr_left_how how)
 
 /*
  * Proofs and probes have channels too, and nothing says whose a channel is. So those end, and only
- * a channel that outlasts them is a job's. rpc_server.c ends the probes.
+ * a channel that outlasts them is a job's. rpc_server.c ends the probes. Proofs that are too few to
+ * have all the channels are spared, because the job may need their rails.
  */
 static void erase_unless_busy(struct twr_node *node)
 {
@@ -43,7 +44,7 @@ static void erase_unless_busy(struct twr_node *node)
 			"a job is running on %s, and leaving would end it; 'twinrail status' lists it",
 			node->name);
 	} else if (stats.channels) {
-		node->ops->kill_proofs(node);
+		node->ops->kill_proofs(node, stats.channels);
 		twr_due(node, node->now + LOOK_MS);
 		return;
 	} else if (twr_require_saved(node, leaving->client, NULL)) {

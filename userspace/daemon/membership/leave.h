@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Leaving a cluster. The node erases its state first, so that a crash leaves it in or out, and then
- * tells its neighbours until one confirms. That one tells the rest.
+ * Leaving a cluster. The node makes sure that no job runs, and erases its state, so that a crash
+ * leaves it in or out. Then it tells its neighbours until one confirms. That one tells the rest.
  */
 #ifndef TWR_DAEMON_MEMBERSHIP_LEAVE_H
 #define TWR_DAEMON_MEMBERSHIP_LEAVE_H

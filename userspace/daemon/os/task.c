@@ -66,11 +66,16 @@ void twr_task_cancel(struct twr_tasks *tasks, int id)
 	}
 }
 
-void twr_tasks_kill(const struct twr_tasks *tasks, int (*body)(const void *argument))
+void twr_tasks_kill(const struct twr_tasks *tasks, int (*body)(const void *argument),
+		    uint64_t at_least)
 {
-	for (unsigned int i = 0; i < tasks->count; i++) {
-		if (tasks->of[i].body == body)
-			kill_task(&tasks->of[i]);
+	unsigned int count = 0;
+
+	twr_for_each(task, tasks->of, tasks->count)
+		count += task->body == body;
+	twr_for_each(task, tasks->of, tasks->count) {
+		if (task->body == body && count >= at_least)
+			kill_task(task);
 	}
 }
 

@@ -33,8 +33,9 @@ struct twr_tasks {
 int twr_task_start(struct twr_tasks *tasks, int (*body)(const void *argument), const void *argument,
 		   bool ours);
 void twr_task_cancel(struct twr_tasks *tasks, int id);
-/* Kills those with this @body. Unlike cancelled ones, they are reported when they have ended. */
-void twr_tasks_kill(const struct twr_tasks *tasks, int (*body)(const void *argument));
+/* Kills those with this @body, if there are @at_least that many. They are reported as usual. */
+void twr_tasks_kill(const struct twr_tasks *tasks, int (*body)(const void *argument),
+		    uint64_t at_least);
 /* For a task that changes its credentials, which undoes the tie. Returns whether it still holds. */
 bool twr_task_tie(pid_t daemon);
 
