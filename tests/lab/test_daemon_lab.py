@@ -147,6 +147,29 @@ def test_a_rotation_disturbs_no_job_and_leaving_waits_for_it(lab):
     assert_both_rails_carry(lab, "rejoined")
 
 
+@pytest.mark.lab(fresh=True)
+@pytest.mark.long
+def test_a_proof_that_is_stuck_does_not_keep_a_node_from_leaving(lab):
+    def stop_a_proof():
+        daemon = lab.on(1, "cat", "/run/twinraild.pid").stdout.strip()
+        tasks = lab.on(1, "sh", "-c", f"grep -l '^PPid:.{daemon}$' /proc/*/status", check=False)
+        pids = [path.split("/")[2] for path in tasks.stdout.split()]
+        lab.on(1, "sh", "-c", 'kill -STOP "$@"', "sh", *pids, check=False)
+        held = status(lab, 1)["module"]["channels"] > 0
+        if not held:
+            lab.on(1, "sh", "-c", 'kill -CONT "$@"', "sh", *pids, check=False)
+        return held
+
+    # A proof is otherwise over before it can be stopped.
+    for netdev in NETDEVS:
+        lab.on(0, "tc", "qdisc", "replace", "dev", netdev, "root", "netem", "delay", "700ms")
+    lab.cable(0, 0, "down")
+    eventually(lambda: "up" in rails(lab, 1), False)
+    lab.cable(0, 0, "up")
+    eventually(stop_a_proof, True)
+    assert "has left" in lab.on(1, "twinrail", "leave").stdout
+
+
 def test_status_needs_neither_root_nor_the_group(lab):
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     assert "node0 [0]=======[0] node1" in lab.on(0, *nobody, "twinrail", "status").stdout
