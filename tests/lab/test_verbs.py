@@ -151,7 +151,7 @@ def test_the_plugin_heals_and_a_half_is_used_again(lab):
 def test_verbs_and_the_module_heal_together(lab):
     test_healing.test_the_spare_cable_takes_over(lab)
     wait_until_ready(lab)
-    test_healing.test_an_all_reduce_outlives_each_fault(lab)
+    test_healing.test_an_all_reduce_outlives_each_fault(lab, rounds=2)
 
 
 @pytest.mark.long
