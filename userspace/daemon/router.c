@@ -94,10 +94,10 @@ static void change_address(struct twr_router *router, struct twr_node *node,
 	twr_due(node, node->now + 1);
 }
 
-/* The address was that cluster's, and in another it could be a member's. */
+/* The stored address belonged to the last cluster, and in another it could be a member's. */
 static void forget_address(struct twr_router *router, struct twr_node *node, const char *state)
 {
-	/* The run that installed it may have ended just after the node left. */
+	/* An earlier daemon may have ended in the middle of a leave, with the address installed. */
 	node->address = node->address ?: read_address(node, state);
 	log_failure(node, twr_file_remove(state, TWR_ROUTING_FILE));
 	router->look_at = 0;

@@ -11,14 +11,14 @@
 #include "routing/routing.h"
 
 struct twr_router {
-	struct twr_routing routing; /* as it is to be */
-	struct twr_half halves[TWR_HALVES]; /* under the names that the rules know */
+	struct twr_routing routing; /* what the kernel should hold */
+	struct twr_half halves[TWR_HALVES]; /* as last seen, to notice a new name */
 	uint64_t look_at, check_at, install_at, prune_at, firewall_at;
 	uint32_t barred; /* the address that the machine's own rules keep it from having, or zero */
 	int firewall_task;
 	bool closing; /* the firewall is still open for an earlier address */
-	bool leftovers; /* of an earlier address have yet to be removed */
-	bool outside; /* any cluster, at the last turn */
+	bool leftovers; /* the kernel still holds part of an earlier address */
+	bool outside; /* the node was in no cluster at the last turn */
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };
 

@@ -163,7 +163,7 @@ static int start_forwarding(struct nl_sock *socket, uint32_t band, const char *h
 	if (forwards(half))
 		return by_owner ? set_rule(socket, false, band + RULE_GUARD, half, NULL, NULL) : 0;
 	if (!if_nametoindex(half))
-		return 0; /* it has just been renamed, or has gone */
+		return 0; /* the half has just been renamed, or has gone */
 	return set_rule(socket, true, band + (by_owner ? RULE_LASTING_GUARD : RULE_GUARD), half, NULL, NULL) ?:
 		       set_forwarding(socket, half, true);
 }

@@ -135,7 +135,7 @@ struct twr_node_ops {
 	int (*work)(struct twr_node *node, const char *const *args);
 	int (*rpc)(struct twr_node *node, const struct twr_rpc_server *server); /* may be NULL */
 	void (*cancel)(struct twr_node *node, int task);
-	/* If there are @at_least that many. Each then ends with a failure. */
+	/* Kills the proofs unless they are fewer than @at_least. Each ends with a failure. */
 	void (*kill_proofs)(struct twr_node *node, uint64_t at_least);
 };
 

@@ -33,7 +33,7 @@ struct twr_tasks {
 int twr_task_start(struct twr_tasks *tasks, int (*body)(const void *argument), const void *argument,
 		   bool ours);
 void twr_task_cancel(struct twr_tasks *tasks, int id);
-/* Kills those with this @body, if there are @at_least that many. They are reported as usual. */
+/* Kills the tasks with this @body unless they are fewer than @at_least. Their ends are reported. */
 void twr_tasks_kill(const struct twr_tasks *tasks, int (*body)(const void *argument),
 		    uint64_t at_least);
 /* For a task that changes its credentials, which undoes the tie. Returns whether it still holds. */
