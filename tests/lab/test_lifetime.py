@@ -136,21 +136,31 @@ def test_each_allocation_of_each_call_may_fail(lab):
     await_nothing_held(lab)
 
 
+@contextlib.contextmanager
+def starved(lab, threads):
+    victims = f"$(grep -lE '^({threads})' /proc/*/task/*/comm || true)"
+    mark = f"for name in {victims}; do echo %d >${{name%%/*}}/make-it-fail || true; done"
+    shell(lab, mark % 1)
+    yield
+    shell(lab, mark % 0)
+
+
 @sanitized
 def test_a_job_heals_though_the_module_s_threads_run_short_of_memory(lab):
     """Not the daemon too: User-Mode Linux does not survive a failure inside fork()."""
     shell(lab, "echo >/proc/sys/kernel/modprobe")  # nor inside the exec of a worker's helper
-    job = faults.Job.all_reduce(lab)
-    victims = "$(grep -lE '^(kworker/u|twinrail$|twr-reregister)' /proc/*/task/*/comm || true)"
-    mark = f"for name in {victims}; do echo %d >${{name%%/*}}/make-it-fail || true; done"
+    # Soft-RoCE shares the module's workers and passes no proof while they starve. Under the
+    # sanitizers that can last longer than a channel waits by default.
+    job = faults.Job.all_reduce(lab, "TWINRAIL_HEAL_MS=120000")
     for kind in faults.half_down, faults.cable_pull, faults.nic_replug:
         fault = kind(lab, 0, "a")
-        with failing_slabs(lab, 5):
-            shell(lab, mark % 1)
-            fault.strike()
+        with failing_slabs(lab, 5), starved(lab, "twinrail$|twr-reregister"):
+            with starved(lab, "kworker/u"):
+                fault.strike()
+            # The kernel's workers never make up for an address that they could not add.
             fault.mend()
-            time.sleep(4)
-            shell(lab, mark % 0)
+            with starved(lab, "kworker/u"):
+                time.sleep(4)
         job.await_progress()
         cluster.wait_until_ready(lab)
     job.finish()
