@@ -26,15 +26,6 @@ static bool is_on_mesh(const struct run *run)
 	return run->comm->planner->topology.cabling == TWR_CABLING_MESH;
 }
 
-/* Fusing hides at most the first call's time on the wire, and the vote costs a step. */
-static bool opens_with_vote(const struct run *run)
-{
-	const struct twr_costs *model = &run->comm->planner->model;
-
-	return !is_on_mesh(run) && !run->calls->root &&
-	       bytes_of(run->calls) > (uint64_t)model->step_ns * model->link_mbit_s / 8000;
-}
-
 /* Whether one call writes what another touches, so that they must run in their order. */
 static bool is_chained(const struct run *run)
 {
@@ -185,7 +176,7 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 	for (unsigned int i = 0; i < count; i++)
 		singles[i] = twr_call_plan(comm, &calls[i]);
 	chained = is_chained(&run);
-	votes = opens_with_vote(&run);
+	votes = !is_on_mesh(&run) && calls->root == 0;
 	fuses = (votes || is_on_mesh(&run)) && count > 1 && !chained &&
 		plan_fused(&run, &fused) < ns_apart(&run);
 	if (votes)

@@ -164,8 +164,9 @@ TWR_SHARED void poison_lane(const twr_work_launch &work)
 	}
 }
 
+/* Returns whether the lane knows that the single calls after @work would all do nothing. */
 template <bool BATCHED>
-TWR_SHARED void run_lane(const twr_work_launch &work, const twr_schedule &schedule)
+TWR_SHARED bool run_lane(const twr_work_launch &work, const twr_schedule &schedule)
 {
 	__shared__ uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
 	__shared__ tally tally;
@@ -179,7 +180,7 @@ TWR_SHARED void run_lane(const twr_work_launch &work, const twr_schedule &schedu
 	plan.rows = BATCHED ? nullptr : plan.rows;
 	plan.parts = twr_fused_parts(&work.fusion);
 	if (twr_is_skipped(&work.fusion))
-		return;
+		return work.fusion.role == TWR_ROLE_SINGLE;
 	if (work.fusion.role == TWR_ROLE_VOTE) {
 		if (threadIdx.x == 0)
 			work.fusion.ballots[work.launch.port.wire.rank] = work.fusion.ballot;
@@ -206,6 +207,7 @@ TWR_SHARED void run_lane(const twr_work_launch &work, const twr_schedule &schedu
 		work.fusion.ballots[blockIdx.x] = lane.failed ? 0 : work.fusion.ballot;
 	if (work.fusion.role != TWR_ROLE_OFFER && lane.failed)
 		poison_lane(work);
+	return plan.parts && !lane.failed;
 }
 
 KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
@@ -220,8 +222,10 @@ KERNEL(batch, SCHEDULE_REGISTERS, twr_batch_launch, batch)
 	await_earlier_kernels();
 #pragma unroll 1
 	for (uint32_t i = 0; i < batch.count; i++) {
-		if (blockIdx.x < batch.works[i].launch.plan.lanes)
-			run_lane<true>(batch.works[i], *batch.schedules[i]);
-		__syncthreads();
+		bool done = blockIdx.x < batch.works[i].launch.plan.lanes &&
+			    run_lane<true>(batch.works[i], *batch.schedules[i]);
+
+		if (__syncthreads_and(done))
+			return;
 	}
 }

@@ -11,7 +11,7 @@
  * Every lane's first step shows every rank whether all did the same. If not, that step is *void*:
  * nobody reads its puts, and all begin the first single call anew.
  *
- * Elsewhere a step is heard only by neighbours. So the ranks *vote* before a long call whose root
+ * Elsewhere a step is heard only by neighbours. So the ranks *vote* before each call whose root
  * is 0: each says how many calls it would fuse from there. They are fused if all say the same.
  */
 #ifndef TWR_FUSION_H

@@ -10,7 +10,7 @@
 #include "packed.h"
 #include "timeline.h"
 
-#define TWR_COLLECTIVE_VERSION 5U
+#define TWR_COLLECTIVE_VERSION 6U
 
 /*
  * A call, in 52 bits: the count, then four bits each for the type, reduction and collective.
