@@ -25,7 +25,10 @@ import tempfile
 import time
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
 from engines import ENGINES, fetch
+from mps import MPS, private_mps
 
 FRONT = Path(__file__).resolve().parents[3] / "build/lib/twinrail-nccl.so"
 RECIPE = {
@@ -131,17 +134,6 @@ def deploy(engine, folder, timed):
     end()
 
 
-@contextlib.contextmanager
-def private_mps(folder):
-    """Without it two processes take turns on the GPU, at milliseconds a collective."""
-    os.environ |= dict.fromkeys(("CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"), str(folder))
-    subprocess.run(["nvidia-cuda-mps-control", "-d"], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["nvidia-cuda-mps-control"], input=b"quit\n", timeout=30, check=True)
-
-
 def run_ways(top, ways):
     with contextlib.ExitStack() as stack:
         servers = {}
@@ -186,12 +178,10 @@ def main(name, layout, mode, own_folder=None):
     if own_folder:
         folder = Path(own_folder)
         return deploy(ENGINES[name](folder.parent, layout, mode != "eager"), folder, timed)
-    for program in (*ENGINES[name].programs, *["nvidia-cuda-mps-control"] * timed):
+    for program in (*ENGINES[name].programs, *[MPS] * timed):
         if not shutil.which(program):
             print(f"skipped: {program} is not installed")
             return 77
-    # These ranks are processes, and so many with 32 queues each are more than a GPU or MPS has.
-    os.environ.pop("CUDA_DEVICE_MAX_CONNECTIONS", None)
     with tempfile.TemporaryDirectory() as scratch:
         top = Path(scratch)
         ENGINES[name].write_model(

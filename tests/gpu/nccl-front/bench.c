@@ -1,21 +1,25 @@
 // SPDX-License-Identifier: MIT
 /*
  * Times bf16 collectives through NCCL's API: the front, NCCL on our plugin, and NCCL on sockets.
- * Usage: twr-bench-front NCCL0 NCCL1 [BYTES], with the front preloaded. BYTES leaves out all but
- * all-reduces of up to that size.
+ * Usage: twr-bench-front NCCL RANKS [BYTES], with the front preloaded. BYTES leaves out larger sizes.
  *
- * The two ranks are threads, since processes on one GPU take turns. NCCL refuses two ranks of one
- * host on one GPU, so each has its own copy of NCCL, and a host id of its own.
+ * The ranks are processes, which take turns on the GPU unless MPS runs.
  * Prints a line for each measurement: collective, bytes, mode, way, samples, p50 and p99 in us.
  */
 #include <dlfcn.h>
 #include <err.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/wait.h"
 #include "bench/stats.h"
@@ -23,7 +27,7 @@
 #include "gpu/memory.h"
 #include "nccl/api.h"
 
-#define RANKS 2
+#define MOST_RANKS 8
 #define KIB 1024UL
 #define MIB (1024 * KIB)
 #define LARGEST (256 * MIB)
@@ -77,12 +81,12 @@ struct series {
 	unsigned int calls; /* in a sample */
 };
 
-static struct rank {
+struct rank {
 	int number;
 	void *nccl;
 	CUstream stream;
 	CUdeviceptr in;
-	uint16_t *input, *found;
+	uint16_t *found;
 	struct path {
 		struct twr_nccl_comm *comm;
 		__typeof__(ncclAllReduce) *all_reduce;
@@ -95,14 +99,18 @@ static struct rank {
 		CUdeviceptr out;
 		CUgraphExec graph;
 	} paths[WAYS];
-	uint64_t took_ns;
-} ranks[RANKS];
+};
 
-static size_t only_up_to;
-static uint16_t *sums;
-static CUcontext context;
-static struct twr_nccl_id ids[WAYS];
-static pthread_barrier_t barrier;
+static struct shared {
+	struct twr_nccl_id ids[WAYS];
+	pthread_barrier_t barrier;
+	unsigned int arrivals;
+	uint64_t took_ns[MOST_RANKS];
+} * shared;
+
+static int ranks;
+static size_t most_bytes;
+static uint16_t *inputs[MOST_RANKS], *sums;
 
 static void require(int result, const char *name)
 {
@@ -113,17 +121,15 @@ static void require(int result, const char *name)
 /* Sleeping in a barrier would start one rank tens of microseconds after the other. */
 static void meet_closely(void)
 {
-	static unsigned int arrivals;
-	unsigned int goal =
-		(__atomic_fetch_add(&arrivals, 1, __ATOMIC_ACQ_REL) / RANKS + 1) * RANKS;
+	unsigned int before = __atomic_fetch_add(&shared->arrivals, 1, __ATOMIC_ACQ_REL);
 
-	while (__atomic_load_n(&arrivals, __ATOMIC_ACQUIRE) < goal)
+	while (__atomic_load_n(&shared->arrivals, __ATOMIC_ACQUIRE) < (before / ranks + 1) * ranks)
 		twr_cpu_relax();
 }
 
 static void meet(void)
 {
-	pthread_barrier_wait(&barrier);
+	pthread_barrier_wait(&shared->barrier);
 }
 
 static uint16_t bf16_of(unsigned int small)
@@ -135,9 +141,10 @@ static uint16_t bf16_of(unsigned int small)
 	return bits >> 16;
 }
 
+/* Sums stay below 256, so they are exact in any order. */
 static unsigned int term(size_t index, int rank)
 {
-	return (uint32_t)(index * (2654435761U + 81006U * rank)) >> 25;
+	return ((uint32_t)(index * (2654435761U + 81006U * rank)) >> 24) / ranks;
 }
 
 static uint16_t *allocate(void)
@@ -149,20 +156,20 @@ static uint16_t *allocate(void)
 	return memory;
 }
 
-/* A copy of NCCL reads its host id once, when it makes its first communicator. */
-static void load_rank(struct rank *rank, int number, const char *nccl)
+static void make_data(void)
 {
-	struct twr_nccl_comm *alone;
-	struct twr_nccl_id id;
+	sums = allocate();
+	for (int rank = 0; rank < ranks; rank++)
+		inputs[rank] = allocate();
+	for (size_t i = 0; i < INPUT_BYTES / 2; i++) {
+		unsigned int sum = 0;
 
-	rank->number = number;
-	setenv("NCCL_HOSTID", number ? "one" : "zero", 1);
-	rank->nccl = dlopen(nccl, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
-	if (!rank->nccl)
-		errx(1, "%s", dlerror());
-	NCCL(rank, FRONT, ncclGetUniqueId, &id);
-	NCCL(rank, FRONT, ncclCommInitRank, &alone, 1, id, 0);
-	NCCL(rank, FRONT, ncclCommDestroy, alone);
+		for (int rank = 0; rank < ranks; rank++) {
+			inputs[rank][i] = bf16_of(term(i, rank));
+			sum += term(i, rank);
+		}
+		sums[i] = bf16_of(sum);
+	}
 }
 
 /* The front and NCCL on the plugin share a communicator, so they differ in nothing else. */
@@ -186,28 +193,30 @@ static void connect_rank(struct rank *rank, enum way way)
 	path->start = FUNCTION(rank, way, ncclGroupStart);
 	path->end = FUNCTION(rank, way, ncclGroupEnd);
 	CU(cuMemAlloc, &path->out, LARGEST);
-	meet();
-	if (way == PLUGIN)
+	if (way == PLUGIN) {
 		path->comm = rank->paths[FRONT].comm;
-	else
-		NCCL(rank, way, ncclCommInitRankConfig, &path->comm, RANKS, ids[way], rank->number,
-		     &config);
+		return;
+	}
+	if (rank->number == 0)
+		NCCL(rank, way, ncclGetUniqueId, &shared->ids[way]);
 	meet();
+	NCCL(rank, way, ncclCommInitRankConfig, &path->comm, ranks, shared->ids[way], rank->number,
+	     &config);
 }
 
-static void set_up(struct rank *rank)
+/* NCCL refuses two ranks of one host on one GPU. */
+static void set_up(struct rank *rank, const char *nccl)
 {
-	rank->input = allocate();
+	setenv("NCCL_HOSTID", (char[]){ (char)('a' + rank->number), 0 }, 1);
+	rank->nccl = dlopen(nccl, RTLD_NOW | RTLD_LOCAL);
+	if (!rank->nccl)
+		errx(1, "%s", dlerror());
+	if (twr_cuda_enter())
+		errx(1, "%s", twr_last_error());
 	rank->found = allocate();
-	for (size_t i = 0; i < INPUT_BYTES / 2; i++)
-		rank->input[i] = bf16_of(term(i, rank->number));
-	for (size_t i = rank->number * INPUT_BYTES / 4; i < (rank->number + 1) * INPUT_BYTES / 4;
-	     i++)
-		sums[i] = bf16_of(term(i, 0) + term(i, 1));
-	CU(cuCtxSetCurrent, context);
 	CU(cuStreamCreate, &rank->stream, CU_STREAM_NON_BLOCKING);
 	CU(cuMemAlloc, &rank->in, INPUT_BYTES);
-	CU(cuMemcpyHtoD, rank->in, rank->input, INPUT_BYTES);
+	CU(cuMemcpyHtoD, rank->in, inputs[rank->number], INPUT_BYTES);
 	for (int way = 0; way < WAYS; way++)
 		connect_rank(rank, way);
 }
@@ -223,6 +232,15 @@ static int make_rooted(struct rank *rank, const struct path *path, const struct 
 				       path->comm, rank->stream);
 	return path->reduce(in + place, (void *)path->out, count, TWR_NCCL_BF16, TWR_NCCL_SUM, root,
 			    path->comm, rank->stream);
+}
+
+static int make_group(struct rank *rank, const struct path *path, const struct series *series)
+{
+	int result = path->start();
+
+	for (int root = 0; !result && root < ranks; root++)
+		result = make_rooted(rank, path, series, root);
+	return result ?: path->end();
 }
 
 static int make_call(struct rank *rank, const struct path *path, const struct series *series)
@@ -247,10 +265,7 @@ static int make_call(struct rank *rank, const struct path *path, const struct se
 	case REDUCE:
 		return make_rooted(rank, path, series, 0);
 	default:
-		return path->start()				  ?:
-			       make_rooted(rank, path, series, 0) ?:
-			       make_rooted(rank, path, series, 1) ?:
-								    path->end();
+		return make_group(rank, path, series);
 	}
 }
 
@@ -263,7 +278,7 @@ static void make_calls(struct rank *rank, const struct path *path, const struct 
 /* The time for a sample's calls on the slower rank. */
 static uint64_t sample(struct rank *rank, const struct path *path, const struct series *series)
 {
-	uint64_t start;
+	uint64_t start, slowest = 0;
 
 	meet_closely();
 	start = twr_monotonic_ns();
@@ -272,9 +287,11 @@ static uint64_t sample(struct rank *rank, const struct path *path, const struct 
 	else
 		make_calls(rank, path, series);
 	CU(cuStreamSynchronize, rank->stream);
-	rank->took_ns = twr_monotonic_ns() - start;
+	shared->took_ns[rank->number] = twr_monotonic_ns() - start;
 	meet_closely();
-	return MAX(ranks[0].took_ns, ranks[1].took_ns);
+	for (int other = 0; other < ranks; other++)
+		slowest = MAX(slowest, shared->took_ns[other]);
+	return slowest;
 }
 
 static void capture(struct rank *rank, struct path *path, const struct series *series)
@@ -295,7 +312,7 @@ static const char *expected(const struct rank *rank, const struct series *series
 	enum collective collective = series->collective;
 	bool scatters =
 		collective == REDUCE_SCATTER || collective == ALL_TO_ALL || collective == REDUCES;
-	const uint16_t *from = ranks[part].input;
+	const uint16_t *from = inputs[part];
 
 	if (collective == ALL_REDUCE || collective == REDUCE_SCATTER || collective == REDUCE ||
 	    collective == REDUCES)
@@ -308,7 +325,7 @@ static void check(struct rank *rank, enum way way, const struct series *series)
 	enum collective collective = series->collective;
 	bool gathers =
 		collective == ALL_GATHER || collective == ALL_TO_ALL || collective == BROADCASTS;
-	int parts = gathers ? RANKS : collective != REDUCE || !rank->number;
+	int parts = gathers ? ranks : collective != REDUCE || !rank->number;
 
 	CU(cuMemcpyDtoH, rank->found, rank->paths[way].out, parts * series->bytes);
 	for (int part = 0; part < parts; part++)
@@ -360,7 +377,7 @@ static void sweep(struct rank *rank, enum collective collective)
 {
 	const size_t *sizes = collective == ALL_REDUCE ? sum_sizes : other_sizes;
 
-	for (size_t i = 0; sizes[i / 2] && (!only_up_to || sizes[i / 2] <= only_up_to); i++) {
+	for (size_t i = 0; sizes[i / 2] && sizes[i / 2] <= most_bytes; i++) {
 		struct series series = {
 			.collective = collective,
 			.graph = i % 2,
@@ -375,39 +392,69 @@ static void sweep(struct rank *rank, enum collective collective)
 	}
 }
 
-static void *run_rank(void *argument)
+/* The front and the plugin each start spinning threads for all the cores that they think spare. */
+static void keep_to_own_cores(int number)
 {
-	struct rank *rank = argument;
+	cpu_set_t cores;
+	int seen = 0, count;
 
-	set_up(rank);
-	for (enum collective collective = 0; collective < (only_up_to ? 1 : COLLECTIVES);
-	     collective++)
+	sched_getaffinity(0, sizeof(cores), &cores);
+	count = CPU_COUNT(&cores);
+	for (int core = 0; core < CPU_SETSIZE; core++)
+		if (CPU_ISSET(core, &cores) && seen++ * ranks / count != number)
+			CPU_CLR(core, &cores);
+	if (sched_setaffinity(0, sizeof(cores), &cores))
+		err(1, "rank %d has no core of its own", number);
+}
+
+static int run_rank(struct rank *rank, const char *nccl)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	keep_to_own_cores(rank->number);
+	set_up(rank, nccl);
+	for (enum collective collective = 0; collective < COLLECTIVES; collective++)
 		if (collective != ALL_TO_ALL || rank->paths[PLUGIN].all_to_all)
 			sweep(rank, collective);
 	NCCL(rank, FRONT, ncclCommDestroy, rank->paths[FRONT].comm);
 	NCCL(rank, SOCKETS, ncclCommDestroy, rank->paths[SOCKETS].comm);
-	return NULL;
+	return 0;
+}
+
+static void share(void)
+{
+	pthread_barrierattr_t attributes;
+
+	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		      0);
+	if (shared == MAP_FAILED)
+		err(1, "mmap");
+	pthread_barrierattr_init(&attributes);
+	pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&shared->barrier, &attributes, ranks);
 }
 
 int main(int argc, char **argv)
 {
-	pthread_t other;
+	int status;
 
-	if (argc < 1 + RANKS)
-		errx(2, "usage: twr-bench-front NCCL0 NCCL1 [BYTES]");
-	only_up_to = argv[1 + RANKS] ? strtoul(argv[1 + RANKS], NULL, 10) : 0;
+	ranks = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
+	if (ranks < 2 || ranks > MOST_RANKS)
+		errx(2, "usage: twr-bench-front NCCL RANKS [BYTES], with 2 to %d ranks",
+		     MOST_RANKS);
+	most_bytes = argv[3] ? strtoul(argv[3], NULL, 10) : LARGEST;
 	setlinebuf(stdout); /* NCCL's warnings go there too */
-	if (twr_cuda_enter())
-		errx(1, "%s", twr_last_error());
-	CU(cuCtxGetCurrent, &context);
-	sums = allocate();
-	for (int number = 0; number < RANKS; number++)
-		load_rank(&ranks[number], number, argv[1 + number]);
-	NCCL(ranks, FRONT, ncclGetUniqueId, &ids[FRONT]);
-	NCCL(ranks, SOCKETS, ncclGetUniqueId, &ids[SOCKETS]);
-	pthread_barrier_init(&barrier, NULL, RANKS);
-	if (pthread_create(&other, NULL, run_rank, &ranks[1]))
-		errx(1, "cannot start a thread");
-	run_rank(&ranks[0]);
-	return pthread_join(other, NULL);
+	make_data();
+	share();
+	for (int number = 0; number < ranks; number++) {
+		pid_t child = fork();
+
+		if (child < 0)
+			err(1, "fork");
+		if (!child)
+			return run_rank(&(struct rank){ .number = number }, argv[1]);
+	}
+	while (wait(&status) > 0)
+		if (status)
+			errx(1, "a rank has failed");
+	return 0;
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Usage: test_front_gpu.py cases|memory|model|bench [BYTES]
+"""Usage: test_front_gpu.py cases|memory|model, or bench RANKS [BYTES]
 
 The NCCL front before the real NCCL, which is $TWINRAIL_NCCL or else PyTorch's.
 Exits with 77 if a part lacks what it needs.
@@ -19,9 +19,10 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[2] / "build"
-sys.path.insert(0, str(HERE.parents[1] / "front"))
+sys.path += str(HERE.parent), str(HERE.parents[1] / "front")
 
 from front_cases import CASES, Case, both, check, counts_in, run_ranks  # noqa: E402
+from mps import MPS, private_mps  # noqa: E402
 
 FRONT = BUILD / "lib/twinrail-nccl.so"
 UNDER_TWINRAIL = [str(BUILD / "bin/twinrail"), "run", "--"]
@@ -151,18 +152,18 @@ def misses(p50):
 
 
 def bench(top):
-    copies = [shutil.copy(real_nccl(), top / f"real{rank}.so") for rank in range(2)]
-    variables = {
-        "CUDA_DEVICE_MAX_CONNECTIONS": "32",
-        "CUDA_MODULE_LOADING": "EAGER",
-        "LD_PRELOAD": str(FRONT),
-        "TWINRAIL_STRICT": "1",
-    }
-    argv = [BUILD / "tests/bin/twr-bench-front", *copies, *sys.argv[2:]]
+    if not shutil.which(MPS):
+        skip(f"{MPS} is not installed")
+    argv = [BUILD / "tests/bin/twr-bench-front", real_nccl(), *sys.argv[2:]]
+    variables = COMMON | {"LD_PRELOAD": str(FRONT), "TWINRAIL_STRICT": "1"}
     p50 = {}
     print("collective bytes mode way samples p50_us p99_us")
-    environment = os.environ | COMMON | variables
-    with subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with (
+        private_mps(top),
+        subprocess.Popen(
+            argv, env=os.environ | variables, stdout=subprocess.PIPE, text=True
+        ) as process,
+    ):
         for line in process.stdout:
             print(line, end="", flush=True)
             if line.startswith(("all-", "reduce", "broadcast")):
