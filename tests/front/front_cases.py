@@ -32,6 +32,7 @@ def both(value):
 NO_MODULE = {"TWINRAIL_BACKEND": "kernel"}
 STRICT = {"TWINRAIL_STRICT": "1"}
 TREE = {"NCCL_ALGO": "allreduce:tree"}
+RING = {"TWINRAIL_LOCAL_CABLING": "ring"}
 CANNOT = r"rank 1 on \S+ cannot use Twinrail: .*twinrail"
 LEFT = "all calls go to NCCL: "
 ALONE = "a communicator of one rank .* is left to NCCL"
@@ -44,6 +45,7 @@ CASES = {
     "uneven": Case("uneven", both((16, 0))),
     "relays": Case("relays", both((8, 0))),
     "uneven-of-three": Case("uneven", ((24, 0),) * 3, (None,) * 3),
+    "uneven-on-a-ring": Case("uneven", ((32, 0),) * 4, (None,) * 4, all_have=RING),
     "groups": Case("groups", both((2, 6))),
     "streams": Case("streams", both((4, 6))),
     "non-blocking": Case("without_blocking", both((7, 9))),
@@ -92,6 +94,13 @@ CASES = {
         both(f"{LEFT}{CANNOT}.*"),
         networks="Socket",
         last_rank_has=NO_MODULE,
+    ),
+    "cabling-unknown": Case(
+        "one_sum",
+        both((0, 1)),
+        both(LEFT + ".*TWINRAIL_LOCAL_CABLING: 'star' is not switch, ring or line"),
+        networks="Socket",
+        all_have={"TWINRAIL_LOCAL_CABLING": "star"},
     ),
     "strict": Case("one_sum", both((1, 0)), all_have=STRICT),
     "strict-and-one-cannot": Case(

@@ -39,7 +39,6 @@ struct twr_bench_plan {
 	bool relaxed; /* also measure a link with PCIe relaxed ordering */
 	enum twr_bench_device device;
 	enum twr_bench_op op;
-	enum twr_cabling cabling; /* to assume, for ranks on one machine */
 	uint64_t budget_ns; /* for each figure; zero for the usual */
 	enum twr_type type;
 	char *fill; /* bf16 for the buffers, in place of the pattern; only rank 0 needs it */

@@ -245,14 +245,11 @@ static int create_comm(struct run *run, bool baseline)
 		.algo = baseline ? BASELINE : run->plan->algo,
 	};
 	char job[TWR_MAX_JOB_NAME + 1];
-	uint16_t near[TWR_MAX_RANKS];
 	int error =
 		twr_comm_prepare_on(&run->comm, team->domain, team->rank, team->ranks, &options);
 
 	if (error)
 		return error;
-	twr_topology_cable(near, run->plan->cabling, NULL, team->ranks);
-	twr_comm_assume(run->comm, run->plan->cabling == TWR_CABLING_MESH ? NULL : near);
 	snprintf(job, sizeof(job), "bench.%u", team->communicators++);
 	error = twr_comm_join(run->comm, job, team->job, TWR_BENCH_TEAM_TIMEOUT_MS);
 	if (error)

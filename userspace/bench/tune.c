@@ -106,7 +106,6 @@ int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *pla
 		   struct twr_tune_report *report)
 {
 	struct twr_bench_plan each = { .device = plan->device,
-				       .cabling = plan->cabling,
 				       .type = TWR_BF16,
 				       .budget_ns = BUDGET_NS,
 				       .packing = TWR_PACK_NEVER,

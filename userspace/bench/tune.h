@@ -16,7 +16,7 @@ struct twr_tune_report {
 	struct twr_costs costs; /* only on rank 0 */
 };
 
-/* Takes the device and the cabling from @plan. */
+/* Takes the device from @plan. */
 int twr_bench_tune(struct twr_bench_team *team, const struct twr_bench_plan *plan,
 		   struct twr_tune_report *report);
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Connects each rank of a communicator to its neighbours, and has them agree on how to plan. */
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -10,6 +12,7 @@
 #include "collective/cpu/watch.h"
 #include "collective/core/communicator.h"
 #include "lib/domain.h"
+#include "lib/pace.h"
 #include "tuning.h"
 
 /* A hello is a signal. Its mark and its version keep their places in every version. */
@@ -241,12 +244,35 @@ static int agree_on_model(struct twr_comm *comm)
 	return 0;
 }
 
+/* Ranks on one machine are all neighbours, unless they are to stand for other cabling. */
+static int find_topology(const struct twr_comm *comm, struct twr_topology *topology)
+{
+	const char *name = secure_getenv(TWR_CABLING_VARIABLE);
+	unsigned int ranks = comm->wire.layout.ranks;
+	uint16_t near[TWR_MAX_RANKS];
+
+	*topology = comm->near ? twr_topology_find(comm->near, ranks) :
+				 twr_topology_of(&comm->team, ranks);
+	if (comm->near || !name || !*name || strcmp(twr_comm_backend(comm), "local") != 0)
+		return 0;
+	for (enum twr_cabling cabling = 0; cabling < TWR_CABLINGS; cabling++) {
+		if (!strcmp(name, twr_cabling_names[cabling])) {
+			twr_topology_cable(near, cabling, NULL, ranks);
+			*topology = twr_topology_find(near, ranks);
+			return 0;
+		}
+	}
+	return twr_fail(-EINVAL, TWR_CABLING_VARIABLE ": '%.40s' is not switch, ring or line",
+			name);
+}
+
 static int make_planner(struct twr_comm *comm)
 {
-	unsigned int ranks = comm->wire.layout.ranks;
-	struct twr_topology topology = comm->near ? twr_topology_find(comm->near, ranks) :
-						    twr_topology_of(&comm->team, ranks);
+	struct twr_topology topology;
+	int error = find_topology(comm, &topology);
 
+	if (error)
+		return error;
 	comm->planner = twr_planner_create(&topology, comm->wire.rank, comm->algo);
 	if (!comm->planner)
 		return twr_fail(-ENOMEM, "no memory for a communicator");

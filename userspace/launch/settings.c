@@ -27,6 +27,7 @@ static const struct own_variable {
 	{ TWR_COSTS_VARIABLE, { NULL }, NULL },
 	{ TWR_DISABLE_VARIABLE, { "0", "1" }, "0 or 1" },
 	{ "TWINRAIL_HEAL_MS", { NULL }, NULL },
+	{ TWR_CABLING_VARIABLE, { "switch", "ring", "line" }, "switch, ring or line" },
 	{ TWR_PACE_VARIABLE, { NULL }, NULL },
 	{ "TWINRAIL_LOG", { "0", "1" }, "0 or 1" },
 	{ "TWINRAIL_NCCL", { NULL }, NULL },

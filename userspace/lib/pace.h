@@ -7,6 +7,8 @@
 
 /* Holds MBIT or MBIT,US. */
 #define TWR_PACE_VARIABLE "TWINRAIL_LOCAL_WIRE"
+/* Holds what the collectives take the cabling for: one of twr_cabling_names. */
+#define TWR_CABLING_VARIABLE "TWINRAIL_LOCAL_CABLING"
 
 struct twr_pace {
 	uint32_t mbit_s; /* of all the data that a rank sends; zero if the wire is not shaped */
