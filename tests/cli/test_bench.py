@@ -188,6 +188,12 @@ def test_a_ranks_channels_share_its_wire(monkeypatch, cabling):
     assert row["p50_us"] >= 0.9 * 2**19 * 8 / 200  # ranks start their clocks a little apart
 
 
+def test_the_cabling_may_come_from_the_environment(monkeypatch):
+    monkeypatch.setenv("TWINRAIL_LOCAL_CABLING", "line")
+    assert report("barrier", "--local", "3")["cabling"] == "line"
+    assert report("barrier", "--local", "3", "--cabling", "switch")["cabling"] == "mesh"
+
+
 @pytest.mark.parametrize(
     ("value", "kind", "said"),
     [("200", "--tune", "unset TWINRAIL_LOCAL_WIRE"), ("5G", "link", "_WIRE: '5G' is not MBIT")],

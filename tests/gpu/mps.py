@@ -3,7 +3,9 @@
 
 import contextlib
 import os
+import signal
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +15,7 @@ MPS = "nvidia-cuda-mps-control"
 @contextlib.contextmanager
 def private_mps(folder: Path) -> Iterator[None]:
     os.environ |= dict.fromkeys(("CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"), str(folder))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # or the daemon would outlive us
     subprocess.run([MPS, "-d"], check=True)
     try:
         yield

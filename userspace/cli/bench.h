@@ -34,7 +34,7 @@ struct twr_bench {
 	unsigned int rails; /* as --rails has it; zero for all */
 	unsigned int local; /* how many ranks run here as threads; zero across the cluster */
 	struct twr_pace pace; /* of their wire */
-	enum twr_cabling cabling; /* that ranks on one machine stand for */
+	unsigned int cabling; /* one more than the enum twr_cabling of --cabling, or zero */
 	const char *report; /* the page's path */
 	char *failure; /* if not NULL, it takes the first complaint in place of standard error */
 

@@ -134,7 +134,7 @@ static const struct flag {
 } flags[] = {
 	{ "json", ~0U, USER, SWITCH(json) },
 	{ "local", EVERY | REPORT, USER, NUMBER(local, 2, TWR_MAX_RANKS) },
-	{ "cabling", EVERY & ~(LINK | SOAK), USER, CHOICE(cabling, 0, twr_cabling_names) },
+	{ "cabling", EVERY & ~(LINK | SOAK), USER, CHOICE(cabling, 1, twr_cabling_names) },
 	{ "wire", EVERY & ~TUNE, USER, .set = set_wire },
 	{ "rails", LINK, USER, NUMBER(rails, 1, TWR_CHANNEL_RAILS) },
 	{ "relaxed", LINK, USER | WORKER, SWITCH(plan.relaxed) },
@@ -243,10 +243,11 @@ static int check_wire(struct twr_bench *bench)
 {
 	if (bench->pace.mbit_s && !bench->local)
 		return twr_cli_usage("bench", "--wire needs --local");
-	if (bench->cabling != TWR_CABLING_MESH && !bench->local)
+	if (bench->cabling > 1 + TWR_CABLING_MESH && !bench->local)
 		return twr_cli_usage("bench",
 				     "--cabling needs --local; a cluster's is found by itself");
-	if (setenv(TWR_CABLING_VARIABLE, twr_cabling_names[bench->cabling], true))
+	if (bench->cabling &&
+	    setenv(TWR_CABLING_VARIABLE, twr_cabling_names[bench->cabling - 1], true))
 		return twr_cli_usage("bench", "out of memory");
 	if (bench->local && twr_pace_from_environment(&bench->pace))
 		return twr_cli_usage("bench", "%s", twr_last_error());
