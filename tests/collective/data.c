@@ -268,7 +268,7 @@ static uint32_t works_in(struct rank *rank, struct call call)
 
 /*
  * For the CPU, whose counters are up to date. On a mesh any run is one work, and a rank that cuts
- * it costs all one more than its calls. Elsewhere it is a vote and one work.
+ * it costs all one more than its calls. Elsewhere a vote or a short first call makes a second.
  */
 static bool fused(struct rank *rank)
 {
@@ -281,6 +281,10 @@ static bool fused(struct rank *rank)
 		brief.count = 40;
 		if (works_in(rank, whole) != 2U - mesh || works_in(rank, brief) != 2U - mesh)
 			return complain(rank, "the %s were not fused", kind_names[kind]);
+		/* Alone, a short call does not wait for a vote. */
+		brief.cut = 1;
+		if (works_in(rank, brief) != (mesh ? 2 : rank->job->ranks))
+			return complain(rank, "short %s took a step too many", kind_names[kind]);
 		if (rank->job->ranks == 2 && works_in(rank, cut) != 3)
 			return complain(rank, "the ranks count a void step differently");
 	}

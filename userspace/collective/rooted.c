@@ -5,13 +5,16 @@
 #include "base/memory.h"
 #include "calls.h"
 
+/* Fusing a call on so few lanes would save less than a vote before it costs. */
+#define FEW_LANES 4
+
 struct run {
 	struct twr_comm *comm;
 	const struct twr_call_args *calls;
 	unsigned int count;
 	void *stream;
 	int error;
-	const struct twr_work *singles; /* for each of the calls */
+	struct twr_work *singles; /* for each of the calls */
 	struct twr_work *works; /* that wait to be executed together */
 	unsigned int waiting;
 };
@@ -148,17 +151,30 @@ static void add(struct run *run, struct twr_work work)
 	run->works[run->waiting++] = work;
 }
 
-/* It has the first call's name, so a rank that disagrees on that call is told so. */
-static struct twr_work plan_vote(const struct run *run, uint64_t ballot)
+/* It has the @first call's name, so a rank that disagrees on that call is told so. */
+static struct twr_work plan_vote(const struct run *run, const struct twr_work *first,
+				 uint64_t ballot)
 {
 	uint64_t *ballots = twr_call_scratch(run->comm, run->stream);
 	struct twr_call_args gather = { ballots + run->comm->wire.rank, ballots, 1, .type = TWR_U64,
 					.collective = TWR_COLLECTIVE_ALL_GATHER };
 	struct twr_work work = twr_call_plan(run->comm, &gather);
 
-	work.call = twr_call_name(run->calls);
+	work.call = first->call;
 	work.fusion = (struct twr_fusion){ TWR_ROLE_VOTE, .ballot = ballot, .ballots = ballots };
+	if (run->waiting)
+		work.fusion.lane = first->plan.lanes;
 	return work;
+}
+
+/* A short first call goes ahead unfused, and the vote on the others runs beside it. */
+static void send_ahead(struct run *run)
+{
+	if (run->singles->plan.lanes > FEW_LANES || run->singles->plan.packed)
+		return;
+	add(run, *run->singles++);
+	run->calls++;
+	run->count--;
 }
 
 int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, unsigned int count,
@@ -177,17 +193,21 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 		singles[i] = twr_call_plan(comm, &calls[i]);
 	chained = is_chained(&run);
 	votes = !is_on_mesh(&run) && calls->root == 0;
-	fuses = (votes || is_on_mesh(&run)) && count > 1 && !chained &&
+	if (votes)
+		send_ahead(&run);
+	fuses = (votes || is_on_mesh(&run)) && run.count > 1 && !chained &&
 		plan_fused(&run, &fused) < ns_apart(&run);
 	if (votes)
-		add(&run, plan_vote(&run, fuses ? count : 0));
+		add(&run, plan_vote(&run, singles, fuses ? run.count : 0));
+	if (run.count < count)
+		execute(&run);
 	if (fuses)
 		add(&run, fused);
-	twr_for_each(single, singles, count) {
+	twr_for_each(single, run.singles, run.count) {
 		if (fuses)
 			single->fusion =
 				(struct twr_fusion){ TWR_ROLE_SINGLE, .voters = fused.fusion.voters,
-						     .ballot = count,
+						     .ballot = run.count,
 						     .ballots = fused.fusion.ballots };
 		add(&run, *single);
 		if (chained)

@@ -294,13 +294,14 @@ static int run_lanes(struct run *run)
 	const struct twr_counters *counters = &run->comm->counters;
 	const struct twr_backoff fresh = { .timeout_ms = run->comm->timeout_ms };
 	struct twr_backoff backoff = fresh;
+	uint32_t first = run->work->fusion.lane, end = first + run->plan.lanes;
 	int error = 0;
 
-	run->busy = (1U << run->plan.lanes) - 1;
+	run->busy = (1U << end) - (1U << first);
 	run->voided = 0;
-	for (uint32_t i = 0; !error && i < run->plan.lanes; i++) {
-		run->lanes[i] =
-			(struct lane){ { i, counters->steps[i], counters->floods[i] }, .chunk = i };
+	for (uint32_t i = first; !error && i < end; i++) {
+		run->lanes[i] = (struct lane){ { i, counters->steps[i], counters->floods[i] },
+					       .chunk = i - first };
 		error = begin_chunk(run, &run->lanes[i]);
 	}
 	while (!error && run->busy) {
@@ -320,7 +321,7 @@ static int run_lanes(struct run *run)
 		else if (!error && !twr_backoff_pause(&backoff))
 			error = twr_watch_late(run->comm, run->work->call, latest(run));
 	}
-	for (uint32_t i = 0; !error && i < run->plan.lanes; i++)
+	for (uint32_t i = first; !error && i < end; i++)
 		error = twr_watch_sent(run->comm, run->work->call, i);
 	return error;
 }
@@ -376,7 +377,8 @@ int twr_host_run(struct twr_comm *comm, const struct twr_work *work)
 	run.squeezes = comm->planner->packing == TWR_PACK_ALWAYS ||
 		       comm->planner->model.link_mbit_s < TWR_CPU_PACK_MBIT_S;
 	do {
-		twr_span_open(&comm->counters.span, comm->timeline, work->call);
+		if (!fusion->lane)
+			twr_span_open(&comm->counters.span, comm->timeline, work->call);
 		if (!error && run.plan.rows)
 			error = settle(&run);
 		if (!error)

@@ -198,7 +198,7 @@ static int launch_batches(const struct twr_kernels *kernels, const struct twr_co
 			struct twr_work_launch *argument = &batch.works[batch.count];
 			struct twr_shape alone = describe(kernels, comm, work, argument);
 
-			shape.blocks = MAX(shape.blocks, alone.blocks);
+			shape.blocks = MAX(shape.blocks, work->fusion.lane + alone.blocks);
 			shape.threads = MAX(shape.threads, alone.threads);
 			shape.shared_bytes = MAX(shape.shared_bytes, alone.shared_bytes);
 			argument->launch.port.admits_early = false;

@@ -171,7 +171,7 @@ TWR_SHARED bool run_lane(const twr_work_launch &work, const twr_schedule &schedu
 	__shared__ uint64_t rows[TWR_MAX_RANKS * TWR_MAX_RANKS];
 	__shared__ tally tally;
 	twr_plan plan = work.launch.plan;
-	uint64_t chunk = blockIdx.x;
+	uint64_t chunk = blockIdx.x - (BATCHED ? work.fusion.lane : 0);
 	lane lane;
 
 	/* As they are, but now the compiler knows. */
@@ -222,8 +222,9 @@ KERNEL(batch, SCHEDULE_REGISTERS, twr_batch_launch, batch)
 	await_earlier_kernels();
 #pragma unroll 1
 	for (uint32_t i = 0; i < batch.count; i++) {
-		bool done = blockIdx.x < batch.works[i].launch.plan.lanes &&
-			    run_lane<true>(batch.works[i], *batch.schedules[i]);
+		const twr_work_launch &work = batch.works[i];
+		bool done = blockIdx.x - work.fusion.lane < work.launch.plan.lanes &&
+			    run_lane<true>(work, *batch.schedules[i]);
 
 		if (__syncthreads_and(done))
 			return;

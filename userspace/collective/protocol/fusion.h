@@ -11,8 +11,9 @@
  * Every lane's first step shows every rank whether all did the same. If not, that step is *void*:
  * nobody reads its puts, and all begin the first single call anew.
  *
- * Elsewhere a step is heard only by neighbours. So the ranks *vote* before each call whose root
- * is 0: each says how many calls it would fuse from there. They are fused if all say the same.
+ * Elsewhere a step is heard only by neighbours. So the ranks *vote* at each call whose root is 0:
+ * each says how many calls it would fuse from there. They are fused if all say the same. A short
+ * call does not wait for that: the vote takes the lane after its own, and is on the calls that follow.
  */
 #ifndef TWR_FUSION_H
 #define TWR_FUSION_H
@@ -33,6 +34,7 @@ struct twr_fusion {
 	uint8_t voters; /* the ranks of a vote, or the lanes of an offer */
 	uint64_t ballot;
 	uint64_t *ballots;
+	uint32_t lane; /* of a vote. Unless it is zero, the vote leaves no span in the timeline. */
 	struct twr_part parts[TWR_MAX_RANKS];
 };
 
