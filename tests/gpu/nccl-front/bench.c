@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
  * Times bf16 collectives through NCCL's API: the front, NCCL on our plugin, and NCCL on sockets.
- * Usage: twr-bench-front NCCL RANKS [BYTES], with the front preloaded. BYTES leaves out larger sizes.
+ * Usage: twr-bench-front RANKS BYTES NCCL..., with the front preloaded. Sizes above BYTES are left out.
  *
- * The ranks are processes, which take turns on the GPU unless MPS runs.
+ * Given a copy of NCCL for each rank, the ranks are threads. That is the fairer to NCCL, whose buffers
+ * the local backend reaches in another process only by system calls. But the front stands before two
+ * copies at most, so with just one the ranks are processes, which need MPS.
  * Prints a line for each measurement: collective, bytes, mode, way, samples, p50 and p99 in us.
  */
 #include <dlfcn.h>
@@ -84,6 +86,7 @@ struct series {
 struct rank {
 	int number;
 	void *nccl;
+	pthread_t thread;
 	CUstream stream;
 	CUdeviceptr in;
 	uint16_t *found;
@@ -204,13 +207,26 @@ static void connect_rank(struct rank *rank, enum way way)
 	     &config);
 }
 
-/* NCCL refuses two ranks of one host on one GPU. */
-static void set_up(struct rank *rank, const char *nccl)
+/* NCCL refuses two ranks of one host on one GPU, and reads its host id at its first communicator. */
+static void load_rank(struct rank *rank, int number, const char *nccl)
 {
-	setenv("NCCL_HOSTID", (char[]){ (char)('a' + rank->number), 0 }, 1);
-	rank->nccl = dlopen(nccl, RTLD_NOW | RTLD_LOCAL);
+	struct twr_nccl_comm *alone;
+	struct twr_nccl_id id;
+
+	if (twr_cuda_enter())
+		errx(1, "%s", twr_last_error());
+	rank->number = number;
+	setenv("NCCL_HOSTID", (char[]){ (char)('a' + number), 0 }, 1);
+	rank->nccl = dlopen(nccl, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
 	if (!rank->nccl)
 		errx(1, "%s", dlerror());
+	NCCL(rank, FRONT, ncclGetUniqueId, &id);
+	NCCL(rank, FRONT, ncclCommInitRank, &alone, 1, id, 0);
+	NCCL(rank, FRONT, ncclCommDestroy, alone);
+}
+
+static void set_up(struct rank *rank)
+{
 	if (twr_cuda_enter())
 		errx(1, "%s", twr_last_error());
 	rank->found = allocate();
@@ -392,6 +408,32 @@ static void sweep(struct rank *rank, enum collective collective)
 	}
 }
 
+static void *run_rank(void *argument)
+{
+	struct rank *rank = argument;
+
+	set_up(rank);
+	for (enum collective collective = 0; collective < COLLECTIVES; collective++)
+		if (collective != ALL_TO_ALL || rank->paths[PLUGIN].all_to_all)
+			sweep(rank, collective);
+	NCCL(rank, FRONT, ncclCommDestroy, rank->paths[FRONT].comm);
+	NCCL(rank, SOCKETS, ncclCommDestroy, rank->paths[SOCKETS].comm);
+	return NULL;
+}
+
+static void run_threads(char **copies)
+{
+	struct rank all[MOST_RANKS] = { 0 };
+
+	for (int number = 0; number < ranks; number++)
+		load_rank(&all[number], number, copies[number]);
+	for (int number = 0; number < ranks; number++)
+		if (pthread_create(&all[number].thread, NULL, run_rank, &all[number]))
+			errx(1, "cannot start a thread");
+	for (int number = 0; number < ranks; number++)
+		pthread_join(all[number].thread, NULL);
+}
+
 /* The front and the plugin each start spinning threads for all the cores that they think spare. */
 static void keep_to_own_cores(int number)
 {
@@ -407,17 +449,27 @@ static void keep_to_own_cores(int number)
 		err(1, "rank %d has no core of its own", number);
 }
 
-static int run_rank(struct rank *rank, const char *nccl)
+static void run_processes(const char *nccl)
 {
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	keep_to_own_cores(rank->number);
-	set_up(rank, nccl);
-	for (enum collective collective = 0; collective < COLLECTIVES; collective++)
-		if (collective != ALL_TO_ALL || rank->paths[PLUGIN].all_to_all)
-			sweep(rank, collective);
-	NCCL(rank, FRONT, ncclCommDestroy, rank->paths[FRONT].comm);
-	NCCL(rank, SOCKETS, ncclCommDestroy, rank->paths[SOCKETS].comm);
-	return 0;
+	struct rank rank = { 0 };
+	int status;
+
+	for (int number = 0; number < ranks; number++) {
+		pid_t child = fork();
+
+		if (child < 0)
+			err(1, "fork");
+		if (child)
+			continue;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		keep_to_own_cores(number);
+		load_rank(&rank, number, nccl);
+		run_rank(&rank);
+		return;
+	}
+	while (wait(&status) > 0)
+		if (status)
+			errx(1, "a rank has failed");
 }
 
 static void share(void)
@@ -435,26 +487,19 @@ static void share(void)
 
 int main(int argc, char **argv)
 {
-	int status;
+	int copies = argc - 3;
 
-	ranks = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
-	if (ranks < 2 || ranks > MOST_RANKS)
-		errx(2, "usage: twr-bench-front NCCL RANKS [BYTES], with 2 to %d ranks",
+	ranks = copies > 0 ? (int)strtol(argv[1], NULL, 10) : 0;
+	if (ranks < 2 || ranks > MOST_RANKS || (copies != 1 && copies != ranks))
+		errx(2, "usage: twr-bench-front RANKS BYTES NCCL..., with 2 to %d ranks",
 		     MOST_RANKS);
-	most_bytes = argv[3] ? strtoul(argv[3], NULL, 10) : LARGEST;
+	most_bytes = strtoul(argv[2], NULL, 10);
 	setlinebuf(stdout); /* NCCL's warnings go there too */
 	make_data();
 	share();
-	for (int number = 0; number < ranks; number++) {
-		pid_t child = fork();
-
-		if (child < 0)
-			err(1, "fork");
-		if (!child)
-			return run_rank(&(struct rank){ .number = number }, argv[1]);
-	}
-	while (wait(&status) > 0)
-		if (status)
-			errx(1, "a rank has failed");
+	if (copies == ranks)
+		run_threads(argv + 3);
+	else
+		run_processes(argv[3]);
 	return 0;
 }

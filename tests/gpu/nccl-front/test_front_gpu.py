@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Usage: test_front_gpu.py cases|memory|model, or bench RANKS [BYTES]
+"""Usage: test_front_gpu.py cases|memory|model, or bench [RANKS [BYTES]]
 
 The NCCL front before the real NCCL, which is $TWINRAIL_NCCL or else PyTorch's.
 Exits with 77 if a part lacks what it needs.
 """
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -138,12 +139,12 @@ def model(top):
         assert counts_in(output) == (6 * 13, 0)
 
 
-def misses(p50):
+def misses(p50, ranks):
     """The targets that the medians miss."""
     for (collective, size, mode, way), ours in p50.items():
         if way != "front":
             continue
-        decode = collective == "all-reduce" and size in (10 << 10, 60 << 10)
+        decode = ranks == "2" and collective == "all-reduce" and size in (10 << 10, 60 << 10)
         for other, least in (
             {"plugin": 2, "sockets": 5}.items() if decode else [("plugin", 1 / 1.03)]
         ):
@@ -151,15 +152,21 @@ def misses(p50):
                 yield f"{collective} of {size} bytes, {mode}: {ratio:.2f} times as fast as {other}"
 
 
-def bench(top):
-    if not shutil.which(MPS):
-        skip(f"{MPS} is not installed")
-    argv = [BUILD / "tests/bin/twr-bench-front", real_nccl(), *sys.argv[2:]]
+def bench(top, ranks="2", most_bytes=str(256 << 20)):
     variables = COMMON | {"LD_PRELOAD": str(FRONT), "TWINRAIL_STRICT": "1"}
+    if ranks == "2":
+        copies = [shutil.copy(real_nccl(), top / f"real{rank}.so") for rank in range(2)]
+        variables |= {"CUDA_DEVICE_MAX_CONNECTIONS": "32", "CUDA_MODULE_LOADING": "EAGER"}
+        os.environ.pop("TWINRAIL_NCCL", None)  # or the front would load a third copy
+    elif shutil.which(MPS):
+        copies = [real_nccl()]
+    else:
+        skip(f"{MPS} is not installed")
+    argv = [BUILD / "tests/bin/twr-bench-front", ranks, most_bytes, *copies]
     p50 = {}
     print("collective bytes mode way samples p50_us p99_us")
     with (
-        private_mps(top),
+        private_mps(top) if len(copies) == 1 else contextlib.nullcontext(),
         subprocess.Popen(
             argv, env=os.environ | variables, stdout=subprocess.PIPE, text=True
         ) as process,
@@ -170,7 +177,9 @@ def bench(top):
                 collective, size, mode, way, _, median, _ = line.split()
                 p50[collective, int(size), mode, way] = float(median)
     assert process.returncode == 0 and p50
-    print(*[f"target missed: {miss}" for miss in misses(p50)] or ["all targets met"], sep="\n")
+    print(
+        *[f"target missed: {miss}" for miss in misses(p50, ranks)] or ["all targets met"], sep="\n"
+    )
 
 
 if __name__ == "__main__":
@@ -178,4 +187,4 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
-        parts[sys.argv[1]](Path(scratch))
+        parts[sys.argv[1]](Path(scratch), *sys.argv[2:])
