@@ -205,7 +205,9 @@ static int launch_batches(const struct twr_kernels *kernels, const struct twr_co
 			batch.schedules[batch.count++] =
 				kernels->schedules + (work->schedule - comm->planner->schedules);
 		}
-		error = launch(kernels, leave_room(kernels, shape), &batch, stream);
+		shape = leave_room(kernels, shape);
+		shape.shared_bytes += sizeof(struct twr_schedule_launch);
+		error = launch(kernels, shape, &batch, stream);
 	}
 	return error;
 }

@@ -216,17 +216,41 @@ KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
 	run_lane<false>(all.work, all.schedule);
 }
 
+/*
+ * Brings a work and its schedule to shared memory, behind the warps' tiles, in one trip. Read where
+ * they are, they would miss the caches line after line.
+ */
+TWR_SHARED const twr_schedule_launch &fetch_work(const twr_batch_launch &batch, uint32_t index)
+{
+	auto &near = *reinterpret_cast<twr_schedule_launch *>(tile_start() +
+							      blockDim.x / WARP * TWR_WARP_TILE);
+
+	for_each_vector(sizeof(near.schedule), [&](uint32_t at) {
+		fetch_vector(vector_at(reinterpret_cast<char *>(&near.schedule) + at),
+			     reinterpret_cast<const char *>(batch.schedules[index]) + at);
+	});
+	/* A generic load, since loads of constants serve a warp's addresses one by one. */
+#pragma unroll 1
+	for (uint32_t i = threadIdx.x; i < sizeof(near.work) / sizeof(uint64_t); i += blockDim.x)
+		asm volatile("ld.u64 %0, [%1];"
+			     : "=l"(reinterpret_cast<uint64_t *>(&near.work)[i])
+			     : "l"(reinterpret_cast<const uint64_t *>(&batch.works[index]) + i));
+	await_tile();
+	__syncthreads();
+	return near;
+}
+
 KERNEL(batch, SCHEDULE_REGISTERS, twr_batch_launch, batch)
 {
 	static_assert(sizeof(batch) <= 4096);
-	await_earlier_kernels();
 #pragma unroll 1
 	for (uint32_t i = 0; i < batch.count; i++) {
-		const twr_work_launch &work = batch.works[i];
-		bool done = blockIdx.x - work.fusion.lane < work.launch.plan.lanes &&
-			    run_lane<true>(work, *batch.schedules[i]);
+		if (blockIdx.x - batch.works[i].fusion.lane >= batch.works[i].launch.plan.lanes)
+			continue;
+		const twr_schedule_launch &near = fetch_work(batch, i);
 
-		if (__syncthreads_and(done))
+		await_earlier_kernels(); /* none of them writes what has been fetched */
+		if (__syncthreads_and(run_lane<true>(near.work, near.schedule)))
 			return;
 	}
 }

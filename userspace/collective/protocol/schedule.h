@@ -109,6 +109,6 @@ struct twr_schedule {
 	struct twr_move moves[TWR_MAX_MOVES];
 	struct twr_order orders[TWR_MAX_ORDERS];
 	struct twr_cargo cargoes[TWR_MAX_CARGOES];
-};
+} __attribute__((aligned(16))); /* a GPU fetches it in vectors */
 
 #endif /* TWR_SCHEDULE_H */
