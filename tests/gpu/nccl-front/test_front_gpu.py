@@ -154,9 +154,11 @@ def misses(p50, ranks):
 
 def bench(top, ranks="2", most_bytes=str(256 << 20)):
     variables = COMMON | {"LD_PRELOAD": str(FRONT), "TWINRAIL_STRICT": "1"}
+    # Or the first launch of one of NCCL's kernels may wait for a peer's, which waits for it.
+    variables |= {"CUDA_MODULE_LOADING": "EAGER", "NCCL_SET_STACK_SIZE": "1"}
     if ranks == "2":
         copies = [shutil.copy(real_nccl(), top / f"real{rank}.so") for rank in range(2)]
-        variables |= {"CUDA_DEVICE_MAX_CONNECTIONS": "32", "CUDA_MODULE_LOADING": "EAGER"}
+        variables |= {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
         os.environ.pop("TWINRAIL_NCCL", None)  # or the front would load a third copy
     elif shutil.which(MPS):
         copies = [real_nccl()]
