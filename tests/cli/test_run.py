@@ -240,7 +240,8 @@ def test_every_variable_that_a_job_reads_reaches_its_container(twinrail):
     names = {name for file in files for name in re.findall(r'"(TWINRAIL_\w+)"', file.read_text())}
     # These name files, which a container gets by a mount; and a disabled job gets nothing.
     names -= {"TWINRAIL_TUNING", "TWINRAIL_SOCKET", "TWINRAIL_DISABLE"}
-    env = {**dict.fromkeys(names, "0"), "TWINRAIL_BACKEND": "local"}
+    env = dict.fromkeys(names, "0")
+    env |= {"TWINRAIL_BACKEND": "local", "TWINRAIL_LOCAL_CABLING": "ring"}
     argv, _ = twinrail.dry("docker", "run", "image", env=env)
     assert "TWINRAIL_PREFETCH" in names and container_env(argv).items() >= env.items()
 

@@ -184,6 +184,8 @@ int twr_comm_rooted(struct twr_comm *comm, const struct twr_call_args *calls, un
 	struct run run = { comm, calls, count, stream, .singles = singles, .works = works };
 	bool chained, votes, fuses;
 
+	if (!count)
+		return 0;
 	twr_for_each(call, calls, count)
 		run.error = run.error ?: twr_call_check(comm, call, stream);
 	run.error = run.error ?: twr_call_enter(comm, stream);

@@ -100,7 +100,7 @@ static int serve_rooted(const struct twr_front_call *calls, size_t count, struct
 				TWR_BYTES, .root = c->rank, .collective = TWR_COLLECTIVE_BROADCAST
 			};
 	}
-	return length ? twr_comm_rooted(comm, run, length, calls->stream) : 0;
+	return twr_comm_rooted(comm, run, length, calls->stream);
 }
 
 /* What is only moved goes as bytes, which may have any alignment. NCCL drops an empty call too. */
