@@ -343,6 +343,8 @@ static int open_all(struct loop *loop)
 		error = keep(&loop->devices, twr_changes_of_devices());
 	if (!error)
 		error = twr_server_open(&loop->server);
+	if (!error)
+		error = twr_router_open(&loop->router);
 	if (loop->settings->config.backend != TWR_CONFIG_KERNEL)
 		loop->server.verbs = &loop->backends.clients;
 	return error ? error : twr_backends_open(&loop->backends, &loop->node, loop->settings);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/durable.h"
+#include "control/protocol.h"
 #include "daemon/core/member_routes.h"
 #include "facts/net.h"
 #include "routing/firewall.h"
@@ -103,27 +104,59 @@ static void forget_address(struct twr_router *router, struct twr_node *node, con
 	router->look_at = 0;
 }
 
-/* A half keeps forwarding under a new name, and the rule that guards it must follow. */
-static int follow_names(struct twr_router *router, const struct twr_ports *ports)
+int twr_router_open(struct twr_router *router)
 {
-	for (unsigned int i = 0; i < TWR_HALVES; i++) {
-		const struct twr_half *now = &ports->halves[i];
-		struct twr_half *known = &router->halves[i];
+	char saved[sizeof(router->names) + 1];
+	int error = twr_daemon_address(&router->names_file, ".names");
 
-		if (!now->ifindex)
+	if (!error && twr_file_read(NULL, router->names_file.sun_path, saved, sizeof(saved)) ==
+			      sizeof(router->names))
+		memcpy(router->names, saved, sizeof(router->names));
+	return error;
+}
+
+/* Halves can change places. A new one takes the entry of the oldest that is no longer here. */
+static struct twr_half_name *name_of(struct twr_router *router, const struct twr_ports *ports,
+				     uint32_t ifindex)
+{
+	struct twr_half_name *spare = NULL;
+
+	twr_for_each(name, router->names, TWR_HALVES) {
+		bool used = false;
+
+		if (name->ifindex == ifindex)
+			return name;
+		twr_for_each(half, ports->halves, TWR_HALVES)
+			used |= half->ifindex && half->ifindex == name->ifindex;
+		if (!used && (!spare || name->ifindex < spare->ifindex))
+			spare = name;
+	}
+	return spare ?: router->names;
+}
+
+/* A half keeps forwarding under a new name, and the rule that guards it must follow. */
+static int follow_names(struct twr_router *router, struct twr_node *node)
+{
+	twr_for_each(now, node->ports.halves, TWR_HALVES) {
+		struct twr_half_name *known = name_of(router, &node->ports, now->ifindex);
+		bool same = now->ifindex == known->ifindex;
+
+		if (!now->ifindex || (same && !strcmp(now->netdev, known->netdev)))
 			continue;
-		if (now->ifindex == known->ifindex && strcmp(now->netdev, known->netdev) != 0 &&
-		    twr_routing_rename(known->netdev, now->netdev))
+		if (same && twr_routing_rename(known->netdev, now->netdev))
 			return -EIO;
-		*known = *now;
+		known->ifindex = now->ifindex;
+		twr_print(known->netdev, "%s", now->netdev);
+		log_failure(node, twr_file_save(router->names_file.sun_path, router->names,
+						sizeof(router->names), 0600));
 	}
 	return 0;
 }
 
 /* Brings the kernel up to date. Nothing is installed beside what is left of an earlier address. */
-static int install(struct twr_router *router, const struct twr_node *node)
+static int install(struct twr_router *router, struct twr_node *node)
 {
-	int error = follow_names(router, &node->ports);
+	int error = follow_names(router, node);
 
 	if (!error && router->leftovers) {
 		error = twr_routing_uninstall();

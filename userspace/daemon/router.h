@@ -6,13 +6,19 @@
 #ifndef TWR_DAEMON_ROUTER_H
 #define TWR_DAEMON_ROUTER_H
 
+#include <sys/un.h>
+
 #include "daemon/core/settings.h"
 #include "daemon/os/task.h"
 #include "routing/routing.h"
 
 struct twr_router {
 	struct twr_routing routing; /* what the kernel should hold */
-	struct twr_half halves[TWR_HALVES]; /* as last seen, to notice a new name */
+	struct twr_half_name {
+		uint32_t ifindex;
+		char netdev[IF_NAMESIZE];
+	} names[TWR_HALVES]; /* as last seen, to notice a new one */
+	struct sockaddr_un names_file; /* holds them as they are, for the next daemon */
 	uint64_t look_at, check_at, install_at, prune_at, firewall_at;
 	uint32_t barred; /* the address that the machine's own rules keep it from having, or zero */
 	int firewall_task;
@@ -22,6 +28,8 @@ struct twr_router {
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };
 
+/* Returns 0 or -errno, with the cause in twr_last_error(). */
+int twr_router_open(struct twr_router *router);
 /* Call it after the node's turn. */
 void twr_router_turn(struct twr_router *router, struct twr_node *node, struct twr_tasks *tasks,
 		     const struct twr_settings *settings);

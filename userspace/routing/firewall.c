@@ -35,15 +35,18 @@ int twr_firewall_open(const struct twr_routing *routing)
 /* Set-up and the daemon may both be at this, so only the outcome counts. */
 int twr_firewall_close(void)
 {
-	if (iptables("--flush", CHAIN))
-		return 0;
+	int error = twr_program_exists("iptables") ? iptables("--list-rules", CHAIN) : -EIO;
+
+	if (error)
+		return error == -EIO ? 0 : error;
+	iptables("--flush", CHAIN);
 	/* A firewall that was saved and restored may have a jump twice. */
 	while (!iptables("--delete", "INPUT", "-j", CHAIN))
 		;
 	while (!iptables("--delete", "FORWARD", "-j", CHAIN))
 		;
-	if (!iptables("--delete-chain", CHAIN) || iptables("--list-rules", CHAIN))
+	error = iptables("--delete-chain", CHAIN);
+	if (!error || iptables("--list-rules", CHAIN) == -EIO)
 		return 0;
-	return twr_fail(-EBUSY,
-			"cannot remove the iptables chain " CHAIN ", which a rule still uses");
+	return twr_fail(error, "cannot remove the iptables chain " CHAIN ": %s", twr_last_error());
 }

@@ -192,9 +192,13 @@ def test_a_renamed_half_forwards_nothing_more_and_stops_at_the_end(lab):
     sh(lab, 0, f"ip link set {A} down; ip link set {A} name fast; ip link set fast up")
     until(lambda: "iif fast" in sh(lab, 0, "ip rule") and all_reach_all(lab))
     assert leaks(lab) == []
+    sh(lab, 0, "labctl daemon stop; ip link set fast down; ip link set fast name quick")
+    sh(lab, 0, "ip link set quick up; labctl daemon start")
+    until(lambda: "iif quick" in sh(lab, 0, "ip rule") and all_reach_all(lab))
+    assert leaks(lab) == []
     sh(lab, 0, "twinrail leave")
     until(lambda: "2130" not in sh(lab, 0, "ip rule"))
-    assert sh(lab, 0, "cat /proc/sys/net/ipv4/conf/fast/forwarding") == "0\n"
+    assert sh(lab, 0, "cat /proc/sys/net/ipv4/conf/quick/forwarding") == "0\n"
 
 
 @pytest.mark.long

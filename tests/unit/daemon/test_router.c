@@ -8,9 +8,11 @@
 
 #include "base/durable.h"
 #include "base/error.h"
+#include "control/protocol.h"
 #include "daemon/router.h"
 #include "facts/net.h"
 #include "net.h"
+#include "routing/firewall.h"
 
 #define REPAIR_MS 5000
 
@@ -81,20 +83,29 @@ static const char *turn(unsigned int ms)
 	return asked;
 }
 
+static void restart(void)
+{
+	router = (struct twr_router){ 0 };
+	assert_false(twr_router_open(&router));
+}
+
 static int start(void **state)
 {
 	net_switch(2, 1);
 	node = &HOST(0)->node;
-	router = (struct twr_router){ 0 };
 	change_error = read_error = 0;
 	assert_non_null(mkdtemp(strcpy(folder, "/tmp/twr-router-XXXXXX")));
+	setenv(TWR_SOCKET_VARIABLE, TWR_PATH("%s/socket", folder), 1);
+	setenv("PATH", folder, 1);
+	restart();
 	give_address("10.0.0.1");
 	return 0;
 }
 
 static int stop(void **state)
 {
-	return twr_file_remove(folder, TWR_ROUTING_FILE) || rmdir(folder) || net_destroy(state);
+	twr_folder_remove(folder);
+	return net_destroy(state);
 }
 
 static void no_address_is_installed_until_the_last_has_gone(void **state)
@@ -132,7 +143,7 @@ static void a_start_outside_a_cluster_removes_only_an_address_of_its_own(void **
 	node->cluster = 0;
 	assert_string_equal(turn(0), "<remove>");
 	assert_true(access(TWR_PATH("%s/" TWR_ROUTING_FILE, folder), F_OK));
-	router = (struct twr_router){ 0 };
+	restart();
 	assert_string_equal(turn(0), "");
 }
 
@@ -153,6 +164,41 @@ static void the_rules_follow_a_new_name_but_not_a_new_interface(void **state)
 	assert_string_equal(turn(100), "<10.0.0.1>");
 }
 
+static void the_rules_follow_a_name_that_changed_while_no_daemon_ran(void **state)
+{
+	struct twr_half *half = node->ports.halves;
+
+	*half = (struct twr_half){ .netdev = "eth0", .ifindex = 7 };
+	turn(0);
+	restart();
+	half[0] = (struct twr_half){ .netdev = "eth9", .ifindex = 90 };
+	half[1] = (struct twr_half){ .netdev = "fast", .ifindex = 7 };
+	assert_string_equal(turn(100), "<eth0 to fast><10.0.0.1>");
+	restart();
+	assert_string_equal(turn(100), "<10.0.0.1>");
+}
+
+/* With an iptables that has no jump to delete, and whose other commands are the shell's @cases. */
+static int close_firewall(const char *cases)
+{
+	const char *script =
+		TWR_PATH("#!/bin/sh\ncase $2 in --delete) exit 1;; %s;; esac\n", cases);
+
+	assert_false(twr_file_save(TWR_PATH("%s/iptables", folder), script, strlen(script), 0700));
+	return twr_firewall_close();
+}
+
+static void the_firewall_is_closed_only_if_its_chain_has_gone(void **state)
+{
+	assert_false(twr_firewall_close());
+	assert_false(close_firewall("*) exit 0"));
+	assert_false(close_firewall("*) exit 1"));
+	assert_int_equal(close_firewall("--flush | --delete-chain) echo not empty; exit 1"), -EIO);
+	assert_mentions(twr_last_error(), "chain twinrail: iptables failed: not empty");
+	/* Another process removes it meanwhile. */
+	assert_false(close_firewall("--list-rules) [ ! -e $0.gone ];; *) : >$0.gone; exit 1"));
+}
+
 #define router_test(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void)
@@ -163,6 +209,8 @@ int main(void)
 		router_test(rules_that_cannot_be_read_lift_no_bar),
 		router_test(a_start_outside_a_cluster_removes_only_an_address_of_its_own),
 		router_test(the_rules_follow_a_new_name_but_not_a_new_interface),
+		router_test(the_rules_follow_a_name_that_changed_while_no_daemon_ran),
+		router_test(the_firewall_is_closed_only_if_its_chain_has_gone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
