@@ -115,7 +115,7 @@ int twr_router_open(struct twr_router *router)
 	return error;
 }
 
-/* Halves can change places. A new one takes the entry of the oldest that is no longer here. */
+/* Finds a half by its ifindex, since halves can change places. A new half gets an unused entry. */
 static struct twr_half_name *name_of(struct twr_router *router, const struct twr_ports *ports,
 				     uint32_t ifindex)
 {

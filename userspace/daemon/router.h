@@ -17,8 +17,8 @@ struct twr_router {
 	struct twr_half_name {
 		uint32_t ifindex;
 		char netdev[IF_NAMESIZE];
-	} names[TWR_HALVES]; /* as last seen, to notice a new one */
-	struct sockaddr_un names_file; /* holds them as they are, for the next daemon */
+	} names[TWR_HALVES]; /* the halves as last seen, to notice a renaming */
+	struct sockaddr_un names_file; /* holds the bytes of @names, for the next daemon */
 	uint64_t look_at, check_at, install_at, prune_at, firewall_at;
 	uint32_t barred; /* the address that the machine's own rules keep it from having, or zero */
 	int firewall_task;
@@ -28,7 +28,7 @@ struct twr_router {
 	char fault[TWR_REASON_SIZE], firewall_fault[TWR_REASON_SIZE];
 };
 
-/* Returns 0 or -errno, with the cause in twr_last_error(). */
+/* Loads the names that the last daemon saved. Returns 0 or -errno, with twr_last_error() set. */
 int twr_router_open(struct twr_router *router);
 /* Call it after the node's turn. */
 void twr_router_turn(struct twr_router *router, struct twr_node *node, struct twr_tasks *tasks,

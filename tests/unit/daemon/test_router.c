@@ -104,8 +104,12 @@ static int start(void **state)
 
 static int stop(void **state)
 {
-	twr_folder_remove(folder);
-	return net_destroy(state);
+	static const char *const expected[] = { TWR_ROUTING_FILE, "socket.names", "iptables",
+						"iptables.gone" };
+
+	twr_for_each(name, expected, TWR_LENGTH(expected))
+		assert_false(twr_file_remove(folder, *name));
+	return rmdir(folder) || net_destroy(state);
 }
 
 static void no_address_is_installed_until_the_last_has_gone(void **state)
