@@ -160,6 +160,8 @@ static struct twr_work plan_vote(const struct run *run, const struct twr_work *f
 					.collective = TWR_COLLECTIVE_ALL_GATHER };
 	struct twr_work work = twr_call_plan(run->comm, &gather);
 
+	if (!ballot && work.schedule->floods)
+		work.schedule = run->comm->planner->refusal;
 	work.call = first->call;
 	work.fusion = (struct twr_fusion){ TWR_ROLE_VOTE, .ballot = ballot, .ballots = ballots };
 	if (run->waiting)

@@ -20,7 +20,8 @@ static struct twr_planner *planner_for(unsigned int ranks, enum twr_cabling cabl
 /* With a @row, the work has a norm and is cut between rows if it can be. */
 static struct twr_work sum_of(const struct twr_planner *planner, uint64_t bytes, uint32_t row)
 {
-	struct twr_need need = { TWR_COLLECTIVE_ALL_REDUCE, bytes, .rounds = true, .granule = row };
+	struct twr_need need = { TWR_COLLECTIVE_ALL_REDUCE, bytes, .rounds = true, .granule = row,
+				 .packable = bytes % 3 };
 	struct twr_work work = {
 		.call = twr_call(TWR_COLLECTIVE_ALL_REDUCE, bytes / 2, TWR_BF16, TWR_SUM),
 		.out_bytes = bytes,
@@ -48,8 +49,9 @@ static void check_fit(const struct twr_work *work, unsigned int ranks, unsigned 
 		return;
 	}
 	assert_int_equal(shape.blocks, work->plan.lanes);
-	if (shape.kernel == TWR_KERNEL_SCHEDULE) {
+	if (shape.kernel >= TWR_KERNEL_SCHEDULE) {
 		assert_int_equal(shape.threads & (shape.threads - 1), 0);
+		assert_int_equal(shape.kernel == TWR_KERNEL_SCHEDULE, work->plan.packed);
 		return;
 	}
 	assert_true(shape.blocks * chunk >= work->out_bytes);
@@ -107,7 +109,28 @@ static void the_decode_sizes_get_their_own_kernels(void **state)
 	assert_int_equal(kernel_for(2, TWR_CABLING_MESH, 60 << 10, ROW), TWR_KERNEL_ONESHOT_NORM);
 	assert_int_equal(kernel_for(4, TWR_CABLING_MESH, 320 << 10, ROW), TWR_KERNEL_TWOSHOT_NORM);
 	assert_int_equal(kernel_for(4, TWR_CABLING_RING, ROW, ROW), TWR_KERNEL_FLOOD_NORM);
-	assert_int_equal(kernel_for(2, TWR_CABLING_MESH, ROW + 2, 0), TWR_KERNEL_SCHEDULE);
+	assert_int_equal(kernel_for(2, TWR_CABLING_MESH, ROW + 2, 0), TWR_KERNEL_BATCH);
+}
+
+static void short_pieces_are_shared_among_more_warps(void **state)
+{
+	static const struct {
+		uint64_t bytes;
+		unsigned int slice, warps;
+	} cases[] = {
+		{ 2, 512, 2 }, { 4098, 512, 16 }, { ROW + 2, 1024, 16 }, { 9 << 20, 4096, 8 }
+	};
+	struct twr_planner *planner = planner_for(2, TWR_CABLING_MESH, TWR_ALGO_BY_SIZE);
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		struct twr_work work = sum_of(planner, cases[i].bytes, 0);
+		struct twr_shape shape = twr_shape_of(&work, 2, 1);
+
+		assert_int_equal(1U << shape.most_shift, cases[i].slice);
+		assert_int_equal(shape.threads, 32 * cases[i].warps);
+	}
+	twr_planner_destroy(planner);
 }
 
 int main(void)
@@ -115,6 +138,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_launch_fits),
 		cmocka_unit_test(the_decode_sizes_get_their_own_kernels),
+		cmocka_unit_test(short_pieces_are_shared_among_more_warps),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -119,7 +119,7 @@ struct twr_kernel_pointers twr_graph_pointers(CUgraph graph, const struct twr_ke
 
 static void mark_followed(CUgraphNode node)
 {
-	struct twr_schedule_launch all;
+	union twr_any_launch all;
 	CUDA_KERNEL_NODE_PARAMS kernel;
 	size_t size;
 

@@ -137,7 +137,10 @@ static struct twr_port port_now(const struct twr_kernels *kernels, const struct 
 	return port;
 }
 
-/* A schedule's largest block takes a whole multiprocessor, and the peers' must fit beside ours. */
+/*
+ * A schedule's largest block takes a whole multiprocessor, and the peers' must fit beside ours. A
+ * batch keeps its work behind the tiles.
+ */
 static struct twr_shape leave_room(const struct twr_kernels *kernels, struct twr_shape shape)
 {
 	if (kernels->crowded && shape.kernel >= TWR_KERNEL_SCHEDULE &&
@@ -145,6 +148,8 @@ static struct twr_shape leave_room(const struct twr_kernels *kernels, struct twr
 		shape.threads /= 2;
 		shape.shared_bytes /= 2;
 	}
+	if (shape.kernel == TWR_KERNEL_BATCH)
+		shape.shared_bytes += sizeof(struct twr_schedule_launch);
 	return shape;
 }
 
@@ -181,10 +186,18 @@ static struct twr_shape describe(const struct twr_kernels *kernels, const struct
 	argument->out_rows = work->out_rows;
 	argument->received = work->received;
 	argument->fusion = work->fusion;
+	argument->most_shift = shape.most_shift;
 	return shape;
 }
 
-/* No work of a batch admits the next kernel, which could take the room of a peer on this GPU. */
+static void add_to_batch(const struct twr_kernels *kernels, const struct twr_comm *comm,
+			 const struct twr_work *work, struct twr_batch_launch *batch)
+{
+	batch->schedules[batch->count++] =
+		kernels->schedules + (work->schedule - comm->planner->schedules);
+}
+
+/* No work of a group admits the next kernel, which could take the room of a peer on this GPU. */
 static int launch_batches(const struct twr_kernels *kernels, const struct twr_comm *comm,
 			  const struct twr_work *work, CUstream stream)
 {
@@ -202,12 +215,9 @@ static int launch_batches(const struct twr_kernels *kernels, const struct twr_co
 			shape.threads = MAX(shape.threads, alone.threads);
 			shape.shared_bytes = MAX(shape.shared_bytes, alone.shared_bytes);
 			argument->launch.port.admits_early = false;
-			batch.schedules[batch.count++] =
-				kernels->schedules + (work->schedule - comm->planner->schedules);
+			add_to_batch(kernels, comm, work, &batch);
 		}
-		shape = leave_room(kernels, shape);
-		shape.shared_bytes += sizeof(struct twr_schedule_launch);
-		error = launch(kernels, shape, &batch, stream);
+		error = launch(kernels, leave_room(kernels, shape), &batch, stream);
 	}
 	return error;
 }
@@ -216,17 +226,20 @@ int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *co
 		    const void *what, CUstream stream)
 {
 	const struct twr_work *work = what;
-	struct twr_schedule_launch all; /* most kernels take only its start */
+	union twr_any_launch all;
 	struct twr_shape shape;
 	int error = 0;
 
 	if (work->next)
 		return launch_batches(kernels, comm, work, stream);
 	shape = leave_room(kernels, describe(kernels, comm, work, &all.work));
-	if (work->schedule) {
-		all.schedule = *work->schedule;
+	all.batch.count = 0;
+	if (shape.kernel == TWR_KERNEL_BATCH)
+		add_to_batch(kernels, comm, work, &all.batch);
+	else if (work->schedule)
+		all.scheduled.schedule = *work->schedule;
+	if (work->schedule)
 		error = launch(kernels, shape, &all, stream);
-	}
 	if (error || !work->norm.row || twr_kernel_is_fused(shape.kernel))
 		return error;
 	return launch(kernels, twr_shape_of_norm(work), &all, stream);

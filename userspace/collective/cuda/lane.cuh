@@ -94,17 +94,67 @@ TWR_SHARED void write_puts(const twr_launch &launch, const lane &lane, bool scat
 						  scatter ? index : 0, length_for(index)));
 }
 
-TWR_SHARED void write_orders(const twr_launch &launch, const twr_schedule &schedule,
-			     const twr_plan &plan, const lane &lane, uint64_t chunk, uint32_t stage)
+/* It writes each 8-byte word whole. */
+TWR_SHARED void store_words(void *address, uint4 vector)
 {
-	const twr_port &port = launch.port;
-	uint32_t order = schedule.stages[stage].orders + request_index();
+	asm volatile("{ .reg .b64 a, b; mov.b64 a, {%1, %2}; mov.b64 b, {%3, %4};"
+		     "st.relaxed.sys.global.v2.b64 [%0], {a, b}; }"
+		     :
+		     : "l"(address), "r"(vector.x), "r"(vector.y), "r"(vector.z), "r"(vector.w)
+		     : "memory");
+}
 
-	if (order < schedule.stages[stage + 1].orders && !lane.failed)
-		twr_device_write(port.ring, lane.step.lane,
-				 twr_step_first_request(&port.wire, lane.step) + request_index(),
-				 twr_order_request(&port.wire, &plan, &schedule, lane.step, chunk,
-						   launch.call, schedule.orders[order]));
+/*
+ * One warp writes the lane's @count requests from number @first on. Each thread writes a quarter, so
+ * that a request is one write to host memory. If they are @unfenced, ring_unfenced() may follow.
+ */
+template <typename RequestOf>
+TWR_SHARED void write_requests(const twr_port &port, const lane &lane, uint32_t first,
+			       uint32_t count, bool unfenced, RequestOf request_of)
+{
+	const twr_ring_view &ring = port.ring;
+	uint32_t quarter = threadIdx.x % 4, invert = -static_cast<uint32_t>(unfenced);
+
+#pragma unroll 1
+	for (uint32_t index = threadIdx.x % WARP / 4; index < count && !lane.failed;
+	     index += WARP / 4) {
+		twr_request request = request_of(index);
+		uint4 quarters[4], own;
+
+		memcpy(quarters, &request, sizeof(request));
+		own = quarter & 2 ? (quarter & 1 ? uint4(quarters[3]) : uint4(quarters[2])) :
+				    (quarter & 1 ? uint4(quarters[1]) : uint4(quarters[0]));
+		store_words(reinterpret_cast<uint4 *>(
+				    &ring.requests[lane.step.lane * ring.depth +
+						   ((first + index) & (ring.depth - 1))]) +
+				    quarter,
+			    { own.x ^ invert, own.y ^ invert, own.z ^ invert, own.w ^ invert });
+	}
+}
+
+TWR_SHARED void ring_unfenced(const twr_port &port, uint32_t doorbell, uint32_t count)
+{
+	asm volatile("st.relaxed.sys.global.u32 [%0], %1;"
+		     :
+		     : "l"(&port.ring.doorbells[doorbell]), "r"(count)
+		     : "memory");
+}
+
+TWR_SHARED void write_orders(const twr_launch &launch, const twr_schedule &schedule,
+			     const twr_plan &plan, const lane &lane, uint64_t chunk, uint32_t stage,
+			     bool unfenced = false)
+{
+	const twr_wire *wire = &launch.port.wire;
+	uint32_t first = schedule.stages[stage].orders;
+
+	if (request_index() < WARP)
+		write_requests(launch.port, lane, twr_step_first_request(wire, lane.step),
+			       schedule.stages[stage + 1].orders - first, unfenced,
+			       [&](uint32_t index) {
+				       return twr_order_request(wire, &plan, &schedule, lane.step,
+								chunk, launch.call,
+								schedule.orders[first + index]);
+			       });
 }
 
 /* What the doorbell holds once the steps before @next have been rung. */
@@ -144,16 +194,20 @@ TWR_SHARED watch watch_step(const twr_launch &launch, twr_step step, bool flood,
 		 TWR_STEP_MASK };
 }
 
-/* On a mesh, calls are compared only once all have come, as on the CPU. */
+/*
+ * On a mesh, calls are compared only once all have come, as on the CPU. A thread that @counts
+ * watches the lane's sent counter too.
+ */
 template <bool MESH>
 TWR_SHARED verdict ring_and_wait(const twr_launch &launch, twr_step step, bool flood,
-				 bool rung = false)
+				 bool rung = false, bool counts = false)
 {
 	const twr_port &port = launch.port;
 	const twr_wire *wire = &port.wire;
 	watch watch = watch_step<MESH>(launch, step, flood, threadIdx.x);
 	verdict why;
 
+	watch.counter = counts ? sent_counter(port, step.lane) : nullptr;
 	if (threadIdx.x == 0) {
 		if (!rung)
 			twr_device_ring(port.ring, step.lane,

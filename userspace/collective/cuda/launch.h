@@ -64,16 +64,17 @@ struct twr_launch {
 	struct twr_norm norm;
 };
 
-/* What a kernel that runs any schedule needs besides. struct twr_work explains the fields. */
+/* What a kernel that runs any schedule needs besides. struct twr_work explains most fields. */
 struct twr_work_launch {
 	struct twr_launch launch;
 	uint64_t out_bytes;
 	uint64_t in_rows, out_rows;
 	uint64_t *received;
 	struct twr_fusion fusion;
+	uint32_t most_shift; /* for twr_move_shift() */
 };
 
-/* The argument of any other collective's kernel. */
+/* The argument of a kernel that is given one schedule. */
 struct twr_schedule_launch {
 	struct twr_work_launch work;
 	struct twr_schedule schedule;
@@ -87,6 +88,13 @@ struct twr_batch_launch {
 	struct twr_work_launch works[TWR_BATCH_WORKS];
 	const struct twr_schedule *schedules[TWR_BATCH_WORKS];
 	uint32_t count;
+};
+
+/* The argument of any collective's kernel. They all begin alike. */
+union twr_any_launch {
+	struct twr_work_launch work;
+	struct twr_schedule_launch scheduled;
+	struct twr_batch_launch batch;
 };
 
 struct twr_flows_launch {
@@ -106,11 +114,14 @@ TWR_SHARED uint32_t twr_slice_shift(uint32_t terms)
 	return 12 - (terms > 1) - (terms > 2) - (terms > 4) - (terms > 8);
 }
 
-/* The same, in any plan. */
-TWR_SHARED uint32_t twr_move_shift(const struct twr_plan *plan, struct twr_move move)
+/* The same, in any plan. Unless that is packed, it is no more than @most. */
+TWR_SHARED uint32_t twr_move_shift(const struct twr_plan *plan, struct twr_move move, uint32_t most)
 {
-	return plan->packed ? twr_count_bits(TWR_SLICE_BYTES - 1) :
-			      twr_slice_shift(twr_count_bits(move.terms));
+	uint32_t fitting = twr_slice_shift(twr_count_bits(move.terms));
+
+	if (plan->packed)
+		return twr_count_bits(TWR_SLICE_BYTES - 1);
+	return fitting < most ? fitting : most;
 }
 
 #endif /* TWR_COLLECTIVE_CUDA_LAUNCH_H */

@@ -189,7 +189,7 @@ TWR_SHARED bool do_moves(const place &place)
 	     i < schedule.stages[place.stage + 1].moves; i++) {
 		twr_move move = schedule.moves[i];
 		twr_piece piece = twr_block_piece(&place.plan, ranks, place.chunk, move.block);
-		uint32_t shift = twr_move_shift(&place.plan, move);
+		uint32_t shift = twr_move_shift(&place.plan, move, place.work.most_shift);
 
 #pragma unroll 1
 		for (; next << shift < piece.length; next += warps) {

@@ -46,6 +46,7 @@ TWR_SHARED void pause_ns(uint32_t ns)
 struct verdict {
 	uint64_t reason;
 	uint64_t seen; /* the signal that this thread waited for */
+	uint32_t counted; /* what it last read from its watch's counter */
 };
 
 TWR_SHARED verdict blame(const twr_port &port, twr_cause cause, uint32_t culprit, uint64_t detail)
@@ -84,6 +85,7 @@ struct watch {
 	bool awaited;
 	uint32_t offset; /* of the signal */
 	uint64_t value, mask; /* it has come once these bits match */
+	const volatile uint32_t *counter; /* if any, the first polls read this in the same trip */
 };
 
 /*
@@ -100,6 +102,7 @@ TWR_SHARED verdict await_signals(const twr_port &port, watch watch, bool hasty,
 {
 	auto signal = reinterpret_cast<const twr_signal *>(port.receive + watch.offset);
 	uint64_t seen = watch.value, since = 0;
+	uint32_t counted = 0;
 
 	for (;;) {
 		uint32_t status = 0, nearest;
@@ -111,14 +114,16 @@ TWR_SHARED verdict await_signals(const twr_port &port, watch watch, bool hasty,
 				port.ring, port.wire.status_indexes[channel_of(threadIdx.x)]);
 #pragma unroll 1
 		for (uint32_t polls = 0; polls < TWR_DEVICE_POLLS; polls++) {
+			if (watch.counter && !since)
+				counted = *watch.counter;
 			if (watch.awaited)
 				watch.awaited =
 					!twr_device_test(signal, watch.value, watch.mask, &seen);
 			if (!__any_sync(WHOLE_WARP, watch.awaited))
-				return { 0, seen };
+				return { 0, seen, counted };
 		}
 		if (hasty && __any_sync(WHOLE_WARP, !watch.awaited && seen != watch.value))
-			return { 0, watch.awaited ? watch.value : seen };
+			return { 0, watch.awaited ? watch.value : seen, counted };
 		if (!since)
 			since = twr_device_now_ns();
 		/* In a flood, the nearest rank that is missing holds up those behind it. */
@@ -138,10 +143,9 @@ TWR_SHARED verdict await_signals(const twr_port &port, watch watch, bool hasty,
 	}
 }
 
-TWR_SHARED uint32_t read_sent(const twr_port &port, uint32_t doorbell)
+TWR_SHARED const volatile uint32_t *sent_counter(const twr_port &port, uint32_t doorbell)
 {
-	return *reinterpret_cast<const volatile uint32_t *>(port.sent +
-							    doorbell * port.sent_stride);
+	return reinterpret_cast<const volatile uint32_t *>(port.sent + doorbell * port.sent_stride);
 }
 
 /*
@@ -158,7 +162,7 @@ TWR_SHARED void await_sent(const twr_port &port, uint64_t call, uint32_t doorbel
 		return;
 #pragma unroll 1
 	for (uint32_t polls = 1;
-	     __builtin_expect(static_cast<int32_t>(rung - read_sent(port, doorbell)) > 0, 0);
+	     __builtin_expect(static_cast<int32_t>(rung - *sent_counter(port, doorbell)) > 0, 0);
 	     polls++) {
 		if (polls % TWR_DEVICE_POLLS)
 			continue;

@@ -39,28 +39,58 @@ TWR_SHARED void write_packed_orders(const place &place, const lane &lane)
 	}
 }
 
+TWR_SHARED bool has_moves(const place &place, uint32_t stage)
+{
+	return place.schedule.stages[stage].moves != place.schedule.stages[stage + 1].moves;
+}
+
+/* A step for which nothing was staged needs no fence. */
+TWR_SHARED bool is_unfenced(const place &place)
+{
+	return !place.plan.packed && place.work.launch.port.unfenced &&
+	       !has_moves(place, place.stage);
+}
+
+TWR_SHARED bool ends_lane(const place &place, uint32_t stage)
+{
+	return stage == place.schedule.steps && place.chunk + place.plan.lanes >= place.plan.chunks;
+}
+
 /*
  * As exchange(), but it moves the lane on. A void step ends an offer as if the lane alone had failed,
  * and has a single call begin anew.
+ *
+ * A lane that ends with no move has no read to hide await_sent() behind. So the wait for the signals
+ * looks too, and tells the block in @sent whether the puts had left.
  */
-TWR_SHARED bool take_step(place &place, lane &lane)
+TWR_SHARED bool take_step(place &place, lane &lane, bool &sent)
 {
 	const twr_work_launch &work = place.work;
-	bool voided = false;
-	bool done = convene(work.launch.port, work.launch.call, lane, [&] {
-		verdict why = ring_and_wait<false>(work.launch, lane.step, place.schedule.floods);
+	const twr_port &port = work.launch.port;
+	bool flood = place.schedule.floods, voided = false;
+	bool done = convene(port, work.launch.call, lane, [&] {
+		uint32_t rung = rung_before<false>(port, twr_step_next(lane.step, flood));
+		bool unfenced = is_unfenced(place);
+		bool counts = threadIdx.x == WARP - 1 && ends_lane(place, place.stage + 1) &&
+			      !has_moves(place, place.stage + 1);
 
+		if (unfenced && threadIdx.x == 0)
+			ring_unfenced(port, lane.step.lane, rung);
+		verdict why = ring_and_wait<false>(work.launch, lane.step, flood, unfenced, counts);
+
+		if (threadIdx.x == WARP - 1)
+			sent = counts && why.counted == rung;
 		lane.failed = voided = TWR_REASON_CAUSE(why.reason) == TWR_CAUSE_DISAGREED &&
 				       twr_voids_step(&work.fusion, work.launch.call,
 						      work.launch.plan.lanes, why.seen);
 		return voided ? verdict{} : why;
 	});
 
-	place.step = lane.step = twr_step_next(lane.step, place.schedule.floods);
+	place.step = lane.step = twr_step_next(lane.step, flood);
 	place.stage = done ? place.stage + 1 : 0;
 	if (done || work.fusion.role == TWR_ROLE_OFFER || !__syncthreads_or(voided))
 		return done;
-	lane.failed = load_state(work.launch.port.state->failed);
+	lane.failed = load_state(port.state->failed);
 	open_span(work.launch); /* to keep count with the ranks that made an offer */
 	return true;
 }
@@ -70,16 +100,18 @@ TWR_SHARED void run_chunk(place place, lane &lane)
 {
 	const twr_launch &launch = place.work.launch;
 	const twr_plan &plan = place.plan;
+	__shared__ bool sent;
 
 #pragma unroll 1
 	for (;;) {
 		bool last = place.stage == place.schedule.steps;
 
 		if (!last && !plan.packed) {
-			write_orders(launch, place.schedule, plan, lane, place.chunk, place.stage);
-		} else if (last && place.chunk + plan.lanes >= plan.chunks) {
+			write_orders(launch, place.schedule, plan, lane, place.chunk, place.stage,
+				     is_unfenced(place));
+		} else if (ends_lane(place, place.stage)) {
 			admit_next_kernel(launch.port);
-			if (!lane.failed)
+			if (!lane.failed && !sent)
 				await_steps_sent<false>(launch, lane.step);
 		}
 		if (!__any_sync(WHOLE_WARP, lane.failed))
@@ -88,7 +120,7 @@ TWR_SHARED void run_chunk(place place, lane &lane)
 			lane.failed = __syncthreads_or(lane.failed);
 		if (plan.packed && !last)
 			write_packed_orders(place, lane);
-		if (last || !take_step(place, lane))
+		if (last || !take_step(place, lane, sent))
 			return;
 	}
 }

@@ -8,6 +8,8 @@
 
 /* Enough loads in flight for a lane. Few lanes or packed ones get twice as many, to hide latency. */
 #define MOVING_WARPS 8U
+/* Such a slice is one vector for each thread of a warp. */
+#define LEAST_SHIFT 9U
 
 /* One warp more than the data needs is free to write the requests. */
 static unsigned int threads_for(unsigned int bytes, unsigned int most)
@@ -82,25 +84,38 @@ static bool shape_decode(struct twr_shape *shape, const struct twr_work *work, u
 	return true;
 }
 
-/* A warp for each slice of the stage that has the most. */
-static void shape_schedule(struct twr_shape *shape, const struct twr_work *work)
+/* The slices of the stage that has the most. */
+static unsigned int most_slices(const struct twr_work *work, unsigned int shift)
 {
 	const struct twr_schedule *schedule = work->schedule;
-	unsigned int most = MOVING_WARPS
-			    << (work->plan.packed || work->plan.lanes <= TWR_MAX_LANES / 2);
-	unsigned int warps = 2;
+	unsigned int most = 0;
 
-	for (unsigned int stage = 0; stage <= schedule->steps && warps < most; stage++) {
+	for (unsigned int stage = 0; stage <= schedule->steps; stage++) {
 		unsigned int slices = 0;
 
 		for (unsigned int i = schedule->stages[stage].moves;
 		     i < schedule->stages[stage + 1].moves; i++)
 			slices += 1 + ((work->plan.piece - 1) >>
-				       twr_move_shift(&work->plan, schedule->moves[i]));
-		while (warps <= slices && warps < most)
-			warps *= 2;
+				       twr_move_shift(&work->plan, schedule->moves[i], shift));
+		most = MAX(most, slices);
 	}
-	shape->kernel = TWR_KERNEL_SCHEDULE;
+	return most;
+}
+
+/* A warp for each slice, and one to spare. Short slices end sooner, as long as each has its own. */
+static void shape_schedule(struct twr_shape *shape, const struct twr_work *work)
+{
+	const struct twr_plan *plan = &work->plan;
+	unsigned int most = MOVING_WARPS << (plan->packed || plan->lanes <= TWR_MAX_LANES / 2);
+	unsigned int warps = 2, slices;
+
+	shape->most_shift = LEAST_SHIFT;
+	while ((slices = most_slices(work, shape->most_shift)) >= most &&
+	       shape->most_shift < twr_slice_shift(1))
+		shape->most_shift++;
+	while (warps <= slices && warps < most)
+		warps *= 2;
+	shape->kernel = plan->packed || plan->rows ? TWR_KERNEL_SCHEDULE : TWR_KERNEL_BATCH;
 	shape->threads = warps * TWR_WARP;
 	shape->shared_bytes = warps * TWR_WARP_TILE;
 }

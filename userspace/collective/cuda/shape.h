@@ -22,8 +22,8 @@ enum twr_kernel {
 	TWR_KERNEL_STAGED = 2 * TWR_KERNEL_TAGGED, /* for bf16, fp16 and fp32 */
 	TWR_KERNEL_BRIEF_STAGED = TWR_KERNEL_STAGED + 3, /* likewise */
 	TWR_KERNEL_NORM = TWR_KERNEL_BRIEF_STAGED + 3,
-	TWR_KERNEL_SCHEDULE,
-	TWR_KERNEL_BATCH,
+	TWR_KERNEL_SCHEDULE, /* runs any work */
+	TWR_KERNEL_BATCH, /* is quicker, but takes none that is packed or has rows */
 	TWR_KERNEL_PIPE,
 	TWR_KERNELS,
 };
@@ -35,6 +35,7 @@ struct twr_shape {
 	unsigned int shared_bytes;
 	unsigned int slice, span; /* for staged; see struct twr_launch */
 	unsigned int mover_rows; /* for tagged; likewise */
+	unsigned int most_shift; /* for a schedule; see struct twr_work_launch */
 	unsigned int paced_bytes; /* the wire's work that each lane lets pass for each before it */
 };
 

@@ -50,16 +50,6 @@ TWR_SHARED uint4 load_input(const twr_launch &launch, mover mover, uint32_t inde
 	return load_words(launch.in + at, VECTOR, 0);
 }
 
-/* This and load_group() access each 8-byte word whole. */
-TWR_SHARED void store_words(void *address, uint4 vector)
-{
-	asm volatile("{ .reg .b64 a, b; mov.b64 a, {%1, %2}; mov.b64 b, {%3, %4};"
-		     "st.relaxed.sys.global.v2.b64 [%0], {a, b}; }"
-		     :
-		     : "l"(address), "r"(vector.x), "r"(vector.y), "r"(vector.z), "r"(vector.w)
-		     : "memory");
-}
-
 /* Tags the warp's vectors, and stores them as a group of the send piece @index. */
 TWR_SHARED void stage(const twr_port &port, const lane &lane, mover mover, uint32_t index,
 		      uint4 vector)
@@ -77,6 +67,7 @@ TWR_SHARED void stage(const twr_port &port, const lane &lane, mover mover, uint3
 			    { (vector.x & ~1U) | tag, vector.y, (vector.z & ~1U) | tag, vector.w });
 }
 
+/* It reads each 8-byte word whole. */
 TWR_SHARED uint4 load_group(const char *address)
 {
 	uint4 vector;
@@ -178,7 +169,7 @@ TWR_SHARED uint32_t look_for_signals(const twr_launch &launch, twr_step step, ui
 	wait_until(start + SIGNAL_LAG);
 #pragma unroll 1
 	for (; misses < LOOKS; misses++) {
-		uint32_t sent = unsent ? read_sent(port, step.lane) : rung;
+		uint32_t sent = unsent ? *sent_counter(port, step.lane) : rung;
 
 		if (watch.awaited)
 			watch.awaited = !twr_device_test(signal, watch.value);
@@ -233,42 +224,27 @@ TWR_SHARED twr_request request_of(const Argument &argument, const twr_launch &la
 }
 
 /*
- * The first warp writes the step's requests, a quarter by each thread, so that each is one write
- * to host memory. In a primed slot they are unfenced, and the first thread rings and returns true.
+ * The first warp writes the step's requests. In a primed slot they are unfenced, and the first
+ * thread rings and returns true.
  */
 template <bool MESH, bool SCATTER, typename Argument>
 TWR_SHARED bool submit(const Argument &argument, const twr_launch &launch, const lane &lane,
 		       bool primed)
 {
-	const twr_ring_view &ring = launch.port.ring;
-	uint32_t first = rung_before<MESH>(launch.port, lane.step), quarter = threadIdx.x % 4;
+	uint32_t first = rung_before<MESH>(launch.port, lane.step);
 	uint32_t rung = rung_before<MESH>(launch.port, twr_step_next(lane.step, !MESH));
-	uint32_t invert = -static_cast<uint32_t>(primed);
 	bool rings = primed && !lane.failed && !lane.overlaps && threadIdx.x == 0;
 
-#pragma unroll 1
-	for (uint32_t index = threadIdx.x / 4; index < rung - first && !lane.failed;
-	     index += WARP / 4) {
+	write_requests(launch.port, lane, first, rung - first, primed, [&](uint32_t index) {
 		twr_request request = request_of<MESH, SCATTER>(argument, launch, lane.step, index);
-		uint4 quarters[4], own;
 
 		/* Where all puts have one source, the first holds back the others. */
 		if (primed && (SCATTER || index == 0))
 			request.flags = twr_tag(lane.step.number) ? TWR_PUT_ODD : TWR_PUT_EVEN;
-		memcpy(quarters, &request, sizeof(request));
-		own = quarter & 2 ? (quarter & 1 ? uint4(quarters[3]) : uint4(quarters[2])) :
-				    (quarter & 1 ? uint4(quarters[1]) : uint4(quarters[0]));
-		store_words(reinterpret_cast<uint4 *>(
-				    &ring.requests[lane.step.lane * ring.depth +
-						   ((first + index) & (ring.depth - 1))]) +
-				    quarter,
-			    { own.x ^ invert, own.y ^ invert, own.z ^ invert, own.w ^ invert });
-	}
+		return request;
+	});
 	if (rings)
-		asm volatile("st.relaxed.sys.global.u32 [%0], %1;"
-			     :
-			     : "l"(&ring.doorbells[lane.step.lane]), "r"(rung)
-			     : "memory");
+		ring_unfenced(launch.port, lane.step.lane, rung);
 	return rings;
 }
 

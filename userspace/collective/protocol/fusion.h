@@ -14,6 +14,7 @@
  * Elsewhere a step is heard only by neighbours. So the ranks *vote* at each call whose root is 0:
  * each says how many calls it would fuse from there. They are fused if all say the same. A short
  * call does not wait for that: the vote takes the lane after its own, and is on the calls that follow.
+ * A rank that would fuse none *refuses*: it floods the zero cell, and reads nobody's ballot.
  */
 #ifndef TWR_FUSION_H
 #define TWR_FUSION_H

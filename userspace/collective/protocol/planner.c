@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/memory.h"
 #include "build.h"
 #include "packed.h"
 #include "tagged.h"
@@ -68,6 +69,18 @@ static void add_choice(struct twr_planner *planner, unsigned int rank,
 	}
 }
 
+static void add_refusal(struct twr_planner *planner)
+{
+	struct twr_schedule *refusal = &planner->schedules[planner->schedule_count++];
+
+	*refusal = *planner->choices[TWR_COLLECTIVE_ALL_GATHER][TWR_ALGO_ONESHOT].schedules;
+	twr_for_each(stage, refusal->stages, TWR_LENGTH(refusal->stages))
+		stage->moves = 0;
+	twr_for_each(cargo, refusal->cargoes, TWR_LENGTH(refusal->cargoes))
+		cargo->from = TWR_ZERO_CELL;
+	planner->refusal = refusal;
+}
+
 struct twr_planner *twr_planner_create(const struct twr_topology *topology, unsigned int rank,
 				       enum twr_algo algo)
 {
@@ -86,6 +99,8 @@ struct twr_planner *twr_planner_create(const struct twr_topology *topology, unsi
 	for (int collective = 1; planner && collective < TWR_PLANNED_COLLECTIVES; collective++)
 		for (int each = 0; each < TWR_ALGO_BY_SIZE; each++)
 			add_choice(planner, rank, collective, each, all);
+	if (planner)
+		add_refusal(planner);
 	free(all);
 	return planner;
 }

@@ -26,14 +26,15 @@ struct twr_planner {
 		struct twr_schedule *schedules; /* by root, if it has one; NULL if there is none */
 		struct twr_effort effort;
 	} choices[TWR_PLANNED_COLLECTIVES][TWR_ALGO_BY_SIZE];
+	struct twr_schedule *refusal; /* in place of a vote's flood; see fusion.h */
 	unsigned int schedule_count;
-	struct twr_schedule schedules[]; /* of all the choices */
+	struct twr_schedule schedules[]; /* all of the above */
 };
 
 /* Two of the collectives have a schedule for each root. */
 static inline size_t twr_most_schedules(unsigned int ranks)
 {
-	return (size_t)(TWR_PLANNED_COLLECTIVES + 2 * ranks) * TWR_ALGO_BY_SIZE;
+	return (size_t)(TWR_PLANNED_COLLECTIVES + 2 * ranks) * TWR_ALGO_BY_SIZE + 1;
 }
 
 /* NULL without memory. It starts with the default model. */

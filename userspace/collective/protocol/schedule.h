@@ -67,6 +67,8 @@ struct twr_move {
 	struct twr_block block;
 };
 
+#define TWR_ZERO_CELL 0xffU /* in no slot: 8 bytes that are always zero, and need no move */
+
 /* What some cells of a put are. All but the last travel whole. */
 struct twr_cargo {
 	uint8_t from; /* the first cell, in the send slot */

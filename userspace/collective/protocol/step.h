@@ -123,7 +123,9 @@ TWR_SHARED struct twr_request twr_order_request(const struct twr_wire *wire,
 	}
 	if (order.kind == TWR_ORDER_PUT) {
 		request.src_region = wire->send_region;
-		request.src_offset = twr_give_offset(wire, plan, step, cargo.from);
+		request.src_offset = cargo.from == TWR_ZERO_CELL ?
+					     TWR_ZERO_OFFSET :
+					     twr_give_offset(wire, plan, step, cargo.from);
 		signal.number = step.number;
 	}
 	request.signal_offset = twr_signal_offset(signal, order.origin);

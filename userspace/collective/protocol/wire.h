@@ -97,7 +97,8 @@ struct twr_failure {
 };
 
 /*
- * The send region, which no peer can write:   a struct twr_failure, pieces[lane][slot][index], pipes
+ * The send region, which no peer can write:   a struct twr_failure, the zero cell,
+ *                                             pieces[lane][slot][index], pipes
  * The receive region, exported as slot 0:     hellos[rank], signals[lane][slot][rank],
  *                                             pieces[lane][slot][neighbour],
  *                                             floods[lane][slot][rank], pipes
@@ -105,6 +106,7 @@ struct twr_failure {
  */
 #define TWR_RECEIVE_SLOT 0U
 #define TWR_SIGNAL_ROW ((uint32_t)(TWR_MAX_RANKS * sizeof(struct twr_signal)))
+#define TWR_ZERO_OFFSET ((uint32_t)sizeof(struct twr_failure))
 #define TWR_SEND_START TWR_PIECE_ALIGN
 #define TWR_RECEIVE_START ((1 + TWR_MAX_LANES * TWR_SLOTS) * TWR_SIGNAL_ROW)
 
