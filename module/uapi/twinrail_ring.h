@@ -38,6 +38,7 @@
  *   every bit inverted, and the engine waits until none of its eight words is zero. A request with
  *   a word of all ones must therefore be written as it is, and rung with step 2.
  * - The put has TWR_PUT_EVEN or TWR_PUT_ODD, and no word of its source had that parity before.
+ *   It needs neither if the producer has not written its source since it last took step 2.
  */
 #ifndef TWINRAIL_RING_H
 #define TWINRAIL_RING_H

@@ -23,7 +23,7 @@
  *   k shows that it has finished with flood k - 1, and so have the engines on the way to it.
  * - Every call begins with a step on lane 0, so ranks that disagree find out there.
  *
- * tests/checker proves these for every schedule.
+ * tests/checker proves these for every schedule. A vote's refusal has the steps of an all-gather.
  */
 #ifndef TWR_SCHEDULE_H
 #define TWR_SCHEDULE_H
