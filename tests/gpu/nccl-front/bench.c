@@ -37,6 +37,7 @@
 #define INPUT_BYTES (LARGEST + 256 * SHIFT)
 #define BUDGET_NS (60 * TWR_NS_PER_MS)
 #define LEAST_SAMPLES 21U
+#define STUCK_S 30
 
 #define CU(...)                                          \
 	do {                                             \
@@ -114,6 +115,7 @@ static struct shared {
 static int ranks;
 static size_t most_bytes;
 static uint16_t *inputs[MOST_RANKS], *sums;
+static char stuck[128]; /* what to say at the alarm */
 
 static void require(int result, const char *name)
 {
@@ -291,11 +293,30 @@ static void make_calls(struct rank *rank, const struct path *path, const struct 
 		require(make_call(rank, path, series), collective_names[series->collective]);
 }
 
+static void give_up(int number)
+{
+	(void)number;
+	(void)!write(STDERR_FILENO, stuck, strlen(stuck));
+	_exit(1);
+}
+
+/* Neither the front nor NCCL has a time-out. Rank 0 is held up whenever any rank is. */
+static void set_alarm(const struct rank *rank, const struct path *path, const struct series *series)
+{
+	if (rank->number)
+		return;
+	snprintf(stuck, sizeof(stuck), "stuck for %d s in or after: %s %zu %s %s\n", STUCK_S,
+		 collective_names[series->collective], series->bytes,
+		 series->graph ? "graph" : "eager", way_names[path - rank->paths]);
+	alarm(STUCK_S);
+}
+
 /* The time for a sample's calls on the slower rank. */
 static uint64_t sample(struct rank *rank, const struct path *path, const struct series *series)
 {
 	uint64_t start, slowest = 0;
 
+	set_alarm(rank, path, series);
 	meet_closely();
 	start = twr_monotonic_ns();
 	if (series->graph)
@@ -495,6 +516,7 @@ int main(int argc, char **argv)
 		     MOST_RANKS);
 	most_bytes = strtoul(argv[2], NULL, 10);
 	setlinebuf(stdout); /* NCCL's warnings go there too */
+	signal(SIGALRM, give_up);
 	make_data();
 	share();
 	if (copies == ranks)
