@@ -48,9 +48,9 @@ static void put_unfenced(struct end *end, const struct path *path, uint32_t step
 {
 	uint64_t *source = (uint64_t *)(end->outbox.bytes + request.src_offset);
 	uint64_t *place = (uint64_t *)&path->view.requests[step % SHALLOW], words[REQUEST_WORDS];
-	size_t count = request.length / sizeof(uint64_t), all = count + REQUEST_WORDS;
+	size_t count = request.flags ? request.length / sizeof(uint64_t) : 0;
+	size_t all = count + REQUEST_WORDS;
 
-	request.flags = tag_of(step) ? TWR_PUT_ODD : TWR_PUT_EVEN;
 	memcpy(words, &request, sizeof(words));
 	__atomic_store_n(path->view.doorbells, step + 1, __ATOMIC_SEQ_CST);
 	if (__atomic_load_n(&path->view.header->flags, __ATOMIC_SEQ_CST) & TWR_RING_ASLEEP)
@@ -103,6 +103,8 @@ bool unfenced_step(struct end *end, const struct path *path, uint32_t step, bool
 	const struct twr_signal *signal = signal_at(end, step % 2);
 	bool primed = step % RUN >= 2;
 
+	if (primed)
+		request.flags = tag_of(step) ? TWR_PUT_ODD : TWR_PUT_EVEN;
 	(primed ? put_unfenced : put_fenced)(end, path, step, request, stop ? STOP : 0);
 	if (!primed)
 		OK(twr_signal_wait(path->channel, signal, step + 1, PATIENCE_MS));
@@ -126,6 +128,23 @@ static void unfenced_puts(struct end *end)
 	OK(twr_ring_flush(path.ring, 0, 0, PATIENCE_MS));
 }
 
+/* As in a step for which nothing is staged: bare signals, and puts of a word that never changes. */
+static void unfenced_puts_without_tags(struct end *end)
+{
+	struct path path = unfenced_connect(end);
+
+	*(uint64_t *)end->outbox.bytes = word_of(end->side, 2, 0);
+	for (uint32_t step = 0; step < 4 * SHALLOW; step++) {
+		size_t length = step % 2 * sizeof(uint64_t);
+
+		put_unfenced(end, &path, step,
+			     request_for(end, &path, 0, length, step % 2, step + 1), 0);
+		OK(twr_signal_wait(path.channel, signal_at(end, step % 2), step + 1, PATIENCE_MS));
+	}
+	OK(twr_ring_flush(path.ring, 0, 0, PATIENCE_MS));
+	CHECK(*(const uint64_t *)end->inbox.bytes == word_of(!end->side, 2, 0));
+}
+
 /* The outbox holds zeros, so the put never leaves. The channel can still be aborted. */
 static void unfenced_put_that_never_comes(struct end *end)
 {
@@ -145,6 +164,7 @@ static void unfenced_put_that_never_comes(struct end *end)
 
 const struct test_case unfenced_cases[] = {
 	{ "unfenced_puts", unfenced_puts, 2 * TAGGED_SLOT, NAMED_IN_LAB },
+	{ "unfenced_puts_without_tags", unfenced_puts_without_tags, 0, NAMED_IN_LAB },
 	{ "unfenced_put_that_never_comes", unfenced_put_that_never_comes, 0, NAMED_IN_LAB },
 	{ 0 },
 };

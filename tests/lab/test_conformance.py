@@ -8,7 +8,7 @@ import pytest
 TOKENS = itertools.count(1)
 # The second can make the calls that the first makes on /dev/twinrail.
 PROGRAMS = {"kernel": "twinrail-conformance", "verbs": "twinrail-conformance-internal"}
-UNFENCED = ["unfenced_puts", "unfenced_put_that_never_comes"]
+UNFENCED = ["unfenced_puts", "unfenced_puts_without_tags", "unfenced_put_that_never_comes"]
 NOT_FOR_VERBS = "the_device_refuses_a_child # SKIP"
 
 
