@@ -94,7 +94,7 @@ TWR_SHARED void write_puts(const twr_launch &launch, const lane &lane, bool scat
 						  scatter ? index : 0, length_for(index)));
 }
 
-/* It writes each 8-byte word whole. */
+/* No reader sees a part of an 8-byte word that this stores. */
 TWR_SHARED void store_words(void *address, uint4 vector)
 {
 	asm volatile("{ .reg .b64 a, b; mov.b64 a, {%1, %2}; mov.b64 b, {%3, %4};"
@@ -195,19 +195,19 @@ TWR_SHARED watch watch_step(const twr_launch &launch, twr_step step, bool flood,
 }
 
 /*
- * On a mesh, calls are compared only once all have come, as on the CPU. A thread that @counts
- * watches the lane's sent counter too.
+ * On a mesh, calls are compared only once all have come, as on the CPU. With @watches_sent, a
+ * thread also reads the lane's sent counter, into its verdict.
  */
 template <bool MESH>
 TWR_SHARED verdict ring_and_wait(const twr_launch &launch, twr_step step, bool flood,
-				 bool rung = false, bool counts = false)
+				 bool rung = false, bool watches_sent = false)
 {
 	const twr_port &port = launch.port;
 	const twr_wire *wire = &port.wire;
 	watch watch = watch_step<MESH>(launch, step, flood, threadIdx.x);
 	verdict why;
 
-	watch.counter = counts ? sent_counter(port, step.lane) : nullptr;
+	watch.counter = watches_sent ? sent_counter(port, step.lane) : nullptr;
 	if (threadIdx.x == 0) {
 		if (!rung)
 			twr_device_ring(port.ring, step.lane,

@@ -71,7 +71,7 @@ struct twr_work_launch {
 	uint64_t in_rows, out_rows;
 	uint64_t *received;
 	struct twr_fusion fusion;
-	uint32_t most_shift; /* for twr_move_shift() */
+	uint32_t most_shift; /* no slice of an unpacked move has more than 1 << this bytes */
 };
 
 /* The argument of a kernel that is given one schedule. */
@@ -114,7 +114,7 @@ TWR_SHARED uint32_t twr_slice_shift(uint32_t terms)
 	return 12 - (terms > 1) - (terms > 2) - (terms > 4) - (terms > 8);
 }
 
-/* The same, in any plan. Unless that is packed, it is no more than @most. */
+/* As twr_slice_shift(), in any plan. Unless the plan is packed, the shift is at most @most. */
 TWR_SHARED uint32_t twr_move_shift(const struct twr_plan *plan, struct twr_move move, uint32_t most)
 {
 	uint32_t fitting = twr_slice_shift(twr_count_bits(move.terms));

@@ -46,7 +46,7 @@ TWR_SHARED void pause_ns(uint32_t ns)
 struct verdict {
 	uint64_t reason;
 	uint64_t seen; /* the signal that this thread waited for */
-	uint32_t counted; /* what it last read from its watch's counter */
+	uint32_t counted; /* what this thread last read from its watch's counter */
 };
 
 TWR_SHARED verdict blame(const twr_port &port, twr_cause cause, uint32_t culprit, uint64_t detail)

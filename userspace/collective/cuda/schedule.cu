@@ -61,7 +61,7 @@ TWR_SHARED bool ends_lane(const place &place, uint32_t stage)
  * and has a single call begin anew.
  *
  * A lane that ends with no move has no read to hide await_sent() behind. So the wait for the signals
- * looks too, and tells the block in @sent whether the puts had left.
+ * reads the sent counter too, and tells the block in @sent whether the puts had left.
  */
 TWR_SHARED bool take_step(place &place, lane &lane, bool &sent)
 {
@@ -71,15 +71,16 @@ TWR_SHARED bool take_step(place &place, lane &lane, bool &sent)
 	bool done = convene(port, work.launch.call, lane, [&] {
 		uint32_t rung = rung_before<false>(port, twr_step_next(lane.step, flood));
 		bool unfenced = is_unfenced(place);
-		bool counts = threadIdx.x == WARP - 1 && ends_lane(place, place.stage + 1) &&
-			      !has_moves(place, place.stage + 1);
+		bool watches_sent = threadIdx.x == WARP - 1 && ends_lane(place, place.stage + 1) &&
+				    !has_moves(place, place.stage + 1);
 
 		if (unfenced && threadIdx.x == 0)
 			ring_unfenced(port, lane.step.lane, rung);
-		verdict why = ring_and_wait<false>(work.launch, lane.step, flood, unfenced, counts);
+		verdict why =
+			ring_and_wait<false>(work.launch, lane.step, flood, unfenced, watches_sent);
 
 		if (threadIdx.x == WARP - 1)
-			sent = counts && why.counted == rung;
+			sent = watches_sent && why.counted == rung;
 		lane.failed = voided = TWR_REASON_CAUSE(why.reason) == TWR_CAUSE_DISAGREED &&
 				       twr_voids_step(&work.fusion, work.launch.call,
 						      work.launch.plan.lanes, why.seen);

@@ -8,7 +8,7 @@
 
 /* Enough loads in flight for a lane. Few lanes or packed ones get twice as many, to hide latency. */
 #define MOVING_WARPS 8U
-/* Such a slice is one vector for each thread of a warp. */
+/* The shortest slice has 1 << LEAST_SHIFT bytes: one vector for each thread of a warp. */
 #define LEAST_SHIFT 9U
 
 /* One warp more than the data needs is free to write the requests. */
@@ -84,13 +84,14 @@ static bool shape_decode(struct twr_shape *shape, const struct twr_work *work, u
 	return true;
 }
 
-/* The slices of the stage that has the most. */
-static unsigned int most_slices(const struct twr_work *work, unsigned int shift)
+/* Counts the slices of the stage that has the most, or of the first that has @enough. */
+static unsigned int most_slices(const struct twr_work *work, unsigned int shift,
+				unsigned int enough)
 {
 	const struct twr_schedule *schedule = work->schedule;
 	unsigned int most = 0;
 
-	for (unsigned int stage = 0; stage <= schedule->steps; stage++) {
+	for (unsigned int stage = 0; stage <= schedule->steps && most < enough; stage++) {
 		unsigned int slices = 0;
 
 		for (unsigned int i = schedule->stages[stage].moves;
@@ -102,7 +103,7 @@ static unsigned int most_slices(const struct twr_work *work, unsigned int shift)
 	return most;
 }
 
-/* A warp for each slice, and one to spare. Short slices end sooner, as long as each has its own. */
+/* A block has a warp for each slice, and one to spare. Slices are as short as that allows. */
 static void shape_schedule(struct twr_shape *shape, const struct twr_work *work)
 {
 	const struct twr_plan *plan = &work->plan;
@@ -110,7 +111,7 @@ static void shape_schedule(struct twr_shape *shape, const struct twr_work *work)
 	unsigned int warps = 2, slices;
 
 	shape->most_shift = LEAST_SHIFT;
-	while ((slices = most_slices(work, shape->most_shift)) >= most &&
+	while ((slices = most_slices(work, shape->most_shift, most)) >= most &&
 	       shape->most_shift < twr_slice_shift(1))
 		shape->most_shift++;
 	while (warps <= slices && warps < most)

@@ -22,8 +22,8 @@ enum twr_kernel {
 	TWR_KERNEL_STAGED = 2 * TWR_KERNEL_TAGGED, /* for bf16, fp16 and fp32 */
 	TWR_KERNEL_BRIEF_STAGED = TWR_KERNEL_STAGED + 3, /* likewise */
 	TWR_KERNEL_NORM = TWR_KERNEL_BRIEF_STAGED + 3,
-	TWR_KERNEL_SCHEDULE, /* runs any work */
-	TWR_KERNEL_BATCH, /* is quicker, but takes none that is packed or has rows */
+	TWR_KERNEL_SCHEDULE, /* for a work that is packed or has rows */
+	TWR_KERNEL_BATCH, /* for any other works, one or several */
 	TWR_KERNEL_PIPE,
 	TWR_KERNELS,
 };

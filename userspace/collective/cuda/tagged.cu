@@ -67,7 +67,7 @@ TWR_SHARED void stage(const twr_port &port, const lane &lane, mover mover, uint3
 			    { (vector.x & ~1U) | tag, vector.y, (vector.z & ~1U) | tag, vector.w });
 }
 
-/* It reads each 8-byte word whole. */
+/* This load takes each 8-byte word whole. */
 TWR_SHARED uint4 load_group(const char *address)
 {
 	uint4 vector;

@@ -26,7 +26,7 @@ struct twr_planner {
 		struct twr_schedule *schedules; /* by root, if it has one; NULL if there is none */
 		struct twr_effort effort;
 	} choices[TWR_PLANNED_COLLECTIVES][TWR_ALGO_BY_SIZE];
-	struct twr_schedule *refusal; /* in place of a vote's flood; see fusion.h */
+	struct twr_schedule *refusal; /* the vote of a rank that fuses nothing; see fusion.h */
 	unsigned int schedule_count;
 	struct twr_schedule schedules[]; /* all of the above */
 };
