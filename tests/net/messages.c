@@ -83,6 +83,7 @@ static void a_full_window_matches_in_order(void)
 			CHECK(holds(connection.bytes + i * STEP, size_of(base + i), base + i));
 		}
 	}
+	meet(); /* once the sender has closed, the receiver's extra post would be an error */
 	close_connection(&connection);
 }
 
