@@ -250,14 +250,20 @@ def test_the_first_failure_stops_all_and_gives_its_status(ring, end, status):
 
 
 def test_a_stop_reaches_a_late_orphan_and_spares_a_traps_cleaning(ring):
-    late = "trap 'touch asked; exit' TERM; touch begun; sleep 600 & wait"
-    clean = "touch $( (sleep 0.2 && echo cleaned) & )"
-    trap = f'{clean}; sh -c "{late}" & until [ -e begun ]; do :; done; exit'
-    script = 'trap "$0" TERM; echo $$ >command.pid; sleep 600 & wait'
-    job = ring.start("--on", "a", "--", "sh", "-c", script, trap)
+    # A shell's child loses a trapped signal that comes before its exec, so each says when it runs.
+    (ring.folder / "a/idle").write_text('echo $$ >"$1.pid"; exec sleep 600')
+    late = "trap 'touch asked; exit' TERM; sh idle late & wait"
+    clean = "touch $( (sleep 0.5 && echo cleaned) & )"
+    trap = f'{clean}; sh -c "{late}" & until [ -e late.pid ]; do :; done; exit'
+    job = ring.start("--on", "a", "--", "sh", "-c", 'trap "$0" TERM; sh idle command & wait', trap)
     ring.pid("a", "command")
+    # With these, listing /proc takes more than one read, and a trap can fork between them.
+    crowd = [subprocess.Popen(["true"]) for _ in range(1500)]
     job.terminate()
-    assert finish(job)[0] == 143
+    status = finish(job)[0]
+    for process in crowd:
+        process.wait()
+    assert status == 143
     assert (ring.folder / "a/cleaned").exists() and (ring.folder / "a/asked").exists()
 
 

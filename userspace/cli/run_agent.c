@@ -120,35 +120,37 @@ static bool reap(struct agent *agent)
 }
 
 /* A process group would miss those that have left it, as torchrun's workers do. */
-static void signal_descendants(int number, struct twr_words *signalled)
+static void list_descendants(struct twr_words *pids)
 {
 	DIR *all = opendir("/proc");
 
-	twr_words_free(signalled);
+	twr_words_free(pids);
 	for (const struct dirent *entry; all && (entry = readdir(all));) {
-		long pid = strtol(entry->d_name, NULL, 10), above = twr_process_parent(pid);
+		long above = twr_process_parent(strtol(entry->d_name, NULL, 10));
 
 		while (above > 1 && above != getpid())
 			above = twr_process_parent(above);
-		if (above == getpid() && !kill((pid_t)pid, number))
-			twr_words_add(signalled, entry->d_name);
+		if (above == getpid())
+			twr_words_add(pids, entry->d_name);
 	}
 	if (all)
 		closedir(all);
 }
 
-static bool any_lives(const struct twr_words *pids)
+/* Returns whether any was there to get it. */
+static bool signal_each(const struct twr_words *pids, int number)
 {
-	twr_for_each_word(pid, pids) {
-		if (!kill((pid_t)strtol(*pid, NULL, 10), 0))
-			return true;
-	}
-	return false;
+	bool any = false;
+
+	twr_for_each_word(pid, pids)
+		any |= !kill((pid_t)strtol(*pid, NULL, 10), number);
+	return any;
 }
 
 /*
  * Signal 0 only waits. The others are repeated, since a process may fork meanwhile. SIGTERM comes
  * again only when all that got it have ended, for their traps may start processes to clean up.
+ * For the same reason, the list is whole before the first of them is signalled.
  */
 static bool end_processes(struct agent *agent, int number)
 {
@@ -158,8 +160,10 @@ static bool end_processes(struct agent *agent, int number)
 	while (reap(agent)) {
 		if (!twr_deadline_left(deadline))
 			return false;
-		if (number == SIGKILL || (number && !any_lives(&signalled)))
-			signal_descendants(number, &signalled);
+		if (number == SIGKILL || (number && !signal_each(&signalled, 0))) {
+			list_descendants(&signalled);
+			signal_each(&signalled, number);
+		}
 		usleep(LOOK_US);
 	}
 	return true;
