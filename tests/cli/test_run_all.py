@@ -128,9 +128,9 @@ def test_arguments_arrive_as_typed_and_no_shell_sees_them(ring):
         )
 
 
-def heed_the_keyboard():
-    """A script that runs the tests in the background has these ignored."""
-    for number in signal.SIGINT, signal.SIGQUIT:
+def heed_the_terminal():
+    """Tests that run in a script's background, or under nohup, have these ignored."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         signal.signal(number, signal.SIG_DFL)
 
 
@@ -145,7 +145,7 @@ def test_each_command_gets_what_plain_run_gives_with_our_folder_and_path(ring):
         'PATH=$CLUSTER/bin:/usr/bin:/bin TWINRAIL_LOG=0 exec sh -c "$1"'
     )
     env = {"PATH": f"{ring.folder}/tools:{ring.env('c')['PATH']}", "TWINRAIL_LOG": "1"}
-    options = {"env": env, "cwd": "tools", "preexec_fn": heed_the_keyboard}
+    options = {"env": env, "cwd": "tools", "preexec_fn": heed_the_terminal}
     plain = ring.run("--", "tool", **options)[1].splitlines()
     there = by_node(ring.run("--on", "a", "--", "tool", **options)[1])["a"]
     differing = {line.partition(b"=")[0] for line in set(plain) - set(there)}
@@ -278,8 +278,9 @@ def test_a_missing_program_gives_127(ring):
 
 
 def test_keep_going_lets_the_others_finish(ring):
-    script = "[ {rank} != 1 ] || exit 5; sleep 0.5; echo done; [ {rank} != 2 ]"
-    status, out, said = ring.run("--all", "--keep-going", "--", "sh", "-c", script)
+    first = "[ {rank} != 1 ] || { : >../failing; exit 5; }"
+    later = "until [ -e ../failing ]; do sleep 0.05; done; sleep 1; echo done; [ {rank} != 2 ]"
+    status, out, said = ring.run("--all", "--keep-going", "--", "sh", "-c", f"{first}; {later}")
     assert (status, sorted(by_node(out))) == (5, ["b", "c", "d"])
     assert "a: rank 1 exited with status 5\n" in said and "d: rank 2" in said
 
@@ -293,7 +294,7 @@ def test_what_a_job_that_succeeds_has_left_running_stays(ring):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_here_stops_all(ring, number):
-    job, pids = ring.idle()
+    job, pids = ring.idle(preexec_fn=heed_the_terminal)
     os.killpg(job.pid, number)
     assert finish(job)[0] == (-number if number == signal.SIGKILL else 128 + number)
     until(lambda: not alive(pids), 30 if number == signal.SIGKILL else 0)
@@ -327,6 +328,7 @@ def through_a_relay(ring, node):
 def test_a_closed_connection_stops_both_sides(ring):
     connection = through_a_relay(ring, "d")
     job, pids = ring.idle()
+    os.kill(ring.pid("d", "ssh"), signal.SIGSTOP)  # or it could still pass on the agent's stop
     for pid in connection():
         os.kill(pid, signal.SIGKILL)
     assert finish(job)[::2] == (1, "twinrail: d: the connection was lost")
