@@ -429,11 +429,29 @@ static void sweep(struct rank *rank, enum collective collective)
 	}
 }
 
+/*
+ * NCCL has just changed CUDA's stack limit. If two threads then make their first launches at once,
+ * one's kernel may not start until the other's has ended.
+ */
+static void start_in_turn(struct rank *rank)
+{
+	const struct series first = { .collective = ALL_REDUCE, .bytes = 4, .calls = 1 };
+
+	for (int turn = 0; turn < ranks; turn++) {
+		meet();
+		set_alarm(rank, &rank->paths[FRONT], &first);
+		if (turn == rank->number)
+			make_calls(rank, &rank->paths[FRONT], &first);
+	}
+	CU(cuStreamSynchronize, rank->stream);
+}
+
 static void *run_rank(void *argument)
 {
 	struct rank *rank = argument;
 
 	set_up(rank);
+	start_in_turn(rank);
 	for (enum collective collective = 0; collective < COLLECTIVES; collective++)
 		if (collective != ALL_TO_ALL || rank->paths[PLUGIN].all_to_all)
 			sweep(rank, collective);
