@@ -430,8 +430,8 @@ static void sweep(struct rank *rank, enum collective collective)
 }
 
 /*
- * NCCL has just changed CUDA's stack limit. If two threads then make their first launches at once,
- * one's kernel may not start until the other's has ended.
+ * With NCCL_SET_STACK_SIZE, making a communicator changes CUDA's stack limit. If two threads then
+ * make their first launches at once, one's kernel may not start until the other's has ended.
  */
 static void start_in_turn(struct rank *rank)
 {
