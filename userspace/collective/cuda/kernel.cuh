@@ -15,7 +15,7 @@
 #define SCHEDULE_REGISTERS 128
 #endif
 
-/* Begins twr_<name>, whose one argument is a @Type called @argument. shape.c has the names. */
+/* Begins twr_<name>, whose one argument is a @Type called @argument. kernels.c has the names. */
 #define KERNEL(name, registers, Type, argument)           \
 	extern "C" __global__ void __maxnreg__(registers) \
 		twr_##name(const __grid_constant__ Type argument)

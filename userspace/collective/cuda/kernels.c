@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/memory.h"
 #include "lib/domain.h"
 
 /* What lanes are paced by: a 200G port, or on the local backend a share of one GPU's PCIe link. */
@@ -28,7 +29,7 @@ static const struct image {
 	  { "staged_bf16", "staged_fp16", "staged_fp32", "brief_staged_bf16", "brief_staged_fp16",
 	    "brief_staged_fp32" } },
 	{ twr_norm_image, { "norm" } },
-	{ twr_schedule_image, { "schedule", "batch" } },
+	{ twr_schedule_image, { "schedule", "batch", "short_batch" } },
 	{ twr_pipe_image, { "pipe" } },
 };
 
@@ -137,10 +138,7 @@ static struct twr_port port_now(const struct twr_kernels *kernels, const struct 
 	return port;
 }
 
-/*
- * A schedule's largest block takes a whole multiprocessor, and the peers' must fit beside ours. A
- * batch keeps its work behind the tiles.
- */
+/* A schedule's largest block takes a whole multiprocessor, and the peers' must fit beside ours. */
 static struct twr_shape leave_room(const struct twr_kernels *kernels, struct twr_shape shape)
 {
 	if (kernels->crowded && shape.kernel >= TWR_KERNEL_SCHEDULE &&
@@ -148,8 +146,6 @@ static struct twr_shape leave_room(const struct twr_kernels *kernels, struct twr
 		shape.threads /= 2;
 		shape.shared_bytes /= 2;
 	}
-	if (shape.kernel == TWR_KERNEL_BATCH)
-		shape.shared_bytes += sizeof(struct twr_schedule_launch);
 	return shape;
 }
 
@@ -190,34 +186,51 @@ static struct twr_shape describe(const struct twr_kernels *kernels, const struct
 	return shape;
 }
 
-static void add_to_batch(const struct twr_kernels *kernels, const struct twr_comm *comm,
-			 const struct twr_work *work, struct twr_batch_launch *batch)
+/* For the @count works from @work on, which have been described in @all. */
+static int launch_batch(const struct twr_kernels *kernels, const struct twr_comm *comm,
+			const struct twr_work *work, unsigned int count, struct twr_shape shape,
+			union twr_any_launch *all, CUstream stream)
 {
-	batch->schedules[batch->count++] =
-		kernels->schedules + (work->schedule - comm->planner->schedules);
+	struct twr_batch_index *index = &all->batch.index;
+
+	if (count <= TWR_SHORT_BATCH_WORKS) {
+		shape.kernel = TWR_KERNEL_SHORT_BATCH;
+		index = &all->short_batch.index;
+	}
+	*index = (struct twr_batch_index){ 0 };
+	for (unsigned int i = 0; i < count; i++, work = work->next) {
+		index->schedules[i] =
+			kernels->schedules + (work->schedule - comm->planner->schedules);
+		twr_for_each(mask, index->works_of + work->fusion.lane, work->plan.lanes)
+			*mask |= 1U << i;
+	}
+	shape.shared_bytes += sizeof(struct twr_schedule_launch); /* behind the tiles */
+	return launch(kernels, shape, all, stream);
 }
 
 /* No work of a group admits the next kernel, which could take the room of a peer on this GPU. */
-static int launch_batches(const struct twr_kernels *kernels, const struct twr_comm *comm,
-			  const struct twr_work *work, CUstream stream)
+static int launch_group(const struct twr_kernels *kernels, const struct twr_comm *comm,
+			const struct twr_work *work, CUstream stream)
 {
-	struct twr_batch_launch batch;
+	union twr_any_launch all;
 	int error = 0;
 
 	while (work && !error) {
 		struct twr_shape shape = { .kernel = TWR_KERNEL_BATCH, .rows = 1 };
+		const struct twr_work *first = work;
+		unsigned int count;
 
-		for (batch.count = 0; work && batch.count < TWR_BATCH_WORKS; work = work->next) {
-			struct twr_work_launch *argument = &batch.works[batch.count];
+		for (count = 0; work && count < TWR_BATCH_WORKS; count++, work = work->next) {
+			struct twr_work_launch *argument = &all.batch.works[count];
 			struct twr_shape alone = describe(kernels, comm, work, argument);
 
 			shape.blocks = MAX(shape.blocks, work->fusion.lane + alone.blocks);
 			shape.threads = MAX(shape.threads, alone.threads);
 			shape.shared_bytes = MAX(shape.shared_bytes, alone.shared_bytes);
 			argument->launch.port.admits_early = false;
-			add_to_batch(kernels, comm, work, &batch);
 		}
-		error = launch(kernels, leave_room(kernels, shape), &batch, stream);
+		error = launch_batch(kernels, comm, first, count, leave_room(kernels, shape), &all,
+				     stream);
 	}
 	return error;
 }
@@ -231,15 +244,14 @@ int twr_launch_work(const struct twr_kernels *kernels, const struct twr_comm *co
 	int error = 0;
 
 	if (work->next)
-		return launch_batches(kernels, comm, work, stream);
+		return launch_group(kernels, comm, work, stream);
 	shape = leave_room(kernels, describe(kernels, comm, work, &all.work));
-	all.batch.count = 0;
-	if (shape.kernel == TWR_KERNEL_BATCH)
-		add_to_batch(kernels, comm, work, &all.batch);
-	else if (work->schedule)
+	if (shape.kernel == TWR_KERNEL_BATCH) {
+		error = launch_batch(kernels, comm, work, 1, shape, &all, stream);
+	} else if (work->schedule) {
 		all.scheduled.schedule = *work->schedule;
-	if (work->schedule)
 		error = launch(kernels, shape, &all, stream);
+	}
 	if (error || !work->norm.row || twr_kernel_is_fused(shape.kernel))
 		return error;
 	return launch(kernels, twr_shape_of_norm(work), &all, stream);

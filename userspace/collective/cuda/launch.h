@@ -80,14 +80,26 @@ struct twr_schedule_launch {
 	struct twr_schedule schedule;
 };
 
-/* So many fit in 4 KiB. A kernel with more arguments than that takes longer to start. */
+/* So many fit in 4 KiB, and in 2. The larger its argument is, the later a kernel starts. */
 #define TWR_BATCH_WORKS 4U
+#define TWR_SHORT_BATCH_WORKS 2U
+
+/* What a block needs in order to fetch its works. It is kept together, to spare cache misses. */
+struct twr_batch_index {
+	const struct twr_schedule *schedules[TWR_BATCH_WORKS];
+	uint8_t works_of[TWR_MAX_LANES]; /* by lane: a bit for each work that it runs */
+};
 
 /* The argument of a kernel that runs works one after another, each lane at its own pace. */
 struct twr_batch_launch {
 	struct twr_work_launch works[TWR_BATCH_WORKS];
-	const struct twr_schedule *schedules[TWR_BATCH_WORKS];
-	uint32_t count;
+	struct twr_batch_index index;
+};
+
+/* The same, with the index in the place of the later works. */
+struct twr_short_batch_launch {
+	struct twr_work_launch works[TWR_SHORT_BATCH_WORKS];
+	struct twr_batch_index index;
 };
 
 /* The argument of any collective's kernel. They all begin alike. */
@@ -95,6 +107,7 @@ union twr_any_launch {
 	struct twr_work_launch work;
 	struct twr_schedule_launch scheduled;
 	struct twr_batch_launch batch;
+	struct twr_short_batch_launch short_batch;
 };
 
 struct twr_flows_launch {

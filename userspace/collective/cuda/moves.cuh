@@ -21,7 +21,7 @@ struct place {
 	struct tally &tally;
 	uint64_t chunk;
 	uint32_t stage;
-	twr_step step; /* the one that a move stages for */
+	const twr_step &step; /* the lane's, which is the one that a move stages for */
 };
 
 /* The step whose puts a move may read. */

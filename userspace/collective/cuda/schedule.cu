@@ -87,7 +87,7 @@ TWR_SHARED bool take_step(place &place, lane &lane, bool &sent)
 		return voided ? verdict{} : why;
 	});
 
-	place.step = lane.step = twr_step_next(lane.step, flood);
+	lane.step = twr_step_next(lane.step, flood);
 	place.stage = done ? place.stage + 1 : 0;
 	if (done || work.fusion.role == TWR_ROLE_OFFER || !__syncthreads_or(voided))
 		return done;
@@ -253,37 +253,49 @@ KERNEL(schedule, SCHEDULE_REGISTERS, twr_schedule_launch, all)
  * Brings a work and its schedule to shared memory, behind the warps' tiles, in one trip. Read where
  * they are, they would miss the caches line after line.
  */
-TWR_SHARED const twr_schedule_launch &fetch_work(const twr_batch_launch &batch, uint32_t index)
+TWR_SHARED const twr_schedule_launch &fetch_work(const twr_work_launch &work,
+						 const struct twr_schedule *schedule)
 {
 	auto &near = *reinterpret_cast<twr_schedule_launch *>(tile_start() +
 							      blockDim.x / WARP * TWR_WARP_TILE);
 
 	for_each_vector(sizeof(near.schedule), [&](uint32_t at) {
 		fetch_vector(vector_at(reinterpret_cast<char *>(&near.schedule) + at),
-			     reinterpret_cast<const char *>(batch.schedules[index]) + at);
+			     reinterpret_cast<const char *>(schedule) + at);
 	});
 	/* A generic load, since loads of constants serve a warp's addresses one by one. */
 #pragma unroll 1
 	for (uint32_t i = threadIdx.x; i < sizeof(near.work) / sizeof(uint64_t); i += blockDim.x)
 		asm volatile("ld.u64 %0, [%1];"
 			     : "=l"(reinterpret_cast<uint64_t *>(&near.work)[i])
-			     : "l"(reinterpret_cast<const uint64_t *>(&batch.works[index]) + i));
+			     : "l"(reinterpret_cast<const uint64_t *>(&work) + i));
 	await_tile();
 	__syncthreads();
 	return near;
 }
 
-KERNEL(batch, SCHEDULE_REGISTERS, twr_batch_launch, batch)
+TWR_SHARED void run_batch(const twr_work_launch *works, const twr_batch_index &index)
 {
-	static_assert(sizeof(batch) <= 4096);
 #pragma unroll 1
-	for (uint32_t i = 0; i < batch.count; i++) {
-		if (blockIdx.x - batch.works[i].fusion.lane >= batch.works[i].launch.plan.lanes)
-			continue;
-		const twr_schedule_launch &near = fetch_work(batch, i);
+	for (uint32_t left = index.works_of[blockIdx.x]; left; left &= left - 1) {
+		uint32_t i = __ffs(left) - 1;
+		const twr_schedule_launch &near = fetch_work(works[i], index.schedules[i]);
 
 		await_earlier_kernels(); /* none of them writes what has been fetched */
 		if (__syncthreads_and(run_lane<true>(near.work, near.schedule)))
 			return;
 	}
+}
+
+KERNEL(batch, SCHEDULE_REGISTERS, twr_batch_launch, batch)
+{
+	static_assert(sizeof(batch) <= 4096 &&
+		      TWR_BATCH_WORKS <= 8 * sizeof(*batch.index.works_of));
+	run_batch(batch.works, batch.index);
+}
+
+KERNEL(short_batch, SCHEDULE_REGISTERS, twr_short_batch_launch, batch)
+{
+	static_assert(sizeof(batch) <= 2048);
+	run_batch(batch.works, batch.index);
 }

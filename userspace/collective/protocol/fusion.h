@@ -48,13 +48,13 @@ TWR_SHARED const struct twr_part *twr_fused_parts(const struct twr_fusion *fusio
 
 TWR_SHARED bool twr_is_skipped(const struct twr_fusion *fusion)
 {
-	bool agreed = true;
-
 	if (fusion->role < TWR_ROLE_FUSED)
 		return false;
+	/* nvcc leaves a loop rolled if it stops early, so a call with no vote jumps over less. */
 	for (uint32_t voter = 0; voter < fusion->voters; voter++)
-		agreed &= fusion->ballots[voter] == fusion->ballot;
-	return agreed != (fusion->role == TWR_ROLE_FUSED);
+		if (fusion->ballots[voter] != fusion->ballot)
+			return fusion->role == TWR_ROLE_FUSED;
+	return fusion->role == TWR_ROLE_SINGLE;
 }
 
 /* A fused call has this for a count. @digest is of its calls' counts and roots. */
