@@ -80,7 +80,7 @@ struct twr_schedule_launch {
 	struct twr_schedule schedule;
 };
 
-/* So many fit in 4 KiB, and in 2. The larger its argument is, the later a kernel starts. */
+/* The works that fit in 4 KiB and in 2 KiB. The larger its argument, the later a kernel starts. */
 #define TWR_BATCH_WORKS 4U
 #define TWR_SHORT_BATCH_WORKS 2U
 
@@ -96,7 +96,7 @@ struct twr_batch_launch {
 	struct twr_batch_index index;
 };
 
-/* The same, with the index in the place of the later works. */
+/* A short batch's index lies where a full batch has its later works. */
 struct twr_short_batch_launch {
 	struct twr_work_launch works[TWR_SHORT_BATCH_WORKS];
 	struct twr_batch_index index;

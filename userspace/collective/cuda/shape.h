@@ -24,7 +24,7 @@ enum twr_kernel {
 	TWR_KERNEL_NORM = TWR_KERNEL_BRIEF_STAGED + 3,
 	TWR_KERNEL_SCHEDULE, /* for a work that is packed or has rows */
 	TWR_KERNEL_BATCH, /* for any other works, one or several */
-	TWR_KERNEL_SHORT_BATCH, /* replaces that one at the launch, for one work or two */
+	TWR_KERNEL_SHORT_BATCH, /* replaces the batch kernel at the launch, for one work or two */
 	TWR_KERNEL_PIPE,
 	TWR_KERNELS,
 };

@@ -50,7 +50,7 @@ TWR_SHARED bool twr_is_skipped(const struct twr_fusion *fusion)
 {
 	if (fusion->role < TWR_ROLE_FUSED)
 		return false;
-	/* nvcc leaves a loop rolled if it stops early, so a call with no vote jumps over less. */
+	/* nvcc leaves a loop rolled if it stops early, so the return above skips less code. */
 	for (uint32_t voter = 0; voter < fusion->voters; voter++)
 		if (fusion->ballots[voter] != fusion->ballot)
 			return fusion->role == TWR_ROLE_FUSED;
